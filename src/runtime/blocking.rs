@@ -1,0 +1,74 @@
+//! The pool of threads for calls that block.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Condvar, PoisonError};
+use std::time::Duration;
+use std::{io, thread};
+
+use super::os;
+use super::primitives::StaticMutex;
+
+const MAX_THREADS: usize = 512;
+const IDLE_LIFE: Duration = Duration::from_secs(10);
+
+struct Pool {
+    jobs: VecDeque<Box<dyn FnOnce() + Send>>,
+    threads: usize,
+    /// Threads that are running a job. The others take one as soon as they see it.
+    busy: usize,
+}
+
+static POOL: StaticMutex<Pool> = StaticMutex::new(Pool { jobs: VecDeque::new(), threads: 0, busy: 0 });
+static JOB_QUEUED: Condvar = Condvar::new();
+
+thread_local! {
+    static ON_POOL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Queues `job` without waiting. Fails only if the pool has no thread and cannot get one.
+pub(crate) fn spawn_blocking(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let mut pool = POOL.lock();
+    if pool.busy + pool.jobs.len() >= pool.threads && pool.threads < MAX_THREADS {
+        match thread::Builder::new().name("gonet-blocking".into()).spawn(serve) {
+            Ok(_) => pool.threads += 1,
+            Err(error) if pool.threads == 0 => {
+                return Err(os::explain("cannot start a thread", &error));
+            }
+            Err(_) => {}
+        }
+    }
+    pool.jobs.push_back(Box::new(job));
+    drop(pool);
+    JOB_QUEUED.notify_one();
+    Ok(())
+}
+
+pub(super) fn on_pool_thread() -> bool {
+    ON_POOL.get()
+}
+
+pub(super) fn thread_count() -> usize {
+    POOL.lock().threads
+}
+
+fn serve() {
+    ON_POOL.set(true);
+    let mut pool = POOL.lock();
+    loop {
+        (pool, _) = JOB_QUEUED
+            .wait_timeout_while(pool, IDLE_LIFE, |pool| pool.jobs.is_empty())
+            .unwrap_or_else(PoisonError::into_inner);
+        let Some(job) = pool.jobs.pop_front() else {
+            pool.threads -= 1;
+            return;
+        };
+        pool.busy += 1;
+        drop(pool);
+        // The panic hook has reported it, and the counts must stay right.
+        let _ = panic::catch_unwind(AssertUnwindSafe(job));
+        pool = POOL.lock();
+        pool.busy -= 1;
+    }
+}

@@ -1,0 +1,182 @@
+//! Running closures that borrow from their caller somewhere else: [`scope`] and [`blocking`].
+//!
+//! Both hide a lifetime from the runtime, and both are sound for one reason: they do not return or
+//! unwind until the closure and its result are out of the runtime's hands, and the stack of a
+//! goroutine that waits is never freed.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::{fmt, io, mem, thread};
+
+use super::blocking::{on_pool_thread, spawn_blocking};
+use super::packet::{Join, Observer, Packet, Run};
+use super::spawn::{Builder, expect_spawned};
+use super::{WaitReason, Waiter, park};
+
+/// # Safety
+///
+/// `'a` must last until the packet holds neither its closure nor its result.
+unsafe fn erase<'a>(packet: Arc<dyn Run + 'a>) -> Arc<dyn Run> {
+    // SAFETY: the types differ in a lifetime alone, for which the caller answers.
+    unsafe { mem::transmute(packet) }
+}
+
+/// Runs `f` on a pool of threads and parks the caller until it returns.
+///
+/// This is the place for calls that block a thread, such as file I/O, and for long computations.
+/// The pool has at most 512 threads, which leave after ten idle seconds; further calls wait their
+/// turn. A call made on the pool runs where it is.
+///
+/// ```
+/// let path = String::from("/proc/self/status");
+/// let status = gonet::blocking(|| std::fs::read_to_string(&path))?;
+/// assert!(status.contains("Threads:"));
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Panics
+///
+/// If `f` does, or if the pool has no thread and the system refuses it one.
+pub fn blocking<T: Send>(f: impl FnOnce() -> T + Send) -> T {
+    if on_pool_thread() {
+        return f();
+    }
+    let packet = Packet::new(f, None);
+    // SAFETY: `join` waits until the closure has run and then takes the result. If the pool
+    // refuses the job, it drops its handle first, and the unwinding drops the closure.
+    let job = unsafe { erase(packet.clone()) };
+    if let Err(error) = spawn_blocking(move || job.run(&|| ())) {
+        panic!("cannot run a blocking call: {error}");
+    }
+    packet.join(WaitReason::Blocking).unwrap_or_else(|payload| panic::resume_unwind(payload))
+}
+
+/// Runs `f` with a [`Scope`], whose goroutines may borrow, and waits for all of them.
+///
+/// ```
+/// let mut halves = [[1, 2], [3, 4]];
+/// gonet::runtime::scope(|s| {
+///     for half in &mut halves {
+///         s.go(|| half.reverse());
+///     }
+/// });
+/// assert_eq!(halves, [[2, 1], [4, 3]]);
+/// ```
+///
+/// What they borrow must outlive the scope.
+///
+/// ```compile_fail,E0373
+/// gonet::runtime::scope(|s| {
+///     let local = 1;
+///     s.go(|| println!("{local}"));
+/// });
+/// ```
+///
+/// # Panics
+///
+/// If `f` does, or a goroutine that nobody joined, once all have finished.
+#[track_caller]
+pub fn scope<'env, T>(f: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
+    let members = Arc::new(Members {
+        live: AtomicUsize::new(0),
+        unseen_panic: AtomicBool::new(false),
+        owner: Waiter::current(),
+    });
+    let scope = Scope { members, lifetimes: PhantomData };
+    let result = panic::catch_unwind(AssertUnwindSafe(|| f(&scope)));
+    while scope.members.live.load(SeqCst) != 0 {
+        park(WaitReason::Join);
+    }
+    let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
+    assert!(!scope.members.unseen_panic.load(SeqCst), "a scoped goroutine panicked");
+    value
+}
+
+#[derive(Debug)]
+struct Members {
+    live: AtomicUsize,
+    unseen_panic: AtomicBool,
+    owner: Waiter,
+}
+
+impl Observer for Members {
+    fn packet_dropped(&self, unseen_panic: bool) {
+        self.unseen_panic.fetch_or(unseen_panic, SeqCst);
+        if self.live.fetch_sub(1, SeqCst) == 1 {
+            self.owner.unpark();
+        }
+    }
+}
+
+/// Spawns goroutines that may borrow whatever outlives the call to [`scope`].
+#[derive(Debug)]
+pub struct Scope<'scope, 'env: 'scope> {
+    members: Arc<Members>,
+    /// Invariant in both, so that neither can shrink to admit a shorter borrow.
+    lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Runs `f` on a new goroutine, which the scope waits for.
+    ///
+    /// # Panics
+    ///
+    /// Where [`Builder::go_scoped`] returns an error.
+    #[track_caller]
+    pub fn go<T: Send + 'scope>(
+        &'scope self,
+        f: impl FnOnce() -> T + Send + 'scope,
+    ) -> ScopedJoinHandle<'scope, T> {
+        expect_spawned(Builder::new().go_scoped(self, f))
+    }
+}
+
+impl Builder {
+    /// Runs `f` on a new goroutine, which `scope` waits for.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Builder::go`].
+    #[track_caller]
+    pub fn go_scoped<'scope, T: Send + 'scope>(
+        self,
+        scope: &'scope Scope<'scope, '_>,
+        f: impl FnOnce() -> T + Send + 'scope,
+    ) -> io::Result<ScopedJoinHandle<'scope, T>> {
+        scope.members.live.fetch_add(1, SeqCst);
+        let packet = Packet::new(f, Some(scope.members.clone()));
+        // SAFETY: `scope` waits for `live` to reach zero, and the packet lowers it only after it
+        // has dropped the closure and the result. A leaked handle makes it wait for ever.
+        self.launch(unsafe { erase(packet.clone()) })?;
+        Ok(ScopedJoinHandle(packet))
+    }
+}
+
+/// The right to wait for the result of a goroutine in a [`Scope`].
+pub struct ScopedJoinHandle<'scope, T>(Arc<dyn Join<T> + 'scope>);
+
+impl<T> ScopedJoinHandle<'_, T> {
+    /// Waits for the goroutine to finish, and returns its result.
+    ///
+    /// # Errors
+    ///
+    /// The payload of its panic, if it panicked. The scope then does not panic for it.
+    pub fn join(self) -> thread::Result<T> {
+        self.0.join(WaitReason::Join)
+    }
+
+    /// Whether [`join`](Self::join) would return at once.
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+}
+
+impl<T> fmt::Debug for ScopedJoinHandle<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScopedJoinHandle").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,74 @@
+//! Monotonic time that fits an atomic and never overflows.
+
+use std::ops::Add;
+use std::time::{Duration, Instant};
+
+use once_cell::sync::Lazy;
+
+use super::os;
+
+struct Epoch {
+    instant: Instant,
+    /// `CLOCK_MONOTONIC` just after `instant`, so that a kernel timer set from it is never early.
+    monotonic: Duration,
+}
+
+static EPOCH: Lazy<Epoch> = Lazy::new(|| Epoch {
+    instant: Instant::now(),
+    monotonic: os::monotonic_clock(),
+});
+
+/// Nanoseconds since the process first asked for the time.
+///
+/// Earlier instants become zero, which has always passed, and those over 584 years away become
+/// [`Nanos::NEVER`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Nanos(pub(crate) u64);
+
+impl Nanos {
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+
+    #[inline]
+    pub(crate) fn now() -> Self {
+        Self(0) + EPOCH.instant.elapsed()
+    }
+
+    #[inline]
+    pub(crate) fn after(duration: Duration) -> Self {
+        Self::now() + duration
+    }
+
+    #[inline]
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+
+    /// The same moment on `CLOCK_MONOTONIC`. It is never zero, which would switch a timerfd off.
+    pub(super) fn on_monotonic_clock(self) -> Duration {
+        EPOCH.monotonic + Duration::from_nanos(self.0)
+    }
+}
+
+impl Add<Duration> for Nanos {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, duration: Duration) -> Self {
+        let nanos = u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
+        Self(self.0.saturating_add(nanos))
+    }
+}
+
+impl From<Instant> for Nanos {
+    #[inline]
+    fn from(instant: Instant) -> Self {
+        Self(0) + instant.saturating_duration_since(EPOCH.instant)
+    }
+}
+
+impl From<Option<Instant>> for Nanos {
+    #[inline]
+    fn from(deadline: Option<Instant>) -> Self {
+        deadline.map_or(Self::NEVER, Self::from)
+    }
+}

@@ -1,0 +1,201 @@
+//! The runtime's settings, from code and from the `GONET_*` variables.
+
+use std::num::NonZero;
+use std::ops::RangeInclusive;
+use std::{env, io, thread};
+
+use once_cell::sync::OnceCell;
+
+const WORKERS: RangeInclusive<usize> = 1..=1024;
+const STACK_SIZES: RangeInclusive<usize> = 16 << 10..=1 << 30;
+const DEFAULT_STACK_SIZE: usize = 256 << 10;
+
+/// What goroutines run on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scheduler {
+    /// Many goroutines share each of a few worker threads.
+    #[default]
+    Workers,
+    /// Every goroutine is a thread: slower, but preemptive, with its own thread-locals, and
+    /// visible to a debugger.
+    Threads,
+}
+
+/// Settings for the runtime, to [`apply`](Config::apply) before the first goroutine starts.
+///
+/// What is not set here comes from the environment. An empty variable counts as unset.
+///
+/// | variable | values | default |
+/// | --- | --- | --- |
+/// | `GONET_WORKERS` | 1 to 1024 | the available parallelism |
+/// | `GONET_STACK_SIZE` | 16 KiB to 1 GiB: `65536`, `64k`, `1MiB` | 256 KiB |
+/// | `GONET_SCHED` | `workers`, `threads` | `workers` |
+/// | `GONET_WATCHDOG` | `on`, `off` | `on` |
+/// | `GONET_SIGQUIT` | `on` calls [`dump_on_sigquit`](super::dump_on_sigquit), `off` | `off` |
+///
+/// ```
+/// gonet::runtime::Config::new().workers(2).stack_size(1 << 20).apply()?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use = "settings take effect in `apply`"]
+pub struct Config {
+    workers: Option<usize>,
+    stack_size: Option<usize>,
+    scheduler: Option<Scheduler>,
+    watchdog: Option<bool>,
+}
+
+impl Config {
+    /// Starts with nothing set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the number of worker threads.
+    #[doc(alias = "GOMAXPROCS")]
+    pub fn workers(mut self, count: usize) -> Self {
+        self.workers = Some(count);
+        self
+    }
+
+    /// Sets the size of a goroutine's stack. Only the pages that it touches take memory.
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.stack_size = Some(bytes);
+        self
+    }
+
+    /// Sets what goroutines run on.
+    pub fn scheduler(mut self, scheduler: Scheduler) -> Self {
+        self.scheduler = Some(scheduler);
+        self
+    }
+
+    /// Sets whether a goroutine that holds its worker for over a second, while others wait for it,
+    /// is reported on standard error.
+    pub fn watchdog(mut self, on: bool) -> Self {
+        self.watchdog = Some(on);
+        self
+    }
+
+    /// Fixes the settings for the life of the process.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` names a setting or variable whose value is refused. `AlreadyExists` means
+    /// that an earlier `apply` or the first goroutine has fixed the settings.
+    pub fn apply(self) -> io::Result<()> {
+        SETTINGS.set(self.resolve()?).map_err(|_| {
+            io::Error::new(
+                io::ErrorKind::AlreadyExists,
+                "the runtime's settings are fixed: apply them once, before the first goroutine",
+            )
+        })
+    }
+
+    fn resolve(self) -> io::Result<Settings> {
+        const SWITCH: &str = "on or off";
+        const COUNT: &str = "a number from 1 to 1024";
+        const SIZE: &str = "a size from 16KiB to 1GiB";
+
+        let workers = match self.workers {
+            Some(count) if WORKERS.contains(&count) => Some(count),
+            Some(count) => return Err(refuse("Config::workers", count, COUNT)),
+            None => variable("GONET_WORKERS", COUNT, parse_workers)?,
+        };
+        let stack_size = match self.stack_size {
+            Some(bytes) if STACK_SIZES.contains(&bytes) => Some(bytes),
+            Some(bytes) => return Err(refuse("Config::stack_size", bytes, SIZE)),
+            None => variable("GONET_STACK_SIZE", SIZE, parse_stack_size)?,
+        };
+        let scheduler = match self.scheduler {
+            None => variable("GONET_SCHED", "workers or threads", parse_scheduler)?,
+            chosen => chosen,
+        };
+        let watchdog = match self.watchdog {
+            None => variable("GONET_WATCHDOG", SWITCH, parse_switch)?,
+            chosen => chosen,
+        };
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        Ok(Settings {
+            cores,
+            workers: workers.unwrap_or(cores),
+            stack_size: stack_size.unwrap_or(DEFAULT_STACK_SIZE),
+            scheduler: scheduler.unwrap_or_default(),
+            watchdog: watchdog.unwrap_or(true),
+            dump_on_sigquit: variable("GONET_SIGQUIT", SWITCH, parse_switch)?.unwrap_or(false),
+        })
+    }
+}
+
+/// A [`Config`] with every gap filled.
+#[derive(Debug)]
+pub(super) struct Settings {
+    pub(super) cores: usize,
+    pub(super) workers: usize,
+    pub(super) stack_size: usize,
+    pub(super) scheduler: Scheduler,
+    pub(super) watchdog: bool,
+    pub(super) dump_on_sigquit: bool,
+}
+
+static SETTINGS: OnceCell<Settings> = OnceCell::new();
+
+impl Settings {
+    pub(super) const MIN_STACK_SIZE: usize = *STACK_SIZES.start();
+
+    /// Returns the settings, and fixes them if nothing has yet.
+    #[inline]
+    pub(super) fn get() -> io::Result<&'static Self> {
+        SETTINGS.get_or_try_init(|| Config::new().resolve())
+    }
+}
+
+fn variable<T>(name: &str, expected: &str, parse: fn(&str) -> Option<T>) -> io::Result<Option<T>> {
+    let value = env::var_os(name).unwrap_or_default();
+    match value.to_string_lossy().trim() {
+        "" => Ok(None),
+        text => parse(&text.to_ascii_lowercase())
+            .map(Some)
+            .ok_or_else(|| refuse(name, text, expected)),
+    }
+}
+
+fn refuse(name: &str, value: impl std::fmt::Debug, expected: &str) -> io::Error {
+    let message = format!("{name} is {value:?}, but must be {expected}");
+    io::Error::new(io::ErrorKind::InvalidInput, message)
+}
+
+fn parse_workers(text: &str) -> Option<usize> {
+    text.parse().ok().filter(|count| WORKERS.contains(count))
+}
+
+fn parse_stack_size(text: &str) -> Option<usize> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit: usize = match &text[number.len()..] {
+        "" | "b" => 1,
+        "k" | "kb" | "kib" => 1 << 10,
+        "m" | "mb" | "mib" => 1 << 20,
+        "g" | "gb" | "gib" => 1 << 30,
+        _ => return None,
+    };
+    let bytes = unit.checked_mul(number.trim_end().parse().ok()?)?;
+    STACK_SIZES.contains(&bytes).then_some(bytes)
+}
+
+fn parse_scheduler(text: &str) -> Option<Scheduler> {
+    match text {
+        "workers" => Some(Scheduler::Workers),
+        "threads" => Some(Scheduler::Threads),
+        _ => None,
+    }
+}
+
+fn parse_switch(text: &str) -> Option<bool> {
+    match text {
+        "on" | "1" | "true" => Some(true),
+        "off" | "0" | "false" => Some(false),
+        _ => None,
+    }
+}

@@ -1,0 +1,98 @@
+//! A listing of the live goroutines.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::runtime::goroutine::{Goroutine, Identity};
+use crate::runtime::netpoll::POLL_CACHE;
+use crate::runtime::sched::{self, Workers};
+use crate::runtime::{Nanos, WaitReason};
+
+/// The live goroutines at one time. `Display` gives a line to each, in order of spawning:
+///
+/// ```text
+/// goroutine 7 "client" (spawned at src/main.rs:31:9) on worker 1: read on tcp 127.0.0.1:80->127.0.0.1:41172 for 12.503s
+/// goroutine 8 (spawned at src/main.rs:40:5) on worker 0: running
+/// ```
+///
+/// The lines are for people to read, and their form may change.
+#[derive(Clone, Debug)]
+pub struct Dump(Vec<Entry>);
+
+#[derive(Clone, Debug)]
+struct Entry {
+    identity: Identity,
+    worker: Option<usize>,
+    status: Status,
+}
+
+#[derive(Clone, Debug)]
+enum Status {
+    Unstarted,
+    Runnable,
+    Running,
+    Waiting { reason: WaitReason, socket: Option<String>, time: Duration },
+}
+
+/// Lists each live goroutine: its name, where it was spawned, its worker, and what it has been
+/// waiting for and how long. It needs no help from the workers, so it works while one is stuck.
+#[doc(alias = "Stack")]
+pub fn dump() -> Dump {
+    let now = Nanos::now();
+    let started = |goroutine: &Goroutine, worker, otherwise| Entry {
+        identity: goroutine.identity.clone(),
+        worker,
+        status: goroutine.wait().map_or(otherwise, |wait| Status::Waiting {
+            reason: wait.reason,
+            socket: wait.poll_desc.and_then(|slot| POLL_CACHE.label(slot)).map(|l| l.to_string()),
+            time: now.since(wait.since),
+        }),
+    };
+
+    let mut entries = Vec::new();
+    for worker in Workers::started() {
+        let index = Some(worker.index);
+        let unstarted = worker.unstarted_goroutines();
+        let running = worker.running().map(|goroutine| goroutine.identity.id);
+        for goroutine in worker.started_goroutines() {
+            let is_running = running == Some(goroutine.identity.id);
+            let status = if is_running { Status::Running } else { Status::Runnable };
+            entries.push(started(&goroutine, index, status));
+        }
+        let entry = |identity| Entry { identity, worker: index, status: Status::Unstarted };
+        entries.extend(unstarted.into_iter().map(entry));
+    }
+    for goroutine in sched::goroutines_on_threads() {
+        entries.push(started(&goroutine, None, Status::Running));
+    }
+    // One that started during the listing is there twice.
+    entries.sort_by_key(|entry| entry.identity.id);
+    entries.dedup_by_key(|entry| entry.identity.id);
+    Dump(entries)
+}
+
+impl fmt::Display for Dump {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|Entry { identity, worker, status }| match worker {
+            Some(index) => writeln!(f, "{identity} on worker {index}: {status}"),
+            None => writeln!(f, "{identity} on its own thread: {status}"),
+        })
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unstarted => f.write_str("not started"),
+            Self::Runnable => f.write_str("runnable"),
+            Self::Running => f.write_str("running"),
+            Self::Waiting { reason, socket, time } => {
+                f.write_str(reason.as_str())?;
+                if let Some(socket) = socket {
+                    write!(f, " on {socket}")?;
+                }
+                write!(f, " for {:.3}s", time.as_secs_f64())
+            }
+        }
+    }
+}

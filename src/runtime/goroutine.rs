@@ -1,0 +1,152 @@
+//! What the runtime knows about a goroutine, and which one is running.
+//!
+//! The atomics here feed placement and diagnostics. They order nothing, so all are `Relaxed`.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+
+use super::Nanos;
+use super::sched::Seat;
+
+/// How messages name a goroutine.
+#[derive(Clone, Debug)]
+pub(super) struct Identity {
+    /// Counts from 1 in the order of spawning.
+    pub(super) id: u64,
+    pub(super) name: Option<Box<str>>,
+    pub(super) spawned_at: &'static Location<'static>,
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "goroutine {}", self.id)?;
+        if let Some(name) = &self.name {
+            write!(f, " {name:?}")?;
+        }
+        write!(f, " (spawned at {})", self.spawned_at)
+    }
+}
+
+macro_rules! wait_reasons {
+    ($($variant:ident => $text:literal,)*) => {
+        /// What a parked goroutine waits for, as [`dump`](super::dump) shows it.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum WaitReason {
+            $($variant,)*
+        }
+
+        impl WaitReason {
+            const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub(super) fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)*
+                }
+            }
+        }
+    };
+}
+
+wait_reasons! {
+    Read => "read",
+    Write => "write",
+    Accept => "accept",
+    Connect => "connect",
+    Close => "close",
+    Lookup => "name lookup",
+    ChanSend => "channel send",
+    ChanRecv => "channel receive",
+    Select => "select",
+    Mutex => "mutex lock",
+    RwLock => "rwlock lock",
+    Cond => "cond wait",
+    Once => "once",
+    WaitGroup => "wait group",
+    Sleep => "sleep",
+    Join => "join",
+    Blocking => "blocking call",
+    Future => "future",
+}
+
+/// One wait, as a snapshot for [`dump`](super::dump).
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Wait {
+    pub(super) reason: WaitReason,
+    pub(super) since: Nanos,
+    /// The slot of the `PollDesc`, for a wait on a socket.
+    pub(super) poll_desc: Option<u32>,
+}
+
+const NOT_WAITING: u8 = u8::MAX;
+const NO_POLL_DESC: u32 = u32::MAX;
+
+/// A goroutine that has started.
+#[derive(Debug)]
+pub(super) struct Goroutine {
+    pub(super) identity: Identity,
+    /// Its place on a worker, or `None` if it has a thread of its own.
+    pub(super) seat: Option<Seat>,
+    /// How many live children were placed on its worker for being its children.
+    pub(super) near_children: AtomicU32,
+    /// Whether its children go to the least loaded worker from the first.
+    pub(super) spreads_children: AtomicBool,
+    wait_reason: AtomicU8,
+    wait_since: AtomicU64,
+    wait_poll_desc: AtomicU32,
+}
+
+thread_local! {
+    // Without a destructor, so that it can be read from other thread-locals' destructors.
+    static CURRENT: ManuallyDrop<RefCell<Option<Arc<Goroutine>>>> =
+        const { ManuallyDrop::new(RefCell::new(None)) };
+}
+
+impl Goroutine {
+    pub(super) fn new(identity: Identity, seat: Option<Seat>) -> Arc<Self> {
+        Arc::new(Self {
+            identity,
+            seat,
+            near_children: AtomicU32::new(0),
+            spreads_children: AtomicBool::new(false),
+            wait_reason: AtomicU8::new(NOT_WAITING),
+            wait_since: AtomicU64::new(0),
+            wait_poll_desc: AtomicU32::new(NO_POLL_DESC),
+        })
+    }
+
+    /// Calls `f`, which must not park, with the goroutine that this thread is running.
+    #[inline]
+    pub(super) fn with_current<R>(f: impl FnOnce(&Arc<Self>) -> R) -> Option<R> {
+        CURRENT.with(|current| current.try_borrow().ok()?.as_ref().map(f))
+    }
+
+    #[inline]
+    pub(super) fn replace_current(next: Option<Arc<Self>>) -> Option<Arc<Self>> {
+        CURRENT.with(|current| current.replace(next))
+    }
+
+    #[inline]
+    pub(super) fn begin_wait(&self, wait: Wait) {
+        self.wait_since.store(wait.since.0, Relaxed);
+        self.wait_poll_desc.store(wait.poll_desc.unwrap_or(NO_POLL_DESC), Relaxed);
+        self.wait_reason.store(wait.reason as u8, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn end_wait(&self) {
+        self.wait_reason.store(NOT_WAITING, Relaxed);
+    }
+
+    pub(super) fn wait(&self) -> Option<Wait> {
+        Some(Wait {
+            reason: *WaitReason::ALL.get(usize::from(self.wait_reason.load(Relaxed)))?,
+            since: Nanos(self.wait_since.load(Relaxed)),
+            poll_desc: Some(self.wait_poll_desc.load(Relaxed)).filter(|&slot| slot != NO_POLL_DESC),
+        })
+    }
+}

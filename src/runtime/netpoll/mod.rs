@@ -1,0 +1,20 @@
+//! The netpoller: parks a caller until its socket is ready, its deadline passes or it is closed.
+//!
+//! Sockets reach it through [`Registration`] alone, and timers through [`start_timer`].
+
+mod epoll;
+mod poll_cache;
+mod poll_desc;
+mod poller;
+mod registration;
+mod timer;
+mod timer_heap;
+mod wait_slot;
+
+pub(crate) use poll_desc::{Label, Mode, PollError};
+pub(crate) use registration::{Next, Registration};
+pub(crate) use timer::{Alarm, TimerHandle, start_timer};
+
+pub(super) use epoll::{Block, Events};
+pub(super) use poll_cache::POLL_CACHE;
+pub(super) use poller::Poller;

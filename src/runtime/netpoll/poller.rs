@@ -1,0 +1,149 @@
+//! A source of readiness events, and the timers that bound its waits.
+//!
+//! Each worker drives a poller of its own. One more has a thread to itself and serves plain
+//! threads, so that no goroutine can delay them.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, io};
+
+use once_cell::sync::OnceCell;
+
+use super::epoll::{Block, Epoll, Events};
+use super::poll_cache::POLL_CACHE;
+use super::timer::{Action, TimerHandle};
+use super::timer_heap::{TimerHeap, TimerKey};
+use crate::runtime::primitives::{AtomicU64, Mutex};
+use crate::runtime::standby::Standby;
+use crate::runtime::{Nanos, Waiter, sched};
+
+static SHARED: OnceCell<&'static Poller> = OnceCell::new();
+
+pub(in crate::runtime) struct Poller {
+    pub(super) epoll: Epoll,
+    timers: Mutex<TimerHeap<Action>>,
+    /// When the wait is set to end, which is no later than the earliest timer.
+    ///
+    /// Written under the lock of `timers`. `Relaxed` is enough for the read outside it: whoever
+    /// lowers it then sets the timerfd, and the kernel orders that before the wake.
+    armed: AtomicU64,
+}
+
+impl Poller {
+    pub(in crate::runtime) fn new() -> io::Result<Self> {
+        Ok(Self {
+            epoll: Epoll::new()?,
+            timers: Mutex::new(TimerHeap::new()),
+            armed: AtomicU64::new(Nanos::NEVER.0),
+        })
+    }
+
+    /// The poller that will wake the caller.
+    #[inline]
+    pub(super) fn current() -> io::Result<&'static Self> {
+        sched::current_poller().map_or_else(Self::shared, Ok)
+    }
+
+    /// The poller for plain threads, started if need be.
+    pub(super) fn shared() -> io::Result<&'static Self> {
+        let start = || {
+            let poller = Self::new()?;
+            let thread = Standby::spawn("gonet-poller".into())?;
+            let poller = &*Box::leak(Box::new(poller));
+            thread.run(move || poller.serve());
+            Ok(poller)
+        };
+        SHARED.get_or_try_init(start).copied()
+    }
+
+    pub(in crate::runtime) fn shared_if_started() -> Option<&'static Self> {
+        SHARED.get().copied()
+    }
+
+    fn serve(&self) -> ! {
+        let mut events = Events::new();
+        loop {
+            self.fetch(&mut events, Block::Yes);
+            self.dispatch(&events, Nanos::now());
+        }
+    }
+
+    /// Fetches events for [`dispatch`](Self::dispatch). A blocking fetch also ends at the next
+    /// timer and at [`wake`](Self::wake).
+    #[doc(alias = "netpoll")]
+    pub(in crate::runtime) fn fetch(&self, events: &mut Events, block: Block) {
+        self.epoll.wait(events, block);
+    }
+
+    /// Wakes whoever waited for `events`, or for a time up to `now`.
+    pub(in crate::runtime) fn dispatch(&self, events: &Events, now: Nanos) {
+        for (token, readiness) in events.iter() {
+            POLL_CACHE.get(token.slot).ready(token.generation, readiness);
+        }
+        self.run_timers(now);
+    }
+
+    #[doc(alias = "netpollBreak")]
+    pub(in crate::runtime) fn wake(&self) {
+        self.epoll.wake();
+    }
+
+    pub(in crate::runtime) fn has_events(&self) -> bool {
+        self.epoll.has_events()
+    }
+
+    /// Fires the timers that are due. Any thread may call it.
+    #[inline]
+    pub(in crate::runtime) fn run_timers(&self, now: Nanos) {
+        if now.0 >= self.armed.load(Relaxed) {
+            while let Some(action) = self.pop_due_or_rearm(now) {
+                action.fire(now);
+            }
+        }
+    }
+
+    fn pop_due_or_rearm(&self, now: Nanos) -> Option<Action> {
+        let mut timers = self.timers.lock();
+        let due = timers.pop_due(now);
+        if due.is_none() {
+            self.arm(timers.earliest().unwrap_or(Nanos::NEVER));
+        }
+        due
+    }
+
+    fn arm(&self, when: Nanos) {
+        self.armed.store(when.0, Relaxed);
+        if when != Nanos::NEVER {
+            self.epoll.wake_at(when);
+        }
+    }
+
+    pub(super) fn add_timer(&'static self, when: Nanos, action: Action) -> TimerHandle {
+        let mut timers = self.timers.lock();
+        let key = timers.insert(when, action);
+        if when.0 < self.armed.load(Relaxed) {
+            self.arm(when);
+        }
+        TimerHandle { poller: self, key }
+    }
+
+    /// Leaves the timerfd as it is: one needless wake costs less than setting it on every removal.
+    pub(super) fn remove_timer(&self, key: TimerKey) {
+        let action = self.timers.lock().remove(key);
+        // Outside the lock, since an alarm's destructor may cancel other timers.
+        drop(action);
+    }
+
+    pub(in crate::runtime) fn unpark_at(&'static self, when: Nanos, waiter: Waiter) -> TimerHandle {
+        self.add_timer(when, Action::Unpark(waiter))
+    }
+
+    pub(in crate::runtime) fn timer_count(&self) -> usize {
+        self.timers.lock().len()
+    }
+}
+
+impl fmt::Debug for Poller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Poller").finish_non_exhaustive()
+    }
+}

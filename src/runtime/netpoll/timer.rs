@@ -1,0 +1,55 @@
+//! What a timer can do when it fires, and the handle that cancels it.
+
+use std::sync::Arc;
+
+use super::poll_desc::{Mode, PollDesc};
+use super::poller::Poller;
+use super::timer_heap::TimerKey;
+use crate::runtime::{Nanos, Waiter};
+
+/// Something to be told when a time has come.
+pub(crate) trait Alarm: Send + Sync {
+    /// Runs on a poller with no lock held, and must not park or panic. It can still run after a
+    /// [`TimerHandle::cancel`] that raced with it, which `seq` is there to show.
+    fn ring(self: Arc<Self>, seq: u64);
+}
+
+pub(super) enum Action {
+    Unpark(Waiter),
+    Deadline(&'static PollDesc, Mode, u64),
+    Ring(Arc<dyn Alarm>, u64),
+}
+
+impl Action {
+    pub(super) fn fire(self, now: Nanos) {
+        match self {
+            Self::Unpark(waiter) => waiter.unpark(),
+            Self::Deadline(desc, mode, seq) => desc.timer_fired(mode, seq, now),
+            Self::Ring(alarm, seq) => alarm.ring(seq),
+        }
+    }
+}
+
+/// An entry in a poller's heap. Dropping the handle leaves the entry there.
+#[derive(Debug)]
+pub(crate) struct TimerHandle {
+    pub(super) poller: &'static Poller,
+    pub(super) key: TimerKey,
+}
+
+impl TimerHandle {
+    /// Removes the entry, unless it has fired.
+    pub(crate) fn cancel(self) {
+        self.poller.remove_timer(self.key);
+    }
+}
+
+/// Rings `alarm` at `when`, from the caller's poller.
+///
+/// # Panics
+///
+/// If the poller for plain threads is needed, and lacks the descriptors or the thread to start.
+pub(crate) fn start_timer(when: Nanos, alarm: Arc<dyn Alarm>, seq: u64) -> TimerHandle {
+    let poller = Poller::current().unwrap_or_else(|error| panic!("cannot start a timer: {error}"));
+    poller.add_timer(when, Action::Ring(alarm, seq))
+}

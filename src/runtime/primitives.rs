@@ -1,0 +1,113 @@
+//! The loom switch: shared state is built from these types, so the models run the real code.
+
+use std::sync::PoisonError;
+
+#[cfg(all(test, loom))]
+use loom as provider;
+#[cfg(not(all(test, loom)))]
+use std as provider;
+
+pub(crate) use provider::sync::MutexGuard;
+pub(crate) use provider::sync::atomic::{
+    AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize,
+};
+pub(crate) use provider::thread;
+
+/// Declares a function that is `const` except under loom, whose constructors are not.
+macro_rules! const_fn {
+    ($(#[$attr:meta])* $vis:vis fn $($rest:tt)*) => {
+        #[cfg(not(all(test, loom)))]
+        $(#[$attr])* $vis const fn $($rest)*
+        #[cfg(all(test, loom))]
+        $(#[$attr])* $vis fn $($rest)*
+    };
+}
+pub(crate) use const_fn;
+
+/// A lock that blocks the thread, for short sections that neither park nor run user code.
+///
+/// It ignores poison: a worker's goroutines share `thread::panicking()`, so one that parks while
+/// it unwinds would poison the locks of its neighbours.
+#[derive(Debug, Default)]
+pub(crate) struct Mutex<T>(provider::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    const_fn! {
+        pub(crate) fn new(value: T) -> Self {
+            Self(provider::sync::Mutex::new(value))
+        }
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn into_inner(self) -> T {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A [`Mutex`] for statics, which outlive a loom model and so are never switched.
+#[derive(Debug, Default)]
+pub(crate) struct StaticMutex<T>(std::sync::Mutex<T>);
+
+impl<T> StaticMutex<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self(std::sync::Mutex::new(value))
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> std::sync::MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(all(test, loom))]
+pub(crate) use loom::cell::UnsafeCell;
+
+/// `std::cell::UnsafeCell` behind loom's interface, which marks where each access starts and ends.
+#[cfg(not(all(test, loom)))]
+#[derive(Debug, Default)]
+pub(crate) struct UnsafeCell<T: ?Sized>(std::cell::UnsafeCell<T>);
+
+#[cfg(not(all(test, loom)))]
+impl<T> UnsafeCell<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self(std::cell::UnsafeCell::new(value))
+    }
+
+    pub(crate) fn into_inner(self) -> T {
+        self.0.into_inner()
+    }
+}
+
+#[cfg(not(all(test, loom)))]
+impl<T: ?Sized> UnsafeCell<T> {
+    #[inline]
+    pub(crate) fn with<R>(&self, f: impl FnOnce(*const T) -> R) -> R {
+        f(self.0.get())
+    }
+
+    #[inline]
+    pub(crate) fn with_mut<R>(&self, f: impl FnOnce(*mut T) -> R) -> R {
+        f(self.0.get())
+    }
+}
+
+/// Keeps a value off its neighbours' cache lines, for fields that different cores write.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+pub(crate) struct CacheLine<T>(pub(crate) T);
+
+impl<T> std::ops::Deref for CacheLine<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}

@@ -1,0 +1,122 @@
+//! A worker's thread-local state, and what a running goroutine does with it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
+use std::{ptr, thread};
+
+use super::coroutine::{self, Pause};
+use super::seat::SeatNumber;
+use super::worker::Worker;
+use crate::runtime::netpoll::Poller;
+use crate::runtime::{Nanos, replace_interrupt_source};
+
+/// Operations that a goroutine may do in one turn. Without it, one whose socket or channel is
+/// always ready would never let its neighbours run.
+const BUDGET: u32 = 128;
+
+// None has a destructor: workers never exit, and other threads leave the queue empty.
+thread_local! {
+    static WORKER: Cell<Option<&'static Worker>> = const { Cell::new(None) };
+    static READY: ManuallyDrop<RefCell<VecDeque<SeatNumber>>> =
+        const { ManuallyDrop::new(RefCell::new(VecDeque::new())) };
+    static BUDGET_LEFT: Cell<u32> = const { Cell::new(BUDGET) };
+    static RECENT_TIME: Cell<Option<Nanos>> = const { Cell::new(None) };
+}
+
+pub(super) fn become_worker(worker: &'static Worker) {
+    WORKER.set(Some(worker));
+}
+
+#[inline]
+pub(super) fn is_current(worker: &Worker) -> bool {
+    WORKER.get().is_some_and(|current| ptr::eq(current, worker))
+}
+
+/// The number of the worker that runs the caller, from zero, or `None` on any other thread.
+pub fn worker_index() -> Option<usize> {
+    WORKER.get().map(|worker| worker.index)
+}
+
+/// The poller of the worker that runs the calling goroutine.
+#[inline]
+pub(in crate::runtime) fn current_poller() -> Option<&'static Poller> {
+    WORKER.get().filter(|_| coroutine::inside_coroutine()).map(|worker| &worker.poller)
+}
+
+#[inline]
+pub(super) fn push_ready(worker: &Worker, seat: SeatNumber) {
+    READY.with(|ready| ready.borrow_mut().push_back(seat));
+    worker.set_has_ready(true);
+}
+
+#[inline]
+pub(super) fn pop_ready(worker: &Worker) -> Option<SeatNumber> {
+    READY.with(|ready| {
+        let mut ready = ready.borrow_mut();
+        worker.set_has_ready(ready.len() > 1);
+        ready.pop_front()
+    })
+}
+
+#[inline]
+pub(super) fn has_ready() -> bool {
+    READY.with(|ready| !ready.borrow().is_empty())
+}
+
+/// Reads the clock for the worker, and keeps the reading for [`recent_time`].
+#[inline]
+pub(super) fn read_clock() -> Nanos {
+    let now = Nanos::now();
+    RECENT_TIME.set(Some(now));
+    now
+}
+
+/// The time, good enough for diagnostics: on a worker, as it was a few switches ago.
+#[inline]
+pub(in crate::runtime) fn recent_time() -> Nanos {
+    RECENT_TIME.get().unwrap_or_else(Nanos::now)
+}
+
+#[inline]
+pub(super) fn refill_budget() {
+    BUDGET_LEFT.set(BUDGET);
+}
+
+/// Charges one operation to the calling goroutine, and yields if its turn is over.
+#[inline]
+pub(crate) fn spend_budget() {
+    match BUDGET_LEFT.get() {
+        0 if coroutine::inside_coroutine() => pause(Pause::Yielded),
+        0 => refill_budget(),
+        left => BUDGET_LEFT.set(left - 1),
+    }
+}
+
+/// Lets other goroutines run, and the worker look at its sockets and timers.
+///
+/// Goroutines are not preempted, so a long computation should call this now and then, or run in
+/// [`blocking`](crate::blocking). On a plain thread it yields to the system's scheduler.
+#[doc(alias = "Gosched")]
+pub fn gosched() {
+    if coroutine::inside_coroutine() {
+        pause(Pause::Yielded);
+    } else {
+        thread::yield_now();
+    }
+}
+
+/// Leaves the worker until the calling goroutine's seat is queued again.
+#[inline]
+pub(in crate::runtime) fn suspend() {
+    pause(Pause::Parked);
+}
+
+#[inline]
+fn pause(why: Pause) {
+    let source = replace_interrupt_source(None);
+    coroutine::pause(why);
+    if source.is_some() {
+        replace_interrupt_source(source);
+    }
+}

@@ -1,0 +1,24 @@
+//! The scheduler: which worker a goroutine lands on, and when it runs there.
+
+mod census;
+mod coroutine;
+mod inbox;
+mod local;
+mod monitor;
+mod own_thread;
+mod placement;
+mod run_loop;
+mod seat;
+mod worker;
+
+pub use census::num_goroutine;
+pub use local::{gosched, worker_index};
+pub(crate) use local::spend_budget;
+pub(crate) use placement::spread_children;
+
+pub(super) use census::Request;
+pub(super) use local::{current_poller, recent_time, suspend};
+pub(super) use own_thread::{goroutines_on_threads, spawn_on_thread};
+pub(super) use placement::spawn_on_worker;
+pub(super) use seat::Seat;
+pub(super) use worker::Workers;

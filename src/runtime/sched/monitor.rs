@@ -1,0 +1,157 @@
+//! The thread that looks after the workers, like Go's `sysmon`.
+//!
+//! While any worker is awake, it moves goroutines that have waited too long to start, runs the
+//! timers of a worker that one goroutine keeps to itself, reports that goroutine, and trims the
+//! stack pools. When all workers sleep, so does it.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use once_cell::sync::OnceCell;
+
+use super::worker::Worker;
+use super::{census, placement};
+use crate::runtime::Nanos;
+use crate::runtime::config::Settings;
+use crate::runtime::goroutine::Goroutine;
+use crate::runtime::os::RawStderr;
+use crate::runtime::stack::{self, Trim};
+
+const TICK: Duration = Duration::from_millis(5);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+const REPORT_AFTER: Duration = Duration::from_secs(1);
+
+static THREAD: OnceCell<Thread> = OnceCell::new();
+static DOZING: AtomicBool = AtomicBool::new(false);
+
+/// Called by a worker that has just marked itself awake.
+#[inline]
+pub(super) fn rouse() {
+    if DOZING.load(SeqCst)
+        && DOZING.swap(false, SeqCst)
+        && let Some(monitor) = THREAD.get()
+    {
+        monitor.unpark();
+    }
+}
+
+pub(super) fn run(workers: &'static [Worker], settings: &Settings) -> ! {
+    THREAD.get_or_init(thread::current);
+    let mut watches: Vec<_> = workers.iter().map(Watch::new).collect();
+    let mut next_sweep = Nanos::after(SWEEP_INTERVAL);
+    let mut trim = Trim::Done;
+    loop {
+        let spawned_before_tick = census::latest_id();
+        thread::sleep(TICK);
+        let now = Nanos::now();
+        let mut active = false;
+        for watch in &mut watches {
+            active |= watch.check(now, settings.watchdog);
+        }
+        for worker in workers {
+            move_unstarted(worker, workers, spawned_before_tick);
+        }
+
+        let sweep = now >= next_sweep;
+        if sweep {
+            next_sweep = now + SWEEP_INTERVAL;
+        }
+        if sweep || trim == Trim::Now {
+            // The sweep after one that trimmed unmaps the slabs that it emptied.
+            let floor = if sweep { Trim::Done } else { Trim::Later };
+            trim = stack::trim(sweep).max(floor);
+        }
+        if active {
+            trim = trim.max(Trim::Later);
+        } else if trim != Trim::Now {
+            doze(workers, (trim == Trim::Later).then(|| next_sweep.since(now)));
+        }
+    }
+}
+
+fn doze(workers: &[Worker], at_most: Option<Duration>) {
+    // A worker marks itself awake and then reads this, so one of the two sees the other.
+    DOZING.store(true, SeqCst);
+    if workers.iter().all(|worker| worker.inbox.is_asleep()) {
+        at_most.map_or_else(thread::park, thread::park_timeout);
+    }
+    DOZING.store(false, SeqCst);
+}
+
+/// Moves goroutines that have waited a whole tick to start: half of them if another worker is
+/// idle, and all of them if this one is stalled.
+fn move_unstarted(from: &Worker, workers: &'static [Worker], spawned_before_tick: u64) {
+    // Relaxed: only this thread writes `stalled`, and loads are hints.
+    let stalled = |worker: &Worker| worker.stalled.load(Relaxed);
+    let idle = workers.iter().find(|worker| worker.inbox.is_asleep());
+    let all = stalled(from) && !workers.iter().all(stalled);
+    if !all && idle.is_none() {
+        return;
+    }
+    let moved: Vec<_> = from.inbox.inspect(|mail| {
+        let waiting = mail.unstarted.iter();
+        let overdue = waiting.take_while(|g| g.identity.id <= spawned_before_tick).count();
+        mail.unstarted.drain(..if all { overdue } else { overdue.div_ceil(2) }).collect()
+    });
+    from.placed.fetch_sub(moved.len() as u64, Relaxed);
+    for goroutine in moved {
+        let to = idle.filter(|_| !all).unwrap_or_else(|| placement::least_loaded(workers));
+        to.place(goroutine);
+    }
+}
+
+/// What the monitor remembers of a worker between ticks.
+struct Watch {
+    worker: &'static Worker,
+    turns: u64,
+    /// When `turns` was first seen to have this value.
+    since: Nanos,
+    last_reported: Option<u64>,
+}
+
+impl Watch {
+    fn new(worker: &'static Worker) -> Self {
+        Self { worker, turns: 0, since: Nanos::now(), last_reported: None }
+    }
+
+    /// Returns whether the worker has run a goroutine since the last tick.
+    fn check(&mut self, now: Nanos, watchdog: bool) -> bool {
+        let turns = self.worker.turns();
+        let progressed = turns != self.turns;
+        if progressed {
+            (self.turns, self.since) = (turns, now);
+        }
+        let hog = if progressed { None } else { self.worker.running() };
+        // A goroutine that began its turn since `turns` was read is no hog.
+        let hog = hog.filter(|_| self.worker.turns() == turns);
+        if self.worker.stalled.load(Relaxed) != hog.is_some() {
+            self.worker.stalled.store(hog.is_some(), Relaxed);
+        }
+        let Some(hog) = hog else { return progressed };
+        // Goroutines elsewhere may be waiting for a timer or context that was made here.
+        self.worker.poller.run_timers(now);
+        if watchdog && now.since(self.since) > REPORT_AFTER {
+            self.report(&hog);
+        }
+        true
+    }
+
+    fn report(&mut self, hog: &Arc<Goroutine>) {
+        if self.last_reported == Some(hog.identity.id) || !self.worker.keeps_others_waiting() {
+            return;
+        }
+        self.last_reported = Some(hog.identity.id);
+        let report = format!(
+            "gonet: {} has held worker {} for over a second while other goroutines wait\n\
+             gonet: run calls that block or compute in gonet::blocking, use the locks of \
+             gonet::sync, spawn it with Builder::own_thread, or set GONET_SCHED=threads \
+             (GONET_WATCHDOG=off silences this)\n",
+            hog.identity, self.worker.index,
+        );
+        let _ = RawStderr.write_all(report.as_bytes());
+    }
+}

@@ -1,0 +1,148 @@
+//! Starting goroutines and waiting for their results.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::{fmt, io, thread};
+
+use super::config::{Scheduler, Settings};
+use super::packet::{Join, Packet, Run};
+use super::{WaitReason, diagnostics, sched};
+
+/// Runs `f` on a new goroutine.
+///
+/// A panic ends that goroutine alone, as it would a thread. As in Go, the process ends when `main`
+/// returns, whatever is still running.
+///
+/// ```
+/// let answer = gonet::go(|| 6 * 7);
+/// assert_eq!(answer.join().unwrap(), 42);
+/// ```
+///
+/// The closure cannot borrow from its caller, who may be gone first. For that there is
+/// [`scope`](super::scope).
+///
+/// ```compile_fail,E0373
+/// let name = String::from("gopher");
+/// gonet::go(|| println!("{name}"));
+/// ```
+///
+/// # Panics
+///
+/// Where [`Builder::go`] returns an error.
+#[track_caller]
+pub fn go<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    expect_spawned(Builder::new().go(f))
+}
+
+#[track_caller]
+pub(super) fn expect_spawned<H>(spawned: io::Result<H>) -> H {
+    match spawned {
+        Ok(handle) => handle,
+        Err(error) => panic!("cannot spawn a goroutine: {error}"),
+    }
+}
+
+/// Spawns a goroutine with options, and reports failure as an error.
+///
+/// ```
+/// use gonet::runtime::Builder;
+///
+/// let parser = Builder::new().name("parser").stack_size(8 << 20).go(|| "deep")?;
+/// assert_eq!(parser.join().unwrap(), "deep");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use = "nothing runs until `go`"]
+pub struct Builder {
+    name: Option<Box<str>>,
+    stack_size: Option<usize>,
+    own_thread: bool,
+}
+
+impl Builder {
+    /// Starts with the options of the free [`go`].
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names the goroutine in [`dump`](super::dump) and in reports of a stuck worker or an overflow.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into().into_boxed_str());
+        self
+    }
+
+    /// Sets the size of its stack, which is rounded up to whole pages and to at least 16 KiB.
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.stack_size = Some(bytes.max(Settings::MIN_STACK_SIZE));
+        self
+    }
+
+    /// Gives it a thread to itself, where it may block, compute for long or rely on thread-locals.
+    #[doc(alias = "LockOSThread")]
+    pub fn own_thread(mut self) -> Self {
+        self.own_thread = true;
+        self
+    }
+
+    /// Runs `f` on a new goroutine.
+    ///
+    /// # Errors
+    ///
+    /// When there is no room for its stack or thread, when the runtime lacks the threads or
+    /// descriptors to start, or when a `GONET_*` variable is invalid. Other goroutines are
+    /// unharmed, and a later spawn may succeed.
+    #[track_caller]
+    pub fn go<T: Send + 'static>(
+        self,
+        f: impl FnOnce() -> T + Send + 'static,
+    ) -> io::Result<JoinHandle<T>> {
+        let packet = Packet::new(f, None);
+        self.launch(packet.clone())?;
+        Ok(JoinHandle(packet))
+    }
+
+    #[track_caller]
+    pub(super) fn launch(self, body: Arc<dyn Run>) -> io::Result<()> {
+        let settings = Settings::get()?;
+        if settings.dump_on_sigquit {
+            diagnostics::dump_on_sigquit()?;
+        }
+        let request = sched::Request {
+            name: self.name,
+            spawned_at: Location::caller(),
+            stack_size: self.stack_size.unwrap_or(settings.stack_size),
+            body,
+        };
+        if self.own_thread || settings.scheduler == Scheduler::Threads {
+            sched::spawn_on_thread(request)
+        } else {
+            sched::spawn_on_worker(request, settings)
+        }
+    }
+}
+
+/// The right to wait for a goroutine's result. Dropping it lets the goroutine run on.
+pub struct JoinHandle<T>(Arc<dyn Join<T>>);
+
+impl<T> JoinHandle<T> {
+    /// Waits for the goroutine to finish, and returns its result.
+    ///
+    /// # Errors
+    ///
+    /// The payload of its panic, if it panicked.
+    pub fn join(self) -> thread::Result<T> {
+        self.0.join(WaitReason::Join)
+    }
+
+    /// Whether [`join`](Self::join) would return at once.
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+}
+
+impl<T> fmt::Debug for JoinHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JoinHandle").finish_non_exhaustive()
+    }
+}

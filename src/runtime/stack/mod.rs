@@ -1,0 +1,8 @@
+//! Goroutine stacks: mapped in guarded slabs, pooled, and given back when they lie unused.
+
+mod overflow;
+mod pool;
+mod slab;
+
+pub(super) use overflow::{Guard, prepare_worker_thread, watch_thread_stack};
+pub(super) use pool::{Claim, Pool, PooledStack, Trim, enable_cache, flush_cache, mapped_count, trim};

@@ -1,0 +1,130 @@
+//! Reporting a stack overflow by name, where there would be a bare segmentation fault.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::io::Write;
+use std::mem::{self, MaybeUninit};
+use std::ops::Range;
+use std::{process, ptr};
+
+use once_cell::sync::OnceCell;
+
+use crate::runtime::goroutine::Goroutine;
+use crate::runtime::os::{self, RawStderr};
+
+const SIGNAL_STACK_BYTES: usize = 128 << 10;
+
+/// The addresses at which a fault means that a stack has overflowed.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::runtime) struct Guard {
+    start: usize,
+    end: usize,
+    stack_size: usize,
+}
+
+thread_local! {
+    static WATCHED: Cell<Guard> = const { Cell::new(Guard::new(0..0, 0)) };
+}
+
+impl Guard {
+    pub(super) const fn new(range: Range<usize>, stack_size: usize) -> Self {
+        Self { start: range.start, end: range.end, stack_size }
+    }
+
+    /// Notes that this thread is about to run on the guard's stack.
+    #[inline]
+    pub(in crate::runtime) fn watch(self) {
+        WATCHED.set(self);
+    }
+}
+
+/// Gives a worker, which never exits, a stack to handle an overflow on.
+pub(in crate::runtime) fn prepare_worker_thread() {
+    let memory = Box::leak(Box::<[u8]>::new_uninit_slice(SIGNAL_STACK_BYTES));
+    let stack = libc::stack_t { ss_sp: memory.as_mut_ptr().cast(), ss_flags: 0, ss_size: memory.len() };
+    // SAFETY: the memory is leaked, so it is the kernel's to use for good.
+    unsafe { libc::sigaltstack(&raw const stack, ptr::null_mut()) };
+    install_handler();
+}
+
+/// Watches the calling thread's own stack. The handler runs on the signal stack that std gave it.
+pub(in crate::runtime) fn watch_thread_stack(stack_size: usize) {
+    let mut attributes = MaybeUninit::uninit();
+    // SAFETY: `pthread_self` has no preconditions.
+    let thread = unsafe { libc::pthread_self() };
+    // SAFETY: the thread is live, and the call initialises `attributes` when it returns zero.
+    if unsafe { libc::pthread_getattr_np(thread, attributes.as_mut_ptr()) } != 0 {
+        return;
+    }
+    let (mut lowest, mut len) = (ptr::null_mut(), 0);
+    // SAFETY: `attributes` is initialised, and the other two are live.
+    unsafe { libc::pthread_attr_getstack(attributes.as_ptr(), &raw mut lowest, &raw mut len) };
+    // SAFETY: `attributes` is initialised and not used again.
+    unsafe { libc::pthread_attr_destroy(attributes.as_mut_ptr()) };
+    // C libraries differ on which side of that address the guard lies.
+    let page = os::page_size();
+    Guard::new(lowest.addr().saturating_sub(page)..lowest.addr() + page, stack_size).watch();
+    install_handler();
+}
+
+static PREVIOUS: OnceCell<libc::sigaction> = OnceCell::new();
+
+fn install_handler() {
+    let mut first = false;
+    let previous = PREVIOUS.get_or_init(|| {
+        first = true;
+        // SAFETY: all zeroes is a valid `sigaction`: the default action, with an empty mask.
+        let mut previous = unsafe { mem::zeroed() };
+        // SAFETY: with no new action, the call only fills in `previous`.
+        unsafe { libc::sigaction(libc::SIGSEGV, ptr::null(), &raw mut previous) };
+        previous
+    });
+    if first {
+        let mut action = *previous;
+        action.sa_sigaction = on_fault as InfoHandler as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+        // SAFETY: the handler has the signature that `SA_SIGINFO` calls for, and neither locks nor
+        // allocates.
+        unsafe { libc::sigaction(libc::SIGSEGV, &raw const action, ptr::null_mut()) };
+    }
+}
+
+type InfoHandler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes a valid `siginfo_t`.
+    let details = unsafe { &*info };
+    // SAFETY: for SIGSEGV the union holds an address, and any bits are a valid one.
+    let address = unsafe { details.si_addr() }.addr();
+    let guard = WATCHED.get();
+    if (guard.start..guard.end).contains(&address) {
+        Goroutine::with_current(|goroutine| {
+            let _ = writeln!(
+                RawStderr,
+                "\ngonet: {} has overflowed its stack of {} KiB\n\
+                 gonet: raise GONET_STACK_SIZE, or spawn it with runtime::Builder::stack_size",
+                goroutine.identity,
+                guard.stack_size >> 10,
+            );
+        });
+        process::abort();
+    }
+
+    let Some(previous) = PREVIOUS.get() else { process::abort() };
+    match previous.sa_sigaction {
+        libc::SIG_DFL | libc::SIG_IGN => {
+            // SAFETY: this restores an action that the kernel itself reported.
+            unsafe { libc::sigaction(signal, previous, ptr::null_mut()) };
+            // SAFETY: `raise` has no preconditions. It covers a signal that was sent, which unlike
+            // a fault does not recur on return.
+            unsafe { libc::raise(signal) };
+        }
+        handler if previous.sa_flags & libc::SA_SIGINFO != 0 => {
+            // SAFETY: with `SA_SIGINFO`, the address is that of a handler of three arguments.
+            (unsafe { mem::transmute::<usize, InfoHandler>(handler) })(signal, info, context);
+        }
+        // SAFETY: without it, the address is that of a handler of one.
+        handler => (unsafe { mem::transmute::<usize, extern "C" fn(c_int)>(handler) })(signal),
+    }
+}

@@ -1,0 +1,254 @@
+//! Reusing stacks.
+//!
+//! A spawn takes a [`Claim`], which is only a promise that a stack is free, so that it is the spawn
+//! that fails when there is none. The worker picks the actual stack when the goroutine starts, and
+//! so gets the one that it used last, still in its cache.
+//!
+//! In each pool, `warm.len() + cold.len()` is `unclaimed` plus the claims that are out.
+
+use std::cell::RefCell;
+use std::mem::{self, ManuallyDrop};
+use std::{io, ptr};
+
+use super::Guard;
+use super::slab::Stack;
+use crate::runtime::primitives::StaticMutex;
+
+/// Free stacks that keep their pages however long they lie unused.
+const ALWAYS_WARM: usize = 64;
+/// Stacks that a worker keeps for itself.
+const CACHED_STACKS: usize = 16;
+/// Claims that a worker takes from its pool, or gives back, at one time.
+const CLAIM_BATCH: usize = 32;
+/// Stacks that one pass of [`trim`] handles, so that the monitor is not away for long.
+const TRIM_BATCH: usize = 1024;
+
+static POOLS: StaticMutex<Vec<&'static Pool>> = StaticMutex::new(Vec::new());
+
+/// The free stacks of one size.
+#[derive(Debug)]
+pub(in crate::runtime) struct Pool {
+    size: usize,
+    free: StaticMutex<Free>,
+}
+
+#[derive(Debug, Default)]
+struct Free {
+    /// Stacks that have been used, the most recent last.
+    warm: Vec<Stack>,
+    /// Stacks with no pages.
+    cold: Vec<Stack>,
+    unclaimed: usize,
+    /// How many at the bottom of `warm` have not been touched since the last sweep began.
+    untouched: usize,
+    /// How many of those the sweep in progress has yet to trim.
+    stale: usize,
+}
+
+impl Pool {
+    /// The pool for stacks of at least `size` bytes.
+    pub(in crate::runtime) fn of_size(size: usize) -> &'static Self {
+        // Pools are never freed, so sizes are rounded to keep them few.
+        let step = 1 << size.ilog2().saturating_sub(3);
+        let size = size.checked_next_multiple_of(step).unwrap_or(size);
+        let mut pools = POOLS.lock();
+        pools.iter().copied().find(|pool| pool.size == size).unwrap_or_else(|| {
+            let pool = &*Box::leak(Box::new(Self { size, free: StaticMutex::default() }));
+            pools.push(pool);
+            pool
+        })
+    }
+
+    #[inline]
+    pub(in crate::runtime) fn claim(&'static self) -> io::Result<Claim> {
+        self.with_cache(|cache| {
+            if cache.claims == 0 {
+                cache.claims = self.take_claims(CLAIM_BATCH)?;
+            }
+            cache.claims -= 1;
+            Ok(())
+        })
+        .unwrap_or_else(|| self.take_claims(1).map(drop))?;
+        Ok(Claim(self))
+    }
+
+    /// Takes at least one claim and at most `wanted`.
+    fn take_claims(&self, wanted: usize) -> io::Result<usize> {
+        let mut free = self.free.lock();
+        if free.unclaimed == 0 {
+            drop(free);
+            let stacks = Stack::map_slab(self.size)?;
+            free = self.free.lock();
+            free.unclaimed += stacks.len();
+            free.cold.extend(stacks);
+        }
+        let taken = wanted.min(free.unclaimed);
+        free.unclaimed -= taken;
+        Ok(taken)
+    }
+
+    fn give_back(&self, claims: usize, stacks: impl ExactSizeIterator<Item = Stack>) {
+        let mut free = self.free.lock();
+        free.unclaimed += claims + stacks.len();
+        free.warm.extend(stacks);
+    }
+
+    #[inline]
+    fn with_cache<R>(&self, f: impl FnOnce(&mut Cache) -> R) -> Option<R> {
+        CACHE.with(|cache| cache.borrow_mut().as_mut().filter(|c| ptr::eq(c.pool, self)).map(f))
+    }
+
+    fn trim(&self, new_sweep: bool) -> Trim {
+        let mut free = self.free.lock();
+        if new_sweep && free.stale == 0 {
+            free.stale = free.untouched.saturating_sub(ALWAYS_WARM);
+            free.untouched = free.warm.len();
+        }
+        let count = free.stale.min(free.untouched).min(free.unclaimed).min(TRIM_BATCH);
+        if count == 0 {
+            free.stale = 0;
+            let excess = free.warm.len() > ALWAYS_WARM;
+            let slabs = if new_sweep { free.take_unused_slabs() } else { Vec::new() };
+            drop(free);
+            drop(slabs);
+            return if excess { Trim::Later } else { Trim::Done };
+        }
+        free.stale -= count;
+        free.untouched -= count;
+        free.unclaimed -= count;
+        let mut stacks: Vec<_> = free.warm.drain(..count).collect();
+        drop(free);
+
+        stacks.iter_mut().for_each(Stack::discard_pages);
+        let mut free = self.free.lock();
+        free.unclaimed += count;
+        free.cold.append(&mut stacks);
+        Trim::Now
+    }
+}
+
+impl Free {
+    /// Removes the slabs whose stacks are all cold. Dropping them frees their page tables too.
+    fn take_unused_slabs(&mut self) -> Vec<Stack> {
+        let mut unused = Vec::new();
+        let mut rest = mem::take(&mut self.cold);
+        rest.sort_unstable_by_key(Stack::slab_address);
+        while let Some(last) = rest.last() {
+            let first = rest.partition_point(|stack| stack.slab_address() < last.slab_address());
+            let count = rest.len() - first;
+            if count == last.stacks_in_slab() && count + ALWAYS_WARM <= self.unclaimed {
+                self.unclaimed -= count;
+                unused.extend(rest.drain(first..));
+            } else {
+                self.cold.extend(rest.drain(first..));
+            }
+        }
+        unused
+    }
+}
+
+/// When [`trim`] has more to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::runtime) enum Trim {
+    Done,
+    /// At the next sweep.
+    Later,
+    /// In this sweep.
+    Now,
+}
+
+/// Gives back some of the memory of stacks that lay unused between the last two sweeps.
+pub(in crate::runtime) fn trim(new_sweep: bool) -> Trim {
+    let pools = POOLS.lock().clone();
+    pools.iter().map(|pool| pool.trim(new_sweep)).max().unwrap_or(Trim::Done)
+}
+
+/// How many stacks are mapped, in use or not.
+pub(in crate::runtime) fn mapped_count() -> usize {
+    Stack::mapped_count()
+}
+
+/// The right to one stack from a pool.
+#[derive(Debug)]
+#[must_use = "a claim that is dropped strands its stack"]
+pub(in crate::runtime) struct Claim(&'static Pool);
+
+impl Claim {
+    #[inline]
+    pub(in crate::runtime) fn redeem(self) -> PooledStack {
+        let Self(pool) = self;
+        let stack = pool.with_cache(Cache::swap_claim_for_stack).flatten().unwrap_or_else(|| {
+            let mut free = pool.free.lock();
+            let stack = free.warm.pop().or_else(|| free.cold.pop());
+            free.untouched = free.untouched.min(free.warm.len());
+            stack.expect("a free stack stands behind every claim")
+        });
+        PooledStack { stack, pool }
+    }
+}
+
+/// A stack in use, which knows its pool.
+#[derive(Debug)]
+pub(in crate::runtime) struct PooledStack {
+    pub(super) stack: Stack,
+    pool: &'static Pool,
+}
+
+impl PooledStack {
+    #[inline]
+    pub(in crate::runtime) fn guard(&self) -> Guard {
+        Guard::new(self.stack.guard(), self.pool.size)
+    }
+
+    #[inline]
+    pub(in crate::runtime) fn release(self) {
+        let mut stack = Some(self.stack);
+        self.pool.with_cache(|cache| {
+            if cache.stacks.len() < CACHED_STACKS { cache.stacks.extend(stack.take()); }
+        });
+        if stack.is_some() {
+            self.pool.give_back(0, stack.into_iter());
+        }
+    }
+}
+
+/// A worker's share of the default pool, which it uses without a lock.
+struct Cache {
+    pool: &'static Pool,
+    stacks: Vec<Stack>,
+    claims: usize,
+}
+
+impl Cache {
+    fn swap_claim_for_stack(&mut self) -> Option<Stack> {
+        let stack = self.stacks.pop()?;
+        self.claims += 1;
+        if self.claims > 2 * CLAIM_BATCH {
+            self.claims -= CLAIM_BATCH;
+            self.pool.give_back(CLAIM_BATCH, std::iter::empty());
+        }
+        Some(stack)
+    }
+}
+
+thread_local! {
+    // Only workers fill it, and they never exit.
+    static CACHE: ManuallyDrop<RefCell<Option<Cache>>> = const { ManuallyDrop::new(RefCell::new(None)) };
+}
+
+/// Gives the calling worker a cache in front of `pool`.
+pub(in crate::runtime) fn enable_cache(pool: &'static Pool) {
+    let stacks = Vec::with_capacity(CACHED_STACKS);
+    CACHE.with(|cache| cache.replace(Some(Cache { pool, stacks, claims: 0 })));
+}
+
+/// Empties the calling worker's cache, so that a worker asleep keeps no stack from the others.
+pub(in crate::runtime) fn flush_cache() {
+    CACHE.with(|cache| {
+        if let Some(cache) = &mut *cache.borrow_mut()
+            && cache.claims + cache.stacks.len() > 0
+        {
+            cache.pool.give_back(mem::take(&mut cache.claims), cache.stacks.drain(..));
+        }
+    });
+}

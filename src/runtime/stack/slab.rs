@@ -1,0 +1,202 @@
+//! Mapping stacks, with a guard page below each, and unmapping them.
+//!
+//! ```text
+//! low   | guard | stack 0 | guard | stack 1 | ... | guard | stack n |   high
+//! ```
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::{fs, io, ptr};
+
+use corosensei::stack::StackPointer;
+use once_cell::sync::Lazy;
+
+use crate::runtime::os;
+
+/// Linux 6.13 and later: makes pages fault without splitting their mapping.
+const MADV_GUARD_INSTALL: c_int = 102;
+const SLAB_BYTES: usize = 16 << 20;
+const MAX_STACKS_IN_SLAB: usize = 64;
+/// Mappings that `mprotect` guards leave to the rest of the process, whose allocator needs some.
+const SPARE_MAPPINGS: usize = 1536;
+
+static PAGE: Lazy<usize> = Lazy::new(os::page_size);
+static MAPPED_STACKS: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(Clone, Copy)]
+enum GuardMethod {
+    Advice,
+    /// Costs two mappings a stack, so there can be only so many.
+    Mprotect { max_stacks: usize },
+}
+
+impl GuardMethod {
+    fn get() -> io::Result<Self> {
+        static METHOD: once_cell::sync::OnceCell<GuardMethod> = once_cell::sync::OnceCell::new();
+        METHOD.get_or_try_init(Self::probe).copied()
+    }
+
+    /// An emulator may accept advice that it ignores, so the guard must be seen to fault.
+    fn probe() -> io::Result<Self> {
+        let page = Mapping::new(*PAGE)?;
+        let faults = || {
+            // SAFETY: `uname` fills less than a page, and nothing else uses this one.
+            let written = os::check(unsafe { libc::uname(page.at(0).cast()) });
+            written.is_err_and(|error| error.raw_os_error() == Some(libc::EFAULT))
+        };
+        if page.guard(0, Self::Advice).is_ok() && faults() {
+            return Ok(Self::Advice);
+        }
+        let max_mappings = fs::read_to_string("/proc/sys/vm/max_map_count")
+            .ok()
+            .and_then(|text| text.trim().parse().ok())
+            .unwrap_or(usize::MAX);
+        Ok(Self::Mprotect { max_stacks: max_mappings.saturating_sub(SPARE_MAPPINGS) / 2 })
+    }
+}
+
+/// Anonymous memory, unmapped on drop.
+#[derive(Debug)]
+struct Mapping {
+    start: usize,
+    len: usize,
+}
+
+impl Mapping {
+    fn new(len: usize) -> io::Result<Self> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
+        // SAFETY: a new mapping at an address that the kernel chooses disturbs no other.
+        let start = unsafe { libc::mmap(ptr::null_mut(), len, access, flags, -1, 0) };
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the range is the new mapping. Kernels without huge pages refuse, which is as good.
+        unsafe { libc::madvise(start, len, libc::MADV_NOHUGEPAGE) };
+        Ok(Self { start: start.expose_provenance(), len })
+    }
+
+    fn at(&self, offset: usize) -> *mut c_void {
+        assert!(offset < self.len);
+        ptr::with_exposed_provenance_mut(self.start + offset)
+    }
+
+    /// Makes a page fault when touched. Called only before any stack is carved from the mapping.
+    fn guard(&self, offset: usize, method: GuardMethod) -> io::Result<()> {
+        let page = self.at(offset);
+        let status = match method {
+            // SAFETY: the page is inside this mapping and not yet in use.
+            GuardMethod::Advice => unsafe { libc::madvise(page, *PAGE, MADV_GUARD_INSTALL) },
+            // SAFETY: as above.
+            GuardMethod::Mprotect { .. } => unsafe { libc::mprotect(page, *PAGE, libc::PROT_NONE) },
+        };
+        os::check(status).map(drop)
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: every `Stack` keeps its mapping alive, so nothing points into it any more.
+        unsafe { libc::munmap(self.at(0), self.len) };
+    }
+}
+
+#[derive(Debug)]
+struct Slab {
+    mapping: Mapping,
+    /// The bytes of one stack and its guard.
+    stride: usize,
+}
+
+/// Sole use of one guarded stack. The slab is unmapped with the last of its stacks.
+#[derive(Debug)]
+pub(super) struct Stack {
+    slab: Arc<Slab>,
+    /// The address of the guard page.
+    limit: usize,
+}
+
+impl Stack {
+    /// Maps a slab of stacks with at least `size` usable bytes each.
+    pub(super) fn map_slab(size: usize) -> io::Result<Vec<Self>> {
+        Self::try_map_slab(size).map_err(|error| {
+            let what = format!(
+                "no room for a stack of {size} bytes beside {} others \
+                 (see the sysctl vm.max_map_count, ulimit -v and GONET_STACK_SIZE)",
+                Self::mapped_count(),
+            );
+            os::explain(&what, &error)
+        })
+    }
+
+    fn try_map_slab(size: usize) -> io::Result<Vec<Self>> {
+        let stride = size
+            .max(*PAGE)
+            .checked_next_multiple_of(*PAGE)
+            .and_then(|size| size.checked_add(*PAGE))
+            .ok_or(io::ErrorKind::OutOfMemory)?;
+        let count = (SLAB_BYTES / stride).clamp(1, MAX_STACKS_IN_SLAB);
+        let method = GuardMethod::get()?;
+        if let GuardMethod::Mprotect { max_stacks } = method
+            && Self::mapped_count() + count > max_stacks
+        {
+            let why = "before Linux 6.13 each stack takes two mappings, and few are left";
+            return Err(io::Error::new(io::ErrorKind::OutOfMemory, why));
+        }
+        let mapping = Mapping::new(stride * count)?;
+        let offsets = (0..count).map(|index| index * stride);
+        offsets.clone().try_for_each(|offset| mapping.guard(offset, method))?;
+        let start = mapping.start;
+        let slab = Arc::new(Slab { mapping, stride });
+        MAPPED_STACKS.fetch_add(count, SeqCst);
+        Ok(offsets.map(|offset| Self { slab: Arc::clone(&slab), limit: start + offset }).collect())
+    }
+
+    pub(super) fn mapped_count() -> usize {
+        MAPPED_STACKS.load(SeqCst)
+    }
+
+    pub(super) fn guard(&self) -> Range<usize> {
+        self.limit..self.limit + *PAGE
+    }
+
+    /// Identifies the slab, and orders slabs by address.
+    pub(super) fn slab_address(&self) -> usize {
+        self.slab.mapping.start
+    }
+
+    pub(super) fn stacks_in_slab(&self) -> usize {
+        self.slab.mapping.len / self.slab.stride
+    }
+
+    /// Gives the stack's pages back to the system. The guard stays.
+    pub(super) fn discard_pages(&mut self) {
+        let usable = ptr::with_exposed_provenance_mut(self.guard().end);
+        // SAFETY: the range is this stack's own, and nothing runs on it: a coroutine owns its stack.
+        unsafe { libc::madvise(usable, self.slab.stride - *PAGE, libc::MADV_DONTNEED) };
+    }
+}
+
+impl Drop for Slab {
+    fn drop(&mut self) {
+        MAPPED_STACKS.fetch_sub(self.mapping.len / self.stride, SeqCst);
+    }
+}
+
+// SAFETY: the range is page-aligned, stays mapped while `self` lives, belongs to no other `Stack`,
+// and has a guard page at its low end with at least one usable page above it.
+unsafe impl corosensei::stack::Stack for super::PooledStack {
+    #[inline]
+    fn base(&self) -> StackPointer {
+        self.limit().saturating_add(self.stack.slab.stride)
+    }
+
+    #[inline]
+    fn limit(&self) -> StackPointer {
+        StackPointer::new(self.stack.limit).expect("nothing is mapped at address zero")
+    }
+}
