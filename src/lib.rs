@@ -9,3 +9,5 @@ pub mod net;
 pub mod runtime;
 pub mod sync;
 pub mod time;
+
+pub use runtime::{block_on, blocking, go, gosched, num_goroutine};

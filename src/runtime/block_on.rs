@@ -18,7 +18,10 @@ use super::{WaitReason, Waiter, park, spend_budget};
 /// ```
 pub fn block_on<F: Future>(future: F) -> F::Output {
     let mut future = pin!(future);
-    let signal = Arc::new(Signal { woken: AtomicBool::new(false), waiter: Waiter::current() });
+    let signal = Arc::new(Signal {
+        woken: AtomicBool::new(false),
+        waiter: Waiter::current(),
+    });
     let waker = Waker::from(Arc::clone(&signal));
     loop {
         spend_budget();

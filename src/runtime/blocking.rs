@@ -20,7 +20,11 @@ struct Pool {
     busy: usize,
 }
 
-static POOL: StaticMutex<Pool> = StaticMutex::new(Pool { jobs: VecDeque::new(), threads: 0, busy: 0 });
+static POOL: StaticMutex<Pool> = StaticMutex::new(Pool {
+    jobs: VecDeque::new(),
+    threads: 0,
+    busy: 0,
+});
 static JOB_QUEUED: Condvar = Condvar::new();
 
 thread_local! {
@@ -31,7 +35,10 @@ thread_local! {
 pub(crate) fn spawn_blocking(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let mut pool = POOL.lock();
     if pool.busy + pool.jobs.len() >= pool.threads && pool.threads < MAX_THREADS {
-        match thread::Builder::new().name("gonet-blocking".into()).spawn(serve) {
+        match thread::Builder::new()
+            .name("gonet-blocking".into())
+            .spawn(serve)
+        {
             Ok(_) => pool.threads += 1,
             Err(error) if pool.threads == 0 => {
                 return Err(os::explain("cannot start a thread", &error));

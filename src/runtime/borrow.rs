@@ -52,7 +52,9 @@ pub fn blocking<T: Send>(f: impl FnOnce() -> T + Send) -> T {
     if let Err(error) = spawn_blocking(move || job.run(&|| ())) {
         panic!("cannot run a blocking call: {error}");
     }
-    packet.join(WaitReason::Blocking).unwrap_or_else(|payload| panic::resume_unwind(payload))
+    packet
+        .join(WaitReason::Blocking)
+        .unwrap_or_else(|payload| panic::resume_unwind(payload))
 }
 
 /// Runs `f` with a [`Scope`], whose goroutines may borrow, and waits for all of them.
@@ -86,13 +88,19 @@ pub fn scope<'env, T>(f: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) ->
         unseen_panic: AtomicBool::new(false),
         owner: Waiter::current(),
     });
-    let scope = Scope { members, lifetimes: PhantomData };
+    let scope = Scope {
+        members,
+        lifetimes: PhantomData,
+    };
     let result = panic::catch_unwind(AssertUnwindSafe(|| f(&scope)));
     while scope.members.live.load(SeqCst) != 0 {
         park(WaitReason::Join);
     }
     let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
-    assert!(!scope.members.unseen_panic.load(SeqCst), "a scoped goroutine panicked");
+    assert!(
+        !scope.members.unseen_panic.load(SeqCst),
+        "a scoped goroutine panicked"
+    );
     value
 }
 

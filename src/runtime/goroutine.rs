@@ -133,7 +133,8 @@ impl Goroutine {
     #[inline]
     pub(super) fn begin_wait(&self, wait: Wait) {
         self.wait_since.store(wait.since.0, Relaxed);
-        self.wait_poll_desc.store(wait.poll_desc.unwrap_or(NO_POLL_DESC), Relaxed);
+        self.wait_poll_desc
+            .store(wait.poll_desc.unwrap_or(NO_POLL_DESC), Relaxed);
         self.wait_reason.store(wait.reason as u8, Relaxed);
     }
 

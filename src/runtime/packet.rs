@@ -43,7 +43,10 @@ pub(super) struct Packet<F, T> {
 
 impl<F, T> Packet<F, T> {
     pub(super) fn new(f: F, observer: Option<Arc<dyn Observer>>) -> Arc<Self> {
-        let state = Mutex::new(State { stage: Stage::Waiting(f), joiner: None });
+        let state = Mutex::new(State {
+            stage: Stage::Waiting(f),
+            joiner: None,
+        });
         Arc::new(Self { state, observer })
     }
 }

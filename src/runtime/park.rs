@@ -24,7 +24,11 @@ impl Waiter {
     #[inline]
     pub(crate) fn current() -> Self {
         let on_worker = Goroutine::with_current(|g| g.seat.is_some().then(|| Arc::clone(g)));
-        Self(on_worker.flatten().map_or_else(|| Parked::Thread(thread::current()), Parked::OnWorker))
+        Self(
+            on_worker
+                .flatten()
+                .map_or_else(|| Parked::Thread(thread::current()), Parked::OnWorker),
+        )
     }
 
     #[inline]
@@ -51,7 +55,9 @@ pub(super) fn park_on_socket(reason: WaitReason, slot: u32) {
 /// Like [`park`], but no longer than until `when`.
 pub(crate) fn park_until(when: Nanos, reason: WaitReason) {
     let timer = sched::current_poller().map(|poller| poller.unpark_at(when, Waiter::current()));
-    park_as(reason, None, || std::thread::park_timeout(when.since(Nanos::now())));
+    park_as(reason, None, || {
+        std::thread::park_timeout(when.since(Nanos::now()))
+    });
     if let Some(timer) = timer {
         timer.cancel();
     }
@@ -61,7 +67,11 @@ pub(crate) fn park_until(when: Nanos, reason: WaitReason) {
 fn park_as(reason: WaitReason, poll_desc: Option<u32>, park_thread: impl FnOnce()) {
     let must_suspend = Goroutine::with_current(|goroutine| {
         let since = sched::recent_time();
-        goroutine.begin_wait(Wait { reason, since, poll_desc });
+        goroutine.begin_wait(Wait {
+            reason,
+            since,
+            poll_desc,
+        });
         goroutine.seat.as_ref().map(sched::Seat::begin_park)
     });
     match must_suspend.flatten() {

@@ -28,6 +28,8 @@ impl Standby {
 
     /// Hands the thread its work, which must never return.
     pub(super) fn run(self, service: impl FnOnce() + Send + 'static) {
-        self.0.send(Box::new(service)).expect("a standby thread waits for its work");
+        self.0
+            .send(Box::new(service))
+            .expect("a standby thread waits for its work");
     }
 }

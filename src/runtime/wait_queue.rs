@@ -17,7 +17,10 @@ pub(crate) struct WaitQueue {
 
 impl WaitQueue {
     pub(crate) const fn new() -> Self {
-        Self { waiters: VecDeque::new(), issued: 0 }
+        Self {
+            waiters: VecDeque::new(),
+            issued: 0,
+        }
     }
 
     pub(crate) fn push(&mut self, waiter: Waiter) -> Ticket {
@@ -36,12 +39,16 @@ impl WaitQueue {
 
     /// Gives up a place, and returns whether the ticket still held one.
     pub(crate) fn remove(&mut self, ticket: Ticket) -> bool {
-        self.position(ticket).and_then(|at| self.waiters.remove(at)).is_some()
+        self.position(ticket)
+            .and_then(|at| self.waiters.remove(at))
+            .is_some()
     }
 
     /// Empties the queue. The waiters can be woken after the lock is released.
     pub(crate) fn take_all(&mut self) -> impl Iterator<Item = Waiter> + use<> {
-        std::mem::take(&mut self.waiters).into_iter().map(|(_, waiter)| waiter)
+        std::mem::take(&mut self.waiters)
+            .into_iter()
+            .map(|(_, waiter)| waiter)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -53,6 +60,8 @@ impl WaitQueue {
     }
 
     fn position(&self, ticket: Ticket) -> Option<usize> {
-        self.waiters.binary_search_by_key(&ticket, |&(held, _)| held).ok()
+        self.waiters
+            .binary_search_by_key(&ticket, |&(held, _)| held)
+            .ok()
     }
 }

@@ -31,7 +31,11 @@ enum Status {
     Unstarted,
     Runnable,
     Running,
-    Waiting { reason: WaitReason, socket: Option<String>, time: Duration },
+    Waiting {
+        reason: WaitReason,
+        socket: Option<String>,
+        time: Duration,
+    },
 }
 
 /// Lists each live goroutine: its name, where it was spawned, its worker, and what it has been
@@ -44,7 +48,10 @@ pub fn dump() -> Dump {
         worker,
         status: goroutine.wait().map_or(otherwise, |wait| Status::Waiting {
             reason: wait.reason,
-            socket: wait.poll_desc.and_then(|slot| POLL_CACHE.label(slot)).map(|l| l.to_string()),
+            socket: wait
+                .poll_desc
+                .and_then(|slot| POLL_CACHE.label(slot))
+                .map(|l| l.to_string()),
             time: now.since(wait.since),
         }),
     };
@@ -56,10 +63,18 @@ pub fn dump() -> Dump {
         let running = worker.running().map(|goroutine| goroutine.identity.id);
         for goroutine in worker.started_goroutines() {
             let is_running = running == Some(goroutine.identity.id);
-            let status = if is_running { Status::Running } else { Status::Runnable };
+            let status = if is_running {
+                Status::Running
+            } else {
+                Status::Runnable
+            };
             entries.push(started(&goroutine, index, status));
         }
-        let entry = |identity| Entry { identity, worker: index, status: Status::Unstarted };
+        let entry = |identity| Entry {
+            identity,
+            worker: index,
+            status: Status::Unstarted,
+        };
         entries.extend(unstarted.into_iter().map(entry));
     }
     for goroutine in sched::goroutines_on_threads() {
@@ -73,10 +88,16 @@ pub fn dump() -> Dump {
 
 impl fmt::Display for Dump {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|Entry { identity, worker, status }| match worker {
-            Some(index) => writeln!(f, "{identity} on worker {index}: {status}"),
-            None => writeln!(f, "{identity} on its own thread: {status}"),
-        })
+        self.0.iter().try_for_each(
+            |Entry {
+                 identity,
+                 worker,
+                 status,
+             }| match worker {
+                Some(index) => writeln!(f, "{identity} on worker {index}: {status}"),
+                None => writeln!(f, "{identity} on its own thread: {status}"),
+            },
+        )
     }
 }
 
@@ -86,7 +107,11 @@ impl fmt::Display for Status {
             Self::Unstarted => f.write_str("not started"),
             Self::Runnable => f.write_str("runnable"),
             Self::Running => f.write_str("running"),
-            Self::Waiting { reason, socket, time } => {
+            Self::Waiting {
+                reason,
+                socket,
+                time,
+            } => {
                 f.write_str(reason.as_str())?;
                 if let Some(socket) = socket {
                     write!(f, " on {socket}")?;

@@ -48,7 +48,9 @@ extern "C" fn on_sigquit(_: c_int) {
 }
 
 fn report_and_exit(mut signals: PipeReader) -> ! {
-    signals.read_exact(&mut [0]).expect("the writing end is never closed");
+    signals
+        .read_exact(&mut [0])
+        .expect("the writing end is never closed");
     let _ = RawStderr.write_all(format!("SIGQUIT: quit\n{}", dump()).as_bytes());
     // SAFETY: `_exit` has no preconditions. Unlike `exit`, it runs nothing that could be stuck.
     unsafe { libc::_exit(2) }

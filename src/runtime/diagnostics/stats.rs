@@ -27,7 +27,10 @@ pub struct Stats {
 /// Reads the runtime's counters. It does not start the runtime.
 pub fn stats() -> Stats {
     let workers = Workers::started();
-    let pollers = workers.iter().map(|worker| &worker.poller).chain(Poller::shared_if_started());
+    let pollers = workers
+        .iter()
+        .map(|worker| &worker.poller)
+        .chain(Poller::shared_if_started());
     Stats {
         goroutines: num_goroutine(),
         workers: workers.len(),

@@ -35,22 +35,28 @@ pub(in crate::runtime) struct Events {
 
 impl Events {
     pub(in crate::runtime) fn new() -> Self {
-        Self { buffer: vec![libc::epoll_event { events: 0, u64: 0 }; MAX_EVENTS].into(), len: 0 }
+        Self {
+            buffer: vec![libc::epoll_event { events: 0, u64: 0 }; MAX_EVENTS].into(),
+            len: 0,
+        }
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (Token, Readiness)> {
         const BROKEN: c_int = libc::EPOLLHUP | libc::EPOLLERR;
         const UNUSUAL: c_int = BROKEN | libc::EPOLLRDHUP | libc::EPOLLPRI;
 
-        self.buffer[..self.len].iter().filter(|event| event.u64 != WAKE_TOKEN).map(|event| {
-            let has = |flags: c_int| event.events & flags as u32 != 0;
-            let readiness = Readiness {
-                read: has(libc::EPOLLIN | UNUSUAL),
-                write: has(libc::EPOLLOUT | BROKEN),
-                unusual: has(UNUSUAL),
-            };
-            (Token::from_bits(event.u64), readiness)
-        })
+        self.buffer[..self.len]
+            .iter()
+            .filter(|event| event.u64 != WAKE_TOKEN)
+            .map(|event| {
+                let has = |flags: c_int| event.events & flags as u32 != 0;
+                let readiness = Readiness {
+                    read: has(libc::EPOLLIN | UNUSUAL),
+                    write: has(libc::EPOLLOUT | BROKEN),
+                    unusual: has(UNUSUAL),
+                };
+                (Token::from_bits(event.u64), readiness)
+            })
     }
 }
 
@@ -75,17 +81,31 @@ impl Epoll {
         for fd in [eventfd.as_fd(), timerfd.as_fd()] {
             control(&epoll, libc::EPOLL_CTL_ADD, fd, libc::EPOLLIN, WAKE_TOKEN)?;
         }
-        Ok(Self { epoll, eventfd: eventfd.into(), timerfd: StaticMutex::new(timerfd) })
+        Ok(Self {
+            epoll,
+            eventfd: eventfd.into(),
+            timerfd: StaticMutex::new(timerfd),
+        })
     }
 
     /// Changes which directions of `fd` are watched. One that is ready already raises an event.
-    pub(super) fn watch(&self, fd: BorrowedFd<'_>, token: Token, old: Interest, new: Interest) -> io::Result<()> {
+    pub(super) fn watch(
+        &self,
+        fd: BorrowedFd<'_>,
+        token: Token,
+        old: Interest,
+        new: Interest,
+    ) -> io::Result<()> {
         let operation = match (old, new) {
             (Interest::NONE, _) => libc::EPOLL_CTL_ADD,
             (_, Interest::NONE) => libc::EPOLL_CTL_DEL,
             _ => libc::EPOLL_CTL_MOD,
         };
-        let read = if new.read { libc::EPOLLIN | libc::EPOLLRDHUP | libc::EPOLLPRI } else { 0 };
+        let read = if new.read {
+            libc::EPOLLIN | libc::EPOLLRDHUP | libc::EPOLLPRI
+        } else {
+            0
+        };
         let write = if new.write { libc::EPOLLOUT } else { 0 };
         control(&self.epoll, operation, fd, read | write, token.to_bits())
     }
@@ -95,24 +115,33 @@ impl Epoll {
         let timeout = if block == Block::Yes { -1 } else { 0 };
         let (buffer, capacity) = (events.buffer.as_mut_ptr(), events.buffer.len() as c_int);
         // SAFETY: the pointer and the length are those of a live slice.
-        let fetched = unsafe { libc::epoll_wait(self.epoll.as_raw_fd(), buffer, capacity, timeout) };
+        let fetched =
+            unsafe { libc::epoll_wait(self.epoll.as_raw_fd(), buffer, capacity, timeout) };
         events.len = match os::check(fetched) {
             Ok(count) => count as usize,
             Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
-            Err(error) => panic!("epoll_wait failed, so something has closed gonet's epoll: {error}"),
+            Err(error) => {
+                panic!("epoll_wait failed, so something has closed gonet's epoll: {error}")
+            }
         };
     }
 
     /// Whether a wait would fetch something. It consumes nothing, so any thread may ask.
     pub(super) fn has_events(&self) -> bool {
-        let mut entry = libc::pollfd { fd: self.epoll.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        let mut entry = libc::pollfd {
+            fd: self.epoll.as_raw_fd(),
+            events: libc::POLLIN,
+            revents: 0,
+        };
         // SAFETY: the pointer is to one live `pollfd`.
         unsafe { libc::poll(&raw mut entry, 1, 0) > 0 }
     }
 
     /// Ends the wait in progress, or the next one.
     pub(super) fn wake(&self) {
-        (&self.eventfd).write_all(&1_u64.to_ne_bytes()).expect("an eventfd takes 2^64 wakes");
+        (&self.eventfd)
+            .write_all(&1_u64.to_ne_bytes())
+            .expect("an eventfd takes 2^64 wakes");
     }
 
     /// Ends the wait that is in progress at `when`, in place of any earlier request.
@@ -122,9 +151,19 @@ impl Epoll {
     }
 }
 
-fn control(epoll: &OwnedFd, operation: c_int, fd: BorrowedFd<'_>, flags: c_int, token: u64) -> io::Result<()> {
-    let mut event = libc::epoll_event { events: (flags | libc::EPOLLET) as u32, u64: token };
+fn control(
+    epoll: &OwnedFd,
+    operation: c_int,
+    fd: BorrowedFd<'_>,
+    flags: c_int,
+    token: u64,
+) -> io::Result<()> {
+    let mut event = libc::epoll_event {
+        events: (flags | libc::EPOLLET) as u32,
+        u64: token,
+    };
     // SAFETY: both descriptors are open, and `event` is live.
-    let status = unsafe { libc::epoll_ctl(epoll.as_raw_fd(), operation, fd.as_raw_fd(), &raw mut event) };
+    let status =
+        unsafe { libc::epoll_ctl(epoll.as_raw_fd(), operation, fd.as_raw_fd(), &raw mut event) };
     os::check(status).map(drop)
 }

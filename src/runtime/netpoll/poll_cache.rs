@@ -16,7 +16,10 @@ const MAX_BLOCKS: usize = 1 << 15;
 
 pub(in crate::runtime) static POLL_CACHE: PollCache = PollCache {
     blocks: &BLOCKS,
-    freelist: StaticMutex::new(Freelist { slots: Vec::new(), blocks: 0 }),
+    freelist: StaticMutex::new(Freelist {
+        slots: Vec::new(),
+        blocks: 0,
+    }),
 };
 
 // A static of its own, so that being all zeroes it takes no room in the executable.
@@ -35,7 +38,10 @@ impl Token {
     }
 
     pub(super) fn from_bits(bits: u64) -> Self {
-        Self { slot: bits as u32, generation: (bits >> 32) as u32 }
+        Self {
+            slot: bits as u32,
+            generation: (bits >> 32) as u32,
+        }
     }
 }
 
@@ -58,7 +64,10 @@ impl PollCache {
                 return Ok(self.get(slot));
             }
             let block = self.blocks.get(freelist.blocks).ok_or_else(|| {
-                io::Error::other(format!("more than {} sockets are in use", MAX_BLOCKS * BLOCK_LEN))
+                io::Error::other(format!(
+                    "more than {} sockets are in use",
+                    MAX_BLOCKS * BLOCK_LEN
+                ))
             })?;
             let first = (freelist.blocks * BLOCK_LEN) as u32;
             let slots = first..first + BLOCK_LEN as u32;

@@ -52,7 +52,10 @@ pub(super) struct Interest {
 }
 
 impl Interest {
-    pub(super) const NONE: Self = Self { read: false, write: false };
+    pub(super) const NONE: Self = Self {
+        read: false,
+        write: false,
+    };
 }
 
 /// One event. It only wakes: the system call that follows finds out what happened.
@@ -126,7 +129,10 @@ impl Locked {
     }
 
     fn interest(&self, poller: &Poller) -> Interest {
-        Interest { read: self.read.is_on(poller), write: self.write.is_on(poller) }
+        Interest {
+            read: self.read.is_on(poller),
+            write: self.write.is_on(poller),
+        }
     }
 }
 
@@ -165,7 +171,10 @@ impl PollDesc {
     }
 
     pub(super) fn token(&self) -> Token {
-        Token { slot: self.slot, generation: (self.info.load(Acquire) >> GENERATION_SHIFT) as u32 }
+        Token {
+            slot: self.slot,
+            generation: (self.info.load(Acquire) >> GENERATION_SHIFT) as u32,
+        }
     }
 
     #[inline]
@@ -247,12 +256,20 @@ impl PollDesc {
     }
 
     /// Makes sure that an edge, the deadline or an `unblock` can find the caller.
-    fn enlist(&'static self, mode: Mode, fd: BorrowedFd<'_>, poller: &'static Poller) -> io::Result<()> {
+    fn enlist(
+        &'static self,
+        mode: Mode,
+        fd: BorrowedFd<'_>,
+        poller: &'static Poller,
+    ) -> io::Result<()> {
         let mut locked = self.locked.lock();
         if !locked.side(mode).is_on(poller) {
             self.leave_poller(&mut locked, mode, fd);
             let old = locked.interest(poller);
-            let new = Interest { read: old.read || mode == Mode::Read, write: old.write || mode == Mode::Write };
+            let new = Interest {
+                read: old.read || mode == Mode::Read,
+                write: old.write || mode == Mode::Write,
+            };
             poller.epoll.watch(fd, self.token(), old, new)?;
             locked.side(mode).poller = Some(poller);
         }
@@ -266,24 +283,39 @@ impl PollDesc {
         Ok(())
     }
 
-    fn start_timer(&'static self, side: &mut Side, mode: Mode, poller: &'static Poller, due: Nanos) {
-        side.timer = Some((due, poller.add_timer(due, Action::Deadline(self, mode, side.seq))));
+    fn start_timer(
+        &'static self,
+        side: &mut Side,
+        mode: Mode,
+        poller: &'static Poller,
+        due: Nanos,
+    ) {
+        side.timer = Some((
+            due,
+            poller.add_timer(due, Action::Deadline(self, mode, side.seq)),
+        ));
     }
 
     fn leave_poller(&self, locked: &mut Locked, mode: Mode, fd: BorrowedFd<'_>) {
-        let Some(poller) = locked.side(mode).poller else { return };
+        let Some(poller) = locked.side(mode).poller else {
+            return;
+        };
         let old = locked.interest(poller);
         locked.side(mode).poller = None;
         locked.side(mode).cancel_timer();
         // Narrowing what an open descriptor is watched for cannot fail.
-        let _ = poller.epoll.watch(fd, self.token(), old, locked.interest(poller));
+        let _ = poller
+            .epoll
+            .watch(fd, self.token(), old, locked.interest(poller));
     }
 
     #[doc(alias = "netpolldeadlineimpl")]
     pub(super) fn timer_fired(&'static self, mode: Mode, seq: u64, now: Nanos) {
         let mut locked = self.locked.lock();
         let side = locked.side(mode);
-        let Some((_, fired)) = side.timer.take_if(|_| side.seq == seq) else { return };
+        let Some((_, fired)) = side.timer.take_if(|_| side.seq == seq) else {
+            return;
+        };
         match self.deadline(mode) {
             Nanos::NEVER => {}
             later if later > now => self.start_timer(side, mode, fired.poller, later),
@@ -335,7 +367,10 @@ impl PollDesc {
             if let Some(poller) = locked.side(mode).poller
                 && (mode == Mode::Read || !locked.read.is_on(poller))
             {
-                let _ = poller.epoll.watch(fd, self.token(), locked.interest(poller), Interest::NONE);
+                let _ =
+                    poller
+                        .epoll
+                        .watch(fd, self.token(), locked.interest(poller), Interest::NONE);
             }
         }
         for mode in [Mode::Read, Mode::Write] {
@@ -348,7 +383,8 @@ impl PollDesc {
     /// Readies a closed descriptor for its next owner, under a new generation.
     pub(super) fn recycle(&self) {
         let generation = self.token().generation.wrapping_add(1);
-        self.info.swap(u64::from(generation) << GENERATION_SHIFT, AcqRel);
+        self.info
+            .swap(u64::from(generation) << GENERATION_SHIFT, AcqRel);
         for mode in [Mode::Read, Mode::Write] {
             self.wait_slot(mode).reset();
             self.deadline_cell(mode).store(Nanos::NEVER.0, Release);

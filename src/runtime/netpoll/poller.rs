@@ -77,7 +77,9 @@ impl Poller {
     /// Wakes whoever waited for `events`, or for a time up to `now`.
     pub(in crate::runtime) fn dispatch(&self, events: &Events, now: Nanos) {
         for (token, readiness) in events.iter() {
-            POLL_CACHE.get(token.slot).ready(token.generation, readiness);
+            POLL_CACHE
+                .get(token.slot)
+                .ready(token.generation, readiness);
         }
         self.run_timers(now);
     }

@@ -39,7 +39,10 @@ impl Registration {
     pub(crate) fn open() -> io::Result<Self> {
         // Started now, so that a socket which opens can be waited on when descriptors run out.
         Poller::shared()?;
-        Ok(Self { desc: POLL_CACHE.alloc()?, drained: AtomicBool::new(false) })
+        Ok(Self {
+            desc: POLL_CACHE.alloc()?,
+            drained: AtomicBool::new(false),
+        })
     }
 
     pub(crate) fn set_label(&self, label: Label) {
@@ -76,7 +79,12 @@ impl Registration {
     /// Parks until the system call is worth another try.
     #[doc(alias = "runtime_pollWait")]
     #[inline]
-    pub(crate) fn wait(&self, mode: Mode, fd: BorrowedFd<'_>, reason: WaitReason) -> Result<(), PollError> {
+    pub(crate) fn wait(
+        &self,
+        mode: Mode,
+        fd: BorrowedFd<'_>,
+        reason: WaitReason,
+    ) -> Result<(), PollError> {
         let poller = Poller::current().map_err(PollError::NotPollable)?;
         self.desc.wait(mode, fd, poller, reason)
     }

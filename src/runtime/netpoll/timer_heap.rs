@@ -37,7 +37,11 @@ pub(super) struct TimerHeap<T> {
 
 impl<T> TimerHeap<T> {
     pub(super) fn new() -> Self {
-        Self { nodes: Vec::new(), entries: Slab::new(), inserted: 0 }
+        Self {
+            nodes: Vec::new(),
+            entries: Slab::new(),
+            inserted: 0,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -51,14 +55,21 @@ impl<T> TimerHeap<T> {
     pub(super) fn insert(&mut self, when: Nanos, value: T) -> TimerKey {
         self.inserted += 1;
         let (serial, position) = (self.inserted, self.nodes.len());
-        let slot = self.entries.insert(Entry { value, serial, position });
+        let slot = self.entries.insert(Entry {
+            value,
+            serial,
+            position,
+        });
         self.nodes.push(Node { when, slot });
         self.settle(position, Node { when, slot });
         TimerKey { slot, serial }
     }
 
     pub(super) fn remove(&mut self, key: TimerKey) -> Option<T> {
-        let entry = self.entries.get(key.slot).filter(|entry| entry.serial == key.serial)?;
+        let entry = self
+            .entries
+            .get(key.slot)
+            .filter(|entry| entry.serial == key.serial)?;
         Some(self.remove_at(entry.position))
     }
 
@@ -120,12 +131,22 @@ mod tests {
                     0 if !keys.is_empty() => {
                         let (key, value) = keys[random.usize(..keys.len())];
                         let at = model.iter().position(|&(_, live)| live == value);
-                        assert_eq!(heap.remove(key), at.map(|at| model.remove(at).1), "seed {seed}");
+                        assert_eq!(
+                            heap.remove(key),
+                            at.map(|at| model.remove(at).1),
+                            "seed {seed}"
+                        );
                     }
                     1 => {
-                        let due = model.iter().map(|&(when, _)| when).min().filter(|&when| when <= time);
+                        let due = model
+                            .iter()
+                            .map(|&(when, _)| when)
+                            .min()
+                            .filter(|&when| when <= time);
                         let popped = heap.pop_due(time).map(|value| {
-                            model.remove(model.iter().position(|&(_, live)| live == value).unwrap()).0
+                            model
+                                .remove(model.iter().position(|&(_, live)| live == value).unwrap())
+                                .0
                         });
                         assert_eq!(popped, due, "seed {seed}");
                     }
@@ -135,7 +156,11 @@ mod tests {
                     }
                 }
                 assert_eq!(heap.len(), model.len(), "seed {seed}");
-                assert_eq!(heap.earliest(), model.iter().map(|&(when, _)| when).min(), "seed {seed}");
+                assert_eq!(
+                    heap.earliest(),
+                    model.iter().map(|&(when, _)| when).min(),
+                    "seed {seed}"
+                );
             }
         }
     }

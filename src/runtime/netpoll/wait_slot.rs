@@ -49,7 +49,9 @@ impl WaitSlot {
     #[doc(alias = "netpollblockcommit")]
     #[inline]
     pub(super) fn commit(&self) -> bool {
-        self.0.compare_exchange(WAIT, PARKED, AcqRel, Acquire).is_ok()
+        self.0
+            .compare_exchange(WAIT, PARKED, AcqRel, Acquire)
+            .is_ok()
     }
 
     /// Records an edge, and returns whether the caller must unpark the waiter.

@@ -27,7 +27,14 @@ impl Request {
     #[inline]
     pub(super) fn enrol(self) -> (Identity, Arc<dyn Run>) {
         let id = SPAWNED.fetch_add(1, SeqCst) + 1;
-        (Identity { id, name: self.name, spawned_at: self.spawned_at }, self.body)
+        (
+            Identity {
+                id,
+                name: self.name,
+                spawned_at: self.spawned_at,
+            },
+            self.body,
+        )
     }
 }
 
@@ -45,7 +52,10 @@ pub(super) fn count_finished_on_thread() {
 #[doc(alias = "NumGoroutine")]
 pub fn num_goroutine() -> usize {
     // Finishes are read first, so a goroutine that lives throughout the call is never missed.
-    let on_workers: u64 = Workers::started().iter().map(|worker| worker.finished()).sum();
+    let on_workers: u64 = Workers::started()
+        .iter()
+        .map(|worker| worker.finished())
+        .sum();
     let finished = on_workers + FINISHED_ON_THREADS.load(SeqCst);
     (latest_id() - finished) as usize
 }

@@ -42,7 +42,10 @@ impl Coroutine {
             let _clear = scopeguard::guard((), |()| YIELDER.set(None));
             body();
         });
-        Self { inner: ManuallyDrop::new(inner), guard }
+        Self {
+            inner: ManuallyDrop::new(inner),
+            guard,
+        }
     }
 
     /// Runs it until it pauses or, with `None`, finishes.
@@ -71,7 +74,9 @@ pub(super) fn inside_coroutine() -> bool {
 /// Returns to the worker, which must be running a coroutine.
 #[inline]
 pub(super) fn pause(why: Pause) {
-    let yielder = YIELDER.take().expect("only a goroutine on a worker can pause");
+    let yielder = YIELDER
+        .take()
+        .expect("only a goroutine on a worker can pause");
     // SAFETY: `YIELDER` was set, so this code runs inside the coroutine that the yielder belongs
     // to, and a yielder lives as long as its coroutine's body.
     unsafe { yielder.as_ref() }.suspend(why);

@@ -31,8 +31,14 @@ pub(super) struct Inbox<U> {
 
 impl<U> Inbox<U> {
     pub(super) fn new() -> Self {
-        let mail = Mail { woken: Vec::new(), unstarted: VecDeque::new() };
-        Self { bell: AtomicU8::new(QUIET), mail: Mutex::new(mail) }
+        let mail = Mail {
+            woken: Vec::new(),
+            unstarted: VecDeque::new(),
+        };
+        Self {
+            bell: AtomicU8::new(QUIET),
+            mail: Mutex::new(mail),
+        }
     }
 
     /// Adds mail, and returns whether the caller must wake the worker's poller.
@@ -76,7 +82,9 @@ impl<U> Inbox<U> {
 
     /// Returns whether the worker may block in its poller. If so, `wake_up` follows.
     pub(super) fn fall_asleep(&self) -> bool {
-        self.bell.compare_exchange(QUIET, ASLEEP, SeqCst, SeqCst).is_ok()
+        self.bell
+            .compare_exchange(QUIET, ASLEEP, SeqCst, SeqCst)
+            .is_ok()
     }
 
     pub(super) fn wake_up(&self) {

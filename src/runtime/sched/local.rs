@@ -41,7 +41,10 @@ pub fn worker_index() -> Option<usize> {
 /// The poller of the worker that runs the calling goroutine.
 #[inline]
 pub(in crate::runtime) fn current_poller() -> Option<&'static Poller> {
-    WORKER.get().filter(|_| coroutine::inside_coroutine()).map(|worker| &worker.poller)
+    WORKER
+        .get()
+        .filter(|_| coroutine::inside_coroutine())
+        .map(|worker| &worker.poller)
 }
 
 #[inline]

@@ -12,8 +12,8 @@ mod seat;
 mod worker;
 
 pub use census::num_goroutine;
-pub use local::{gosched, worker_index};
 pub(crate) use local::spend_budget;
+pub use local::{gosched, worker_index};
 pub(crate) use placement::spread_children;
 
 pub(super) use census::Request;

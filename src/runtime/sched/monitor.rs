@@ -68,7 +68,10 @@ pub(super) fn run(workers: &'static [Worker], settings: &Settings) -> ! {
         if active {
             trim = trim.max(Trim::Later);
         } else if trim != Trim::Now {
-            doze(workers, (trim == Trim::Later).then(|| next_sweep.since(now)));
+            doze(
+                workers,
+                (trim == Trim::Later).then(|| next_sweep.since(now)),
+            );
         }
     }
 }
@@ -94,12 +97,18 @@ fn move_unstarted(from: &Worker, workers: &'static [Worker], spawned_before_tick
     }
     let moved: Vec<_> = from.inbox.inspect(|mail| {
         let waiting = mail.unstarted.iter();
-        let overdue = waiting.take_while(|g| g.identity.id <= spawned_before_tick).count();
-        mail.unstarted.drain(..if all { overdue } else { overdue.div_ceil(2) }).collect()
+        let overdue = waiting
+            .take_while(|g| g.identity.id <= spawned_before_tick)
+            .count();
+        mail.unstarted
+            .drain(..if all { overdue } else { overdue.div_ceil(2) })
+            .collect()
     });
     from.placed.fetch_sub(moved.len() as u64, Relaxed);
     for goroutine in moved {
-        let to = idle.filter(|_| !all).unwrap_or_else(|| placement::least_loaded(workers));
+        let to = idle
+            .filter(|_| !all)
+            .unwrap_or_else(|| placement::least_loaded(workers));
         to.place(goroutine);
     }
 }
@@ -115,7 +124,12 @@ struct Watch {
 
 impl Watch {
     fn new(worker: &'static Worker) -> Self {
-        Self { worker, turns: 0, since: Nanos::now(), last_reported: None }
+        Self {
+            worker,
+            turns: 0,
+            since: Nanos::now(),
+            last_reported: None,
+        }
     }
 
     /// Returns whether the worker has run a goroutine since the last tick.
@@ -125,7 +139,11 @@ impl Watch {
         if progressed {
             (self.turns, self.since) = (turns, now);
         }
-        let hog = if progressed { None } else { self.worker.running() };
+        let hog = if progressed {
+            None
+        } else {
+            self.worker.running()
+        };
         // A goroutine that began its turn since `turns` was read is no hog.
         let hog = hog.filter(|_| self.worker.turns() == turns);
         if self.worker.stalled.load(Relaxed) != hog.is_some() {

@@ -25,12 +25,15 @@ pub(in crate::runtime) fn spawn_on_thread(request: Request) -> io::Result<()> {
         LIVE.lock().remove(key);
         census::count_finished_on_thread();
     };
-    let spawned = thread::Builder::new().name(name).stack_size(stack_size).spawn(move || {
-        stack::watch_thread_stack(stack_size);
-        Goroutine::replace_current(Some(goroutine));
-        body.run(&finished);
-        Goroutine::replace_current(None);
-    });
+    let spawned = thread::Builder::new()
+        .name(name)
+        .stack_size(stack_size)
+        .spawn(move || {
+            stack::watch_thread_stack(stack_size);
+            Goroutine::replace_current(Some(goroutine));
+            body.run(&finished);
+            Goroutine::replace_current(None);
+        });
     spawned.map(drop).map_err(|error| {
         finished();
         os::explain("cannot start a thread", &error)
@@ -38,5 +41,8 @@ pub(in crate::runtime) fn spawn_on_thread(request: Request) -> io::Result<()> {
 }
 
 pub(in crate::runtime) fn goroutines_on_threads() -> Vec<Arc<Goroutine>> {
-    LIVE.lock().iter().map(|(_, goroutine)| Arc::clone(goroutine)).collect()
+    LIVE.lock()
+        .iter()
+        .map(|(_, goroutine)| Arc::clone(goroutine))
+        .collect()
 }

@@ -33,7 +33,12 @@ pub(in crate::runtime) fn spawn_on_worker(
         Some((worker, parent)) => (worker, Some(parent)),
         None => (least_loaded(workers.all), None),
     };
-    worker.place(Unstarted { identity, body, stack, near });
+    worker.place(Unstarted {
+        identity,
+        body,
+        stack,
+        near,
+    });
     Ok(())
 }
 
@@ -46,7 +51,8 @@ pub(crate) fn spread_children() {
 
 fn adopt_near(parent: &Arc<Goroutine>) -> Option<(&'static Worker, Arc<Goroutine>)> {
     let worker = parent.seat.as_ref()?.worker;
-    if parent.spreads_children.load(Relaxed) || parent.near_children.load(Relaxed) >= NEAR_CHILDREN {
+    if parent.spreads_children.load(Relaxed) || parent.near_children.load(Relaxed) >= NEAR_CHILDREN
+    {
         return None;
     }
     parent.near_children.fetch_add(1, Relaxed);
@@ -59,7 +65,14 @@ fn adopt_near(parent: &Arc<Goroutine>) -> Option<(&'static Worker, Arc<Goroutine
 pub(super) fn least_loaded(workers: &'static [Worker]) -> &'static Worker {
     let cost = |worker: &&Worker| {
         let here = local::is_current(worker);
-        (worker.stalled.load(Relaxed), worker.load().saturating_sub(usize::from(here)), !here)
+        (
+            worker.stalled.load(Relaxed),
+            worker.load().saturating_sub(usize::from(here)),
+            !here,
+        )
     };
-    workers.iter().min_by_key(cost).expect("there is at least one worker")
+    workers
+        .iter()
+        .min_by_key(cost)
+        .expect("there is at least one worker")
 }

@@ -66,7 +66,9 @@ impl RunLoop {
     fn step(&mut self) {
         let worker = self.worker;
         let unstarted = worker.inbox.collect(|mail| {
-            mail.woken.drain(..).for_each(|seat| local::push_ready(worker, seat));
+            mail.woken
+                .drain(..)
+                .for_each(|seat| local::push_ready(worker, seat));
             mail.unstarted.pop_front()
         });
         if let Some(goroutine) = unstarted.flatten() {
@@ -80,12 +82,27 @@ impl RunLoop {
         }
     }
 
-    fn seat(&mut self, Unstarted { identity, body, stack, near }: Unstarted) -> SeatNumber {
+    fn seat(
+        &mut self,
+        Unstarted {
+            identity,
+            body,
+            stack,
+            near,
+        }: Unstarted,
+    ) -> SeatNumber {
         let worker = self.worker;
         let mut seats = worker.seats.lock();
         let index = seats.vacant_key();
         let number = SeatNumber::try_from(index).expect("stacks run out before seat numbers do");
-        let goroutine = Goroutine::new(identity, Some(Seat { worker, number, state: ParkState::new() }));
+        let goroutine = Goroutine::new(
+            identity,
+            Some(Seat {
+                worker,
+                number,
+                state: ParkState::new(),
+            }),
+        );
         seats.insert(Arc::clone(&goroutine));
         drop(seats);
 
@@ -101,7 +118,10 @@ impl RunLoop {
         if index == self.suspended.len() {
             self.suspended.push(None);
         }
-        self.suspended[index] = Some(Suspended { coroutine, goroutine: Some(goroutine) });
+        self.suspended[index] = Some(Suspended {
+            coroutine,
+            goroutine: Some(goroutine),
+        });
         number
     }
 

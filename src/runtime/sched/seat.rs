@@ -33,7 +33,9 @@ impl ParkState {
     #[inline]
     pub(super) fn begin_park(&self) -> bool {
         // Relaxed: this publishes nothing, and `end_park` does the acquiring.
-        self.0.compare_exchange(EMPTY, PARKED, Relaxed, Relaxed).is_ok()
+        self.0
+            .compare_exchange(EMPTY, PARKED, Relaxed, Relaxed)
+            .is_ok()
     }
 
     #[inline]

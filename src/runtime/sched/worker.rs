@@ -16,11 +16,11 @@ use super::{monitor, run_loop};
 use crate::runtime::config::Settings;
 use crate::runtime::goroutine::{Goroutine, Identity};
 use crate::runtime::netpoll::Poller;
+use crate::runtime::os;
 use crate::runtime::packet::Run;
 use crate::runtime::primitives::{CacheLine, StaticMutex};
 use crate::runtime::stack::{self, Claim};
 use crate::runtime::standby::Standby;
-use crate::runtime::os;
 
 const NOBODY: SeatNumber = SeatNumber::MAX;
 
@@ -65,7 +65,10 @@ impl Worker {
             placed: CacheLine::default(),
             finished: CacheLine::default(),
             stalled: AtomicBool::new(false),
-            pulse: CacheLine(Pulse { running: AtomicU32::new(NOBODY), ..Pulse::default() }),
+            pulse: CacheLine(Pulse {
+                running: AtomicU32::new(NOBODY),
+                ..Pulse::default()
+            }),
         })
     }
 
@@ -98,12 +101,15 @@ impl Worker {
     /// Only the worker itself calls this and the three that follow, so they need no swaps.
     #[inline]
     pub(super) fn count_finished(&self) {
-        self.finished.store(self.finished.load(Relaxed) + 1, Release);
+        self.finished
+            .store(self.finished.load(Relaxed) + 1, Release);
     }
 
     #[inline]
     pub(super) fn begin_turn(&self, seat: SeatNumber) {
-        self.pulse.turns.store(self.pulse.turns.load(Relaxed) + 1, Relaxed);
+        self.pulse
+            .turns
+            .store(self.pulse.turns.load(Relaxed) + 1, Relaxed);
         self.pulse.running.store(seat, Relaxed);
     }
 
@@ -123,22 +129,32 @@ impl Worker {
     }
 
     pub(in crate::runtime) fn running(&self) -> Option<Arc<Goroutine>> {
-        self.seats.lock().get(self.pulse.running.load(Relaxed) as usize).cloned()
+        self.seats
+            .lock()
+            .get(self.pulse.running.load(Relaxed) as usize)
+            .cloned()
     }
 
     /// Whether some goroutine could run here, if the one that is running let it.
     pub(super) fn keeps_others_waiting(&self) -> bool {
         self.pulse.has_ready.load(Relaxed)
-            || self.inbox.inspect(|mail| !mail.woken.is_empty() || !mail.unstarted.is_empty())
+            || self
+                .inbox
+                .inspect(|mail| !mail.woken.is_empty() || !mail.unstarted.is_empty())
             || (self.load() > 1 && self.poller.has_events())
     }
 
     pub(in crate::runtime) fn started_goroutines(&self) -> Vec<Arc<Goroutine>> {
-        self.seats.lock().iter().map(|(_, goroutine)| Arc::clone(goroutine)).collect()
+        self.seats
+            .lock()
+            .iter()
+            .map(|(_, goroutine)| Arc::clone(goroutine))
+            .collect()
     }
 
     pub(in crate::runtime) fn unstarted_goroutines(&self) -> Vec<Identity> {
-        self.inbox.inspect(|mail| mail.unstarted.iter().map(|g| g.identity.clone()).collect())
+        self.inbox
+            .inspect(|mail| mail.unstarted.iter().map(|g| g.identity.clone()).collect())
     }
 }
 
@@ -171,7 +187,9 @@ impl Workers {
     }
 
     fn start(settings: &'static Settings) -> io::Result<Self> {
-        let all = (0..settings.workers).map(Worker::new).collect::<io::Result<Vec<_>>>()?;
+        let all = (0..settings.workers)
+            .map(Worker::new)
+            .collect::<io::Result<Vec<_>>>()?;
         let threads = (0..settings.workers)
             .map(|index| Standby::spawn(format!("gonet-worker-{index}")))
             .collect::<io::Result<Vec<_>>>()?;
@@ -183,6 +201,9 @@ impl Workers {
             thread.run(move || run_loop::run(worker, default_stacks, settings));
         }
         monitor.run(move || monitor::run(all, settings));
-        Ok(Self { all, default_stacks })
+        Ok(Self {
+            all,
+            default_stacks,
+        })
     }
 }

@@ -5,4 +5,6 @@ mod pool;
 mod slab;
 
 pub(super) use overflow::{Guard, prepare_worker_thread, watch_thread_stack};
-pub(super) use pool::{Claim, Pool, PooledStack, Trim, enable_cache, flush_cache, mapped_count, trim};
+pub(super) use pool::{
+    Claim, Pool, PooledStack, Trim, enable_cache, flush_cache, mapped_count, trim,
+};

@@ -29,7 +29,11 @@ thread_local! {
 
 impl Guard {
     pub(super) const fn new(range: Range<usize>, stack_size: usize) -> Self {
-        Self { start: range.start, end: range.end, stack_size }
+        Self {
+            start: range.start,
+            end: range.end,
+            stack_size,
+        }
     }
 
     /// Notes that this thread is about to run on the guard's stack.
@@ -42,7 +46,11 @@ impl Guard {
 /// Gives a worker, which never exits, a stack to handle an overflow on.
 pub(in crate::runtime) fn prepare_worker_thread() {
     let memory = Box::leak(Box::<[u8]>::new_uninit_slice(SIGNAL_STACK_BYTES));
-    let stack = libc::stack_t { ss_sp: memory.as_mut_ptr().cast(), ss_flags: 0, ss_size: memory.len() };
+    let stack = libc::stack_t {
+        ss_sp: memory.as_mut_ptr().cast(),
+        ss_flags: 0,
+        ss_size: memory.len(),
+    };
     // SAFETY: the memory is leaked, so it is the kernel's to use for good.
     unsafe { libc::sigaltstack(&raw const stack, ptr::null_mut()) };
     install_handler();
@@ -64,7 +72,11 @@ pub(in crate::runtime) fn watch_thread_stack(stack_size: usize) {
     unsafe { libc::pthread_attr_destroy(attributes.as_mut_ptr()) };
     // C libraries differ on which side of that address the guard lies.
     let page = os::page_size();
-    Guard::new(lowest.addr().saturating_sub(page)..lowest.addr() + page, stack_size).watch();
+    Guard::new(
+        lowest.addr().saturating_sub(page)..lowest.addr() + page,
+        stack_size,
+    )
+    .watch();
     install_handler();
 }
 
@@ -111,7 +123,9 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
         process::abort();
     }
 
-    let Some(previous) = PREVIOUS.get() else { process::abort() };
+    let Some(previous) = PREVIOUS.get() else {
+        process::abort()
+    };
     match previous.sa_sigaction {
         libc::SIG_DFL | libc::SIG_IGN => {
             // SAFETY: this restores an action that the kernel itself reported.

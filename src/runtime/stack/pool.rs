@@ -52,11 +52,18 @@ impl Pool {
         let step = 1 << size.ilog2().saturating_sub(3);
         let size = size.checked_next_multiple_of(step).unwrap_or(size);
         let mut pools = POOLS.lock();
-        pools.iter().copied().find(|pool| pool.size == size).unwrap_or_else(|| {
-            let pool = &*Box::leak(Box::new(Self { size, free: StaticMutex::default() }));
-            pools.push(pool);
-            pool
-        })
+        pools
+            .iter()
+            .copied()
+            .find(|pool| pool.size == size)
+            .unwrap_or_else(|| {
+                let pool = &*Box::leak(Box::new(Self {
+                    size,
+                    free: StaticMutex::default(),
+                }));
+                pools.push(pool);
+                pool
+            })
     }
 
     #[inline]
@@ -95,7 +102,13 @@ impl Pool {
 
     #[inline]
     fn with_cache<R>(&self, f: impl FnOnce(&mut Cache) -> R) -> Option<R> {
-        CACHE.with(|cache| cache.borrow_mut().as_mut().filter(|c| ptr::eq(c.pool, self)).map(f))
+        CACHE.with(|cache| {
+            cache
+                .borrow_mut()
+                .as_mut()
+                .filter(|c| ptr::eq(c.pool, self))
+                .map(f)
+        })
     }
 
     fn trim(&self, new_sweep: bool) -> Trim {
@@ -104,11 +117,19 @@ impl Pool {
             free.stale = free.untouched.saturating_sub(ALWAYS_WARM);
             free.untouched = free.warm.len();
         }
-        let count = free.stale.min(free.untouched).min(free.unclaimed).min(TRIM_BATCH);
+        let count = free
+            .stale
+            .min(free.untouched)
+            .min(free.unclaimed)
+            .min(TRIM_BATCH);
         if count == 0 {
             free.stale = 0;
             let excess = free.warm.len() > ALWAYS_WARM;
-            let slabs = if new_sweep { free.take_unused_slabs() } else { Vec::new() };
+            let slabs = if new_sweep {
+                free.take_unused_slabs()
+            } else {
+                Vec::new()
+            };
             drop(free);
             drop(slabs);
             return if excess { Trim::Later } else { Trim::Done };
@@ -160,7 +181,11 @@ pub(in crate::runtime) enum Trim {
 /// Gives back some of the memory of stacks that lay unused between the last two sweeps.
 pub(in crate::runtime) fn trim(new_sweep: bool) -> Trim {
     let pools = POOLS.lock().clone();
-    pools.iter().map(|pool| pool.trim(new_sweep)).max().unwrap_or(Trim::Done)
+    pools
+        .iter()
+        .map(|pool| pool.trim(new_sweep))
+        .max()
+        .unwrap_or(Trim::Done)
 }
 
 /// How many stacks are mapped, in use or not.
@@ -177,12 +202,15 @@ impl Claim {
     #[inline]
     pub(in crate::runtime) fn redeem(self) -> PooledStack {
         let Self(pool) = self;
-        let stack = pool.with_cache(Cache::swap_claim_for_stack).flatten().unwrap_or_else(|| {
-            let mut free = pool.free.lock();
-            let stack = free.warm.pop().or_else(|| free.cold.pop());
-            free.untouched = free.untouched.min(free.warm.len());
-            stack.expect("a free stack stands behind every claim")
-        });
+        let stack = pool
+            .with_cache(Cache::swap_claim_for_stack)
+            .flatten()
+            .unwrap_or_else(|| {
+                let mut free = pool.free.lock();
+                let stack = free.warm.pop().or_else(|| free.cold.pop());
+                free.untouched = free.untouched.min(free.warm.len());
+                stack.expect("a free stack stands behind every claim")
+            });
         PooledStack { stack, pool }
     }
 }
@@ -204,7 +232,9 @@ impl PooledStack {
     pub(in crate::runtime) fn release(self) {
         let mut stack = Some(self.stack);
         self.pool.with_cache(|cache| {
-            if cache.stacks.len() < CACHED_STACKS { cache.stacks.extend(stack.take()); }
+            if cache.stacks.len() < CACHED_STACKS {
+                cache.stacks.extend(stack.take());
+            }
         });
         if stack.is_some() {
             self.pool.give_back(0, stack.into_iter());
@@ -239,7 +269,13 @@ thread_local! {
 /// Gives the calling worker a cache in front of `pool`.
 pub(in crate::runtime) fn enable_cache(pool: &'static Pool) {
     let stacks = Vec::with_capacity(CACHED_STACKS);
-    CACHE.with(|cache| cache.replace(Some(Cache { pool, stacks, claims: 0 })));
+    CACHE.with(|cache| {
+        cache.replace(Some(Cache {
+            pool,
+            stacks,
+            claims: 0,
+        }))
+    });
 }
 
 /// Empties the calling worker's cache, so that a worker asleep keeps no stack from the others.
@@ -248,7 +284,9 @@ pub(in crate::runtime) fn flush_cache() {
         if let Some(cache) = &mut *cache.borrow_mut()
             && cache.claims + cache.stacks.len() > 0
         {
-            cache.pool.give_back(mem::take(&mut cache.claims), cache.stacks.drain(..));
+            cache
+                .pool
+                .give_back(mem::take(&mut cache.claims), cache.stacks.drain(..));
         }
     });
 }

@@ -31,7 +31,9 @@ static MAPPED_STACKS: AtomicUsize = AtomicUsize::new(0);
 enum GuardMethod {
     Advice,
     /// Costs two mappings a stack, so there can be only so many.
-    Mprotect { max_stacks: usize },
+    Mprotect {
+        max_stacks: usize,
+    },
 }
 
 impl GuardMethod {
@@ -55,7 +57,9 @@ impl GuardMethod {
             .ok()
             .and_then(|text| text.trim().parse().ok())
             .unwrap_or(usize::MAX);
-        Ok(Self::Mprotect { max_stacks: max_mappings.saturating_sub(SPARE_MAPPINGS) / 2 })
+        Ok(Self::Mprotect {
+            max_stacks: max_mappings.saturating_sub(SPARE_MAPPINGS) / 2,
+        })
     }
 }
 
@@ -77,7 +81,10 @@ impl Mapping {
         }
         // SAFETY: the range is the new mapping. Kernels without huge pages refuse, which is as good.
         unsafe { libc::madvise(start, len, libc::MADV_NOHUGEPAGE) };
-        Ok(Self { start: start.expose_provenance(), len })
+        Ok(Self {
+            start: start.expose_provenance(),
+            len,
+        })
     }
 
     fn at(&self, offset: usize) -> *mut c_void {
@@ -149,11 +156,18 @@ impl Stack {
         }
         let mapping = Mapping::new(stride * count)?;
         let offsets = (0..count).map(|index| index * stride);
-        offsets.clone().try_for_each(|offset| mapping.guard(offset, method))?;
+        offsets
+            .clone()
+            .try_for_each(|offset| mapping.guard(offset, method))?;
         let start = mapping.start;
         let slab = Arc::new(Slab { mapping, stride });
         MAPPED_STACKS.fetch_add(count, SeqCst);
-        Ok(offsets.map(|offset| Self { slab: Arc::clone(&slab), limit: start + offset }).collect())
+        Ok(offsets
+            .map(|offset| Self {
+                slab: Arc::clone(&slab),
+                limit: start + offset,
+            })
+            .collect())
     }
 
     pub(super) fn mapped_count() -> usize {
