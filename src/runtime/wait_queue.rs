@@ -33,6 +33,12 @@ impl WaitQueue {
         self.waiters.pop_front().map(|(_, waiter)| waiter)
     }
 
+    /// Who is next, without taking them from the queue.
+    pub(crate) fn first(&self) -> Option<(Ticket, &Waiter)> {
+        let (ticket, waiter) = self.waiters.front()?;
+        Some((*ticket, waiter))
+    }
+
     pub(crate) fn contains(&self, ticket: Ticket) -> bool {
         self.position(ticket).is_some()
     }

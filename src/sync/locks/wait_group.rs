@@ -1,0 +1,136 @@
+//! [`WaitGroup`]: waiting for a count of tasks to reach zero.
+//!
+//! The count and a flag for waiters share one word. With the flag set, the count reaches zero only
+//! with the queue locked, so the waiters that are woken are exactly those who came before that.
+//!
+//! Lowering the count is `AcqRel` and finding it at zero is `Acquire`, so a waiter sees the work of
+//! every task, directly or through the last one. Raising it publishes nothing, and is `Relaxed`.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use super::line::{call_all, wait_until_called};
+use crate::runtime::primitives::{AtomicU64, Mutex};
+use crate::runtime::{self, WaitQueue, WaitReason, Waiter, spend_budget};
+
+const AWAITED: u64 = 1;
+const TASK: u64 = 2;
+const LAST_AWAITED_TASK: u64 = TASK | AWAITED;
+
+/// Counts unfinished tasks, and parks goroutines or threads until there are none.
+///
+/// Clones share one count, which cloning and dropping leave alone. A group can be used again at
+/// any time.
+///
+/// ```
+/// use gonet::sync::{Mutex, WaitGroup};
+///
+/// static TOTAL: Mutex<u32> = Mutex::new(0);
+///
+/// let wg = WaitGroup::new();
+/// for n in 1..=4 {
+///     wg.go(move || *TOTAL.lock() += n);
+/// }
+/// wg.wait();
+/// assert_eq!(*TOTAL.lock(), 10);
+/// ```
+#[derive(Clone, Default)]
+pub struct WaitGroup(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    state: AtomicU64,
+    waiters: Mutex<WaitQueue>,
+}
+
+impl WaitGroup {
+    /// Makes a group with a count of zero.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Raises the count by `n`. Call it before starting the tasks, or a wait may not see them.
+    ///
+    /// # Panics
+    ///
+    /// If the count would reach 2<sup>63</sup>.
+    #[inline]
+    #[track_caller]
+    pub fn add(&self, n: usize) {
+        let raise = |state: u64| state.checked_add((n as u64).checked_mul(TASK)?);
+        let raised = self.0.state.fetch_update(Relaxed, Relaxed, raise);
+        assert!(raised.is_ok(), "WaitGroup counter overflow");
+    }
+
+    /// Lowers the count by one. It never parks, so a destructor may call it.
+    ///
+    /// # Panics
+    ///
+    /// If the count is zero.
+    #[inline]
+    #[track_caller]
+    pub fn done(&self) {
+        let lower = |state: u64| state.checked_sub(TASK).filter(|&rest| rest != AWAITED);
+        if self.0.state.fetch_update(AcqRel, Relaxed, lower).is_err() {
+            self.finish_last();
+        }
+    }
+
+    #[cold]
+    #[track_caller]
+    fn finish_last(&self) {
+        let waiters = self.0.waiters.lock();
+        let lower = |state: u64| match state {
+            LAST_AWAITED_TASK => Some(0),
+            _ => state.checked_sub(TASK),
+        };
+        match self.0.state.fetch_update(AcqRel, Relaxed, lower) {
+            Ok(LAST_AWAITED_TASK) => call_all(waiters),
+            Ok(_) => {}
+            Err(_) => {
+                drop(waiters);
+                panic!("negative WaitGroup counter");
+            }
+        }
+    }
+
+    /// Runs `f` on a new goroutine, which counts as a task until `f` returns or panics.
+    ///
+    /// What `f` owns and what it returns are dropped before the count is lowered.
+    ///
+    /// # Panics
+    ///
+    /// Where [`go`](crate::go) does. The count is then as it was.
+    #[inline]
+    #[track_caller]
+    pub fn go<T>(&self, f: impl FnOnce() -> T + Send + 'static) {
+        self.add(1);
+        let task = scopeguard::guard(self.clone(), |group| group.done());
+        runtime::go(move || {
+            let _task = task;
+            f();
+        });
+    }
+
+    /// Waits until the count is zero.
+    pub fn wait(&self) {
+        let mut waiters = self.0.waiters.lock();
+        let flag = |state| (state != 0).then_some(state | AWAITED);
+        let flagged = self.0.state.fetch_update(Acquire, Acquire, flag);
+        let ticket = flagged.is_ok().then(|| waiters.push(Waiter::current()));
+        drop(waiters);
+        if let Some(ticket) = ticket {
+            wait_until_called(&self.0.waiters, ticket, WaitReason::WaitGroup);
+        }
+        spend_budget();
+    }
+}
+
+impl fmt::Debug for WaitGroup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WaitGroup")
+            .field("count", &(self.0.state.load(Relaxed) / TASK))
+            .finish()
+    }
+}
