@@ -1,0 +1,56 @@
+//! Making the same calls from a goroutine and from a plain thread.
+
+use std::panic;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+use gonet::runtime::{self, Builder, JoinHandle};
+
+use super::{eventually, watchdog};
+
+/// Runs `body` on a goroutine, under the watchdog.
+pub fn on_goroutine<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> T {
+    watchdog(|| {
+        let ended = gonet::go(body).join();
+        ended.unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
+}
+
+/// Runs `body` on a plain thread and then on a goroutine, under the watchdog.
+pub fn from_both(body: impl Fn() + Send + Sync + 'static) {
+    let body = Arc::new(body);
+    let again = Arc::clone(&body);
+    println!("from a plain thread");
+    watchdog(move || body());
+    println!("from a goroutine");
+    on_goroutine(move || again());
+}
+
+/// Runs `f` beside the caller and like it: on a worker if the caller is on one, else on a thread.
+#[track_caller]
+pub fn spawn<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    like_the_caller().go(f).unwrap()
+}
+
+/// Like [`spawn`], but returns only when `f` is waiting in a call to gonet.
+#[track_caller]
+pub fn blocked<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    let name = format!("blocked call #{}#", CALLS.fetch_add(1, SeqCst));
+    let call = like_the_caller().name(&name).go(f).unwrap();
+    eventually("the call blocks", || {
+        assert!(!call.is_finished(), "the call ended without blocking");
+        let dump = runtime::dump().to_string();
+        dump.lines()
+            .any(|line| line.contains(&name) && line.contains(" for "))
+    });
+    call
+}
+
+fn like_the_caller() -> Builder {
+    match runtime::worker_index() {
+        Some(_) => Builder::new(),
+        None => Builder::new().own_thread(),
+    }
+}

@@ -1,0 +1,48 @@
+//! What the machine under the tests offers.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::net::TcpListener;
+use std::{env, fs};
+
+use super::watchdog::test_name;
+
+pub(super) const SKIPPED: &str = "skipped ";
+
+/// Says that the calling test, or a part of it, cannot run here. Use as `return skip("why")`.
+pub fn skip(why: impl Display) {
+    say(&format!("{SKIPPED}{}: {why}", test_name()));
+}
+
+/// Unlike `eprintln!`, this is not hidden by the harness when the test passes.
+pub(super) fn say(line: &str) {
+    io::stderr()
+        .write_all(format!("{line}\n").as_bytes())
+        .unwrap();
+}
+
+/// Whether loopback has an IPv6 address.
+pub fn has_ipv6() -> bool {
+    TcpListener::bind("[::1]:0").is_ok()
+}
+
+/// Whether Cargo runs the tests through another program, such as qemu-user.
+pub fn emulated() -> bool {
+    runner().is_some()
+}
+
+/// The value of `CARGO_TARGET_<triple>_RUNNER` for this architecture.
+pub(super) fn runner() -> Option<String> {
+    let prefix = format!("CARGO_TARGET_{}", env::consts::ARCH.to_uppercase());
+    env::vars_os().find_map(|(name, value)| {
+        let name = name.to_str()?;
+        let wanted = name.starts_with(&prefix) && name.ends_with("_RUNNER");
+        value.into_string().ok().filter(|_| wanted)
+    })
+}
+
+/// How many descriptors the process has open. Steady only in a child process.
+pub fn open_descriptors() -> usize {
+    let with_the_listing = fs::read_dir("/proc/self/fd").unwrap().count();
+    with_the_listing - 1
+}

@@ -1,0 +1,20 @@
+//! What the test binaries share. Each uses only a part of it.
+#![allow(dead_code, unused_imports, unreachable_pub)]
+
+mod behaviour;
+mod callers;
+mod child;
+mod host;
+mod sockets;
+mod sys;
+mod waiting;
+mod watchdog;
+
+pub use behaviour::{Failure, Scenario};
+pub use callers::{blocked, from_both, on_goroutine, spawn};
+pub use child::{Child, Outcome, in_child, in_network_namespace};
+pub use host::{emulated, has_ipv6, open_descriptors, skip};
+pub use sockets::{Port, refusing_port, refusing_port_at, stalled_listener, stalled_listener_at};
+pub use sys::{Limit, set_limit, wait_readable};
+pub use waiting::{HOUR, LATE, eventually, ms, past};
+pub use watchdog::{panic_message, watchdog};

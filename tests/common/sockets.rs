@@ -1,0 +1,43 @@
+//! Sockets on loopback that are in a known state.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+
+use socket2::{Domain, Socket, Type};
+
+/// A TCP address that stays as it is, and nobody else's, until this is dropped.
+#[derive(Debug)]
+pub struct Port {
+    pub addr: SocketAddr,
+    pub socket: Socket,
+    queued: Option<TcpStream>,
+}
+
+/// A port that is bound and not listening, so a dial to it is refused.
+pub fn refusing_port() -> Port {
+    refusing_port_at((Ipv4Addr::LOCALHOST, 0).into())
+}
+
+pub fn refusing_port_at(addr: SocketAddr) -> Port {
+    let socket = Socket::new(Domain::for_address(addr), Type::STREAM, None).unwrap();
+    socket.bind(&addr.into()).unwrap();
+    let addr = socket.local_addr().unwrap().as_socket().unwrap();
+    Port {
+        addr,
+        socket,
+        queued: None,
+    }
+}
+
+/// A listener whose backlog is full, so a dial to it gets no answer.
+pub fn stalled_listener() -> Port {
+    stalled_listener_at((Ipv4Addr::LOCALHOST, 0).into())
+}
+
+pub fn stalled_listener_at(addr: SocketAddr) -> Port {
+    let mut port = refusing_port_at(addr);
+    port.socket.listen(0).unwrap();
+    port.queued = Some(TcpStream::connect(port.addr).unwrap());
+    // The client can be connected a moment before the listener has queued it.
+    super::sys::wait_readable(&port.socket);
+    port
+}
