@@ -1,0 +1,100 @@
+//! The addresses of conns and listeners.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
+use super::network::{Network, UnixNetwork};
+
+/// One end of a conn. It prints as Go's `String` does.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Addr {
+    /// A TCP address.
+    #[doc(alias = "TCPAddr")]
+    Tcp(SocketAddr),
+    /// A UDP address.
+    #[doc(alias = "UDPAddr")]
+    Udp(SocketAddr),
+    /// The address of a raw IP socket.
+    Ip(ZonedIp),
+    /// The address of a Unix socket.
+    Unix(UnixAddr),
+    /// An address on any other network, such as that of a conn of your own.
+    Custom {
+        /// The name of the network.
+        network: String,
+        /// The address as text.
+        address: String,
+    },
+    /// No address, where Go has `nil`: the peer of an unconnected socket, for example.
+    Nil,
+}
+
+impl Addr {
+    /// The name of the network, such as `"tcp"`. That of [`Addr::Nil`] is empty.
+    pub fn network(&self) -> &str {
+        match self {
+            Self::Tcp(_) => "tcp",
+            Self::Udp(_) => "udp",
+            Self::Ip(_) => "ip",
+            Self::Unix(addr) => Network::Unix(addr.network).name(),
+            Self::Custom { network, .. } => network,
+            Self::Nil => "",
+        }
+    }
+
+    /// The IP address and port of a TCP or UDP address.
+    #[doc(alias = "AddrPort")]
+    pub fn socket_addr(&self) -> Option<SocketAddr> {
+        match *self {
+            Self::Tcp(addr) | Self::Udp(addr) => Some(addr),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn non_nil(&self) -> Option<&Self> {
+        (*self != Self::Nil).then_some(self)
+    }
+}
+
+impl fmt::Display for Addr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(addr) | Self::Udp(addr) => unmap(*addr).fmt(f),
+            Self::Ip(addr) => addr.ip.to_canonical().fmt(f),
+            Self::Unix(addr) => addr.name.display().fmt(f),
+            Self::Custom { address, .. } => f.pad(address),
+            Self::Nil => f.pad("<nil>"),
+        }
+    }
+}
+
+/// Spells an IPv4-mapped address as plain IPv4.
+pub(crate) fn unmap(addr: SocketAddr) -> SocketAddr {
+    match addr.ip().to_canonical() {
+        ip @ IpAddr::V4(_) => SocketAddr::new(ip, addr.port()),
+        IpAddr::V6(_) => addr,
+    }
+}
+
+/// An IP address with its IPv6 zone.
+#[doc(alias = "IPAddr")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ZonedIp {
+    /// The address.
+    pub ip: IpAddr,
+    /// The index of the zone's interface, or 0 for none.
+    #[doc(alias = "Zone")]
+    pub scope_id: u32,
+}
+
+/// The address of a Unix socket.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct UnixAddr {
+    /// A path, or `@` and an abstract name. A socket with no name has `@` alone.
+    pub name: OsString,
+    /// The kind of socket.
+    #[doc(alias = "Net")]
+    pub network: UnixNetwork,
+}

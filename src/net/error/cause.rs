@@ -1,0 +1,152 @@
+//! `Cause`: what went wrong, and how Go classes it.
+
+use std::error::Error as StdError;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+
+use super::{AddrError, DnsError, ParseError};
+use crate::runtime::Interrupt;
+
+/// What went wrong in an [`Error`](super::Error): Go's sentinel errors and error types as one enum.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// This side had closed the conn or listener.
+    #[doc(alias = "ErrClosed")]
+    #[error("use of closed network connection")]
+    Closed,
+    /// One end of an in-memory pipe was closed.
+    #[doc(alias = "ErrClosedPipe")]
+    #[error("io: read/write on closed pipe")]
+    ClosedPipe,
+    /// A deadline passed, or the call's context expired.
+    #[doc(alias = "ErrDeadlineExceeded")]
+    #[error("i/o timeout")]
+    DeadlineExceeded,
+    /// The call's context was cancelled.
+    #[error("operation was canceled")]
+    Canceled,
+    /// The stream ended in the middle of what was being read.
+    #[doc(alias = "ErrUnexpectedEOF")]
+    #[error("unexpected EOF")]
+    UnexpectedEof,
+    /// The conn or listener does not have this operation.
+    #[doc(alias = "ErrUnsupported")]
+    #[error("unsupported operation")]
+    Unsupported,
+    /// A connected socket was given a destination.
+    #[doc(alias = "ErrWriteToConnected")]
+    #[error("use of WriteTo with pre-connected connection")]
+    WriteToConnected,
+    /// The call needs an address and got none.
+    #[error("missing address")]
+    MissingAddress,
+    /// The name is not that of a network.
+    #[doc(alias = "UnknownNetworkError")]
+    #[error("unknown network {0}")]
+    UnknownNetwork(String),
+    /// An address is malformed, or does not suit the network.
+    #[error(transparent)]
+    Addr(#[from] AddrError),
+    /// Text is not what it should spell.
+    #[error(transparent)]
+    Parse(#[from] ParseError),
+    /// A name lookup failed.
+    #[error(transparent)]
+    Dns(#[from] DnsError),
+    /// The kernel refused.
+    #[doc(alias("SyscallError", "Errno"))]
+    #[error("{}", describe_errno(*syscall, *errno))]
+    #[non_exhaustive]
+    Os {
+        /// The system call, by the name that Go reports.
+        syscall: Option<&'static str>,
+        /// Its error number.
+        errno: i32,
+    },
+    /// Any other error, such as one of your own.
+    #[error(transparent)]
+    Other(Arc<io::Error>),
+}
+
+impl Cause {
+    /// Looks inside a failed lookup for what ended it.
+    pub(super) fn innermost(&self) -> &Self {
+        match self {
+            Self::Dns(error) => error.cause().map_or(self, Self::innermost),
+            _ => self,
+        }
+    }
+
+    pub(super) fn is_timeout(&self) -> bool {
+        match self {
+            Self::DeadlineExceeded => true,
+            Self::Dns(error) => error.is_timeout(),
+            Self::Os { errno, .. } => matches!(*errno, libc::EAGAIN | libc::ETIMEDOUT),
+            Self::Other(error) => error.kind() == ErrorKind::TimedOut,
+            _ => false,
+        }
+    }
+
+    pub(super) fn is_temporary(&self) -> bool {
+        match self {
+            Self::Dns(error) => error.is_temporary(),
+            Self::Os {
+                errno: libc::EINTR | libc::EMFILE | libc::ENFILE,
+                ..
+            } => true,
+            _ => self.is_timeout(),
+        }
+    }
+
+    pub(super) fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Closed => ErrorKind::NotConnected,
+            Self::ClosedPipe => ErrorKind::BrokenPipe,
+            Self::DeadlineExceeded => ErrorKind::TimedOut,
+            Self::UnexpectedEof => ErrorKind::UnexpectedEof,
+            Self::Unsupported => ErrorKind::Unsupported,
+            Self::WriteToConnected
+            | Self::MissingAddress
+            | Self::UnknownNetwork(_)
+            | Self::Addr(_)
+            | Self::Parse(_) => ErrorKind::InvalidInput,
+            Self::Dns(error) if error.is_timeout() => ErrorKind::TimedOut,
+            Self::Dns(error) if error.is_not_found() => ErrorKind::NotFound,
+            Self::Canceled | Self::Dns(_) => ErrorKind::Other,
+            Self::Os { errno, .. } => io::Error::from_raw_os_error(*errno).kind(),
+            Self::Other(error) => error.kind(),
+        }
+    }
+
+    /// The error that a variant wraps, or else the cause itself.
+    pub(super) fn payload(&self) -> &(dyn StdError + 'static) {
+        match self {
+            Self::Addr(error) => error,
+            Self::Parse(error) => error,
+            Self::Dns(error) => error,
+            Self::Other(error) => error.get_ref().map_or(&**error, |inner| inner),
+            _ => self,
+        }
+    }
+
+    pub(crate) fn interrupted(interrupt: Interrupt) -> Self {
+        match interrupt {
+            Interrupt::Canceled => Self::Canceled,
+            Interrupt::DeadlineExceeded => Self::DeadlineExceeded,
+        }
+    }
+}
+
+/// Go's texts are the C library's, with a capital kept only where it starts an abbreviation.
+fn describe_errno(syscall: Option<&str>, errno: i32) -> String {
+    let mut text = io::Error::from_raw_os_error(errno).to_string();
+    text.truncate(text.rfind(" (os error").unwrap_or(text.len()));
+    if let [b'A'..=b'Z', b'a'..=b'z', ..] = text.as_bytes() {
+        text[..1].make_ascii_lowercase();
+    }
+    match syscall {
+        Some(syscall) => format!("{syscall}: {text}"),
+        None => text,
+    }
+}

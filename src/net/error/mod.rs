@@ -1,0 +1,11 @@
+//! The error of every network call, and the typed causes inside it.
+
+mod cause;
+mod dns;
+mod net_error;
+mod syntax;
+
+pub use cause::Cause;
+pub use dns::DnsError;
+pub use net_error::{Error, Result};
+pub use syntax::{AddrError, ParseError};

@@ -1,0 +1,290 @@
+//! `Error`: a cause, and the operations that it ended.
+
+use std::error::Error as StdError;
+use std::sync::Arc;
+use std::{fmt, io, iter};
+
+use super::Cause;
+use crate::net::Addr;
+
+/// The result of a network call.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a network call failed.
+///
+/// It prints as Go's error does, and answers the questions that Go asks with `errors.Is` and
+/// `errors.As`. It converts to [`io::Error`] and back with nothing lost, so it survives a trip
+/// through a `BufReader` or a parser.
+///
+/// ```
+/// use gonet::net::{self, Cause};
+///
+/// let error = net::dial("tcp", "127.0.0.1").unwrap_err();
+/// assert_eq!(error.to_string(), "dial tcp: address 127.0.0.1: missing port in address");
+/// assert_eq!(error.op(), Some("dial"));
+/// assert!(matches!(error.cause(), Cause::Addr(_)));
+/// ```
+///
+/// A [`Conn`](crate::net::Conn) of your own makes its errors with [`timeout`](Self::timeout),
+/// [`closed`](Self::closed), [`other`](Self::other), or from a [`Cause`] or an [`io::Error`].
+#[doc(alias = "OpError")]
+#[derive(Clone, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    /// Innermost first.
+    ops: Vec<Op>,
+    cause: Cause,
+    transferred: usize,
+    attempts: Vec<Error>,
+}
+
+#[derive(Clone, Debug)]
+struct Op {
+    name: &'static str,
+    network: String,
+    source: Addr,
+    addr: Addr,
+}
+
+impl Error {
+    /// The error of a call whose deadline has passed.
+    pub fn timeout() -> Self {
+        Cause::DeadlineExceeded.into()
+    }
+
+    /// The error of a call on something that this side has closed.
+    #[doc(alias = "ErrClosed")]
+    pub fn closed() -> Self {
+        Cause::Closed.into()
+    }
+
+    /// Carries a message or an error of your own, which [`downcast_ref`](Self::downcast_ref)
+    /// finds again. To give it a kind, convert from [`io::Error::new`].
+    pub fn other(error: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+        io::Error::other(error).into()
+    }
+
+    /// The failure of the system call `name`.
+    pub(crate) fn syscall(name: &'static str, error: io::Error) -> Self {
+        match error.raw_os_error() {
+            Some(errno) => Cause::Os {
+                syscall: Some(name),
+                errno,
+            }
+            .into(),
+            None => error.into(),
+        }
+    }
+
+    /// Says which operation failed, as wrapping in Go's `OpError` does.
+    ///
+    /// The text becomes `op network source->addr: error`, less whichever address is [`Addr::Nil`].
+    #[cold]
+    #[must_use]
+    pub fn with_op(mut self, op: &'static str, network: &str, source: Addr, addr: Addr) -> Self {
+        self.0.ops.push(Op {
+            name: op,
+            network: network.to_owned(),
+            source,
+            addr,
+        });
+        self
+    }
+
+    /// Sets what [`bytes_transferred`](Self::bytes_transferred) returns.
+    #[must_use]
+    pub fn with_bytes_transferred(mut self, count: usize) -> Self {
+        self.0.transferred = count;
+        self
+    }
+
+    pub(crate) fn with_attempts(mut self, attempts: Vec<Self>) -> Self {
+        self.0.attempts = attempts;
+        self
+    }
+
+    /// Whether time ran out: a deadline, a lookup, or the kernel's own `ETIMEDOUT` or `EAGAIN`.
+    #[doc(alias = "Timeout")]
+    pub fn is_timeout(&self) -> bool {
+        self.0.cause.is_timeout()
+    }
+
+    /// Whether a deadline or a context expired. Unlike after `ETIMEDOUT`, a conn is still usable.
+    #[doc(alias = "ErrDeadlineExceeded")]
+    pub fn is_deadline_exceeded(&self) -> bool {
+        matches!(self.0.cause.innermost(), Cause::DeadlineExceeded)
+    }
+
+    /// Whether this side had closed the conn or listener: `errors.Is(err, net.ErrClosed)`.
+    pub fn is_closed(&self) -> bool {
+        matches!(self.0.cause.innermost(), Cause::Closed)
+    }
+
+    /// Whether the call's context was cancelled.
+    pub fn is_canceled(&self) -> bool {
+        matches!(self.0.cause.innermost(), Cause::Canceled)
+    }
+
+    /// Whether the same call may succeed later, as after a timeout or with no descriptor to spare.
+    #[doc(alias = "Temporary")]
+    pub fn is_temporary(&self) -> bool {
+        let lost_one_client = self.op() == Some("accept")
+            && matches!(
+                self.raw_os_error(),
+                Some(libc::ECONNRESET | libc::ECONNABORTED)
+            );
+        lost_one_client || self.0.cause.is_temporary()
+    }
+
+    /// The nearest of std's kinds. A deadline is `TimedOut`, and a closed conn `NotConnected`.
+    /// It is never `Interrupted`, which std's loops would retry.
+    pub fn kind(&self) -> io::ErrorKind {
+        match self.0.cause.kind() {
+            io::ErrorKind::Interrupted => io::ErrorKind::Other,
+            kind => kind,
+        }
+    }
+
+    /// The `errno`, if a system call failed.
+    pub fn raw_os_error(&self) -> Option<i32> {
+        match *self.0.cause.innermost() {
+            Cause::Os { errno, .. } => Some(errno),
+            _ => None,
+        }
+    }
+
+    /// How many bytes the call moved before it failed: the `n` that Go returns beside the error.
+    pub fn bytes_transferred(&self) -> usize {
+        self.0.transferred
+    }
+
+    /// What went wrong, without the operation and its addresses.
+    #[doc(alias("Err", "Unwrap"))]
+    pub fn cause(&self) -> &Cause {
+        &self.0.cause
+    }
+
+    /// Finds a `T` among the cause and its sources, as Go's `errors.As` does.
+    #[doc(alias = "As")]
+    pub fn downcast_ref<T: StdError + 'static>(&self) -> Option<&T> {
+        iter::successors(Some(self.0.cause.payload()), |&error| error.source())
+            .find_map(|error| error.downcast_ref())
+    }
+
+    /// The operation, such as `"read"` or `"dial"`.
+    pub fn op(&self) -> Option<&str> {
+        self.0.ops.last().map(|op| op.name)
+    }
+
+    /// The network of the operation, such as `"tcp4"`.
+    #[doc(alias = "Net")]
+    pub fn network(&self) -> Option<&str> {
+        self.0.ops.last().map(|op| op.network.as_str())
+    }
+
+    /// The local address, for an operation that has two.
+    #[doc(alias = "Source")]
+    pub fn source_addr(&self) -> Option<&Addr> {
+        self.0.ops.last()?.source.non_nil()
+    }
+
+    /// The remote address, or the local one for an operation such as listen that has no other.
+    pub fn addr(&self) -> Option<&Addr> {
+        self.0.ops.last()?.addr.non_nil()
+    }
+
+    /// For a dial that tried several addresses, the error of each.
+    pub fn attempts(&self) -> &[Self] {
+        &self.0.attempts
+    }
+}
+
+impl<C: Into<Cause>> From<C> for Error {
+    #[cold]
+    fn from(cause: C) -> Self {
+        Self(Box::new(Details {
+            ops: Vec::new(),
+            cause: cause.into(),
+            transferred: 0,
+            attempts: Vec::new(),
+        }))
+    }
+}
+
+impl From<io::Error> for Error {
+    #[cold]
+    fn from(error: io::Error) -> Self {
+        error.downcast::<Self>().unwrap_or_else(|error| {
+            Self::from(match error.raw_os_error() {
+                Some(errno) => Cause::Os {
+                    syscall: None,
+                    errno,
+                },
+                None => Cause::Other(Arc::new(error)),
+            })
+        })
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(mut error: Error) -> Self {
+        let kind = error.kind();
+        let is_bare =
+            error.0.ops.is_empty() && error.0.transferred == 0 && kind == error.0.cause.kind();
+        // An error that came from an `io::Error`, and has gained nothing since, goes back as that.
+        match error.0.cause {
+            Cause::Os {
+                syscall: None,
+                errno,
+            } if is_bare => return Self::from_raw_os_error(errno),
+            Cause::Other(shared) if is_bare => match Arc::try_unwrap(shared) {
+                Ok(original) => return original,
+                Err(shared) => error.0.cause = Cause::Other(shared),
+            },
+            _ => {}
+        }
+        Self::new(kind, error)
+    }
+}
+
+/// Go's text again, since this is what `unwrap` and a failed `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.alternate() {
+            return self.0.fmt(f);
+        }
+        f.debug_tuple("Error").field(&self.to_string()).finish()
+    }
+}
+
+impl fmt::Display for Details {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for op in self.ops.iter().rev() {
+            write!(f, "{op}: ")?;
+        }
+        write!(f, "{}", self.cause)
+    }
+}
+
+impl StdError for Details {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.cause.source()
+    }
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)?;
+        if !self.network.is_empty() {
+            write!(f, " {}", self.network)?;
+        }
+        match (self.source.non_nil(), self.addr.non_nil()) {
+            (Some(source), Some(addr)) => write!(f, " {source}->{addr}"),
+            (Some(only), None) | (None, Some(only)) => write!(f, " {only}"),
+            (None, None) => Ok(()),
+        }
+    }
+}
