@@ -5,6 +5,7 @@ use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
 use super::network::{Network, UnixNetwork};
+use super::{ZonedIp, join_host_port};
 
 /// One end of a conn. It prints as Go's `String` does.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -61,8 +62,11 @@ impl Addr {
 impl fmt::Display for Addr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Tcp(addr) | Self::Udp(addr) => unmap(*addr).fmt(f),
-            Self::Ip(addr) => addr.ip.to_canonical().fmt(f),
+            Self::Tcp(addr) | Self::Udp(addr) => {
+                let host = ZonedIp::from(*addr).to_string();
+                f.pad(&join_host_port(&host, addr.port()))
+            }
+            Self::Ip(addr) => addr.fmt(f),
             Self::Unix(addr) => addr.name.display().fmt(f),
             Self::Custom { address, .. } => f.pad(address),
             Self::Nil => f.pad("<nil>"),
@@ -76,17 +80,6 @@ pub(crate) fn unmap(addr: SocketAddr) -> SocketAddr {
         ip @ IpAddr::V4(_) => SocketAddr::new(ip, addr.port()),
         IpAddr::V6(_) => addr,
     }
-}
-
-/// An IP address with its IPv6 zone.
-#[doc(alias = "IPAddr")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ZonedIp {
-    /// The address.
-    pub ip: IpAddr,
-    /// The index of the zone's interface, or 0 for none.
-    #[doc(alias = "Zone")]
-    pub scope_id: u32,
 }
 
 /// The address of a Unix socket.

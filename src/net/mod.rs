@@ -2,8 +2,25 @@
 
 mod addr;
 mod error;
+mod host_port;
+mod interface;
+mod ip;
+mod mac;
 mod network;
+mod service;
 
-pub use addr::{Addr, UnixAddr, ZonedIp};
+pub use addr::{Addr, UnixAddr};
 pub use error::{AddrError, Cause, DnsError, Error, ParseError, Result};
+pub use host_port::{join_host_port, split_host_port};
+pub use interface::{
+    Flags, Interface, interface_addrs, interface_by_index, interface_by_name, interfaces,
+};
+pub use ip::{
+    IPV4_ALL_ROUTERS, IPV4_ALL_SYSTEMS, IPV6_INTERFACE_LOCAL_ALL_NODES, IPV6_LINK_LOCAL_ALL_NODES,
+    IPV6_LINK_LOCAL_ALL_ROUTERS, IpExt, ZonedIp, cidr_mask, parse_cidr, parse_ip,
+};
+#[doc(no_inline)]
+pub use ipnet::IpNet;
+pub use mac::{HardwareAddr, parse_mac};
 pub use network::UnixNetwork;
+pub use service::lookup_port;
