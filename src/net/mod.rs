@@ -1,15 +1,26 @@
 //! Go's `net` package: conns, listeners, dialling, addresses and names.
 
 mod addr;
+mod conn;
 mod error;
+pub(crate) mod fd;
+mod forward;
 mod host_port;
 mod interface;
 mod ip;
+mod listener;
+mod literal_tcp;
 mod mac;
 mod network;
+mod packet_conn;
 mod service;
+mod socket;
+mod socket_methods;
+pub(crate) mod std_io;
+mod tcp;
 
 pub use addr::{Addr, UnixAddr};
+pub use conn::{Conn, DynConn};
 pub use error::{AddrError, Cause, DnsError, Error, ParseError, Result};
 pub use host_port::{join_host_port, split_host_port};
 pub use interface::{
@@ -21,6 +32,10 @@ pub use ip::{
 };
 #[doc(no_inline)]
 pub use ipnet::IpNet;
+pub use listener::{DynListener, Listener};
+pub use literal_tcp::{dial, listen};
 pub use mac::{HardwareAddr, parse_mac};
 pub use network::UnixNetwork;
+pub use packet_conn::{DynPacketConn, PacketConn};
 pub use service::lookup_port;
+pub use tcp::{KeepAliveConfig, TcpConn, TcpListener};

@@ -1,0 +1,176 @@
+//! `Conn`, and `DynConn`, which holds any.
+
+use std::any::Any;
+use std::io::IoSlice;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::forward::{forward, handle};
+use super::std_io::impl_std_io;
+use super::{Addr, Cause, Result};
+
+/// A connection that any number of goroutines and threads can use at once.
+///
+/// # Deadlines
+///
+/// 1. A deadline is an absolute instant. It never fires early, and I/O does not extend it.
+///    `None` clears it. For an idle timeout, push it forward after each read, which costs a store.
+/// 2. It governs calls that are already blocked as well as later ones, so it can be extended,
+///    shortened, cleared or expired from anywhere.
+/// 3. Reading and writing have a deadline each. Accept uses the first, and connect the second.
+/// 4. Once it has passed, calls fail even if data or the end of the stream is waiting. A new
+///    deadline revives the conn with no byte lost.
+/// 5. One that is renewed before the blocked call has woken has never fired.
+/// 6. Closed outranks timed out.
+/// 7. A write that is cut short says exactly how far it got, in
+///    [`bytes_transferred`](super::Error::bytes_transferred).
+///
+/// ```
+/// use gonet::{net, time};
+/// use std::time::Duration;
+///
+/// let listener = net::listen("tcp", "127.0.0.1:0")?;
+/// let client = net::dial("tcp", &listener.addr().to_string())?;
+/// let server = listener.accept()?;
+/// let mut buf = [0; 16];
+///
+/// server.set_read_deadline(time::from_now(Duration::from_millis(10)))?;
+/// assert!(server.read(&mut buf).unwrap_err().is_timeout());
+///
+/// server.set_read_deadline(None)?;
+/// client.write(b"late")?;
+/// assert_eq!(server.read(&mut buf)?, 4);
+/// # Ok::<(), net::Error>(())
+/// ```
+///
+/// # Implementing it
+///
+/// The seven required methods make a conn. It should keep the rules above, which the `nettest`
+/// feature checks.
+pub trait Conn: Any + Send + Sync {
+    /// Waits for data, and reads as much as is there and fits.
+    ///
+    /// **`Ok(0)` is the end of the stream**, Go's `io.EOF`, unless `buf` is empty or the conn
+    /// carries datagrams, which can be empty.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed or broken, the read deadline has passed, or the caller's context ended.
+    #[doc(alias = "Read")]
+    fn read(&self, buf: &mut [u8]) -> Result<usize>;
+
+    /// Writes all of `buf`, never interleaved with another write, and returns its length.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed or broken, the write deadline has passed, or the caller's context ended.
+    /// [`bytes_transferred`](super::Error::bytes_transferred) says how much went out.
+    #[doc(alias = "Write")]
+    fn write(&self, buf: &[u8]) -> Result<usize>;
+
+    /// Fails every blocked call, and returns once the conn is really closed.
+    ///
+    /// Dropping the last handle closes a socket too.
+    ///
+    /// # Errors
+    ///
+    /// It was closed already.
+    #[doc(alias = "Close")]
+    fn close(&self) -> Result<()>;
+
+    /// This end's address, also after a close.
+    #[doc(alias = "LocalAddr")]
+    fn local_addr(&self) -> Addr;
+
+    /// The peer's address, also after a close.
+    #[doc(alias = "RemoteAddr")]
+    fn remote_addr(&self) -> Addr;
+
+    /// Sets the [deadline](Conn#deadlines) of blocked and later reads. `None` clears it.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed.
+    #[doc(alias = "SetReadDeadline")]
+    fn set_read_deadline(&self, t: Option<Instant>) -> Result<()>;
+
+    /// Sets the [deadline](Conn#deadlines) of blocked and later writes. `None` clears it.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed.
+    #[doc(alias = "SetWriteDeadline")]
+    fn set_write_deadline(&self, t: Option<Instant>) -> Result<()>;
+
+    /// Sets both [deadlines](Conn#deadlines).
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed.
+    #[doc(alias = "SetDeadline")]
+    fn set_deadline(&self, t: Option<Instant>) -> Result<()> {
+        self.set_read_deadline(t)?;
+        self.set_write_deadline(t)
+    }
+
+    /// Shuts the reading side.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed, or has no half-close, which is the default: [`Cause::Unsupported`].
+    #[doc(alias = "CloseRead")]
+    fn close_read(&self) -> Result<()> {
+        Err(Cause::Unsupported.into())
+    }
+
+    /// Shuts the writing side, so that the peer reads the end of the stream and can still reply.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed, or has no half-close, which is the default: [`Cause::Unsupported`].
+    #[doc(alias = "CloseWrite")]
+    fn close_write(&self) -> Result<()> {
+        Err(Cause::Unsupported.into())
+    }
+
+    /// Writes all of `bufs` as one [`write`](Self::write). The default copies them into one.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`write`](Self::write).
+    #[doc(alias("Buffers", "WriteTo"))]
+    fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> Result<usize> {
+        match bufs {
+            [only] => self.write(only),
+            _ => self.write(&bufs.iter().map(|buf| &**buf).collect::<Vec<_>>().concat()),
+        }
+    }
+}
+
+/// Any [`Conn`]: Go's `net.Conn` interface value.
+///
+/// Clones share the conn, and are equal to each other alone, so a handle can be a map's key.
+/// Dropping the last one closes a socket. `DynConn` and `&DynConn` implement std's
+/// [`Read`](std::io::Read) and [`Write`](std::io::Write).
+#[derive(Clone)]
+pub struct DynConn(Arc<dyn Conn>);
+
+handle!(DynConn, Conn, local_addr, remote_addr);
+
+forward! {
+    impl Conn for DynConn {
+        fn read(&self, buf: &mut [u8]) -> Result<usize>;
+        fn write(&self, buf: &[u8]) -> Result<usize>;
+        fn close(&self) -> Result<()>;
+        fn local_addr(&self) -> Addr;
+        fn remote_addr(&self) -> Addr;
+        fn set_read_deadline(&self, t: Option<Instant>) -> Result<()>;
+        fn set_write_deadline(&self, t: Option<Instant>) -> Result<()>;
+        fn set_deadline(&self, t: Option<Instant>) -> Result<()>;
+        fn close_read(&self) -> Result<()>;
+        fn close_write(&self) -> Result<()>;
+        fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> Result<usize>;
+    }
+}
+
+impl_std_io!(DynConn, &DynConn, &dyn Conn);

@@ -1,0 +1,67 @@
+//! The two ways in which a connection begins: connect and accept.
+
+use std::io::{self, ErrorKind};
+
+use socket2::{SockAddr, Socket};
+
+use super::{Endpoints, Intent, NetFd, sys};
+use crate::net::socket::to_addr;
+use crate::net::{Addr, Error, Result};
+use crate::runtime::spread_children;
+
+impl NetFd {
+    /// Connects under the write deadline, and returns the peer's address.
+    pub(crate) fn connect(&self, addr: &SockAddr) -> Result<SockAddr> {
+        let turn = self.turn(Intent::Connect)?;
+        // Not retried: `EAGAIN` here is a Unix listener's full backlog, which no edge will end.
+        if let Err(error) = turn.retry("connect", |socket| Ok(socket.connect(addr)))?
+            && !matches!(error.raw_os_error(), Some(libc::EINPROGRESS | libc::EINTR))
+        {
+            return Err(Error::syscall("connect", error));
+        }
+        // A wake proves nothing. Only a connected socket has a peer.
+        turn.retry("connect", |socket| {
+            socket.peer_addr().or_else(|_| {
+                let failure = socket.take_error()?;
+                Err(failure.unwrap_or(ErrorKind::WouldBlock.into()))
+            })
+        })
+    }
+
+    pub(crate) fn accept(&self) -> Result<Self> {
+        // Whoever accepts is about to start a goroutine for each conn, and those need every core.
+        spread_children();
+        let turn = self.turn(Intent::Accept)?;
+        let (socket, peer) = turn.retry("accept4", |listener| self.try_accept(listener))?;
+        drop(turn);
+        let network = self.network();
+        let local = match self.local_addr() {
+            Addr::Tcp(bound) if !bound.ip().is_unspecified() => Addr::Tcp(*bound),
+            _ => (socket.local_addr()).map_or(Addr::Nil, |local| to_addr(network, &local)),
+        };
+        let endpoints = Endpoints {
+            network,
+            local,
+            remote: to_addr(network, &peer),
+        };
+        let conn = Self::new(socket, self.domain(), endpoints)?;
+        if self.is_exposed() {
+            // It has inherited whatever was done to the listener.
+            conn.expose();
+        }
+        Ok(conn)
+    }
+
+    fn try_accept(&self, listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+        if self.is_exposed() {
+            // A duplicate may have cleared `O_NONBLOCK`, and accept has no `MSG_DONTWAIT`.
+            sys::check_readable(listener)?;
+        }
+        let accepted = listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC);
+        accepted.map_err(|error| match error.kind() {
+            // That client has gone, and the next may be waiting.
+            ErrorKind::ConnectionAborted => ErrorKind::Interrupted.into(),
+            _ => error,
+        })
+    }
+}

@@ -1,0 +1,228 @@
+//! `FdMutex`: keeps a socket open while calls use it, and lets one reader and one writer at it.
+//!
+//! A *user* holds a [`Guard`]: the read lock, the write lock, or a plain reference. Once `CLOSED`
+//! is set, only those already queued for a lock can become users, and a lock passes to them
+//! without being released. So a closed mutex that has no user never has one again, and its one
+//! closer can take the socket out.
+//!
+//! Every change of `state` is `AcqRel` and every load `Acquire`, which orders each user after the
+//! last holder of its lock, and the closer after all users. A hand-over is ordered by `waiters`.
+#![allow(unsafe_code)]
+
+use std::ops::Deref;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use crate::runtime::netpoll::{Mode, PollError};
+use crate::runtime::primitives::{AtomicU64, Mutex, UnsafeCell};
+use crate::runtime::{WaitQueue, WaitReason, Waiter, interrupted, park};
+
+const CLOSED: u64 = 1;
+// These two change only under the `waiters` lock.
+const READERS_QUEUED: u64 = 1 << 1;
+const WRITERS_QUEUED: u64 = 1 << 2;
+const READ_LOCK: u64 = 1 << 3;
+const WRITE_LOCK: u64 = 1 << 4;
+/// The bits from here up count plain references.
+const REFERENCE: u64 = 1 << 5;
+const USERS: u64 = !(READ_LOCK - 1);
+
+/// The lock bit and the queued bit of a direction.
+fn bits(mode: Mode) -> (u64, u64) {
+    match mode {
+        Mode::Read => (READ_LOCK, READERS_QUEUED),
+        Mode::Write => (WRITE_LOCK, WRITERS_QUEUED),
+    }
+}
+
+#[doc(alias = "fdMutex")]
+pub(super) struct FdMutex<T> {
+    state: AtomicU64,
+    socket: UnsafeCell<Option<T>>,
+    waiters: Mutex<Waiters>,
+}
+
+// SAFETY: users share a `&T`, and the closer moves the `T` out only when none is left.
+unsafe impl<T: Send + Sync> Sync for FdMutex<T> {}
+
+// A user that panics leaves nothing half done: it had only a shared reference.
+impl<T> std::panic::RefUnwindSafe for FdMutex<T> {}
+
+#[derive(Default)]
+struct Waiters {
+    readers: WaitQueue,
+    writers: WaitQueue,
+    closer: Option<Waiter>,
+}
+
+impl Waiters {
+    fn queue(&mut self, mode: Mode) -> &mut WaitQueue {
+        match mode {
+            Mode::Read => &mut self.readers,
+            Mode::Write => &mut self.writers,
+        }
+    }
+}
+
+impl<T> FdMutex<T> {
+    pub(super) fn new(socket: T) -> Self {
+        Self {
+            state: AtomicU64::new(0),
+            socket: UnsafeCell::new(Some(socket)),
+            waiters: Mutex::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_closed(&self) -> bool {
+        self.state.load(Acquire) & CLOSED != 0
+    }
+
+    #[inline]
+    fn update(&self, change: impl FnMut(u64) -> Option<u64>) -> Result<u64, u64> {
+        self.state.fetch_update(AcqRel, Acquire, change)
+    }
+
+    /// Keeps the socket open, without excluding anyone.
+    #[doc(alias = "incref")]
+    pub(super) fn reference(&self) -> Result<Guard<'_, T>, PollError> {
+        self.update(|state| (state & CLOSED == 0).then_some(state + REFERENCE))
+            .map_err(|_| PollError::Closing)?;
+        Ok(Guard {
+            mutex: self,
+            lock: None,
+        })
+    }
+
+    /// Waits for a direction, in order of arrival.
+    #[doc(alias = "rwlock")]
+    #[inline]
+    pub(super) fn lock(&self, mode: Mode, reason: WaitReason) -> Result<Guard<'_, T>, PollError> {
+        let (lock, _) = bits(mode);
+        let take = |state| (state & (CLOSED | lock) == 0).then_some(state | lock);
+        if self.update(take).is_err() {
+            self.queue_for(mode, reason)?;
+        }
+        Ok(Guard {
+            mutex: self,
+            lock: Some(mode),
+        })
+    }
+
+    /// The holder is bound by the same deadline and the same close, so neither is watched here.
+    #[cold]
+    fn queue_for(&self, mode: Mode, reason: WaitReason) -> Result<(), PollError> {
+        let (lock, queued) = bits(mode);
+        let mut waiters = self.waiters.lock();
+        let take_or_queue = |state| {
+            let bit = if state & lock == 0 { lock } else { queued };
+            (state & CLOSED == 0).then_some(state | bit)
+        };
+        if self.update(take_or_queue).map_err(|_| PollError::Closing)? & lock == 0 {
+            return Ok(());
+        }
+        let ticket = waiters.queue(mode).push(Waiter::current());
+        drop(waiters);
+        loop {
+            let interrupt = interrupted();
+            if interrupt.is_none() {
+                park(reason);
+            }
+            let mut waiters = self.waiters.lock();
+            if !waiters.queue(mode).contains(ticket) {
+                return Ok(());
+            }
+            if let Some(interrupt) = interrupt {
+                waiters.queue(mode).remove(ticket);
+                return Err(PollError::Interrupted(interrupt));
+            }
+        }
+    }
+
+    #[inline]
+    fn unlock(&self, mode: Mode) {
+        let (lock, queued) = bits(mode);
+        match self.update(|state| (state & queued == 0).then_some(state - lock)) {
+            Ok(before) => self.user_left(before - lock),
+            Err(_) => self.hand_over(mode),
+        }
+    }
+
+    #[cold]
+    fn hand_over(&self, mode: Mode) {
+        let (lock, queued) = bits(mode);
+        let mut waiters = self.waiters.lock();
+        if let Some(next) = waiters.queue(mode).pop() {
+            drop(waiters);
+            next.unpark();
+        } else {
+            let before = self.state.fetch_sub(lock | queued, AcqRel);
+            drop(waiters);
+            self.user_left(before - lock);
+        }
+    }
+
+    #[inline]
+    fn user_left(&self, state: u64) {
+        if state & (CLOSED | USERS) == CLOSED {
+            let closer = self.waiters.lock().closer.take();
+            closer.inspect(Waiter::unpark);
+        }
+    }
+
+    /// Shuts out new users, has `evict` hurry the present ones, and waits for them to leave.
+    ///
+    /// Only the first caller gets the socket.
+    #[doc(alias = "increfAndClose")]
+    pub(super) fn close(&self, evict: impl FnOnce()) -> Option<T> {
+        let before = self.state.fetch_or(CLOSED, AcqRel);
+        if before & CLOSED != 0 {
+            return None;
+        }
+        if before & USERS != 0 {
+            self.waiters.lock().closer = Some(Waiter::current());
+            evict();
+            while self.state.load(Acquire) & USERS != 0 {
+                park(WaitReason::Close);
+            }
+        }
+        // SAFETY: this is the only closer, no user is left, and none can come.
+        self.socket.with_mut(|socket| unsafe { (*socket).take() })
+    }
+
+    /// Like [`close`](Self::close) for the sole owner, who has nobody to wait for.
+    pub(super) fn take(&mut self) -> Option<T> {
+        self.state.fetch_or(CLOSED, AcqRel);
+        // SAFETY: guards borrow the mutex, so the exclusive borrow proves that none can be used.
+        self.socket.with_mut(|socket| unsafe { (*socket).take() })
+    }
+}
+
+/// The right to use the socket.
+pub(super) struct Guard<'a, T> {
+    mutex: &'a FdMutex<T>,
+    lock: Option<Mode>,
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: nothing writes to the cell while there is a user, and this guard is one.
+        let socket = self.mutex.socket.with(|socket| unsafe { &*socket });
+        socket.as_ref().expect("a socket outlasts its users")
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        match self.lock {
+            Some(mode) => self.mutex.unlock(mode),
+            None => {
+                let before = self.mutex.state.fetch_sub(REFERENCE, AcqRel);
+                self.mutex.user_left(before - REFERENCE);
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! `Lease`: a socket whose descriptor number can be lent past its close.
+//!
+//! `AsFd` promises that a number stays open for as long as it is borrowed, yet `close` takes
+//! `&self`. So closing a socket whose number was ever lent puts an inert placeholder under that
+//! number, and the number is given back only when the owner is dropped.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use once_cell::sync::OnceCell;
+use socket2::Socket;
+
+use super::fd_mutex::{FdMutex, Guard};
+use crate::runtime::WaitReason;
+use crate::runtime::netpoll::{Mode, PollError};
+
+/// The reading end of a pipe with no writer: at its end at once, and no socket.
+static PLACEHOLDER: OnceCell<OwnedFd> = OnceCell::new();
+
+pub(super) struct Lease {
+    socket: FdMutex<Socket>,
+    placeholder: BorrowedFd<'static>,
+    /// `Relaxed`: it is set by a user of `socket` and read by its closer, which that lock orders.
+    lent: AtomicBool,
+    /// The lent number, from the close to the drop.
+    number: OnceLock<OwnedFd>,
+}
+
+impl Lease {
+    /// Opens the placeholder now, so that neither lending nor closing can fail.
+    pub(super) fn new(socket: Socket) -> io::Result<Self> {
+        let placeholder = PLACEHOLDER.get_or_try_init(|| io::pipe().map(|(end, _)| end.into()))?;
+        Ok(Self {
+            socket: FdMutex::new(socket),
+            placeholder: placeholder.as_fd(),
+            lent: AtomicBool::new(false),
+            number: OnceLock::new(),
+        })
+    }
+
+    #[inline]
+    pub(super) fn is_closed(&self) -> bool {
+        self.socket.is_closed()
+    }
+
+    pub(super) fn reference(&self) -> Result<Guard<'_, Socket>, PollError> {
+        self.socket.reference()
+    }
+
+    #[inline]
+    pub(super) fn lock(
+        &self,
+        mode: Mode,
+        reason: WaitReason,
+    ) -> Result<Guard<'_, Socket>, PollError> {
+        self.socket.lock(mode, reason)
+    }
+
+    pub(super) fn lend(&self) -> BorrowedFd<'_> {
+        let Ok(socket) = self.socket.reference() else {
+            return self.number.get().map_or(self.placeholder, AsFd::as_fd);
+        };
+        self.lent.store(true, Relaxed);
+        // SAFETY: with `lent` set, `close` keeps the number open in `self.number`, and `take`
+        // cannot be called until this borrow of `self` ends.
+        unsafe { BorrowedFd::borrow_raw(socket.as_raw_fd()) }
+    }
+
+    /// Waits for the socket's users to leave, as [`FdMutex::close`] does.
+    pub(super) fn close(&self, evict: impl FnOnce()) -> Option<Closing<'_>> {
+        Some(Closing {
+            socket: Some(self.socket.close(evict)?),
+            lease: self,
+        })
+    }
+
+    pub(super) fn take(&mut self) -> Option<Socket> {
+        self.socket.take()
+    }
+}
+
+/// A socket that has no users left. Dropping it closes it.
+pub(super) struct Closing<'a> {
+    socket: Option<Socket>,
+    lease: &'a Lease,
+}
+
+impl Closing<'_> {
+    pub(super) fn socket(&self) -> &Socket {
+        self.socket.as_ref().expect("only the drop takes it")
+    }
+}
+
+impl Drop for Closing<'_> {
+    fn drop(&mut self) {
+        let Some(socket) = self.socket.take_if(|_| self.lease.lent.load(Relaxed)) else {
+            return;
+        };
+        let placeholder = self.lease.placeholder.as_raw_fd();
+        // SAFETY: both descriptors are open, and the one that is replaced is owned here.
+        if unsafe { libc::dup3(placeholder, socket.as_raw_fd(), libc::O_CLOEXEC) } == -1 {
+            // The descriptor limit has been lowered below this number. The peer is told at least.
+            let _ = socket.shutdown(std::net::Shutdown::Both);
+        }
+        self.lease.number.get_or_init(|| socket.into());
+    }
+}

@@ -1,0 +1,215 @@
+//! `NetFd`: its life from open to close, its deadlines and its errors.
+
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+use std::{fmt, io};
+
+use socket2::{Domain, Socket};
+
+use super::lease::Lease;
+use super::turn::{Intent, Turn, poll_error};
+use crate::net::network::Network;
+use crate::net::{Addr, Error, Result};
+use crate::runtime::netpoll::{Mode, Registration};
+use crate::runtime::{self, Nanos};
+
+/// How errors and [`dump`](runtime::dump) name a socket.
+#[derive(Debug)]
+pub(crate) struct Endpoints {
+    pub(crate) network: Network,
+    pub(crate) local: Addr,
+    pub(crate) remote: Addr,
+}
+
+impl fmt::Display for Endpoints {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.network.name(), self.local)?;
+        match &self.remote {
+            Addr::Nil => Ok(()),
+            remote => write!(f, "->{remote}"),
+        }
+    }
+}
+
+/// A non-blocking socket behind blocking calls.
+///
+/// Its methods return bare causes. The public method that calls one adds the operation and the
+/// addresses, once, with [`op_error`](Self::op_error).
+#[doc(alias("netFD", "poll.FD"))]
+pub(crate) struct NetFd {
+    socket: Lease,
+    pub(super) poll: Registration,
+    /// Whether a read that does not fill its buffer has emptied the socket, as on TCP.
+    pub(super) is_tcp: bool,
+    /// See [`expose`](Self::expose). `Relaxed`: it is set before the socket is handed out.
+    exposed: AtomicBool,
+    domain: Domain,
+    endpoints: Arc<Endpoints>,
+}
+
+impl NetFd {
+    /// Takes over `socket`, which is non-blocking.
+    pub(crate) fn new(socket: Socket, domain: Domain, endpoints: Endpoints) -> Result<Self> {
+        let fd = Self {
+            poll: Registration::open()?,
+            socket: Lease::new(socket)?,
+            is_tcp: matches!(endpoints.network, Network::Tcp(_)),
+            exposed: AtomicBool::new(false),
+            domain,
+            endpoints: Arc::new(endpoints),
+        };
+        fd.poll.set_label(fd.endpoints.clone());
+        Ok(fd)
+    }
+
+    /// Records the addresses that the kernel chose.
+    pub(crate) fn set_addrs(&mut self, local: Addr, remote: Addr) {
+        self.endpoints = Arc::new(Endpoints {
+            network: self.network(),
+            local,
+            remote,
+        });
+        self.poll.set_label(self.endpoints.clone());
+    }
+
+    pub(crate) fn domain(&self) -> Domain {
+        self.domain
+    }
+
+    pub(crate) fn network(&self) -> Network {
+        self.endpoints.network
+    }
+
+    pub(crate) fn local_addr(&self) -> &Addr {
+        &self.endpoints.local
+    }
+
+    pub(crate) fn remote_addr(&self) -> &Addr {
+        &self.endpoints.remote
+    }
+
+    /// Gives up the short cuts that hold only for a socket with gonet's own options and no
+    /// duplicate: that a short read emptied it, that accept cannot block, that close is instant.
+    pub(crate) fn expose(&self) {
+        self.exposed.store(true, Relaxed);
+        self.poll.distrust_short_reads();
+    }
+
+    pub(super) fn is_exposed(&self) -> bool {
+        self.exposed.load(Relaxed)
+    }
+
+    /// Waits until no other call uses the direction.
+    #[inline]
+    pub(crate) fn turn(&self, intent: Intent) -> Result<Turn<'_>> {
+        runtime::spend_budget();
+        let socket = self.socket.lock(intent.mode(), intent.reason());
+        Ok(Turn {
+            socket: socket.map_err(poll_error)?,
+            poll: &self.poll,
+            intent,
+        })
+    }
+
+    /// Makes a system call that never waits, such as `setsockopt`.
+    pub(crate) fn control<T>(
+        &self,
+        syscall: &'static str,
+        call: impl FnOnce(&Socket) -> io::Result<T>,
+    ) -> Result<T> {
+        let socket = self.socket.reference().map_err(poll_error)?;
+        call(&socket).map_err(|error| Error::syscall(syscall, error))
+    }
+
+    /// Sets an option. Unlike the rest, it names the operation, which is the same for all.
+    pub(crate) fn set_option(&self, set: impl FnOnce(&Socket) -> io::Result<()>) -> Result<()> {
+        let result = self.control("setsockopt", set);
+        result.map_err(|error| self.op_error("set", error))
+    }
+
+    #[inline]
+    pub(crate) fn set_deadline(&self, modes: &[Mode], deadline: Option<Instant>) -> Result<()> {
+        if self.socket.is_closed() {
+            return Err(Error::closed());
+        }
+        let deadline = Nanos::from(deadline);
+        for &mode in modes {
+            self.poll.set_deadline(mode, deadline);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn shutdown(&self, how: Shutdown) -> Result<()> {
+        self.control("shutdown", |socket| socket.shutdown(how))
+    }
+
+    /// Fails the calls in progress, waits for them to leave, and closes the socket.
+    pub(crate) fn close(&self) -> Result<()> {
+        let closing = self.socket.close(|| self.poll.evict());
+        let closing = closing.ok_or_else(Error::closed)?;
+        self.poll.close(closing.socket().as_fd());
+        if self.lingers(closing.socket()) {
+            runtime::blocking(move || drop(closing));
+        }
+        Ok(())
+    }
+
+    /// Takes the socket out of the netpoller, unless it is closed.
+    pub(crate) fn detach(&mut self) -> Option<Socket> {
+        let socket = self.socket.take()?;
+        self.poll.close(socket.as_fd());
+        Some(socket)
+    }
+
+    /// Whether closing can block the thread, which `SO_LINGER` does even to a non-blocking socket.
+    fn lingers(&self, socket: &Socket) -> bool {
+        self.is_exposed() && matches!(socket.linger(), Ok(Some(time)) if !time.is_zero())
+    }
+
+    /// Names the operation and both addresses.
+    #[cold]
+    pub(crate) fn op_error(&self, op: &'static str, error: Error) -> Error {
+        let (local, remote) = (self.local_addr().clone(), self.remote_addr().clone());
+        error.with_op(op, self.network().name(), local, remote)
+    }
+
+    /// Names the operation and the local address alone, as Go does for listeners and deadlines.
+    #[cold]
+    pub(crate) fn local_op_error(&self, op: &'static str, error: Error) -> Error {
+        let local = self.local_addr().clone();
+        error.with_op(op, self.network().name(), Addr::Nil, local)
+    }
+}
+
+impl AsFd for NetFd {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.expose();
+        self.socket.lend()
+    }
+}
+
+impl Drop for NetFd {
+    fn drop(&mut self) {
+        if let Some(socket) = self.detach()
+            && self.lingers(&socket)
+        {
+            // With no thread to be had, the job is dropped, which closes the socket here.
+            let _ = runtime::spawn_blocking(move || drop(socket));
+        }
+    }
+}
+
+impl fmt::Debug for NetFd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = if self.socket.is_closed() {
+            " (closed)"
+        } else {
+            ""
+        };
+        write!(f, "{}{state}", self.endpoints)
+    }
+}

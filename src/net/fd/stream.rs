@@ -1,0 +1,66 @@
+//! Reading and writing a connected socket.
+
+use std::borrow::Cow;
+use std::io::IoSlice;
+
+use super::{Intent, NetFd, sys};
+use crate::net::Result;
+use crate::runtime::spend_budget;
+
+impl NetFd {
+    #[inline]
+    pub(crate) fn read(&self, buf: &mut [u8]) -> Result<usize> {
+        let turn = self.turn(Intent::Read)?;
+        if buf.is_empty() {
+            return Ok(0);
+        }
+        let count = turn.retry("read", |socket| sys::recv(socket, buf))?;
+        if self.is_tcp && (1..buf.len()).contains(&count) {
+            self.poll.note_short_read();
+        }
+        Ok(count)
+    }
+
+    /// Writes all of `buf` in one turn. An empty one is sent too, since it makes a datagram.
+    #[inline]
+    pub(crate) fn write(&self, buf: &[u8]) -> Result<usize> {
+        let turn = self.turn(Intent::Write)?;
+        let mut written = 0;
+        loop {
+            written += turn
+                .retry("write", |socket| sys::send(socket, &buf[written..]))
+                .map_err(|error| error.with_bytes_transferred(written))?;
+            if written == buf.len() {
+                return Ok(written);
+            }
+            spend_budget();
+        }
+    }
+
+    /// Writes all of `bufs` in one turn.
+    pub(crate) fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> Result<usize> {
+        let turn = self.turn(Intent::Write)?;
+        // The list is copied only if a write stops inside one of its buffers.
+        let mut bufs = Cow::Borrowed(bufs);
+        let (mut first, mut written) = (0, 0);
+        loop {
+            let mut count = turn
+                .retry("writev", |socket| {
+                    sys::send_vectored(socket, &bufs[first..])
+                })
+                .map_err(|error| error.with_bytes_transferred(written))?;
+            written += count;
+            while let Some(sent) = bufs.get(first).filter(|buf| buf.len() <= count) {
+                count -= sent.len();
+                first += 1;
+            }
+            if first == bufs.len() {
+                return Ok(written);
+            }
+            if count > 0 {
+                bufs.to_mut()[first].advance(count);
+            }
+            spend_budget();
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The system calls of the read and write paths.
+//!
+//! They pass `MSG_DONTWAIT`, since a duplicate of the descriptor can clear `O_NONBLOCK`, and
+//! `MSG_NOSIGNAL`, since the host program may not ignore `SIGPIPE`. The two busiest go around the
+//! C library's wrappers, which pay for thread cancellation on every call.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_long};
+use std::io::{self, IoSlice};
+use std::os::fd::AsRawFd;
+
+use socket2::Socket;
+
+const SEND_FLAGS: c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+/// The address and its length, for a call that takes neither.
+const NO_ADDRESS: usize = 0;
+
+#[inline]
+fn count(result: c_long) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::last_os_error())
+}
+
+#[inline]
+pub(super) fn recv(socket: &Socket, buf: &mut [u8]) -> io::Result<usize> {
+    // SAFETY: the kernel writes at most `buf.len()` bytes to `buf`, and is given no other pointer.
+    count(unsafe {
+        libc::syscall(
+            libc::SYS_recvfrom,
+            c_long::from(socket.as_raw_fd()),
+            buf.as_mut_ptr(),
+            buf.len(),
+            c_long::from(libc::MSG_DONTWAIT),
+            NO_ADDRESS,
+            NO_ADDRESS,
+        )
+    })
+}
+
+#[inline]
+pub(super) fn send(socket: &Socket, buf: &[u8]) -> io::Result<usize> {
+    // SAFETY: the kernel reads at most `buf.len()` bytes of `buf`, and is given no other pointer.
+    count(unsafe {
+        libc::syscall(
+            libc::SYS_sendto,
+            c_long::from(socket.as_raw_fd()),
+            buf.as_ptr(),
+            buf.len(),
+            c_long::from(SEND_FLAGS),
+            NO_ADDRESS,
+            NO_ADDRESS,
+        )
+    })
+}
+
+/// Sends from as many of `bufs` as one call can take.
+pub(super) fn send_vectored(socket: &Socket, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+    let bufs = &bufs[..bufs.len().min(libc::UIO_MAXIOV as usize)];
+    socket.send_vectored_with_flags(bufs, SEND_FLAGS)
+}
+
+/// Fails with `WouldBlock` unless the socket is readable now.
+pub(super) fn check_readable(socket: &Socket) -> io::Result<()> {
+    let mut entry = libc::pollfd {
+        fd: socket.as_raw_fd(),
+        events: libc::POLLIN,
+        revents: 0,
+    };
+    // SAFETY: `entry` is one live `pollfd`.
+    match count(unsafe { libc::poll(&raw mut entry, 1, 0) }.into())? {
+        0 => Err(io::ErrorKind::WouldBlock.into()),
+        _ => Ok(()),
+    }
+}

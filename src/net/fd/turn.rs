@@ -1,0 +1,86 @@
+//! `Turn`: the hold on one direction of a socket, and the one loop that waits and tries again.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+
+use socket2::Socket;
+
+use super::fd_mutex::Guard;
+use crate::net::{Cause, Error, Result};
+use crate::runtime::WaitReason;
+use crate::runtime::netpoll::{Mode, Next, PollError, Registration};
+
+/// What a call wants of a socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Intent {
+    Read,
+    Write,
+    Accept,
+    Connect,
+}
+
+impl Intent {
+    #[inline]
+    pub(super) fn mode(self) -> Mode {
+        match self {
+            Self::Read | Self::Accept => Mode::Read,
+            Self::Write | Self::Connect => Mode::Write,
+        }
+    }
+
+    #[inline]
+    pub(super) fn reason(self) -> WaitReason {
+        match self {
+            Self::Read => WaitReason::Read,
+            Self::Write => WaitReason::Write,
+            Self::Accept => WaitReason::Accept,
+            Self::Connect => WaitReason::Connect,
+        }
+    }
+}
+
+/// While it lasts the socket stays open, and no other call uses this direction.
+pub(crate) struct Turn<'a> {
+    pub(super) socket: Guard<'a, Socket>,
+    pub(super) poll: &'a Registration,
+    pub(super) intent: Intent,
+}
+
+impl Turn<'_> {
+    /// Calls `attempt` until it gives anything but `WouldBlock` or `Interrupted`, and parks while
+    /// the socket is not ready. A close, the deadline or the caller's context ends it, also before
+    /// the first attempt.
+    ///
+    /// `syscall` names the attempt in an error.
+    #[inline]
+    pub(crate) fn retry<T>(
+        &self,
+        syscall: &'static str,
+        mut attempt: impl FnMut(&Socket) -> io::Result<T>,
+    ) -> Result<T> {
+        let (mode, reason) = (self.intent.mode(), self.intent.reason());
+        let mut next = self.poll.prepare(mode).map_err(poll_error)?;
+        loop {
+            if next == Next::Wait {
+                let fd = self.socket.as_fd();
+                self.poll.wait(mode, fd, reason).map_err(poll_error)?;
+            }
+            next = match attempt(&self.socket) {
+                Ok(done) => return Ok(done),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => Next::Wait,
+                Err(error) if error.kind() == ErrorKind::Interrupted => Next::Try,
+                Err(error) => return Err(Error::syscall(syscall, error)),
+            };
+        }
+    }
+}
+
+#[cold]
+pub(super) fn poll_error(error: PollError) -> Error {
+    match error {
+        PollError::Closing => Error::closed(),
+        PollError::Timeout => Error::timeout(),
+        PollError::Interrupted(interrupt) => Cause::interrupted(interrupt).into(),
+        PollError::NotPollable(error) => Error::syscall("epoll_ctl", error),
+    }
+}

@@ -1,0 +1,136 @@
+//! What `DynConn`, `DynListener` and `DynPacketConn` share: being Go's interface values.
+
+/// Implements a trait for its handle, for `Arc` and for `Box`, each by calling what it points to.
+///
+/// The handle gets the methods as its own too, so that a call on it needs no import and is never
+/// ambiguous with one of std's `Read` or `Write`.
+macro_rules! forward {
+    (impl $trait:ident for $handle:ident { $($methods:tt)* }) => {
+        forward!(@inherent $trait $handle $($methods)*);
+
+        impl $trait for $handle {
+            forward!(@methods $trait $($methods)*);
+        }
+
+        impl<T: $trait + ?Sized> $trait for std::sync::Arc<T> {
+            forward!(@methods $trait $($methods)*);
+        }
+
+        impl<T: $trait + ?Sized> $trait for Box<T> {
+            forward!(@methods $trait $($methods)*);
+        }
+    };
+    (@methods $trait:ident $(fn $name:ident(&self $(, $arg:ident: $ty:ty)*) -> $out:ty;)*) => {$(
+        #[inline]
+        fn $name(&self $(, $arg: $ty)*) -> $out {
+            $trait::$name(&**self $(, $arg)*)
+        }
+    )*};
+    (@inherent $trait:ident $handle:ident
+        $(fn $name:ident(&self $(, $arg:ident: $ty:ty)*) -> $out:ty;)*
+    ) => {
+        #[allow(clippy::missing_errors_doc, reason = "each links to the trait's method")]
+        impl $handle {$(
+            #[doc = concat!("Calls [`", stringify!($trait), "::", stringify!($name), "`].")]
+            #[inline]
+            pub fn $name(&self $(, $arg: $ty)*) -> $out {
+                self.0.$name($($arg),*)
+            }
+        )*}
+    };
+}
+pub(super) use forward;
+
+/// Makes a newtype over `Arc<dyn Trait>` a handle. `Debug` shows the addresses that are listed.
+macro_rules! handle {
+    ($handle:ident, $trait:ident, $($addr:ident),+) => {
+        impl $handle {
+            /// Puts `inner` behind a handle. One that is a handle already comes back as it is.
+            pub fn new(inner: impl $trait) -> Self {
+                match (&inner as &dyn std::any::Any).downcast_ref::<Self>() {
+                    Some(handle) => handle.clone(),
+                    None => Self(std::sync::Arc::new(inner)),
+                }
+            }
+
+            /// Go's type assertion: the `T` inside, if it is one.
+            ///
+            /// It looks through handles, `Arc` and `Box`, but never through a wrapper.
+            pub fn downcast_ref<T: $trait>(&self) -> Option<&T> {
+                self.0.downcast_ref()
+            }
+        }
+
+        impl dyn $trait {
+            /// Go's type assertion: the `T` inside, if it is one.
+            ///
+            /// It looks through handles, `Arc` and `Box`, but never through a wrapper.
+            pub fn downcast_ref<T: $trait>(&self) -> Option<&T> {
+                use $crate::net::forward::pointee;
+
+                let any: &dyn std::any::Any = self;
+                any.downcast_ref().or_else(|| pointee::<T>(any)).or_else(|| {
+                    let handle = any.downcast_ref().or_else(|| pointee::<$handle>(any));
+                    let inner = handle.map(|handle| &*handle.0).or_else(|| pointee::<Self>(any));
+                    inner?.downcast_ref()
+                })
+            }
+        }
+
+        impl std::ops::Deref for $handle {
+            type Target = dyn $trait;
+
+            #[inline]
+            fn deref(&self) -> &Self::Target {
+                &*self.0
+            }
+        }
+
+        impl From<std::sync::Arc<dyn $trait>> for $handle {
+            fn from(inner: std::sync::Arc<dyn $trait>) -> Self {
+                Self(inner)
+            }
+        }
+
+        impl From<Box<dyn $trait>> for $handle {
+            fn from(inner: Box<dyn $trait>) -> Self {
+                Self(inner.into())
+            }
+        }
+
+        impl PartialEq for $handle {
+            fn eq(&self, other: &Self) -> bool {
+                std::sync::Arc::ptr_eq(&self.0, &other.0)
+            }
+        }
+
+        impl Eq for $handle {}
+
+        impl std::hash::Hash for $handle {
+            fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+                std::sync::Arc::as_ptr(&self.0).cast::<()>().hash(state);
+            }
+        }
+
+        impl std::fmt::Debug for $handle {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl std::fmt::Debug for dyn $trait {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($trait))
+                    $(.field(stringify!($addr), &self.$addr()))+
+                    .finish_non_exhaustive()
+            }
+        }
+    };
+}
+pub(super) use handle;
+
+/// What `any` points to, if it is an `Arc<T>` or a `Box<T>`.
+pub(super) fn pointee<T: ?Sized + 'static>(any: &dyn std::any::Any) -> Option<&T> {
+    let shared = any.downcast_ref::<std::sync::Arc<T>>().map(AsRef::as_ref);
+    shared.or_else(|| any.downcast_ref::<Box<T>>().map(AsRef::as_ref))
+}

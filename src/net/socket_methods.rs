@@ -1,0 +1,192 @@
+//! The methods that the socket types share, as Go's do by embedding `conn`.
+//!
+//! Each type is a struct with a field `fd: NetFd`. The methods are the type's own, so that a call
+//! needs no import and is never ambiguous, and the traits are implemented by calling them.
+
+/// What every socket has.
+macro_rules! socket_methods {
+    ($socket:ident) => {
+        impl std::os::fd::AsFd for $socket {
+            /// The number stays this socket's until it is dropped. After a close it refers to an
+            /// inert placeholder, never to a file that was opened later.
+            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+                self.fd.as_fd()
+            }
+        }
+
+        impl std::os::fd::AsRawFd for $socket {
+            fn as_raw_fd(&self) -> std::os::fd::RawFd {
+                std::os::fd::AsFd::as_fd(self).as_raw_fd()
+            }
+        }
+
+        impl std::fmt::Debug for $socket {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_tuple(stringify!($socket)).field(&self.fd).finish()
+            }
+        }
+    };
+}
+pub(crate) use socket_methods;
+
+/// What every socket but a listener has. It implements `Conn`, with the half-close methods that
+/// are listed after the type.
+macro_rules! conn_methods {
+    ($conn:ident $(, $half_close:ident => $how:ident)*) => { const _: () = {
+        use std::io::IoSlice;
+        use std::time::Instant;
+
+        use $crate::net::{Addr, Conn, DynConn, Result};
+        use $crate::runtime::netpoll::Mode;
+
+        $crate::net::socket_methods::socket_methods!($conn);
+
+        $crate::net::socket_methods::impl_with_own_methods! {
+            impl Conn for $conn {
+                fn read(&self, buf: &mut [u8]) -> Result<usize> {
+                    self.fd.read(buf).map_err(|error| self.fd.op_error("read", error))
+                }
+
+                fn write(&self, buf: &[u8]) -> Result<usize> {
+                    self.fd.write(buf).map_err(|error| self.fd.op_error("write", error))
+                }
+
+                fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> Result<usize> {
+                    self.fd.write_vectored(bufs).map_err(|error| self.fd.op_error("writev", error))
+                }
+
+                fn close(&self) -> Result<()> {
+                    self.fd.close().map_err(|error| self.fd.op_error("close", error))
+                }
+
+                $(fn $half_close(&self) -> Result<()> {
+                    let result = self.fd.shutdown(std::net::Shutdown::$how);
+                    result.map_err(|error| self.fd.op_error("close", error))
+                })*
+
+                fn local_addr(&self) -> Addr {
+                    self.fd.local_addr().clone()
+                }
+
+                fn remote_addr(&self) -> Addr {
+                    self.fd.remote_addr().clone()
+                }
+
+                fn set_deadline(&self, t: Option<Instant>) -> Result<()> {
+                    self.set_deadline_of(&[Mode::Read, Mode::Write], t)
+                }
+
+                fn set_read_deadline(&self, t: Option<Instant>) -> Result<()> {
+                    self.set_deadline_of(&[Mode::Read], t)
+                }
+
+                fn set_write_deadline(&self, t: Option<Instant>) -> Result<()> {
+                    self.set_deadline_of(&[Mode::Write], t)
+                }
+            }
+        }
+
+        impl $conn {
+            /// Asks the kernel for a receive buffer of `bytes`: `SO_RCVBUF`.
+            ///
+            /// # Errors
+            ///
+            /// The conn is closed.
+            #[doc(alias = "SetReadBuffer")]
+            pub fn set_read_buffer(&self, bytes: usize) -> Result<()> {
+                let bytes = bytes.min(i32::MAX as usize);
+                self.fd.set_option(|socket| socket.set_recv_buffer_size(bytes))
+            }
+
+            /// Asks the kernel for a send buffer of `bytes`: `SO_SNDBUF`.
+            ///
+            /// # Errors
+            ///
+            /// The conn is closed.
+            #[doc(alias = "SetWriteBuffer")]
+            pub fn set_write_buffer(&self, bytes: usize) -> Result<()> {
+                let bytes = bytes.min(i32::MAX as usize);
+                self.fd.set_option(|socket| socket.set_send_buffer_size(bytes))
+            }
+
+            #[inline]
+            fn set_deadline_of(&self, modes: &[Mode], t: Option<Instant>) -> Result<()> {
+                let result = self.fd.set_deadline(modes, t);
+                result.map_err(|error| self.fd.local_op_error("set", error))
+            }
+        }
+
+        impl From<$conn> for DynConn {
+            fn from(conn: $conn) -> Self {
+                Self::new(conn)
+            }
+        }
+    }; };
+}
+pub(crate) use conn_methods;
+
+/// What a listener has. `$accept` is its typed accept, and `$close` closes it with a bare error.
+macro_rules! listener_methods {
+    ($listener:ident, $accept:expr, $close:expr) => {
+        const _: () = {
+            use std::time::Instant;
+
+            use $crate::net::{Addr, DynConn, DynListener, Listener, Result};
+            use $crate::runtime::netpoll::Mode;
+
+            $crate::net::socket_methods::socket_methods!($listener);
+
+            $crate::net::socket_methods::impl_with_own_methods! {
+                impl Listener for $listener {
+                    fn accept(&self) -> Result<DynConn> {
+                        $accept(self).map(DynConn::new)
+                    }
+
+                    fn close(&self) -> Result<()> {
+                        $close(self).map_err(|error| self.fd.local_op_error("close", error))
+                    }
+
+                    fn addr(&self) -> Addr {
+                        self.fd.local_addr().clone()
+                    }
+
+                    fn set_deadline(&self, t: Option<Instant>) -> Result<()> {
+                        self.fd.set_deadline(&[Mode::Read], t)
+                    }
+                }
+            }
+
+            impl From<$listener> for DynListener {
+                fn from(listener: $listener) -> Self {
+                    Self::new(listener)
+                }
+            }
+        };
+    };
+}
+pub(crate) use listener_methods;
+
+/// Takes the `impl` of a trait, and gives the type each of its methods as its own as well.
+macro_rules! impl_with_own_methods {
+    (impl $trait:ident for $type:ty {$(
+        fn $name:ident(&$self:ident $(, $arg:ident: $ty:ty)*) -> $out:ty $body:block
+    )*}) => {
+        #[allow(clippy::missing_errors_doc, reason = "each links to the trait's method")]
+        impl $type {$(
+            #[doc = concat!(
+                "As [`", stringify!($trait), "::", stringify!($name), "`](crate::net::",
+                stringify!($trait), "::", stringify!($name), ").",
+            )]
+            #[inline]
+            pub fn $name(&$self $(, $arg: $ty)*) -> $out $body
+        )*}
+
+        impl $trait for $type {$(
+            #[inline]
+            fn $name(&self $(, $arg: $ty)*) -> $out {
+                Self::$name(self $(, $arg)*)
+            }
+        )*}
+    };
+}
+pub(crate) use impl_with_own_methods;

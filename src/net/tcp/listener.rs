@@ -1,0 +1,35 @@
+//! `TcpListener`.
+
+use super::{KeepAliveConfig, TcpConn};
+use crate::net::Result;
+use crate::net::fd::NetFd;
+use crate::net::socket_methods::listener_methods;
+
+/// A socket that accepts TCP connections.
+#[doc(alias = "TCPListener")]
+pub struct TcpListener {
+    pub(crate) fd: NetFd,
+    /// What each accepted conn is given.
+    keep_alive: KeepAliveConfig,
+}
+
+listener_methods!(TcpListener, Self::accept_tcp, |l: &Self| l.fd.close());
+
+impl TcpListener {
+    pub(crate) fn new(fd: NetFd, keep_alive: KeepAliveConfig) -> Self {
+        Self { fd, keep_alive }
+    }
+
+    /// Like [`accept`](Self::accept), but returns the concrete type.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Listener::accept`](crate::net::Listener::accept).
+    #[doc(alias = "AcceptTCP")]
+    pub fn accept_tcp(&self) -> Result<TcpConn> {
+        match self.fd.accept() {
+            Ok(fd) => Ok(TcpConn::new(fd, self.keep_alive)),
+            Err(error) => Err(self.fd.local_op_error("accept", error)),
+        }
+    }
+}
