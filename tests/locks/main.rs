@@ -1,0 +1,12 @@
+//! The locks of `gonet::sync`, used from goroutines, from plain threads and from both at once.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod cond;
+mod crowd;
+mod mutex;
+mod once;
+mod one_worker;
+mod rwlock;
+mod wait_group;
