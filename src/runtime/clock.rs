@@ -72,3 +72,10 @@ impl From<Option<Instant>> for Nanos {
         deadline.map_or(Self::NEVER, Self::from)
     }
 }
+
+impl From<Nanos> for Instant {
+    #[inline]
+    fn from(time: Nanos) -> Self {
+        EPOCH.instant + Duration::from_nanos(time.0)
+    }
+}

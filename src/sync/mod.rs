@@ -1,7 +1,16 @@
-//! The `sync` module.
+//! Channels, and locks that park the goroutine rather than its worker.
+//!
+//! Everything here works between any mix of goroutines and plain threads. To wait on several
+//! channels at once there is [`select!`](crate::select).
 
+mod chan;
 mod locks;
 
+#[doc(hidden)]
+pub use chan::__select;
+pub use chan::{Chan, IntoIter, Iter, Receiver, SendError, TryRecvError, TrySendError};
 pub use locks::{
     Cond, Mutex, MutexGuard, Once, RwLock, RwLockReadGuard, RwLockWriteGuard, WaitGroup,
 };
+
+pub(crate) use chan::Ticks;

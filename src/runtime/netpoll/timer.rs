@@ -1,5 +1,6 @@
 //! What a timer can do when it fires, and the handle that cancels it.
 
+use std::io;
 use std::sync::Arc;
 
 use super::poll_desc::{Mode, PollDesc};
@@ -42,6 +43,13 @@ impl TimerHandle {
     pub(crate) fn cancel(self) {
         self.poller.remove_timer(self.key);
     }
+
+    /// Replaces the entry, fired or not, with one on the same poller. Unlike [`start_timer`] it
+    /// cannot panic, so an alarm may call it.
+    pub(crate) fn restart(&mut self, when: Nanos, alarm: Arc<dyn Alarm>, seq: u64) {
+        let next = self.poller.add_timer(when, Action::Ring(alarm, seq));
+        std::mem::replace(self, next).cancel();
+    }
 }
 
 /// Rings `alarm` at `when`, from the caller's poller.
@@ -50,6 +58,15 @@ impl TimerHandle {
 ///
 /// If the poller for plain threads is needed, and lacks the descriptors or the thread to start.
 pub(crate) fn start_timer(when: Nanos, alarm: Arc<dyn Alarm>, seq: u64) -> TimerHandle {
-    let poller = Poller::current().unwrap_or_else(|error| panic!("cannot start a timer: {error}"));
-    poller.add_timer(when, Action::Ring(alarm, seq))
+    try_start_timer(when, alarm, seq)
+        .unwrap_or_else(|error| panic!("cannot start a timer: {error}"))
+}
+
+/// Like [`start_timer`], with an error for its panic.
+pub(crate) fn try_start_timer(
+    when: Nanos,
+    alarm: Arc<dyn Alarm>,
+    seq: u64,
+) -> io::Result<TimerHandle> {
+    Ok(Poller::current()?.add_timer(when, Action::Ring(alarm, seq)))
 }

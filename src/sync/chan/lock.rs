@@ -1,0 +1,71 @@
+//! A lock whose guard does not name the type that it guards.
+//!
+//! `select!` holds the locks of channels of many types at once, and two of its arms may share one.
+#![allow(unsafe_code)]
+
+use std::ptr;
+
+use crate::runtime::primitives::{Mutex, MutexGuard, UnsafeCell};
+
+/// For short sections that neither park nor run user code.
+#[derive(Default)]
+pub(super) struct Lock(Mutex<()>);
+
+impl Lock {
+    #[inline]
+    pub(super) fn acquire(&self) -> Key<'_> {
+        Key {
+            lock: self,
+            _guard: self.0.lock(),
+        }
+    }
+}
+
+/// Proof that a [`Lock`] is held. Dropping it releases the lock.
+pub(super) struct Key<'a> {
+    lock: &'a Lock,
+    _guard: MutexGuard<'a, ()>,
+}
+
+impl Key<'_> {
+    #[inline]
+    pub(super) fn opens(&self, lock: &Lock) -> bool {
+        ptr::eq(self.lock, lock)
+    }
+}
+
+/// A value, and the lock that guards it.
+pub(super) struct Guarded<T> {
+    lock: Lock,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: as with a mutex, the value is reached by one thread at a time.
+unsafe impl<T: Send> Sync for Guarded<T> {}
+
+impl<T> Guarded<T> {
+    pub(super) fn new(value: T) -> Self {
+        Self {
+            lock: Lock::default(),
+            value: UnsafeCell::new(value),
+        }
+    }
+
+    #[inline]
+    pub(super) fn lock(&self) -> &Lock {
+        &self.lock
+    }
+
+    /// Panics if `key` is that of another lock.
+    #[inline]
+    pub(super) fn open<R>(&self, key: &mut Key<'_>, f: impl FnOnce(&mut T) -> R) -> R {
+        assert!(key.opens(&self.lock));
+        // SAFETY: a lock has one key at a time, and this one is borrowed for as long as `f` runs.
+        self.value.with_mut(|value| f(unsafe { &mut *value }))
+    }
+
+    #[inline]
+    pub(super) fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
+        self.open(&mut self.lock.acquire(), f)
+    }
+}

@@ -1,0 +1,188 @@
+//! The receiving half of a channel's interface, and the handle that has nothing else.
+
+use std::iter::FusedIterator;
+use std::sync::Arc;
+
+use super::state::{Channel, Side};
+use super::{Chan, TryRecvError};
+
+/// A handle that can only receive from its channel: Go's `<-chan T`.
+///
+/// It comes from [`Chan::receiver`], a timer or a context. Clones share the values between them.
+pub struct Receiver<T> {
+    pub(super) channel: Arc<Channel<T>>,
+    /// What will close the channel, and so must live for as long as anyone can see that.
+    closer: Option<Arc<dyn Send + Sync>>,
+}
+
+impl<T> Receiver<T> {
+    pub(super) fn new(channel: Arc<Channel<T>>) -> Self {
+        Self {
+            channel,
+            closer: None,
+        }
+    }
+
+    /// A receiver that, like its clones, keeps `closer` alive.
+    pub(crate) fn closed_by(chan: &Chan<T>, closer: Arc<dyn Send + Sync>) -> Self {
+        Self {
+            channel: Arc::clone(&chan.channel),
+            closer: Some(closer),
+        }
+    }
+}
+
+impl<T> Clone for Receiver<T> {
+    fn clone(&self) -> Self {
+        Self {
+            channel: Arc::clone(&self.channel),
+            closer: self.closer.clone(),
+        }
+    }
+}
+
+impl<T> From<Chan<T>> for Receiver<T> {
+    fn from(chan: Chan<T>) -> Self {
+        Self::new(chan.channel)
+    }
+}
+
+impl<T> Channel<T> {
+    #[inline]
+    pub(super) fn recv(&self) -> Option<T> {
+        let mut slot = None;
+        self.exchange(Side::Recv, &mut slot);
+        slot
+    }
+
+    pub(super) fn try_recv(&self) -> Result<T, TryRecvError> {
+        let mut slot = None;
+        if self.try_exchange(Side::Recv, &mut slot) {
+            slot.ok_or(TryRecvError::Closed)
+        } else {
+            Err(TryRecvError::Empty)
+        }
+    }
+}
+
+/// Gives a handle with a `channel` field what [`Chan`] and [`Receiver`] have in common.
+macro_rules! impl_receiving_handle {
+    ($handle:ident) => {
+        impl<T: Send> $handle<T> {
+            /// Waits for a value. `None` means that the channel is closed and drained.
+            #[inline]
+            pub fn recv(&self) -> Option<T> {
+                self.channel.recv()
+            }
+
+            /// Receives a value if that needs no wait. Like any channel operation, it may yield.
+            ///
+            /// # Errors
+            ///
+            /// If the channel is empty, or closed and drained.
+            pub fn try_recv(&self) -> Result<T, super::TryRecvError> {
+                self.channel.try_recv()
+            }
+
+            /// Receives until the channel is closed and drained: Go's `for v := range ch`.
+            pub fn iter(&self) -> super::Iter<'_, T> {
+                super::Iter(&self.channel)
+            }
+
+            /// How many values are in the buffer.
+            #[must_use]
+            pub fn len(&self) -> usize {
+                self.channel.0.with(|state| state.buffer.len())
+            }
+
+            /// Whether the buffer is empty, as that of an unbuffered channel always is.
+            #[must_use]
+            pub fn is_empty(&self) -> bool {
+                self.len() == 0
+            }
+
+            /// How many values the buffer can hold.
+            #[doc(alias = "capacity")]
+            #[must_use]
+            pub fn cap(&self) -> usize {
+                self.channel.0.with(|state| state.capacity)
+            }
+        }
+
+        impl<'a, T: Send> IntoIterator for &'a $handle<T> {
+            type Item = T;
+            type IntoIter = super::Iter<'a, T>;
+
+            fn into_iter(self) -> Self::IntoIter {
+                self.iter()
+            }
+        }
+
+        impl<T: Send> IntoIterator for $handle<T> {
+            type Item = T;
+            type IntoIter = super::IntoIter<T>;
+
+            fn into_iter(self) -> Self::IntoIter {
+                super::IntoIter(self.into())
+            }
+        }
+
+        impl<T> PartialEq for $handle<T> {
+            fn eq(&self, other: &Self) -> bool {
+                Arc::ptr_eq(&self.channel, &other.channel)
+            }
+        }
+
+        impl<T> Eq for $handle<T> {}
+
+        impl<T> std::hash::Hash for $handle<T> {
+            fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+                Arc::as_ptr(&self.channel).hash(hasher);
+            }
+        }
+
+        impl<T> std::fmt::Debug for $handle<T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_tuple(stringify!($handle))
+                    .field(&self.channel)
+                    .finish()
+            }
+        }
+
+        // No user code runs while a channel is being changed, so no panic leaves it half changed.
+        impl<T> std::panic::UnwindSafe for $handle<T> {}
+        impl<T> std::panic::RefUnwindSafe for $handle<T> {}
+    };
+}
+pub(super) use impl_receiving_handle;
+
+impl_receiving_handle!(Receiver);
+
+/// Receives from a borrowed channel until it is closed and drained.
+#[derive(Debug)]
+#[must_use = "an iterator receives nothing until it is consumed"]
+pub struct Iter<'a, T>(pub(super) &'a Channel<T>);
+
+impl<T> Iterator for Iter<'_, T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.0.recv()
+    }
+}
+
+impl<T> FusedIterator for Iter<'_, T> {}
+
+/// Receives from a channel until it is closed and drained.
+#[derive(Debug)]
+pub struct IntoIter<T>(pub(super) Receiver<T>);
+
+impl<T> Iterator for IntoIter<T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.0.channel.recv()
+    }
+}
+
+impl<T> FusedIterator for IntoIter<T> {}

@@ -1,0 +1,117 @@
+//! Channels that the clock sends on: those of timers and tickers.
+//!
+//! A tick is never buffered. A receive makes it on finding that its time has come, so a stop or a
+//! reset has no stale tick to take back. The channel is in a timer heap only while a receiver is
+//! parked on it: until then it costs the runtime nothing, and dropping it is all the cleaning up.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use super::Receiver;
+use super::state::Channel;
+use crate::runtime::{Alarm, Nanos, TimerHandle, start_timer};
+
+/// When a channel's ticks are due.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticks {
+    pub(crate) next: Nanos,
+    /// Not zero. `None` makes `next` the last.
+    pub(crate) period: Option<Duration>,
+}
+
+impl Ticks {
+    /// What is left when `next` is taken at `now`. Ticks that were missed are skipped.
+    fn after(self, now: Nanos) -> Option<Self> {
+        let period = self.period?;
+        let into_period = now.since(self.next).as_nanos() % period.as_nanos();
+        // It is no more than the difference of two `Nanos`, so it fits.
+        let next = Nanos(now.0 - into_period as u64) + period;
+        Some(Self { next, ..self })
+    }
+}
+
+/// While receivers are parked and a tick is to come, `timer` is due no later than that tick.
+pub(super) struct Schedule<T> {
+    ticks: Option<Ticks>,
+    value_at: fn(Nanos) -> T,
+    channel: Weak<dyn Alarm>,
+    timer: Option<TimerHandle>,
+}
+
+impl<T> Schedule<T> {
+    pub(super) fn take_due(&mut self) -> Option<T> {
+        let now = Nanos::now();
+        let due = self.ticks.filter(|ticks| ticks.next <= now)?;
+        self.ticks = due.after(now);
+        Some((self.value_at)(due.next))
+    }
+
+    pub(super) fn arm(&mut self) {
+        if self.timer.is_none()
+            && let Some(ticks) = self.ticks
+            && let Some(channel) = self.channel.upgrade()
+        {
+            self.timer = Some(start_timer(ticks.next, channel, 0));
+        }
+    }
+
+    pub(super) fn disarm(&mut self) {
+        if let Some(timer) = self.timer.take() {
+            timer.cancel();
+        }
+    }
+}
+
+impl Alarm for Channel<Instant> {
+    /// It goes by the schedule alone, so a ring that raced with a reset does no harm.
+    fn ring(self: Arc<Self>, _: u64) {
+        let receiver = self.0.with(|state| {
+            let schedule = state.schedule.as_mut()?;
+            let next = schedule.ticks?.next;
+            let deliver = |to: &mut _| *to = schedule.take_due();
+            let is_due = next <= Nanos::now();
+            let receiver = is_due.then(|| state.receivers.complete_first(deliver));
+            match (schedule.ticks, &mut schedule.timer) {
+                (Some(ticks), Some(timer)) if !state.receivers.is_empty() => {
+                    timer.restart(ticks.next, self.clone(), 0);
+                }
+                _ => schedule.disarm(),
+            }
+            receiver.flatten()
+        });
+        if let Some(receiver) = receiver {
+            receiver.unpark();
+        }
+    }
+}
+
+impl Receiver<Instant> {
+    /// A channel that yields the time at which each of `ticks` was due.
+    pub(crate) fn scheduled(ticks: Ticks) -> Self {
+        let channel = Arc::new_cyclic(|channel: &Weak<Channel<Instant>>| {
+            let schedule = Schedule {
+                ticks: Some(ticks),
+                value_at: Instant::from,
+                channel: channel.clone(),
+                timer: None,
+            };
+            Channel::new(0, Some(Box::new(schedule)))
+        });
+        Self::new(channel)
+    }
+
+    /// Replaces the ticks of a [`scheduled`](Self::scheduled) channel, and returns whether one was
+    /// still to be received.
+    pub(crate) fn reschedule(&self, ticks: Option<Ticks>) -> bool {
+        self.channel.0.with(|state| {
+            state.schedule.as_mut().is_some_and(|schedule| {
+                let pending = std::mem::replace(&mut schedule.ticks, ticks).is_some();
+                schedule.disarm();
+                if !state.receivers.is_empty() {
+                    schedule.arm();
+                }
+                pending
+            })
+        })
+    }
+}
