@@ -3,8 +3,17 @@
 //! Times are std's [`Instant`](std::time::Instant) and [`Duration`](std::time::Duration). Nothing
 //! here fires early, and any duration is safe: one too long for the clock never ends.
 
+mod after_func;
+mod callback;
 mod deadline;
 mod sleep;
+mod ticker;
+mod timer;
 
+pub use after_func::{FuncTimer, after_func};
 pub use deadline::{from_now, until};
 pub use sleep::sleep;
+pub use ticker::Ticker;
+pub use timer::{Timer, after};
+
+pub(crate) use callback::Callback;
