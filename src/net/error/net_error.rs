@@ -214,6 +214,13 @@ impl<C: Into<Cause>> From<C> for Error {
     }
 }
 
+/// The error of a call that ended with its context.
+impl From<crate::context::Error> for Error {
+    fn from(error: crate::context::Error) -> Self {
+        Cause::interrupted(error.interrupt()).into()
+    }
+}
+
 impl From<io::Error> for Error {
     #[cold]
     fn from(error: io::Error) -> Self {

@@ -1,0 +1,203 @@
+//! `Context`: deriving one, and asking it questions.
+
+use std::any::Any;
+use std::error::Error as StdError;
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use once_cell::sync::Lazy;
+
+use super::tree::Node;
+use super::values::Values;
+use super::{Cancel, Cause, Error};
+use crate::sync::{Chan, Receiver};
+use crate::time;
+
+/// A signal to give up, with the deadline and the values of the work that it governs.
+///
+/// Clones are handles to one context. See the [module](super) for an example.
+#[derive(Clone)]
+pub struct Context(pub(super) Option<Arc<Inner>>);
+
+/// What a context has, unless it is the background, whose handles share no memory to contend for.
+pub(super) struct Inner {
+    /// `None` if the context can never end.
+    pub(super) signal: Option<Signal>,
+    pub(super) values: Values,
+}
+
+#[derive(Clone)]
+pub(super) struct Signal {
+    pub(super) node: Arc<Node>,
+    done: Receiver<()>,
+}
+
+impl Context {
+    /// The root of all contexts, which never ends and has no values.
+    #[doc(alias = "Background", alias = "TODO")]
+    #[must_use]
+    pub const fn background() -> Self {
+        Self(None)
+    }
+
+    /// A child that also ends when it is cancelled.
+    #[doc(alias = "WithCancel")]
+    #[must_use]
+    pub fn with_cancel(&self) -> (Self, Cancel) {
+        self.child(None, None)
+    }
+
+    /// A child that also ends when it is cancelled, or `timeout` from now.
+    ///
+    /// # Panics
+    ///
+    /// If the system refuses the runtime the thread or the descriptors that its first timer needs.
+    #[doc(alias = "WithTimeout")]
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> (Self, Cancel) {
+        self.child(time::from_now(timeout), None)
+    }
+
+    /// A child that also ends when it is cancelled, or at `deadline`, which may be an `Instant` or
+    /// an `Option` of one.
+    ///
+    /// # Panics
+    ///
+    /// As [`with_timeout`](Self::with_timeout) does.
+    #[doc(alias = "WithDeadline")]
+    #[must_use]
+    pub fn with_deadline(&self, deadline: impl Into<Option<Instant>>) -> (Self, Cancel) {
+        self.child(deadline.into(), None)
+    }
+
+    /// Like [`with_timeout`](Self::with_timeout), with the [`cause`](Self::cause) of its expiry.
+    #[doc(alias = "WithTimeoutCause")]
+    #[must_use]
+    pub fn with_timeout_cause(
+        &self,
+        timeout: Duration,
+        cause: impl Into<Box<dyn StdError + Send + Sync>>,
+    ) -> (Self, Cancel) {
+        self.with_deadline_cause(time::from_now(timeout), cause)
+    }
+
+    /// Like [`with_deadline`](Self::with_deadline), with the [`cause`](Self::cause) of its expiry.
+    #[doc(alias = "WithDeadlineCause")]
+    #[must_use]
+    pub fn with_deadline_cause(
+        &self,
+        deadline: impl Into<Option<Instant>>,
+        cause: impl Into<Box<dyn StdError + Send + Sync>>,
+    ) -> (Self, Cancel) {
+        self.child(deadline.into(), Some(cause.into().into()))
+    }
+
+    /// A child that carries `value`. The type is the key, so a private type cannot be clashed with.
+    ///
+    /// ```
+    /// struct RequestId(u64);
+    ///
+    /// let ctx = gonet::context::Context::background().with_value(RequestId(7));
+    /// assert_eq!(ctx.value::<RequestId>().unwrap().0, 7);
+    /// ```
+    #[doc(alias = "WithValue")]
+    #[must_use]
+    pub fn with_value<T: Any + Send + Sync>(&self, value: T) -> Self {
+        Self::from_parts(self.signal().cloned(), self.values().with(value))
+    }
+
+    /// A context with the same values, which never ends.
+    #[doc(alias = "WithoutCancel")]
+    #[must_use]
+    pub fn without_cancel(&self) -> Self {
+        Self::from_parts(None, self.values())
+    }
+
+    /// A channel that is closed when the context ends.
+    #[doc(alias = "Done")]
+    #[must_use]
+    pub fn done(&self) -> &Receiver<()> {
+        static NEVER: Lazy<Receiver<()>> = Lazy::new(|| Chan::new(0).into());
+        self.signal().map_or_else(|| &*NEVER, |signal| &signal.done)
+    }
+
+    /// How the context ended. It is `Some` exactly when [`done`](Self::done) is closed.
+    #[doc(alias = "Err")]
+    #[must_use]
+    pub fn err(&self) -> Option<Error> {
+        Some(self.node()?.ending()?.error)
+    }
+
+    /// The reason that was given for the end of the context, or else its [`err`](Self::err).
+    #[doc(alias = "Cause")]
+    #[must_use]
+    pub fn cause(&self) -> Option<Cause> {
+        let ending = self.node()?.ending()?;
+        let given = ending.cause.clone();
+        Some(given.unwrap_or_else(|| Arc::new(ending.error)))
+    }
+
+    /// The earliest deadline of the context and its ancestors.
+    #[doc(alias = "Deadline")]
+    #[must_use]
+    pub fn deadline(&self) -> Option<Instant> {
+        self.node()?.deadline
+    }
+
+    /// The value of type `T` that was added last by [`with_value`](Self::with_value).
+    #[doc(alias = "Value")]
+    #[must_use]
+    pub fn value<T: Any>(&self) -> Option<&T> {
+        self.0.as_ref()?.values.get()
+    }
+
+    fn child(&self, deadline: Option<Instant>, cause: Option<Cause>) -> (Self, Cancel) {
+        let expiry = deadline.map(|deadline| (deadline, cause));
+        let node = Node::new(self.node().as_slice(), expiry);
+        (self.ending_with(Arc::clone(&node)), Cancel(node))
+    }
+
+    /// A context with the values of this one.
+    pub(super) fn ending_with(&self, node: Arc<Node>) -> Self {
+        let done = node.done();
+        Self::from_parts(Some(Signal { node, done }), self.values())
+    }
+
+    fn from_parts(signal: Option<Signal>, values: Values) -> Self {
+        Self(Some(Arc::new(Inner { signal, values })))
+    }
+
+    pub(super) fn node(&self) -> Option<&Arc<Node>> {
+        self.signal().map(|signal| &signal.node)
+    }
+
+    fn signal(&self) -> Option<&Signal> {
+        self.0.as_ref()?.signal.as_ref()
+    }
+
+    fn values(&self) -> Values {
+        let inner = self.0.as_ref();
+        inner.map(|inner| inner.values.clone()).unwrap_or_default()
+    }
+}
+
+/// The [`background`](Self::background).
+impl Default for Context {
+    fn default() -> Self {
+        Self::background()
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("deadline", &self.deadline())
+            .field("err", &self.err())
+            .finish_non_exhaustive()
+    }
+}
+
+impl UnwindSafe for Context {}
+impl RefUnwindSafe for Context {}

@@ -1,0 +1,82 @@
+//! Putting the caller's network calls under a context.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::Context;
+use super::handle::Inner;
+use super::tree::{Listener, Node};
+use crate::runtime::{
+    Interrupt, InterruptSource, Waiter, interrupt_source, replace_interrupt_source,
+};
+
+impl InterruptSource for Inner {
+    fn interrupt(&self) -> Option<Interrupt> {
+        Some(self.signal.as_ref()?.node.ending()?.error.interrupt())
+    }
+}
+
+impl Context {
+    /// Runs `f`, and makes the socket, pipe, dial and lookup calls in it fail once the context ends.
+    ///
+    /// That holds for a call that is blocked, and through any wrapper. No deadline is touched, other
+    /// users of a connection notice nothing, and the connection stays usable. The error answers
+    /// `is_canceled` or `is_timeout`, as the context ended.
+    ///
+    /// Channels, locks and sleeps are not interrupted, and goroutines that `f` spawns are not
+    /// covered. Within another `run`, the calls end with whichever context ends first.
+    pub fn run<T>(&self, f: impl FnOnce() -> T) -> T {
+        let ctx = self.within(&Self::current());
+        let listening = ctx.node().and_then(|node| {
+            let key = node.listen(Listener::Waiter(Waiter::current())).ok()?;
+            Some((node, key))
+        });
+        let outer = replace_interrupt_source(ctx.0.clone().map(|inner| inner as _));
+        scopeguard::defer! {
+            replace_interrupt_source(outer);
+            if let Some((node, key)) = listening {
+                node.forget(key);
+            }
+        }
+        f()
+    }
+
+    /// The context that the caller is [`run`](Self::run)ning under, or else the background.
+    ///
+    /// Under several, it has the values of the innermost and ends with the first to end. This is how
+    /// a connection that is built on channels honours `run`:
+    ///
+    /// ```
+    /// use gonet::context::{Context, Error};
+    /// use gonet::{select, sync::Chan};
+    ///
+    /// fn read(packets: &Chan<Vec<u8>>) -> Result<Option<Vec<u8>>, Error> {
+    ///     let ctx = Context::current();
+    ///     select! {
+    ///         recv(packets) -> packet => Ok(packet),
+    ///         recv(ctx.done()) => Err(ctx.err().unwrap()),
+    ///     }
+    /// }
+    ///
+    /// let (ctx, cancel) = Context::background().with_cancel();
+    /// cancel.cancel();
+    /// assert_eq!(ctx.run(|| read(&Chan::new(0))), Err(Error::Canceled));
+    /// ```
+    #[must_use]
+    pub fn current() -> Self {
+        Self(interrupt_source().and_then(|source| {
+            let source: Arc<dyn Any + Send + Sync> = source;
+            source.downcast().ok()
+        }))
+    }
+
+    /// This context, made to end no later than `outer`.
+    fn within(&self, outer: &Self) -> Self {
+        match (self.node(), outer.node()) {
+            (_, None) => self.clone(),
+            (Some(own), Some(outer)) if Arc::ptr_eq(own, outer) => self.clone(),
+            (Some(own), Some(outer)) => self.ending_with(Node::new(&[own, outer], None)),
+            (None, Some(outer)) => self.ending_with(Arc::clone(outer)),
+        }
+    }
+}
