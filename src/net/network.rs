@@ -1,5 +1,7 @@
 //! The names of networks, as types.
 
+use std::net::IpAddr;
+
 use socket2::Type;
 
 /// The IP versions that a network's name allows.
@@ -8,6 +10,17 @@ pub(crate) enum Family {
     Any,
     V4,
     V6,
+}
+
+impl Family {
+    /// An IPv4-mapped address counts as IPv4.
+    pub(crate) fn allows(self, ip: IpAddr) -> bool {
+        match self {
+            Self::Any => true,
+            Self::V4 => ip.to_canonical().is_ipv4(),
+            Self::V6 => ip.to_canonical().is_ipv6(),
+        }
+    }
 }
 
 /// A network, such as `"tcp4"`.

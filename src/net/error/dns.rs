@@ -1,33 +1,46 @@
 //! The error of a name lookup.
 
+use std::error::Error as StdError;
 use std::fmt;
 
-use super::Cause;
+use super::{Cause, Error};
 
-/// A name lookup that failed.
-#[doc(alias = "DNSError")]
-#[derive(Clone, Debug, thiserror::Error)]
+/// A name lookup that failed. [`Error::downcast_ref`] finds it, as does a match on [`Cause::Dns`].
+///
+/// ```
+/// use gonet::net::{self, DnsError};
+///
+/// let error = net::lookup_host("").unwrap_err();
+/// assert!(error.downcast_ref::<DnsError>().is_some_and(DnsError::is_not_found));
+/// ```
+#[doc(alias("DNSError", "DNSConfigError"))]
+#[derive(Clone, Debug)]
 pub struct DnsError {
     name: String,
     server: Option<String>,
     failure: Failure,
+    marked_temporary: bool,
 }
 
 #[derive(Clone, Debug)]
 enum Failure {
     NotFound(&'static str),
-    Caused(Box<Cause>),
+    Caused(Error),
 }
 
 impl DnsError {
-    /// `name` does not exist. `reason` is `"no such host"` or `"unknown port"`.
-    pub(crate) fn not_found(name: &str, reason: &'static str) -> Self {
-        Self::with_failure(name, Failure::NotFound(reason))
+    /// The lookup of `name` was ended by `error`, from which it takes its text and its class.
+    pub fn new(name: &str, error: impl Into<Error>) -> Self {
+        Self::with_failure(name, Failure::Caused(error.into()))
     }
 
-    /// The lookup of `name` was ended by `cause`.
-    pub(crate) fn caused_by(name: &str, cause: Cause) -> Self {
-        Self::with_failure(name, Failure::Caused(Box::new(cause)))
+    /// `name` does not exist, or has no record of the type that was asked for.
+    pub fn no_such_host(name: &str) -> Self {
+        Self::not_found(name, "no such host")
+    }
+
+    pub(crate) fn not_found(name: &str, reason: &'static str) -> Self {
+        Self::with_failure(name, Failure::NotFound(reason))
     }
 
     fn with_failure(name: &str, failure: Failure) -> Self {
@@ -35,7 +48,22 @@ impl DnsError {
             name: name.to_owned(),
             server: None,
             failure,
+            marked_temporary: false,
         }
+    }
+
+    /// Says which server was asked.
+    #[must_use]
+    pub fn with_server(mut self, server: impl fmt::Display) -> Self {
+        self.server = Some(server.to_string());
+        self
+    }
+
+    /// Makes [`is_temporary`](Self::is_temporary) true.
+    #[must_use]
+    pub fn temporary(mut self) -> Self {
+        self.marked_temporary = true;
+        self
     }
 
     /// The name that was looked up.
@@ -48,26 +76,38 @@ impl DnsError {
         self.server.as_deref()
     }
 
+    /// What went wrong, without the name and the server, such as `"no such host"`.
+    #[doc(alias = "Err")]
+    pub fn reason(&self) -> String {
+        match &self.failure {
+            Failure::NotFound(reason) => (*reason).to_owned(),
+            Failure::Caused(error) => error.to_string(),
+        }
+    }
+
     /// Whether the name does not exist, or has no record of the type that was asked for.
+    #[doc(alias = "IsNotFound")]
     pub fn is_not_found(&self) -> bool {
         matches!(self.failure, Failure::NotFound(_))
     }
 
-    /// Whether time ran out.
+    /// Whether time ran out, for the caller or for a server.
+    #[doc(alias("IsTimeout", "Timeout"))]
     pub fn is_timeout(&self) -> bool {
         self.cause().is_some_and(Cause::is_timeout)
     }
 
-    /// Whether the same lookup may succeed later.
+    /// Whether the same lookup may succeed later, as after a timeout, a socket error or SERVFAIL.
+    #[doc(alias("IsTemporary", "Temporary"))]
     pub fn is_temporary(&self) -> bool {
-        self.cause().is_some_and(Cause::is_temporary)
+        self.marked_temporary || self.cause().is_some_and(Cause::is_temporary)
     }
 
-    /// What ended the lookup, if it was not the answer itself.
+    /// What ended the lookup, unless it was the answer that there is no such name.
     #[doc(alias("Unwrap", "UnwrapErr"))]
     pub fn cause(&self) -> Option<&Cause> {
         match &self.failure {
-            Failure::Caused(cause) => Some(cause),
+            Failure::Caused(error) => Some(error.cause()),
             Failure::NotFound(_) => None,
         }
     }
@@ -79,9 +119,12 @@ impl fmt::Display for DnsError {
         if let Some(server) = &self.server {
             write!(f, " on {server}")?;
         }
-        match &self.failure {
-            Failure::NotFound(reason) => write!(f, ": {reason}"),
-            Failure::Caused(cause) => write!(f, ": {cause}"),
-        }
+        write!(f, ": {}", self.reason())
+    }
+}
+
+impl StdError for DnsError {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.cause().map(Cause::payload)
     }
 }

@@ -1,0 +1,295 @@
+//! `Resolver`: what callers see, whichever source answers.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::{fmt, mem};
+
+use once_cell::sync::Lazy;
+
+use super::backend::Backend;
+use super::name::is_domain_name;
+use super::records::{order_mx, order_srv};
+use super::runner::Runner;
+use super::source::FromFn;
+use super::system::System;
+use super::{Lookup, Mx, Ns, Srv};
+use crate::context::Context;
+use crate::net::ip::parse_zoned;
+use crate::net::network::{Family, Network};
+use crate::net::{self, AddrError, Cause, DnsError, Error, Result, ZonedIp};
+use crate::runtime::primitives::StaticMutex;
+
+static SYSTEM: Lazy<Resolver> =
+    Lazy::new(|| Resolver::with_runner(System, Runner::on_blocking_pool()));
+
+static DEFAULT: Lazy<StaticMutex<Resolver>> = Lazy::new(|| StaticMutex::new(Resolver::system()));
+
+/// Looks up names. Clones share their state.
+///
+/// | Made by | Answers come from |
+/// | --- | --- |
+/// | [`system`](Self::system) | the C library |
+/// | `DnsConfig::build`, with the `dns` feature | gonet's DNS client, as with Go's `PreferGo` |
+/// | [`new`](Self::new), [`from_fn`](Self::from_fn) | your code |
+/// | [`default`](Self::default) | `system`, until [`set_default`](Self::set_default) |
+///
+/// Whatever the source, identical lookups that overlap are merged into one, and nothing is
+/// cached. A caller returns as soon as its context ends, or that of an enclosing
+/// [`Context::run`], even if the source hangs; the lookup goes on for as long as another caller
+/// wants it.
+///
+/// Records whose names are malformed are left out. Go returns an error beside the others; here
+/// that error comes only if none is left.
+///
+/// ```
+/// use std::time::Duration;
+/// use gonet::{context::Context, net::Resolver};
+///
+/// let resolver = Resolver::from_fn(|_host| Ok(vec![[127, 0, 0, 1].into()]));
+/// let (ctx, _) = Context::background().with_timeout(Duration::from_secs(60));
+/// assert_eq!(resolver.lookup_host(&ctx, "db.internal")?[0].to_string(), "127.0.0.1");
+/// # Ok::<(), gonet::net::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Resolver {
+    /// Maps names to addresses and back.
+    hosts: Arc<Backend>,
+    /// Answers for the other types of record.
+    records: Arc<Backend>,
+}
+
+impl Resolver {
+    /// The resolver that calls `getaddrinfo` and `getnameinfo`, on at most 128 threads of the
+    /// blocking pool.
+    ///
+    /// Those calls know nothing of MX, NS, SRV and TXT records. With the `dns` feature gonet's DNS
+    /// client looks these up, and canonical names too, as Go's does. Without it they are errors
+    /// of the kind `Unsupported`.
+    pub fn system() -> Self {
+        SYSTEM.clone()
+    }
+
+    /// A resolver that asks `source`.
+    pub fn new(source: impl Lookup) -> Self {
+        Self::with_runner(source, Runner::on_own_threads())
+    }
+
+    /// A resolver that asks a function for the addresses of a host, and knows nothing else.
+    /// The function runs as the methods of a [`Lookup`] do.
+    pub fn from_fn(lookup: impl Fn(&str) -> Result<Vec<IpAddr>> + Send + Sync + 'static) -> Self {
+        Self::new(FromFn(lookup))
+    }
+
+    pub(super) fn with_runner(source: impl Lookup, runner: Runner) -> Self {
+        let hosts = Backend::new(source, runner);
+        let records = Arc::clone(&hosts);
+        Self { hosts, records }
+    }
+
+    /// Replaces what [`default`](Self::default) returns, which is what the free functions use,
+    /// `dial` among them. Its source must pass lookups on to [`system`](Self::system) rather than
+    /// to those, or it would wait for itself.
+    #[doc(alias = "DefaultResolver")]
+    pub fn set_default(resolver: Self) {
+        // The old one may hold a user's source, so it is dropped after the lock is released.
+        let _old = mem::replace(&mut *DEFAULT.lock(), resolver);
+    }
+
+    /// The addresses of `host`, best first. A literal address is returned with no lookup.
+    ///
+    /// # Errors
+    ///
+    /// A [`DnsError`] if there are none, if the lookup fails, or if the context ends first.
+    #[doc(alias = "LookupHost")]
+    pub fn lookup_host(&self, ctx: &Context, host: &str) -> Result<Vec<IpAddr>> {
+        self.lookup_ip(ctx, "ip", host)
+    }
+
+    /// The addresses of `host` on `network`, which is `"ip"`, `"ip4"` or `"ip6"`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`lookup_host`](Self::lookup_host), [`Cause::UnknownNetwork`], or an [`AddrError`]
+    /// if all the addresses that were found are of the other family.
+    #[doc(alias("LookupIP", "LookupNetIP"))]
+    pub fn lookup_ip(&self, ctx: &Context, network: &str, host: &str) -> Result<Vec<IpAddr>> {
+        let Some(Network::Ip(family)) = Network::from_name(network) else {
+            return Err(Cause::UnknownNetwork(network.to_owned()).into());
+        };
+        let found = self.resolve(ctx, family, host)?;
+        let ips = found.iter().map(|addr| addr.ip);
+        let suitable: Vec<_> = ips.filter(|&ip| family.allows(ip)).collect();
+        if suitable.is_empty() {
+            return Err(AddrError::new("no suitable address found", host).into());
+        }
+        Ok(suitable)
+    }
+
+    /// Like [`lookup_host`](Self::lookup_host), but keeps IPv6 zones.
+    ///
+    /// # Errors
+    ///
+    /// Those of `lookup_host`.
+    #[doc(alias = "LookupIPAddr")]
+    pub fn lookup_ip_addr(&self, ctx: &Context, host: &str) -> Result<Vec<ZonedIp>> {
+        self.resolve(ctx, Family::Any, host)
+    }
+
+    /// At least one address, none of them IPv4-mapped. They need not be of `family`.
+    pub(crate) fn resolve(
+        &self,
+        ctx: &Context,
+        family: Family,
+        host: &str,
+    ) -> Result<Vec<ZonedIp>> {
+        let found = match parse_zoned(host) {
+            Some(literal) => vec![literal],
+            None => non_empty(host, self.hosts.ip(ctx, family, host)?)?,
+        };
+        Ok(found.into_iter().map(unmapped).collect())
+    }
+
+    /// The same as [`net::lookup_port`], which asks no server and so needs no context.
+    ///
+    /// # Errors
+    ///
+    /// Those of that function.
+    #[doc(alias = "LookupPort")]
+    pub fn lookup_port(&self, network: &str, service: &str) -> Result<u16> {
+        net::lookup_port(network, service)
+    }
+
+    /// The names of `addr`: a reverse lookup. The C library gives only one.
+    ///
+    /// # Errors
+    ///
+    /// A [`DnsError`] if there are none, if the lookup fails, or if the context ends first.
+    #[doc(alias("LookupAddr", "PTR"))]
+    pub fn lookup_addr(&self, ctx: &Context, addr: impl Into<ZonedIp>) -> Result<Vec<String>> {
+        let addr = unmapped(addr.into());
+        let names = self.hosts.addr(ctx, addr)?;
+        well_formed(&addr.ip.to_string(), names, |name| is_domain_name(name))
+    }
+
+    /// The name at the end of the chain of aliases that starts at `host`. For a host that is no
+    /// alias, that is its own full name.
+    ///
+    /// # Errors
+    ///
+    /// A [`DnsError`] if there is no such host, if the lookup fails, or if the context ends first.
+    #[doc(alias = "LookupCNAME")]
+    pub fn lookup_cname(&self, ctx: &Context, host: &str) -> Result<String> {
+        let canonical = self.records.cname(ctx, host)?;
+        if !is_domain_name(&canonical) {
+            return Err(malformed(host));
+        }
+        Ok(canonical)
+    }
+
+    /// The mail servers of `name`, by preference and at random among equals.
+    ///
+    /// # Errors
+    ///
+    /// A [`DnsError`] if there are none, if the lookup fails, or if the context ends first.
+    /// [`system`](Self::system) needs the `dns` feature for this.
+    #[doc(alias = "LookupMX")]
+    pub fn lookup_mx(&self, ctx: &Context, name: &str) -> Result<Vec<Mx>> {
+        let mut records = well_formed(name, self.records.mx(ctx, name)?, |Mx { host, .. }| {
+            // An address is not allowed here, but domains do publish them.
+            is_domain_name(host) || host.trim_end_matches('.').parse::<IpAddr>().is_ok()
+        })?;
+        order_mx(&mut records);
+        Ok(records)
+    }
+
+    /// The name servers of `name`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`lookup_mx`](Self::lookup_mx).
+    #[doc(alias = "LookupNS")]
+    pub fn lookup_ns(&self, ctx: &Context, name: &str) -> Result<Vec<Ns>> {
+        let records = self.records.ns(ctx, name)?;
+        well_formed(name, records, |ns| is_domain_name(&ns.host))
+    }
+
+    /// Looks up `_service._proto.name`, or `name` itself if `service` and `proto` are both empty.
+    /// Returns its canonical form and the servers, by priority and at random by weight among equals.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`lookup_mx`](Self::lookup_mx).
+    #[doc(alias = "LookupSRV")]
+    pub fn lookup_srv(
+        &self,
+        ctx: &Context,
+        service: &str,
+        proto: &str,
+        name: &str,
+    ) -> Result<(String, Vec<Srv>)> {
+        let target = match (service, proto) {
+            ("", "") => name.to_owned(),
+            _ => format!("_{service}._{proto}.{name}"),
+        };
+        let (canonical, records) = self.records.srv(ctx, &target)?;
+        if !canonical.is_empty() && !is_domain_name(&canonical) {
+            return Err(DnsError::new(name, Error::other("SRV header name is invalid")).into());
+        }
+        let mut records = well_formed(name, records, |srv| is_domain_name(&srv.target))?;
+        order_srv(&mut records);
+        Ok((canonical, records))
+    }
+
+    /// The text records of `name`. The strings of each are joined into one, and bytes that are
+    /// not UTF-8 become U+FFFD.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`lookup_mx`](Self::lookup_mx).
+    #[doc(alias = "LookupTXT")]
+    pub fn lookup_txt(&self, ctx: &Context, name: &str) -> Result<Vec<String>> {
+        non_empty(name, self.records.txt(ctx, name)?)
+    }
+}
+
+impl Default for Resolver {
+    /// The resolver of the free functions: Go's `DefaultResolver`.
+    fn default() -> Self {
+        DEFAULT.lock().clone()
+    }
+}
+
+impl fmt::Debug for Resolver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Resolver").finish_non_exhaustive()
+    }
+}
+
+fn unmapped(addr: ZonedIp) -> ZonedIp {
+    match addr.ip.to_canonical() {
+        ip @ IpAddr::V4(_) => ip.into(),
+        IpAddr::V6(_) => addr,
+    }
+}
+
+fn non_empty<T>(name: &str, records: Vec<T>) -> Result<Vec<T>> {
+    if records.is_empty() {
+        return Err(DnsError::no_such_host(name).into());
+    }
+    Ok(records)
+}
+
+/// Names from a server end up in logs, mail headers and pages, so they may hold nothing odd.
+fn well_formed<T>(name: &str, records: Vec<T>, is_valid: fn(&T) -> bool) -> Result<Vec<T>> {
+    let mut records = non_empty(name, records)?;
+    records.retain(is_valid);
+    if records.is_empty() {
+        return Err(malformed(name));
+    }
+    Ok(records)
+}
+
+fn malformed(name: &str) -> Error {
+    let reason = "DNS response contained records which contain invalid names";
+    DnsError::new(name, Error::other(reason)).into()
+}

@@ -1,0 +1,22 @@
+//! Name lookups.
+//!
+//! A [`Resolver`] checks what goes into and comes out of a [`Lookup`], its source of answers.
+//! Between the two, identical questions share a flight, which a runner carries out apart from the
+//! callers so that any of them can leave.
+
+mod backend;
+mod flight;
+mod functions;
+mod handle;
+mod name;
+mod records;
+mod runner;
+mod source;
+mod system;
+
+pub use functions::{lookup_addr, lookup_cname, lookup_host, lookup_ip};
+#[cfg(feature = "dns")]
+pub use functions::{lookup_mx, lookup_ns, lookup_srv, lookup_txt};
+pub use handle::Resolver;
+pub use records::{Mx, Ns, Srv};
+pub use source::Lookup;
