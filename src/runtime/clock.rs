@@ -9,13 +9,20 @@ use super::os;
 
 struct Epoch {
     instant: Instant,
-    /// `CLOCK_MONOTONIC` just after `instant`, so that a kernel timer set from it is never early.
+    /// `CLOCK_MONOTONIC` no sooner than `instant`, so that a kernel timer set from it is never early.
     monotonic: Duration,
 }
 
-static EPOCH: Lazy<Epoch> = Lazy::new(|| Epoch {
-    instant: Instant::now(),
-    monotonic: os::monotonic_clock(),
+static EPOCH: Lazy<Epoch> = Lazy::new(|| {
+    let sample = || Epoch {
+        instant: Instant::now(),
+        monotonic: os::monotonic_clock(),
+    };
+    // Every timer is late by the gap between the two readings, and a preemption can fall there.
+    [sample(), sample(), sample()]
+        .into_iter()
+        .max_by_key(|epoch| epoch.instant.checked_sub(epoch.monotonic))
+        .expect("there are three samples")
 });
 
 /// Nanoseconds since the process first asked for the time.
@@ -43,9 +50,11 @@ impl Nanos {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
 
-    /// The same moment on `CLOCK_MONOTONIC`. It is never zero, which would switch a timerfd off.
+    /// The same moment on `CLOCK_MONOTONIC`. It is never zero, which would switch a timerfd off,
+    /// and fits even a 32-bit `time_t`.
     pub(super) fn on_monotonic_clock(self) -> Duration {
-        EPOCH.monotonic + Duration::from_nanos(self.0)
+        const LATEST: Duration = Duration::from_secs(i32::MAX as u64);
+        (EPOCH.monotonic + Duration::from_nanos(self.0)).min(LATEST)
     }
 }
 

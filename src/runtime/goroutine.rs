@@ -143,7 +143,11 @@ impl Goroutine {
         self.wait_reason.store(NOT_WAITING, Relaxed);
     }
 
+    /// What it waits for. One that has been woken waits only for its worker, which does not count.
     pub(super) fn wait(&self) -> Option<Wait> {
+        if self.seat.as_ref().is_some_and(|seat| !seat.is_parked()) {
+            return None;
+        }
         Some(Wait {
             reason: *WaitReason::ALL.get(usize::from(self.wait_reason.load(Relaxed)))?,
             since: Nanos(self.wait_since.load(Relaxed)),

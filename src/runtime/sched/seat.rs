@@ -44,6 +44,11 @@ impl ParkState {
         self.0.swap(EMPTY, Acquire);
     }
 
+    fn is_parked(&self) -> bool {
+        // Relaxed: only diagnostics ask.
+        self.0.load(Relaxed) == PARKED
+    }
+
     /// Returns whether the caller must queue the goroutine.
     #[inline]
     pub(super) fn notify(&self) -> bool {
@@ -68,6 +73,11 @@ impl Seat {
     #[inline]
     pub(in crate::runtime) fn end_park(&self) {
         self.state.end_park();
+    }
+
+    /// Whether it is parked and nothing has woken it yet.
+    pub(in crate::runtime) fn is_parked(&self) -> bool {
+        self.state.is_parked()
     }
 
     #[inline]

@@ -6,6 +6,7 @@ use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::mem::{self, MaybeUninit};
 use std::ops::Range;
+use std::sync::Once;
 use std::{process, ptr};
 
 use once_cell::sync::OnceCell;
@@ -82,24 +83,21 @@ pub(in crate::runtime) fn watch_thread_stack(stack_size: usize) {
 
 static PREVIOUS: OnceCell<libc::sigaction> = OnceCell::new();
 
+/// Returns only when the handler is in place, even if another thread is installing it.
 fn install_handler() {
-    let mut first = false;
-    let previous = PREVIOUS.get_or_init(|| {
-        first = true;
+    static INSTALL: Once = Once::new();
+    INSTALL.call_once(|| {
         // SAFETY: all zeroes is a valid `sigaction`: the default action, with an empty mask.
         let mut previous = unsafe { mem::zeroed() };
         // SAFETY: with no new action, the call only fills in `previous`.
         unsafe { libc::sigaction(libc::SIGSEGV, ptr::null(), &raw mut previous) };
-        previous
-    });
-    if first {
-        let mut action = *previous;
+        let mut action = *PREVIOUS.get_or_init(|| previous);
         action.sa_sigaction = on_fault as InfoHandler as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
         // SAFETY: the handler has the signature that `SA_SIGINFO` calls for, and neither locks nor
         // allocates.
         unsafe { libc::sigaction(libc::SIGSEGV, &raw const action, ptr::null_mut()) };
-    }
+    });
 }
 
 type InfoHandler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);

@@ -14,8 +14,8 @@ use super::Guard;
 use super::slab::Stack;
 use crate::runtime::primitives::StaticMutex;
 
-/// Free stacks that keep their pages however long they lie unused.
-const ALWAYS_WARM: usize = 64;
+/// How much of each pool keeps its pages however long it lies unused: 64 stacks of the default size.
+const ALWAYS_WARM_BYTES: usize = 16 << 20;
 /// Stacks that a worker keeps for itself.
 const CACHED_STACKS: usize = 16;
 /// Claims that a worker takes from its pool, or gives back, at one time.
@@ -112,9 +112,10 @@ impl Pool {
     }
 
     fn trim(&self, new_sweep: bool) -> Trim {
+        let always_warm = ALWAYS_WARM_BYTES / self.size;
         let mut free = self.free.lock();
         if new_sweep && free.stale == 0 {
-            free.stale = free.untouched.saturating_sub(ALWAYS_WARM);
+            free.stale = free.untouched.saturating_sub(always_warm);
             free.untouched = free.warm.len();
         }
         let count = free
@@ -124,9 +125,9 @@ impl Pool {
             .min(TRIM_BATCH);
         if count == 0 {
             free.stale = 0;
-            let excess = free.warm.len() > ALWAYS_WARM;
+            let excess = free.warm.len() > always_warm;
             let slabs = if new_sweep {
-                free.take_unused_slabs()
+                free.take_unused_slabs(always_warm)
             } else {
                 Vec::new()
             };
@@ -149,15 +150,16 @@ impl Pool {
 }
 
 impl Free {
-    /// Removes the slabs whose stacks are all cold. Dropping them frees their page tables too.
-    fn take_unused_slabs(&mut self) -> Vec<Stack> {
+    /// Removes the slabs whose stacks are all cold, as long as `spare` stacks stay unclaimed.
+    /// Dropping them frees their page tables too.
+    fn take_unused_slabs(&mut self, spare: usize) -> Vec<Stack> {
         let mut unused = Vec::new();
         let mut rest = mem::take(&mut self.cold);
         rest.sort_unstable_by_key(Stack::slab_address);
         while let Some(last) = rest.last() {
             let first = rest.partition_point(|stack| stack.slab_address() < last.slab_address());
             let count = rest.len() - first;
-            if count == last.stacks_in_slab() && count + ALWAYS_WARM <= self.unclaimed {
+            if count == last.stacks_in_slab() && count + spare <= self.unclaimed {
                 self.unclaimed -= count;
                 unused.extend(rest.drain(first..));
             } else {
