@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::{thread, vec};
 
+use gonet::net::{self, Cause};
+
 const TABLE: &str = include_str!("../data/behaviour.tsv");
 
 /// An error, as the table's last two columns see it.
@@ -11,6 +13,38 @@ pub trait Failure: Display {
     fn timeout(&self) -> bool;
     /// Whether Go's `errors.Is` would hold for `target`, such as `net.ErrClosed` or `EPIPE`.
     fn is(&self, target: &str) -> bool;
+}
+
+impl Failure for net::Error {
+    fn timeout(&self) -> bool {
+        self.is_timeout()
+    }
+
+    fn is(&self, target: &str) -> bool {
+        let errno = match target {
+            "io.EOF" => return false,
+            "io.ErrClosedPipe" => return matches!(self.cause(), Cause::ClosedPipe),
+            "net.ErrClosed" => return self.is_closed(),
+            "context.Canceled" => return self.is_canceled(),
+            "context.DeadlineExceeded" | "os.ErrDeadlineExceeded" => {
+                return self.is_deadline_exceeded();
+            }
+            "EADDRINUSE" => libc::EADDRINUSE,
+            "EAGAIN" => libc::EAGAIN,
+            "ECONNREFUSED" => libc::ECONNREFUSED,
+            "ECONNRESET" => libc::ECONNRESET,
+            "EDESTADDRREQ" => libc::EDESTADDRREQ,
+            "EINVAL" => libc::EINVAL,
+            "EMFILE" => libc::EMFILE,
+            "EMSGSIZE" => libc::EMSGSIZE,
+            "ENOENT" => libc::ENOENT,
+            "ENOTCONN" => libc::ENOTCONN,
+            "EPIPE" => libc::EPIPE,
+            "EPROTOTYPE" => libc::EPROTOTYPE,
+            _ => panic!("the table names an unknown error, {target}"),
+        };
+        self.raw_os_error() == Some(errno)
+    }
 }
 
 /// The steps of one row that are still to come. Dropping it with any left fails the test.
@@ -90,6 +124,37 @@ impl Scenario {
     #[track_caller]
     pub fn eof(&mut self) {
         self.advance("n=0 err=EOF");
+    }
+
+    /// A read of a stream into a buffer with room, where `Ok(0)` is Go's `EOF`.
+    #[track_caller]
+    pub fn read(&mut self, result: net::Result<usize>) {
+        match result {
+            Ok(0) => self.eof(),
+            result => self.count(result),
+        }
+    }
+
+    /// Any other call that returns a count: `n=... err=...`.
+    #[track_caller]
+    pub fn count(&mut self, result: net::Result<usize>) {
+        match result {
+            Ok(n) => self.note(format_args!("n={n} err=<nil>")),
+            Err(error) => {
+                let n = error.bytes_transferred();
+                self.failure(format_args!("n={n} err={error}"), &error);
+            }
+        }
+    }
+
+    /// A write of `len` bytes that was cut short. Returns how many went out.
+    #[track_caller]
+    pub fn partial(&mut self, result: net::Result<usize>, len: usize) -> usize {
+        let error = result.expect_err("the write is cut short");
+        let n = error.bytes_transferred();
+        assert!(0 < n && n < len, "{}: {n} of {len} went out", self.id);
+        self.failure(format_args!("0<n<len err={error}"), &error);
+        n
     }
 
     #[track_caller]

@@ -14,7 +14,10 @@ pub use behaviour::{Failure, Scenario};
 pub use callers::{blocked, from_both, on_goroutine, spawn};
 pub use child::{Child, Outcome, in_child, in_network_namespace};
 pub use host::{emulated, has_ipv6, open_descriptors, skip};
-pub use sockets::{Port, refusing_port, refusing_port_at, stalled_listener, stalled_listener_at};
+pub use sockets::{
+    Port, dial_to, refusing_port, refusing_port_at, stalled_listener, stalled_listener_at, tcp,
+    tcp_listener, tcp_pair,
+};
 pub use sys::{Limit, set_limit, wait_readable};
 pub use waiting::{HOUR, LATE, eventually, ms, past};
 pub use watchdog::{panic_message, watchdog};

@@ -2,7 +2,30 @@
 
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 
+use gonet::net::{self, DynConn, DynListener, TcpConn};
 use socket2::{Domain, Socket, Type};
+
+/// A listener on a free port of 127.0.0.1.
+pub fn tcp_listener() -> DynListener {
+    net::listen("tcp", "127.0.0.1:0").unwrap()
+}
+
+/// A client of `listener`, which is queued there until it is accepted.
+pub fn dial_to(listener: &DynListener) -> DynConn {
+    let addr = listener.addr();
+    net::dial(addr.network(), &addr.to_string()).unwrap()
+}
+
+/// The dialled end of a TCP connection, and the accepted end.
+pub fn tcp_pair() -> (DynConn, DynConn) {
+    let listener = tcp_listener();
+    (dial_to(&listener), listener.accept().unwrap())
+}
+
+/// The `TcpConn` inside `conn`.
+pub fn tcp(conn: &DynConn) -> &TcpConn {
+    conn.downcast_ref().expect("the conn is TCP")
+}
 
 /// A TCP address that stays as it is, and nobody else's, until this is dropped.
 #[derive(Debug)]

@@ -15,6 +15,7 @@ pub enum Limit {
     Descriptors,
     AddressSpace,
     CoreSize,
+    Threads,
 }
 
 /// Sets a soft limit, as near to `value` as the hard one allows, and returns the old one.
@@ -23,6 +24,7 @@ pub fn set_limit(limit: Limit, value: u64) -> u64 {
         Limit::Descriptors => libc::RLIMIT_NOFILE,
         Limit::AddressSpace => libc::RLIMIT_AS,
         Limit::CoreSize => libc::RLIMIT_CORE,
+        Limit::Threads => libc::RLIMIT_NPROC,
     };
     let mut limits = libc::rlimit64 {
         rlim_cur: 0,
