@@ -8,6 +8,7 @@ mod forward;
 mod host_port;
 mod interface;
 mod ip;
+mod ip_conn;
 mod listener;
 mod literal_tcp;
 mod mac;
@@ -19,6 +20,8 @@ mod socket;
 mod socket_methods;
 pub(crate) mod std_io;
 mod tcp;
+mod udp;
+mod unix;
 
 pub use addr::{Addr, UnixAddr};
 pub use conn::{Conn, DynConn};
@@ -31,6 +34,7 @@ pub use ip::{
     IPV4_ALL_ROUTERS, IPV4_ALL_SYSTEMS, IPV6_INTERFACE_LOCAL_ALL_NODES, IPV6_LINK_LOCAL_ALL_NODES,
     IPV6_LINK_LOCAL_ALL_ROUTERS, IpExt, ZonedIp, cidr_mask, parse_cidr, parse_ip,
 };
+pub use ip_conn::IpConn;
 #[doc(no_inline)]
 pub use ipnet::IpNet;
 pub use listener::{DynListener, Listener};
@@ -43,3 +47,5 @@ pub use resolver::{Lookup, Mx, Ns, Resolver, Srv, lookup_addr, lookup_cname, loo
 pub use resolver::{lookup_mx, lookup_ns, lookup_srv, lookup_txt};
 pub use service::lookup_port;
 pub use tcp::{KeepAliveConfig, TcpConn, TcpListener};
+pub use udp::UdpConn;
+pub use unix::{UnixConn, UnixListener};

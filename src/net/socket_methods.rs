@@ -125,6 +125,46 @@ macro_rules! conn_methods {
 }
 pub(crate) use conn_methods;
 
+/// What a conn for datagrams has besides. `$peer` is its kind of address, and `$read_from` its
+/// typed read.
+macro_rules! packet_conn_methods {
+    ($conn:ident, $peer:ty, $read_from:expr) => {
+        const _: () = {
+            use std::time::Instant;
+
+            use $crate::net::fd::Peer;
+            use $crate::net::{Addr, DynPacketConn, PacketConn, Result};
+
+            $crate::net::socket_methods::impl_with_own_methods! {
+                impl PacketConn for $conn {
+                    fn read_from(&self, buf: &mut [u8]) -> Result<(usize, Addr)> {
+                        let (count, from) = $read_from(self, buf)?;
+                        Ok((count, Option::<$peer>::from(from).map_or(Addr::Nil, Peer::into_addr)))
+                    }
+
+                    fn write_to(&self, buf: &[u8], addr: &Addr) -> Result<usize> {
+                        self.fd.write_to_addr::<$peer>(buf, addr)
+                    }
+                }
+                own already {
+                    fn close(&self) -> Result<()>;
+                    fn local_addr(&self) -> Addr;
+                    fn set_deadline(&self, t: Option<Instant>) -> Result<()>;
+                    fn set_read_deadline(&self, t: Option<Instant>) -> Result<()>;
+                    fn set_write_deadline(&self, t: Option<Instant>) -> Result<()>;
+                }
+            }
+
+            impl From<$conn> for DynPacketConn {
+                fn from(conn: $conn) -> Self {
+                    Self::new(conn)
+                }
+            }
+        };
+    };
+}
+pub(crate) use packet_conn_methods;
+
 /// What a listener has. `$accept` is its typed accept, and `$close` closes it with a bare error.
 macro_rules! listener_methods {
     ($listener:ident, $accept:expr, $close:expr) => {
@@ -170,7 +210,9 @@ pub(crate) use listener_methods;
 macro_rules! impl_with_own_methods {
     (impl $trait:ident for $type:ty {$(
         fn $name:ident(&$self:ident $(, $arg:ident: $ty:ty)*) -> $out:ty $body:block
-    )*}) => {
+    )*} $(own already {$(
+        fn $own:ident(&self $(, $own_arg:ident: $own_ty:ty)*) -> $own_out:ty;
+    )*})?) => {
         #[allow(clippy::missing_errors_doc, reason = "each links to the trait's method")]
         impl $type {$(
             #[doc = concat!(
@@ -186,7 +228,12 @@ macro_rules! impl_with_own_methods {
             fn $name(&self $(, $arg: $ty)*) -> $out {
                 Self::$name(self $(, $arg)*)
             }
-        )*}
+        )* $($(
+            #[inline]
+            fn $own(&self $(, $own_arg: $own_ty)*) -> $own_out {
+                Self::$own(self $(, $own_arg)*)
+            }
+        )*)?}
     };
 }
 pub(crate) use impl_with_own_methods;

@@ -1,7 +1,7 @@
 //! The system calls of the read and write paths.
 //!
 //! They pass `MSG_DONTWAIT`, since a duplicate of the descriptor can clear `O_NONBLOCK`, and
-//! `MSG_NOSIGNAL`, since the host program may not ignore `SIGPIPE`. The two busiest go around the
+//! `MSG_NOSIGNAL`, since the host program may not ignore `SIGPIPE`. The busiest go around the
 //! C library's wrappers, which pay for thread cancellation on every call.
 #![allow(unsafe_code)]
 
@@ -9,7 +9,7 @@ use std::ffi::{c_int, c_long};
 use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
 
-use socket2::Socket;
+use socket2::{SockAddr, SockAddrStorage, Socket};
 
 const SEND_FLAGS: c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
 /// The address and its length, for a call that takes neither.
@@ -48,6 +48,43 @@ pub(super) fn send(socket: &Socket, buf: &[u8]) -> io::Result<usize> {
             c_long::from(SEND_FLAGS),
             NO_ADDRESS,
             NO_ADDRESS,
+        )
+    })
+}
+
+#[inline]
+pub(super) fn recv_from(socket: &Socket, buf: &mut [u8]) -> io::Result<(usize, SockAddr)> {
+    let receive = |from: *mut SockAddrStorage, from_len: *mut libc::socklen_t| {
+        // SAFETY: the kernel writes at most `buf.len()` bytes to `buf`, and at most `*from_len` to
+        // `from`, which is what `try_init` lends.
+        count(unsafe {
+            libc::syscall(
+                libc::SYS_recvfrom,
+                c_long::from(socket.as_raw_fd()),
+                buf.as_mut_ptr(),
+                buf.len(),
+                c_long::from(libc::MSG_DONTWAIT),
+                from,
+                from_len,
+            )
+        })
+    };
+    // SAFETY: the kernel leaves an address and its length, or a length of 0 and the zeroed storage.
+    unsafe { SockAddr::try_init(receive) }
+}
+
+#[inline]
+pub(super) fn send_to(socket: &Socket, buf: &[u8], to: &SockAddr) -> io::Result<usize> {
+    // SAFETY: the kernel reads at most `buf.len()` bytes of `buf`, and `to.len()` of `to`.
+    count(unsafe {
+        libc::syscall(
+            libc::SYS_sendto,
+            c_long::from(socket.as_raw_fd()),
+            buf.as_ptr(),
+            buf.len(),
+            c_long::from(SEND_FLAGS),
+            to.as_ptr(),
+            to.len() as usize,
         )
     })
 }

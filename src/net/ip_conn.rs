@@ -1,0 +1,68 @@
+//! `IpConn`: raw IP.
+
+use super::fd::NetFd;
+use super::socket_methods::{conn_methods, packet_conn_methods};
+use super::{Result, ZonedIp};
+
+/// The fixed part of an IPv4 header, in bytes.
+const MIN_IPV4_HEADER: usize = 20;
+
+/// A raw socket for one IP protocol, on a network such as `"ip4:icmp"` or `"ip6:58"`.
+///
+/// Opening one needs `CAP_NET_RAW`. Without it the error is `socket: operation not permitted`.
+///
+/// As in Go, [`read_from`](Self::read_from) and [`read_from_ip`](Self::read_from_ip) take the IPv4
+/// header off a packet, while [`read`](Self::read) and [`read_msg`](Self::read_msg) leave it on.
+/// Either way the buffer needs room for it. An IPv6 packet never comes with its header.
+#[doc(alias = "IPConn")]
+pub struct IpConn {
+    pub(crate) fd: NetFd,
+}
+
+conn_methods!(IpConn);
+packet_conn_methods!(IpConn, ZonedIp, Self::read_from_ip);
+
+impl IpConn {
+    pub(crate) fn new(fd: NetFd) -> Self {
+        Self { fd }
+    }
+
+    /// Like [`read_from`](Self::read_from), but returns the concrete address.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`PacketConn::read_from`](super::PacketConn::read_from).
+    #[doc(alias = "ReadFromIP")]
+    pub fn read_from_ip(&self, buf: &mut [u8]) -> Result<(usize, ZonedIp)> {
+        let (count, from) = self.fd.read_from::<ZonedIp>(buf)?;
+        let header = match from.ip.is_ipv4() {
+            true => ipv4_header_len(&buf[..count]),
+            false => 0,
+        };
+        buf.copy_within(header..count, 0);
+        Ok((count - header, from))
+    }
+
+    /// Like [`write_to`](Self::write_to), but takes the concrete address.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`PacketConn::write_to`](super::PacketConn::write_to).
+    #[doc(alias = "WriteToIP")]
+    pub fn write_to_ip(&self, buf: &[u8], addr: impl Into<ZonedIp>) -> Result<usize> {
+        self.fd.write_to(buf, &addr.into())
+    }
+}
+
+/// The length of the header that `packet` starts with, or 0 if it does not hold a whole one.
+fn ipv4_header_len(packet: &[u8]) -> usize {
+    let len = match packet.first() {
+        Some(first) if first >> 4 == 4 => usize::from(first & 0xf) * 4,
+        _ => 0,
+    };
+    if (MIN_IPV4_HEADER..=packet.len()).contains(&len) {
+        len
+    } else {
+        0
+    }
+}
