@@ -1,0 +1,93 @@
+//! A client's TCP connection, with one request at a time in flight.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use harness::message::{self, Message, Word};
+use socket2::SockRef;
+
+use super::window::REPLY_TIMEOUT;
+
+/// Dials `address`. The stream ends with a reset, so that no port is left in `TIME_WAIT`.
+pub fn connect(address: SocketAddr) -> Result<TcpStream> {
+    let stream = TcpStream::connect_timeout(&address, REPLY_TIMEOUT).context("cannot connect")?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
+    SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
+    Ok(stream)
+}
+
+/// A request and the reply that it must get, worked out once.
+#[derive(Clone, Copy, Debug)]
+pub struct Job {
+    request: Message,
+    reply: Message,
+}
+
+impl Job {
+    /// Asks for `steps` of work. The reply to no work is an echo.
+    pub fn new(steps: u64) -> Self {
+        let mut request = [0xa5; message::LEN];
+        Word::Steps.set(&mut request, steps);
+        Word::Worker.set(&mut request, 0);
+        let mut reply = request;
+        message::answer(&mut reply, 0);
+        Self { request, reply }
+    }
+}
+
+#[derive(Debug)]
+pub struct Connection {
+    pub stream: TcpStream,
+    /// The worker that serves it, if the server is one that says.
+    pub worker: u64,
+    job: Job,
+    sent_at: Instant,
+    received: usize,
+}
+
+impl Connection {
+    /// Connects and makes a first request, so the server's backlog never holds more than one.
+    pub fn open(address: SocketAddr, job: Job) -> Result<Self> {
+        let mut stream = connect(address)?;
+        let mut greeting = Job::new(0).request;
+        Word::Worker.set(&mut greeting, 1);
+        stream.write_all(&greeting)?;
+        let mut reply = [0; message::LEN];
+        stream.read_exact(&mut reply).context("no first reply")?;
+        let worker = Word::Worker.get(&reply);
+        Word::Worker.set(&mut greeting, worker);
+        ensure!(reply == greeting, "the first reply is wrong");
+        stream.set_nonblocking(true)?;
+        Ok(Self {
+            stream,
+            worker,
+            job,
+            sent_at: Instant::now(),
+            received: 0,
+        })
+    }
+
+    pub fn send(&mut self, serial: u64, now: Instant) -> Result<()> {
+        Word::Serial.set(&mut self.job.request, serial);
+        Word::Serial.set(&mut self.job.reply, serial);
+        (self.sent_at, self.received) = (now, 0);
+        Ok(self.stream.write_all(&self.job.request)?)
+    }
+
+    /// Reads what has arrived. If that completes the reply, returns when its request was sent.
+    pub fn receive(&mut self) -> Result<Option<Instant>> {
+        let mut buf = [0; message::LEN + 1];
+        let n = match self.stream.read(&mut buf) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
+            read => read?,
+        };
+        ensure!(n > 0, "the server closed a connection");
+        let expected = &self.job.reply[self.received..];
+        ensure!(expected.starts_with(&buf[..n]), "a reply is wrong");
+        self.received += n;
+        Ok((self.received == message::LEN).then_some(self.sent_at))
+    }
+}

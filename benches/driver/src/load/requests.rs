@@ -1,0 +1,181 @@
+//! Loads of 64-byte requests over many TCP connections.
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+
+use super::connection::{Connection, Job};
+use super::window::{self, REPLY_TIMEOUT};
+use crate::process::{self, Server};
+use crate::trial::Figures;
+use crate::workload::Figure;
+
+const HEAVY_CONNECTIONS: usize = 4;
+const HEAVY_STEPS: u64 = 500_000;
+const MODERATE_STEPS: u64 = 25_000;
+
+/// The memory that `count` more connections take, once the first has started the server's runtime.
+pub fn idle(server: Server, count: usize) -> Result<Figures> {
+    let _first = open(server.address, 1, 0)?;
+    let before = process::memory(server.pid)?;
+    let _others = open(server.address, count, 0)?;
+    let each = (process::memory(server.pid)? - before) / count as f64;
+    Ok([(Figure::Memory, each)].into())
+}
+
+/// `count` connections that ask for an echo.
+pub fn requests(server: Server, count: usize, duration: Duration) -> Result<Figures> {
+    ClosedLoop::new(open(server.address, count, 0)?, 0)?.measure(server, duration)
+}
+
+/// The round trips of `count` light connections, and the time for each request of a few heavy ones.
+pub fn heavy_among_light(server: Server, count: usize, duration: Duration) -> Result<Figures> {
+    let mut connections = open(server.address, HEAVY_CONNECTIONS, HEAVY_STEPS)?;
+    connections.extend(open(server.address, count, 0)?);
+    ClosedLoop::new(connections, HEAVY_CONNECTIONS)?.measure(server, duration)
+}
+
+/// `count` busy connections that share a worker, because all those on other workers have left.
+pub fn one_worker(server: Server, count: usize, duration: Duration) -> Result<Figures> {
+    let job = Job::new(MODERATE_STEPS);
+    let (mut staying, mut leaving) = (Vec::new(), Vec::new());
+    while staying.len() < count {
+        let connection = Connection::open(server.address, job)?;
+        let first: &Connection = staying.first().unwrap_or(&connection);
+        if connection.worker == first.worker {
+            staying.push(connection);
+        } else {
+            leaving.push(connection);
+        }
+    }
+    drop(leaving);
+    ClosedLoop::new(staying, 0)?.measure(server, duration)
+}
+
+fn open(address: SocketAddr, count: usize, steps: u64) -> Result<Vec<Connection>> {
+    let job = Job::new(steps);
+    (0..count).map(|_| Connection::open(address, job)).collect()
+}
+
+/// Connections that each send a request as soon as the last one is answered.
+struct ClosedLoop {
+    connections: Vec<Connection>,
+    /// The first connections are heavy. If there are any, only their requests count as operations.
+    heavy: usize,
+    epoll: Epoll,
+    serial: u64,
+    /// The round trips of the other connections, in the latest run.
+    round_trips: Vec<Duration>,
+}
+
+impl ClosedLoop {
+    fn new(connections: Vec<Connection>, heavy: usize) -> Result<Self> {
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        let interest = EpollFlags::EPOLLIN | EpollFlags::EPOLLET;
+        for (connection, index) in connections.iter().zip(0..) {
+            epoll.add(&connection.stream, EpollEvent::new(interest, index))?;
+        }
+        Ok(Self {
+            connections,
+            heavy,
+            epoll,
+            serial: 0,
+            round_trips: Vec::new(),
+        })
+    }
+
+    fn measure(mut self, server: Server, duration: Duration) -> Result<Figures> {
+        let mut figures = window::measure(server, duration, |duration| self.run(duration))?;
+        for (figure, fraction) in [(Figure::Median, 0.5), (Figure::P99, 0.99)] {
+            let time = harness::quantile(&mut self.round_trips, fraction).context("no replies")?;
+            figures.insert(figure, time.as_nanos() as f64);
+        }
+        Ok(figures)
+    }
+
+    fn run(&mut self, duration: Duration) -> Result<usize> {
+        let end = Instant::now() + duration;
+        self.round_trips.clear();
+        let mut in_flight = self.connections.len();
+        (0..in_flight).try_for_each(|index| self.send(index, Instant::now()))?;
+
+        let mut heavy_replies = 0;
+        let mut events = [EpollEvent::empty(); 256];
+        while in_flight > 0 {
+            let ready = self
+                .epoll
+                .wait(&mut events, EpollTimeout::try_from(REPLY_TIMEOUT)?)?;
+            ensure!(ready > 0, "{in_flight} requests are never answered");
+            for index in events[..ready].iter().map(|event| event.data() as usize) {
+                let Some(sent_at) = self.connections[index].receive()? else {
+                    continue;
+                };
+                let now = Instant::now();
+                if index < self.heavy {
+                    heavy_replies += 1;
+                } else {
+                    self.round_trips.push(now - sent_at);
+                }
+                if now < end {
+                    self.send(index, now)?;
+                } else {
+                    in_flight -= 1;
+                }
+            }
+        }
+        Ok(if self.heavy > 0 {
+            heavy_replies
+        } else {
+            self.round_trips.len()
+        })
+    }
+
+    fn send(&mut self, index: usize, now: Instant) -> Result<()> {
+        self.serial += 1;
+        self.connections[index].send(self.serial, now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpListener;
+    use std::thread;
+
+    use harness::message::{self, Message};
+    use nix::unistd::Pid;
+
+    use super::*;
+
+    /// Loads a server that sends, for each request, what `reply` makes of it and the one before.
+    fn load(reply: fn(Message, Message) -> Message) -> Result<Figures> {
+        let listener = TcpListener::bind(harness::sizes::LOOPBACK)?;
+        let (pid, address) = (Pid::this(), listener.local_addr()?);
+        thread::spawn(move || -> Result<()> {
+            let (mut stream, _) = listener.accept()?;
+            stream.set_nodelay(true)?;
+            let (mut request, mut previous) = ([0; message::LEN], None);
+            loop {
+                stream.read_exact(&mut request)?;
+                let reply = reply(request, previous.replace(request).unwrap_or(request));
+                reply
+                    .chunks(24)
+                    .try_for_each(|piece| stream.write_all(piece))?;
+            }
+        });
+        requests(Server { pid, address }, 1, Duration::from_millis(10))
+    }
+
+    #[test]
+    fn a_reply_may_come_in_pieces() {
+        assert!(load(|request, _| request).unwrap()[&Figure::Median] > 0.0);
+    }
+
+    #[test]
+    fn a_stale_reply_fails_the_trial() {
+        let error = load(|_, previous| previous).unwrap_err();
+        assert_eq!(error.to_string(), "a reply is wrong");
+    }
+}

@@ -1,0 +1,85 @@
+//! The generated part of the manual's page.
+
+use std::fmt::{self, Write};
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+
+use super::chart;
+use super::text::{measurement, tally};
+use crate::contender::Contender;
+use crate::outcome::Line;
+
+const PAGE: &str = "performance.md";
+const CHART: &str = "performance.svg";
+const BEGIN: &str = "<!-- begin: written by benches/run --publish -->\n";
+const END: &str = "<!-- end: written by benches/run --publish -->\n";
+
+/// Draws the chart in `docs`, and rewrites what is between the markers of the page there.
+pub fn publish(docs: &Path, setting: &str, lines: &[Line]) -> Result<()> {
+    let results = format!(
+        "\n{setting}\n\n{}\n\n![gonet's cost as a share of Go's]({CHART})\n\n{}\n",
+        tally(lines),
+        table(lines)?,
+    );
+    let page = splice(&fs::read_to_string(docs.join(PAGE))?, &results);
+    let page = page.with_context(|| format!("{PAGE} lacks {BEGIN:?} or {END:?}"))?;
+    fs::write(docs.join(CHART), chart::draw(lines)?)?;
+    Ok(fs::write(docs.join(PAGE), page)?)
+}
+
+fn splice(page: &str, results: &str) -> Option<String> {
+    let (before, rest) = page.split_once(BEGIN)?;
+    let (_, after) = rest.split_once(END)?;
+    Some([before, BEGIN, results, END, after].concat())
+}
+
+fn table(lines: &[Line]) -> Result<String, fmt::Error> {
+    let contenders = Contender::value_variants();
+    let mut table = String::from("| workload | gonet / Go | target, at most |");
+    contenders
+        .iter()
+        .try_for_each(|contender| write!(table, " {contender} |"))?;
+    writeln!(
+        table,
+        "\n| --- | ---: | --- |{}",
+        " ---: |".repeat(contenders.len())
+    )?;
+    for line in lines {
+        let ratio = line.ratio(Contender::Go).map(|ratio| format!("{ratio:.2}"));
+        let verdicts: Vec<_> = line.verdicts().map(|verdict| verdict.to_string()).collect();
+        write!(table, "| {} (`{}`) |", line.row.label, line.workload.name)?;
+        write!(
+            table,
+            " {} | {} |",
+            ratio.unwrap_or_default(),
+            verdicts.join("; ")
+        )?;
+        for contender in contenders {
+            let summary = line.summaries.get(contender);
+            let figure = summary.map(|&summary| measurement(line.row.figure, summary));
+            write!(table, " {} |", figure.unwrap_or_default())?;
+        }
+        table.push('\n');
+    }
+    Ok(table)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_text_between_the_markers_is_replaced() {
+        let page = |results| format!("before\n{BEGIN}{results}{END}after\n");
+        assert_eq!(splice(&page("old\n"), "new\n"), Some(page("new\n")));
+        assert_eq!(splice(&format!("before\n{BEGIN}after\n"), "new\n"), None);
+    }
+
+    #[test]
+    fn the_manual_has_the_markers() {
+        assert!(splice(include_str!("../../../../docs/performance.md"), "").is_some());
+    }
+}

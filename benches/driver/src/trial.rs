@@ -1,0 +1,135 @@
+//! Running one contender on one workload, and interleaving such trials.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::Pid;
+
+use crate::contender::Contender;
+use crate::options::Options;
+use crate::process::{self, Program, Server};
+use crate::workload::{Figure, Method, Workload};
+use crate::{load, machine};
+
+/// What one trial measured.
+pub type Figures = BTreeMap<Figure, f64>;
+
+/// The figures of every round, for each contender that never failed.
+pub type Trials = BTreeMap<Contender, Vec<Figures>>;
+
+/// Everything that a trial needs.
+#[derive(Debug)]
+pub struct Bench<'a> {
+    options: &'a Options,
+    executables: BTreeMap<Contender, PathBuf>,
+    cores: Vec<usize>,
+}
+
+impl<'a> Bench<'a> {
+    /// Builds the contenders that `workloads` need, and raises the descriptor limit for them all.
+    pub fn prepare(options: &'a Options, workloads: &[Workload]) -> Result<Self> {
+        let cores = machine::cores()?;
+        ensure!(cores.len() >= 2, "the benchmark needs two cores");
+        let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
+
+        let needed: BTreeSet<_> = workloads.iter().flat_map(Workload::contenders).collect();
+        let build = |contender: Contender| Ok((contender, contender.build(&options.go)?));
+        Ok(Self {
+            options,
+            executables: needed.into_iter().map(build).collect::<Result<_>>()?,
+            cores,
+        })
+    }
+
+    /// Runs every contender once a round, starting each round with the next one. One that fails
+    /// is reported and dropped.
+    pub fn run_rounds(&self, workload: &Workload) -> Trials {
+        let rounds = self
+            .options
+            .rounds
+            .min(workload.most_rounds.unwrap_or(u16::MAX));
+        let mut order: Vec<_> = workload.contenders().collect();
+        let mut trials: Trials = order
+            .iter()
+            .map(|&contender| (contender, Vec::new()))
+            .collect();
+        for _ in 0..rounds {
+            for contender in &order {
+                let Some(so_far) = trials.get_mut(contender) else {
+                    continue;
+                };
+                match self.trial(workload, *contender) {
+                    Ok(figures) => so_far.push(figures),
+                    Err(error) => {
+                        eprintln!("{contender} failed on {}: {error:#}", workload.name);
+                        trials.remove(contender);
+                    }
+                }
+            }
+            order.rotate_left(1);
+        }
+        trials
+    }
+
+    fn trial(&self, workload: &Workload, contender: Contender) -> Result<Figures> {
+        let usual = self.measure(workload, contender, workload.count)?;
+        let Some(cost) = workload.tenfold else {
+            return Ok(usual);
+        };
+        let mut tenfold = self.measure(workload, contender, 10 * workload.count)?;
+        tenfold.insert(Figure::Growth, tenfold[&cost] / usual[&cost]);
+        Ok(tenfold)
+    }
+
+    fn measure(&self, workload: &Workload, contender: Contender, count: usize) -> Result<Figures> {
+        let duration = self.options.duration * workload.stretch.unwrap_or(1);
+        let mut command = self.command(contender);
+        command.arg(&workload.program);
+        command.args([count.to_string(), duration.as_millis().to_string()]);
+
+        let (program_cores, client_cores) = match workload.pinned {
+            true => (&self.cores[..1], &self.cores[self.cores.len() - 1..]),
+            false => (&self.cores[..], &self.cores[..]),
+        };
+        machine::confine_to(program_cores)?;
+        let (program, line) = Program::start(&mut command, duration)?;
+        machine::confine_to(client_cores)?;
+
+        let server = || Server::announced(&line);
+        let figures = match workload.method {
+            Method::Timed => line
+                .parse()
+                .map(|time| [(Figure::Time, time)].into())
+                .context(line),
+            Method::Parked => weigh(Pid::from_raw(line.parse()?), count),
+            Method::Idle => load::idle(server()?, count),
+            Method::Requests => load::requests(server()?, count, duration),
+            Method::HeavyAmongLight => load::heavy_among_light(server()?, count, duration),
+            Method::OneWorker => load::one_worker(server()?, count, duration),
+            Method::Bulk => load::bulk(server()?, duration),
+            Method::Datagrams => load::datagrams(server()?, duration),
+        }?;
+        program.finish()?;
+        Ok(figures)
+    }
+
+    fn command(&self, contender: Contender) -> Command {
+        let executable = &self.executables[&contender];
+        match (contender, self.options.wrap.as_deref()) {
+            (Contender::Gonet, Some([wrapper, arguments @ ..])) => {
+                let mut command = Command::new(wrapper);
+                command.args(arguments).arg(executable);
+                command
+            }
+            _ => Command::new(executable),
+        }
+    }
+}
+
+fn weigh(pid: Pid, goroutines: usize) -> Result<Figures> {
+    Ok([(Figure::Memory, process::memory(pid)? / goroutines as f64)].into())
+}

@@ -1,0 +1,161 @@
+//! The catalogue of workloads, which is `workloads.toml`.
+
+use std::collections::BTreeMap;
+use std::iter;
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use crate::contender::Contender;
+use crate::options::Options;
+
+/// A program, a way of measuring it, and the rows that it gives the table.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Workload {
+    pub name: String,
+    /// What each contender's executable is asked to run.
+    pub program: String,
+    #[serde(default)]
+    pub method: Method,
+    /// The number of connections, goroutines or timers.
+    #[serde(default)]
+    pub count: usize,
+    /// Whether the program has one core, and the client another.
+    #[serde(default)]
+    pub pinned: bool,
+    /// A factor on the duration, for what needs longer to settle.
+    pub stretch: Option<u32>,
+    /// A limit on the rounds, for what is slow and hardly varies.
+    pub most_rounds: Option<u16>,
+    /// Runs again with ten times `count`, and gives that run's figures and the growth of this one.
+    pub tenfold: Option<Figure>,
+    pub peers: Vec<Contender>,
+    pub rows: Vec<Row>,
+}
+
+/// How a program is measured. All but the first two load a server.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    /// It times itself.
+    #[default]
+    Timed,
+    /// It parks goroutines, and is weighed.
+    Parked,
+    /// Connections make one request each, and the server is weighed.
+    Idle,
+    /// Connections make one request after another.
+    Requests,
+    /// The same, while a few more ask for much computing.
+    HeavyAmongLight,
+    /// Connections that all belong to one worker ask for some computing.
+    OneWorker,
+    /// One connection streams as fast as it can.
+    Bulk,
+    /// One socket sends bursts of datagrams.
+    Datagrams,
+}
+
+/// Something that a trial measures. Less is always better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Figure {
+    /// Nanoseconds of elapsed time for each operation.
+    Time,
+    /// Nanoseconds of the server's CPU time for each operation.
+    Cpu,
+    /// The median round trip, in nanoseconds.
+    Median,
+    /// The 99th percentile of the round trips, in nanoseconds.
+    P99,
+    /// Bytes for each connection or goroutine.
+    Memory,
+    /// The factor by which a cost rises at ten times the count.
+    Growth,
+}
+
+/// A row of the table.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Row {
+    pub figure: Figure,
+    pub label: String,
+    /// The most that gonet's figure may be, as a share of each of these peers'.
+    #[serde(default)]
+    pub targets: BTreeMap<Contender, f64>,
+}
+
+#[derive(Deserialize)]
+struct Catalogue {
+    workload: Vec<Workload>,
+}
+
+impl Workload {
+    /// The workloads that the command line asks for, each with only the peers that it asks for.
+    pub fn select(options: &Options) -> Result<Vec<Self>> {
+        let catalogue: Catalogue = toml::from_str(include_str!("../../workloads.toml"))?;
+        let mut workloads = catalogue.workload;
+        let names = &options.workloads;
+        for name in names {
+            let known = workloads.iter().any(|workload| workload.name == *name);
+            ensure!(known, "no workload is named {name:?}: see --list");
+        }
+        workloads.retain(|workload| names.is_empty() || names.contains(&workload.name));
+        for workload in &mut workloads {
+            workload.peers.retain(|&peer| options.includes(peer));
+        }
+        Ok(workloads)
+    }
+
+    /// gonet, then the peers.
+    pub fn contenders(&self) -> impl Iterator<Item = Contender> {
+        iter::once(Contender::Gonet).chain(self.peers.iter().copied())
+    }
+
+    /// The growth, at ten times the count, of a cost that follows the count's logarithm.
+    pub fn logarithmic_growth(&self) -> f64 {
+        1.0 + 1.0 / (self.count as f64).log10()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    fn select(line: &str) -> Result<Vec<Workload>> {
+        Workload::select(&Options::parse_from(line.split(' ')))
+    }
+
+    #[test]
+    fn every_workload_has_its_method_in_the_manual() {
+        let manual = include_str!("../../../docs/performance.md");
+        for Workload { name, .. } in select("run").unwrap() {
+            assert!(manual.contains(&format!("| `{name}` |")), "{name}");
+        }
+    }
+
+    #[test]
+    fn every_target_is_against_a_peer_that_runs() {
+        for workload in select("run").unwrap() {
+            for peer in workload.rows.iter().flat_map(|row| row.targets.keys()) {
+                assert!(workload.peers.contains(peer), "{}", workload.name);
+            }
+        }
+    }
+
+    #[test]
+    fn a_chosen_peer_runs_only_where_it_applies() {
+        let workloads = select("run spawn --peers go,epoll").unwrap();
+        let contenders: Vec<_> = workloads.iter().flat_map(Workload::contenders).collect();
+        assert_eq!(contenders, [Contender::Gonet, Contender::Go]);
+    }
+
+    #[test]
+    fn an_unknown_workload_is_refused_by_name() {
+        let error = select("run echo ecoh").unwrap_err();
+        assert!(error.to_string().contains("\"ecoh\""), "{error}");
+    }
+}

@@ -1,0 +1,78 @@
+// What the harness crate gives the Rust programs. The two must agree, and it has the explanations.
+
+package main
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+)
+
+const (
+	loopback         = "127.0.0.1:0"
+	idleTimeout      = 60 * time.Second
+	bufferSize       = 1024
+	batch            = 1000
+	dialBatch        = 20
+	locksEach        = 20_000
+	fanInCapacity    = 128
+	pipelineCapacity = 16
+	messageLen       = 64
+)
+
+func announceServer(address net.Addr) {
+	fmt.Println(os.Getpid(), address)
+	go exitWithStdin()
+}
+
+func announceParked() {
+	fmt.Println(os.Getpid())
+	exitWithStdin()
+}
+
+func exitWithStdin() {
+	io.Copy(io.Discard, os.Stdin)
+	os.Exit(0)
+}
+
+// measure repeats runBatch, which does size operations, and prints the nanoseconds for each.
+func measure(duration time.Duration, size int, runBatch func() error) error {
+	var each float64
+	warmUp := duration / 5
+	for _, phase := range []time.Duration{warmUp, duration} {
+		start, operations := time.Now(), 0
+		for time.Since(start) < phase {
+			if err := runBatch(); err != nil {
+				return err
+			}
+			operations += size
+		}
+		each = float64(time.Since(start)) / float64(operations)
+	}
+	fmt.Println(each)
+	return nil
+}
+
+func scatter(n int, limit uint64) time.Duration {
+	return time.Duration(uint64(n) * 2_654_435_761 % limit)
+}
+
+func farDelay(n int) time.Duration {
+	return time.Hour + scatter(n, 3_600_000)*time.Millisecond
+}
+
+// answer turns a request into its reply. No connection is tied to a thread, so the worker is 0.
+func answer(message []byte) {
+	steps, value, worker := message[0:], message[8:], message[16:]
+	x := binary.LittleEndian.Uint64(value)
+	for range binary.LittleEndian.Uint64(steps) {
+		x ^= x << 13
+		x ^= x >> 7
+		x ^= x << 17
+	}
+	binary.LittleEndian.PutUint64(value, x)
+	binary.LittleEndian.PutUint64(worker, 0)
+}

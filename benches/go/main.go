@@ -1,0 +1,65 @@
+// The benchmark's programs, written with Go's standard library.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"strconv"
+	"time"
+)
+
+// args is what a program is asked to do.
+type args struct {
+	count    int           // goroutines or timers, where that can vary
+	duration time.Duration // how long it measures for, if it times itself
+}
+
+// A name that asks gonet for something that Go does not offer runs Go's plain program.
+var programs = map[string]func(args) error{
+	"echo":              server(echo),
+	"pipeline":          server(pipeline),
+	"compute":           server(compute),
+	"copy":              server(copyBack),
+	"udp":               udp,
+	"udp-batch":         udp,
+	"dial":              dial,
+	"dial-main":         dial,
+	"park":              park,
+	"spawn":             spawnBatches,
+	"spawn-park":        spawnParkedBatches,
+	"channel":           roundTrip,
+	"channel-across":    roundTrip,
+	"select":            selectThree,
+	"mutex":             mutex,
+	"fan-in":            fanIn,
+	"deadline-push":     pushDeadline,
+	"deadline-store":    storeDeadline,
+	"deadline-lateness": lateness,
+	"timers":            replaceTimers,
+}
+
+func main() {
+	log.SetFlags(0)
+	if err := run(os.Args[1:]); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(words []string) (err error) {
+	if len(words) < 1 || len(words) > 3 {
+		return errors.New("usage: PROGRAM [COUNT [MILLISECONDS]]")
+	}
+	program, ok := programs[words[0]]
+	if !ok {
+		return fmt.Errorf("no program is named %q", words[0])
+	}
+	numbers := [2]int{1000, 1000}
+	for i, word := range words[1:] {
+		if numbers[i], err = strconv.Atoi(word); err != nil {
+			return err
+		}
+	}
+	return program(args{numbers[0], time.Duration(numbers[1]) * time.Millisecond})
+}

@@ -1,0 +1,154 @@
+// The programs that move bytes.
+
+package main
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"time"
+)
+
+func server(handle func(net.Conn)) func(args) error {
+	return func(args) error {
+		l, err := net.Listen("tcp", loopback)
+		if err != nil {
+			return err
+		}
+		announceServer(l.Addr())
+		return acceptLoop(l, handle)
+	}
+}
+
+func acceptLoop(l net.Listener, handle func(net.Conn)) error {
+	for {
+		c, err := l.Accept()
+		if err != nil {
+			return err
+		}
+		go func() {
+			defer c.Close()
+			handle(c)
+		}()
+	}
+}
+
+func echo(c net.Conn) {
+	buf := make([]byte, bufferSize)
+	for {
+		c.SetDeadline(time.Now().Add(idleTimeout))
+		n, err := c.Read(buf)
+		if err != nil {
+			return
+		}
+		if _, err := c.Write(buf[:n]); err != nil {
+			return
+		}
+	}
+}
+
+func pipeline(c net.Conn) {
+	requests := make(chan []byte, pipelineCapacity)
+	replies := make(chan []byte, pipelineCapacity)
+	defer close(requests)
+	go func() {
+		defer close(replies)
+		for request := range requests {
+			replies <- request
+		}
+	}()
+	go func() {
+		for reply := range replies {
+			if _, err := c.Write(reply); err != nil {
+				c.Close()
+			}
+		}
+	}()
+	buf := make([]byte, bufferSize)
+	for {
+		c.SetDeadline(time.Now().Add(idleTimeout))
+		n, err := c.Read(buf)
+		if err != nil {
+			return
+		}
+		requests <- bytes.Clone(buf[:n])
+	}
+}
+
+func compute(c net.Conn) {
+	message := make([]byte, messageLen)
+	for {
+		c.SetDeadline(time.Now().Add(idleTimeout))
+		if _, err := io.ReadFull(c, message); err != nil {
+			return
+		}
+		answer(message)
+		if _, err := c.Write(message); err != nil {
+			return
+		}
+	}
+}
+
+func copyBack(c net.Conn) {
+	io.Copy(c, c)
+}
+
+func udp(args) error {
+	packetConn, err := net.ListenPacket("udp", loopback)
+	if err != nil {
+		return err
+	}
+	c := packetConn.(*net.UDPConn)
+	announceServer(c.LocalAddr())
+	buf := make([]byte, bufferSize)
+	for {
+		// The AddrPort methods allocate nothing.
+		n, from, err := c.ReadFromUDPAddrPort(buf)
+		if err != nil {
+			return err
+		}
+		if _, err := c.WriteToUDPAddrPort(buf[:n], from); err != nil {
+			return err
+		}
+	}
+}
+
+func dial(a args) error {
+	l, err := net.Listen("tcp", loopback)
+	if err != nil {
+		return err
+	}
+	go acceptLoop(l, echoOneByte)
+	address, buf := l.Addr().String(), make([]byte, 2)
+	return measure(a.duration, dialBatch, func() error {
+		for range dialBatch {
+			if err := exchangeOneByte(address, buf); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func exchangeOneByte(address string, buf []byte) error {
+	c, err := net.Dial("tcp", address)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if _, err := c.Write(buf[:1]); err != nil {
+		return err
+	}
+	if _, err := io.ReadFull(c, buf); err != io.ErrUnexpectedEOF {
+		return errors.Join(errors.New("the reply is not one byte"), err)
+	}
+	return nil
+}
+
+func echoOneByte(c net.Conn) {
+	buf := make([]byte, 1)
+	if _, err := c.Read(buf); err == nil {
+		c.Write(buf)
+	}
+}

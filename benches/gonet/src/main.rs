@@ -1,0 +1,47 @@
+//! The benchmark's programs, written with gonet.
+
+mod servers;
+mod tasks;
+mod timers;
+
+use std::panic;
+
+use anyhow::{Result, bail};
+use harness::Args;
+
+fn main() -> Result<()> {
+    let args = Args::from_env()?;
+    match args.program.as_str() {
+        "dial-main" => servers::dial_main(args),
+        "channel-across" => tasks::round_trip_across(args),
+        // Go's `main` is a goroutine too.
+        _ => wait_for(gonet::go(move || run(&args))),
+    }
+}
+
+fn wait_for(program: gonet::runtime::JoinHandle<Result<()>>) -> Result<()> {
+    program
+        .join()
+        .unwrap_or_else(|panic| panic::resume_unwind(panic))
+}
+
+fn run(args: &Args) -> Result<()> {
+    match args.program.as_str() {
+        "echo" => servers::serve(servers::echo),
+        "pipeline" => servers::serve(servers::pipeline),
+        "compute" => servers::serve(servers::compute),
+        "dial" => servers::dial(args),
+        "park" => tasks::park(args),
+        "spawn" => tasks::spawn_batches(args),
+        "spawn-park" => tasks::spawn_parked_batches(args),
+        "channel" => tasks::round_trip(args),
+        "select" => tasks::select_three(args),
+        "mutex" => tasks::mutex(args),
+        "fan-in" => tasks::fan_in(args),
+        "deadline-push" => timers::push_deadline(args),
+        "deadline-store" => timers::store_deadline(args),
+        "deadline-lateness" => timers::lateness(args),
+        "timers" => timers::replace(args),
+        other => bail!("no program is named {other:?}"),
+    }
+}

@@ -1,0 +1,118 @@
+//! The programs that move bytes.
+
+use anyhow::{Context, Result, ensure};
+use gonet::net::{self, DynConn, DynListener};
+use gonet::sync::Chan;
+use gonet::{defer, go, runtime, time};
+use harness::sizes::{BUFFER, DIAL_BATCH, IDLE_TIMEOUT, LOOPBACK, PIPELINE_CAPACITY};
+use harness::{Args, Meter, message};
+
+use crate::wait_for;
+
+type Handler = fn(DynConn) -> Result<()>;
+
+pub fn serve(handle: Handler) -> Result<()> {
+    let listener = net::listen("tcp", LOOPBACK)?;
+    harness::announce_server(listener.addr().socket_addr().context("no address")?);
+    accept_loop(&listener, handle)
+}
+
+/// Starts a server within this process, and returns its address.
+pub fn start(handle: Handler) -> Result<String> {
+    let listener = net::listen("tcp", LOOPBACK)?;
+    let address = listener.addr().to_string();
+    go(move || accept_loop(&listener, handle));
+    Ok(address)
+}
+
+fn accept_loop(listener: &DynListener, handle: Handler) -> Result<()> {
+    loop {
+        let c = listener.accept()?;
+        go(move || handle(c));
+    }
+}
+
+pub fn echo(c: DynConn) -> Result<()> {
+    let mut buf = [0; BUFFER];
+    loop {
+        c.set_deadline(time::from_now(IDLE_TIMEOUT))?;
+        match c.read(&mut buf)? {
+            0 => return Ok(()),
+            n => c.write(&buf[..n])?,
+        };
+    }
+}
+
+pub fn pipeline(c: DynConn) -> Result<()> {
+    let requests = Chan::<Vec<u8>>::new(PIPELINE_CAPACITY);
+    let replies = Chan::new(PIPELINE_CAPACITY);
+    defer! { requests.close(); }
+    go!([requests, replies] {
+        defer! { replies.close(); }
+        requests.iter().try_for_each(|request| replies.send(request))
+    });
+    go!([c] {
+        for reply in &replies {
+            if c.write(&reply).is_err() {
+                let _ = c.close();
+            }
+        }
+    });
+    let mut buf = [0; BUFFER];
+    loop {
+        c.set_deadline(time::from_now(IDLE_TIMEOUT))?;
+        match c.read(&mut buf)? {
+            0 => return Ok(()),
+            n => requests.send(buf[..n].to_vec())?,
+        }
+    }
+}
+
+pub fn compute(c: DynConn) -> Result<()> {
+    let worker = runtime::worker_index().unwrap_or(0);
+    let mut request = [0; message::LEN];
+    loop {
+        c.set_deadline(time::from_now(IDLE_TIMEOUT))?;
+        std::io::Read::read_exact(&mut &c, &mut request)?;
+        message::answer(&mut request, worker);
+        c.write(&request)?;
+    }
+}
+
+pub fn dial(args: &Args) -> Result<()> {
+    dial_repeatedly(&start(echo_one_byte)?, args)
+}
+
+/// The same with the accept loop on the calling thread, which is not a goroutine.
+pub fn dial_main(args: Args) -> Result<()> {
+    let listener = net::listen("tcp", LOOPBACK)?;
+    let client = go!([listener] {
+        defer! { let _ = listener.close(); }
+        dial_repeatedly(&listener.addr().to_string(), &args)
+    });
+    match accept_loop(&listener, echo_one_byte) {
+        Err(error) if error.downcast_ref().is_some_and(net::Error::is_closed) => wait_for(client),
+        failure => failure,
+    }
+}
+
+fn dial_repeatedly(address: &str, args: &Args) -> Result<()> {
+    let mut buf = [0; 2];
+    let mut meter = Meter::start(args.duration, DIAL_BATCH);
+    while meter.wants_batch() {
+        for _ in 0..DIAL_BATCH {
+            let c = net::dial("tcp", address)?;
+            c.write(b"x")?;
+            let reads = (c.read(&mut buf)?, c.read(&mut buf)?);
+            ensure!(reads == (1, 0), "the reply is not one byte");
+        }
+    }
+    Ok(())
+}
+
+fn echo_one_byte(c: DynConn) -> Result<()> {
+    let mut byte = [0];
+    let n = c.read(&mut byte)?;
+    c.write(&byte[..n])?;
+    Ok(())
+}

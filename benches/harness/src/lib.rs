@@ -1,0 +1,15 @@
+//! What the benchmark's Rust programs share. `go/harness.go` is the same for Go's.
+//!
+//! Each contender is one executable, run as `EXECUTABLE PROGRAM [COUNT [MILLISECONDS]]`. A program
+//! prints one line: nanoseconds if it times itself, or else a process id and, from a server, an
+//! address. One that does not time itself runs until its standard input ends.
+
+mod announce;
+mod args;
+pub mod message;
+pub mod sizes;
+mod timing;
+
+pub use announce::{announce_parked, announce_server};
+pub use args::Args;
+pub use timing::{Lateness, Meter, far_delay, quantile, warm_up_for};
