@@ -42,7 +42,9 @@ pub use literal_tcp::{dial, listen};
 pub use mac::{HardwareAddr, parse_mac};
 pub use network::UnixNetwork;
 pub use packet_conn::{DynPacketConn, PacketConn};
-pub use resolver::{Lookup, Mx, Ns, Resolver, Srv, lookup_addr, lookup_cname, lookup_host, lookup_ip};
+pub use resolver::{
+    Lookup, Mx, Ns, Resolver, Srv, lookup_addr, lookup_cname, lookup_host, lookup_ip,
+};
 #[cfg(feature = "dns")]
 pub use resolver::{lookup_mx, lookup_ns, lookup_srv, lookup_txt};
 pub use service::lookup_port;

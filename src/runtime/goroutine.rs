@@ -2,15 +2,14 @@
 //!
 //! The atomics here feed placement and diagnostics. They order nothing, so all are `Relaxed`.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::fmt;
-use std::mem::ManuallyDrop;
 use std::panic::Location;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use super::Nanos;
+use super::brief_mutex::Mutex;
 use super::sched::Seat;
 
 /// How messages name a goroutine.
@@ -85,10 +84,17 @@ pub(super) struct Wait {
 const NOT_WAITING: u8 = u8::MAX;
 const NO_POLL_DESC: u32 = u32::MAX;
 
-/// A goroutine that has started.
+const VACANT: u64 = 0;
+
+/// The record of a goroutine that has started.
+///
+/// Records are reused and never freed, so a waker needs no reference count: at worst it gives a
+/// later goroutine one needless wake.
 #[derive(Debug)]
 pub(super) struct Goroutine {
-    pub(super) identity: Identity,
+    id: AtomicU64,
+    /// That of the latest occupant, which is left here when it finishes.
+    identity: Mutex<Option<Identity>>,
     /// Its place on a worker, or `None` if it has a thread of its own.
     pub(super) seat: Option<Seat>,
     /// How many live children were placed on its worker for being its children.
@@ -101,33 +107,63 @@ pub(super) struct Goroutine {
 }
 
 thread_local! {
-    // Without a destructor, so that it can be read from other thread-locals' destructors.
-    static CURRENT: ManuallyDrop<RefCell<Option<Arc<Goroutine>>>> =
-        const { ManuallyDrop::new(RefCell::new(None)) };
+    static CURRENT: Cell<Option<&'static Goroutine>> = const { Cell::new(None) };
 }
 
 impl Goroutine {
-    pub(super) fn new(identity: Identity, seat: Option<Seat>) -> Arc<Self> {
-        Arc::new(Self {
-            identity,
+    pub(super) fn vacant(seat: Option<Seat>) -> &'static Self {
+        Box::leak(Box::new(Self {
+            id: AtomicU64::new(VACANT),
+            identity: Mutex::new(None),
             seat,
             near_children: AtomicU32::new(0),
             spreads_children: AtomicBool::new(false),
             wait_reason: AtomicU8::new(NOT_WAITING),
             wait_since: AtomicU64::new(0),
             wait_poll_desc: AtomicU32::new(NO_POLL_DESC),
-        })
-    }
-
-    /// Calls `f`, which must not park, with the goroutine that this thread is running.
-    #[inline]
-    pub(super) fn with_current<R>(f: impl FnOnce(&Arc<Self>) -> R) -> Option<R> {
-        CURRENT.with(|current| current.try_borrow().ok()?.as_ref().map(f))
+        }))
     }
 
     #[inline]
-    pub(super) fn replace_current(next: Option<Arc<Self>>) -> Option<Arc<Self>> {
-        CURRENT.with(|current| current.replace(next))
+    pub(super) fn occupy(&self, identity: Identity) {
+        self.near_children.store(0, Relaxed);
+        self.spreads_children.store(false, Relaxed);
+        self.id.store(identity.id, Relaxed);
+        *self.identity.lock() = Some(identity);
+    }
+
+    #[inline]
+    pub(super) fn vacate(&self) {
+        self.id.store(VACANT, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn id(&self) -> u64 {
+        self.id.load(Relaxed)
+    }
+
+    /// Who has the record now, if anyone.
+    pub(super) fn identity(&self) -> Option<Identity> {
+        let identity = self.identity.lock();
+        identity.as_ref().filter(|own| own.id == self.id()).cloned()
+    }
+
+    /// Shows the identity to a signal handler, which can neither wait nor allocate.
+    pub(super) fn peek_identity(&self, show: impl FnOnce(&Identity)) {
+        if let Some(Some(identity)) = self.identity.try_lock().as_deref() {
+            show(identity);
+        }
+    }
+
+    /// The goroutine that this thread is running.
+    #[inline]
+    pub(super) fn current() -> Option<&'static Self> {
+        CURRENT.get()
+    }
+
+    #[inline]
+    pub(super) fn set_current(goroutine: Option<&'static Self>) {
+        CURRENT.set(goroutine);
     }
 
     #[inline]

@@ -13,6 +13,7 @@
 mod block_on;
 mod blocking;
 mod borrow;
+mod brief_mutex;
 mod clock;
 mod config;
 mod diagnostics;

@@ -3,8 +3,6 @@
 //! As with std's threads, an unpark that comes first is kept for the next park, and a park may
 //! return for no reason, so callers check their condition in a loop.
 
-use std::sync::Arc;
-
 use super::goroutine::{Goroutine, Wait, WaitReason};
 use super::primitives::thread::{self, Thread};
 use super::{Nanos, sched};
@@ -15,7 +13,7 @@ pub(crate) struct Waiter(Parked);
 
 #[derive(Clone, Debug)]
 enum Parked {
-    OnWorker(Arc<Goroutine>),
+    OnWorker(&'static sched::Seat),
     Thread(Thread),
 }
 
@@ -23,18 +21,14 @@ impl Waiter {
     /// The caller.
     #[inline]
     pub(crate) fn current() -> Self {
-        let on_worker = Goroutine::with_current(|g| g.seat.is_some().then(|| Arc::clone(g)));
-        Self(
-            on_worker
-                .flatten()
-                .map_or_else(|| Parked::Thread(thread::current()), Parked::OnWorker),
-        )
+        let seat = Goroutine::current().and_then(|goroutine| goroutine.seat.as_ref());
+        Self(seat.map_or_else(|| Parked::Thread(thread::current()), Parked::OnWorker))
     }
 
     #[inline]
     pub(crate) fn unpark(&self) {
         match &self.0 {
-            Parked::OnWorker(goroutine) => goroutine.seat.iter().for_each(sched::Seat::unpark),
+            Parked::OnWorker(seat) => seat.unpark(),
             Parked::Thread(thread) => thread.unpark(),
         }
     }
@@ -65,22 +59,17 @@ pub(crate) fn park_until(when: Nanos, reason: WaitReason) {
 
 #[inline]
 fn park_as(reason: WaitReason, poll_desc: Option<u32>, park_thread: impl FnOnce()) {
-    let must_suspend = Goroutine::with_current(|goroutine| {
-        let since = sched::recent_time();
-        goroutine.begin_wait(Wait {
-            reason,
-            since,
-            poll_desc,
-        });
-        goroutine.seat.as_ref().map(sched::Seat::begin_park)
+    let Some(goroutine) = Goroutine::current() else {
+        return park_thread();
+    };
+    goroutine.begin_wait(Wait {
+        reason,
+        since: sched::recent_time(),
+        poll_desc,
     });
-    match must_suspend.flatten() {
-        Some(true) => sched::suspend(),
-        Some(false) => {}
+    match &goroutine.seat {
+        Some(seat) => seat.park(),
         None => park_thread(),
     }
-    Goroutine::with_current(|goroutine| {
-        goroutine.seat.iter().for_each(sched::Seat::end_park);
-        goroutine.end_wait();
-    });
+    goroutine.end_wait();
 }

@@ -7,7 +7,6 @@ use loom as provider;
 #[cfg(not(all(test, loom)))]
 use std as provider;
 
-pub(crate) use provider::sync::MutexGuard;
 pub(crate) use provider::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize,
 };
@@ -24,21 +23,22 @@ macro_rules! const_fn {
 }
 pub(crate) use const_fn;
 
-/// A lock that blocks the thread, for short sections that neither park nor run user code.
-///
-/// It ignores poison: a worker's goroutines share `thread::panicking()`, so one that parks while
-/// it unwinds would poison the locks of its neighbours.
-#[derive(Debug, Default)]
-pub(crate) struct Mutex<T>(provider::sync::Mutex<T>);
+#[cfg(not(all(test, loom)))]
+pub(crate) use super::brief_mutex::{Mutex, MutexGuard};
+#[cfg(all(test, loom))]
+pub(crate) use loom::sync::MutexGuard;
 
+/// Loom's mutex behind the interface of the real one, whose spinning a model cannot explore.
+#[cfg(all(test, loom))]
+#[derive(Debug, Default)]
+pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+
+#[cfg(all(test, loom))]
 impl<T> Mutex<T> {
-    const_fn! {
-        pub(crate) fn new(value: T) -> Self {
-            Self(provider::sync::Mutex::new(value))
-        }
+    pub(crate) fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value))
     }
 
-    #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -46,13 +46,12 @@ impl<T> Mutex<T> {
     pub(crate) fn get_mut(&mut self) -> &mut T {
         self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
-
-    pub(crate) fn into_inner(self) -> T {
-        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
-/// A [`Mutex`] for statics, which outlive a loom model and so are never switched.
+/// std's mutex, for longer sections and for statics, which outlive a loom model.
+///
+/// It ignores poison: a worker's goroutines share `thread::panicking()`, so one that parks while
+/// it unwinds would poison the locks of its neighbours.
 #[derive(Debug, Default)]
 pub(crate) struct StaticMutex<T>(std::sync::Mutex<T>);
 

@@ -43,32 +43,33 @@ enum Status {
 #[doc(alias = "Stack")]
 pub fn dump() -> Dump {
     let now = Nanos::now();
-    let started = |goroutine: &Goroutine, worker, otherwise| Entry {
-        identity: goroutine.identity.clone(),
-        worker,
-        status: goroutine.wait().map_or(otherwise, |wait| Status::Waiting {
-            reason: wait.reason,
-            socket: wait
-                .poll_desc
-                .and_then(|slot| POLL_CACHE.label(slot))
-                .map(|l| l.to_string()),
-            time: now.since(wait.since),
-        }),
+    let started = |record: &Goroutine, worker, running: Option<u64>| {
+        let identity = record.identity()?;
+        let status = match record.wait() {
+            Some(wait) => Status::Waiting {
+                reason: wait.reason,
+                socket: (wait.poll_desc)
+                    .and_then(|slot| POLL_CACHE.label(slot))
+                    .map(|label| label.to_string()),
+                time: now.since(wait.since),
+            },
+            None if running == Some(identity.id) => Status::Running,
+            None => Status::Runnable,
+        };
+        Some(Entry {
+            identity,
+            worker,
+            status,
+        })
     };
 
     let mut entries = Vec::new();
     for worker in Workers::started() {
         let index = Some(worker.index);
         let unstarted = worker.unstarted_goroutines();
-        let running = worker.running().map(|goroutine| goroutine.identity.id);
-        for goroutine in worker.started_goroutines() {
-            let is_running = running == Some(goroutine.identity.id);
-            let status = if is_running {
-                Status::Running
-            } else {
-                Status::Runnable
-            };
-            entries.push(started(&goroutine, index, status));
+        let running = worker.running().map(|identity| identity.id);
+        for record in worker.records() {
+            entries.extend(started(record, index, running));
         }
         let entry = |identity| Entry {
             identity,
@@ -77,8 +78,8 @@ pub fn dump() -> Dump {
         };
         entries.extend(unstarted.into_iter().map(entry));
     }
-    for goroutine in sched::goroutines_on_threads() {
-        entries.push(started(&goroutine, None, Status::Running));
+    for record in sched::records_on_threads() {
+        entries.extend(started(record, None, Some(record.id())));
     }
     // One that started during the listing is there twice.
     entries.sort_by_key(|entry| entry.identity.id);

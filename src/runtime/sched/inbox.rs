@@ -8,43 +8,36 @@
 //!
 //! The bell enters and leaves `RUNG` only under the lock, so it is rung whenever there is mail.
 
-use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::seat::SeatNumber;
 use crate::runtime::primitives::{AtomicU8, Mutex};
 
 const QUIET: u8 = 0;
 const RUNG: u8 = 1;
 const ASLEEP: u8 = 2;
 
-pub(super) struct Mail<U> {
-    pub(super) woken: Vec<SeatNumber>,
-    /// They wait here, one being taken at a time, so that they can still be moved elsewhere.
-    pub(super) unstarted: VecDeque<U>,
+/// What an inbox holds.
+pub(super) trait Contents: Default {
+    fn is_empty(&self) -> bool;
 }
 
-pub(super) struct Inbox<U> {
+pub(super) struct Inbox<M> {
     bell: AtomicU8,
-    mail: Mutex<Mail<U>>,
+    mail: Mutex<M>,
 }
 
-impl<U> Inbox<U> {
+impl<M: Contents> Inbox<M> {
     pub(super) fn new() -> Self {
-        let mail = Mail {
-            woken: Vec::new(),
-            unstarted: VecDeque::new(),
-        };
         Self {
             bell: AtomicU8::new(QUIET),
-            mail: Mutex::new(mail),
+            mail: Mutex::default(),
         }
     }
 
     /// Adds mail, and returns whether the caller must wake the worker's poller.
     #[inline]
     #[must_use]
-    pub(super) fn post(&self, add: impl FnOnce(&mut Mail<U>)) -> bool {
+    pub(super) fn post(&self, add: impl FnOnce(&mut M)) -> bool {
         let mut mail = self.mail.lock();
         add(&mut mail);
         !self.is_rung() && self.bell.swap(RUNG, SeqCst) == ASLEEP
@@ -52,13 +45,13 @@ impl<U> Inbox<U> {
 
     /// Lets the worker take what it wants of its mail, if it has any.
     #[inline]
-    pub(super) fn collect<R>(&self, take: impl FnOnce(&mut Mail<U>) -> R) -> Option<R> {
+    pub(super) fn collect<R>(&self, take: impl FnOnce(&mut M) -> R) -> Option<R> {
         if !self.is_rung() {
             return None;
         }
         let mut mail = self.mail.lock();
         let taken = take(&mut mail);
-        if mail.woken.is_empty() && mail.unstarted.is_empty() {
+        if mail.is_empty() {
             // Relaxed: the lock orders this before the next `post`.
             self.bell.store(QUIET, Relaxed);
         }
@@ -66,7 +59,7 @@ impl<U> Inbox<U> {
     }
 
     /// Lets another thread look at the mail, or take some away.
-    pub(super) fn inspect<R>(&self, f: impl FnOnce(&mut Mail<U>) -> R) -> R {
+    pub(super) fn inspect<R>(&self, f: impl FnOnce(&mut M) -> R) -> R {
         f(&mut self.mail.lock())
     }
 

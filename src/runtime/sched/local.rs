@@ -111,7 +111,7 @@ pub fn gosched() {
 
 /// Leaves the worker until the calling goroutine's seat is queued again.
 #[inline]
-pub(in crate::runtime) fn suspend() {
+pub(super) fn suspend() {
     pause(Pause::Parked);
 }
 

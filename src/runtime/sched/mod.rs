@@ -1,9 +1,11 @@
 //! The scheduler: which worker a goroutine lands on, and when it runs there.
 
+mod burst;
 mod census;
 mod coroutine;
 mod inbox;
 mod local;
+mod mail;
 mod monitor;
 mod own_thread;
 mod placement;
@@ -17,8 +19,8 @@ pub use local::{gosched, worker_index};
 pub(crate) use placement::spread_children;
 
 pub(super) use census::Request;
-pub(super) use local::{current_poller, recent_time, suspend};
-pub(super) use own_thread::{goroutines_on_threads, spawn_on_thread};
+pub(super) use local::{current_poller, recent_time};
+pub(super) use own_thread::{records_on_threads, spawn_on_thread};
 pub(super) use placement::spawn_on_worker;
 pub(super) use seat::Seat;
 pub(super) use worker::Workers;

@@ -4,8 +4,8 @@
 //! timers of a worker that one goroutine keeps to itself, reports that goroutine, and trims the
 //! stack pools. When all workers sleep, so does it.
 
+use std::collections::VecDeque;
 use std::io::Write;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::{self, Thread};
@@ -13,11 +13,12 @@ use std::time::Duration;
 
 use once_cell::sync::OnceCell;
 
+use super::mail::Unstarted;
 use super::worker::Worker;
 use super::{census, placement};
 use crate::runtime::Nanos;
 use crate::runtime::config::Settings;
-use crate::runtime::goroutine::Goroutine;
+use crate::runtime::goroutine::Identity;
 use crate::runtime::os::RawStderr;
 use crate::runtime::stack::{self, Trim};
 
@@ -95,16 +96,15 @@ fn move_unstarted(from: &Worker, workers: &'static [Worker], spawned_before_tick
     if !all && idle.is_none() {
         return;
     }
-    let moved: Vec<_> = from.inbox.inspect(|mail| {
-        let waiting = mail.unstarted.iter();
-        let overdue = waiting
-            .take_while(|g| g.identity.id <= spawned_before_tick)
-            .count();
-        mail.unstarted
-            .drain(..if all { overdue } else { overdue.div_ceil(2) })
-            .collect()
+    let is_overdue = |goroutine: &&Unstarted| goroutine.identity.id <= spawned_before_tick;
+    let moved = from.withdraw(|mail| {
+        let mut moved = VecDeque::new();
+        for queue in [&mut mail.placed, &mut mail.held] {
+            let overdue = queue.iter().take_while(is_overdue).count();
+            moved.extend(queue.drain(..if all { overdue } else { overdue.div_ceil(2) }));
+        }
+        moved
     });
-    from.placed.fetch_sub(moved.len() as u64, Relaxed);
     for goroutine in moved {
         let to = idle
             .filter(|_| !all)
@@ -158,17 +158,17 @@ impl Watch {
         true
     }
 
-    fn report(&mut self, hog: &Arc<Goroutine>) {
-        if self.last_reported == Some(hog.identity.id) || !self.worker.keeps_others_waiting() {
+    fn report(&mut self, hog: &Identity) {
+        if self.last_reported == Some(hog.id) || !self.worker.keeps_others_waiting() {
             return;
         }
-        self.last_reported = Some(hog.identity.id);
+        self.last_reported = Some(hog.id);
         let report = format!(
             "gonet: {} has held worker {} for over a second while other goroutines wait\n\
              gonet: run calls that block or compute in gonet::blocking, use the locks of \
              gonet::sync, spawn it with Builder::own_thread, or set GONET_SCHED=threads \
              (GONET_WATCHDOG=off silences this)\n",
-            hog.identity, self.worker.index,
+            hog, self.worker.index,
         );
         let _ = RawStderr.write_all(report.as_bytes());
     }

@@ -1,16 +1,30 @@
 //! Goroutines that have a thread to themselves.
 
-use std::sync::Arc;
 use std::{io, thread};
-
-use slab::Slab;
 
 use super::census::{self, Request};
 use crate::runtime::goroutine::Goroutine;
 use crate::runtime::primitives::StaticMutex;
 use crate::runtime::{os, stack};
 
-static LIVE: StaticMutex<Slab<Arc<Goroutine>>> = StaticMutex::new(Slab::new());
+struct Records {
+    all: Vec<&'static Goroutine>,
+    vacant: Vec<&'static Goroutine>,
+}
+
+static RECORDS: StaticMutex<Records> = StaticMutex::new(Records {
+    all: Vec::new(),
+    vacant: Vec::new(),
+});
+
+fn vacant_record() -> &'static Goroutine {
+    let mut records = RECORDS.lock();
+    records.vacant.pop().unwrap_or_else(|| {
+        let record = Goroutine::vacant(None);
+        records.all.push(record);
+        record
+    })
+}
 
 pub(in crate::runtime) fn spawn_on_thread(request: Request) -> io::Result<()> {
     let stack_size = request.stack_size;
@@ -19,10 +33,11 @@ pub(in crate::runtime) fn spawn_on_thread(request: Request) -> io::Result<()> {
         Some(name) => name.replace('\0', " "),
         None => format!("goroutine {}", identity.id),
     };
-    let goroutine = Goroutine::new(identity, None);
-    let key = LIVE.lock().insert(Arc::clone(&goroutine));
+    let goroutine = vacant_record();
+    goroutine.occupy(identity);
     let finished = move || {
-        LIVE.lock().remove(key);
+        goroutine.vacate();
+        RECORDS.lock().vacant.push(goroutine);
         census::count_finished_on_thread();
     };
     let spawned = thread::Builder::new()
@@ -30,9 +45,11 @@ pub(in crate::runtime) fn spawn_on_thread(request: Request) -> io::Result<()> {
         .stack_size(stack_size)
         .spawn(move || {
             stack::watch_thread_stack(stack_size);
-            Goroutine::replace_current(Some(goroutine));
-            body.run(&finished);
-            Goroutine::replace_current(None);
+            Goroutine::set_current(Some(goroutine));
+            body.run(&|| {
+                Goroutine::set_current(None);
+                finished();
+            });
         });
     spawned.map(drop).map_err(|error| {
         finished();
@@ -40,9 +57,7 @@ pub(in crate::runtime) fn spawn_on_thread(request: Request) -> io::Result<()> {
     })
 }
 
-pub(in crate::runtime) fn goroutines_on_threads() -> Vec<Arc<Goroutine>> {
-    LIVE.lock()
-        .iter()
-        .map(|(_, goroutine)| Arc::clone(goroutine))
-        .collect()
+/// The records of the goroutines on threads, among vacant ones.
+pub(in crate::runtime) fn records_on_threads() -> Vec<&'static Goroutine> {
+    RECORDS.lock().all.clone()
 }

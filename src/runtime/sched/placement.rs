@@ -2,13 +2,14 @@
 //!
 //! The loads read here are hints, so every access is `Relaxed`.
 
-use std::io;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{io, mem};
 
+use super::burst::{self, Verdict};
 use super::census::Request;
 use super::local;
-use super::worker::{Unstarted, Worker, Workers};
+use super::mail::Unstarted;
+use super::worker::{Worker, Workers};
 use crate::runtime::config::Settings;
 use crate::runtime::goroutine::Goroutine;
 use crate::runtime::stack::Pool;
@@ -29,34 +30,75 @@ pub(in crate::runtime) fn spawn_on_worker(
     };
     let stack = stacks.claim()?;
     let (identity, body) = request.enrol();
-    let (worker, near) = match Goroutine::with_current(adopt_near).flatten() {
-        Some((worker, parent)) => (worker, Some(parent)),
-        None => (least_loaded(workers.all), None),
-    };
-    worker.place(Unstarted {
+    let mut child = Unstarted {
         identity,
         body,
         stack,
-        near,
-    });
+        near: None,
+    };
+    let parent = Goroutine::current().filter(|parent| !parent.spreads_children.load(Relaxed));
+    let Some((parent, seat)) = parent.and_then(|parent| Some((parent, parent.seat.as_ref()?)))
+    else {
+        least_loaded(workers.all).place(child);
+        return Ok(());
+    };
+    child.near = Parent::adopt(parent);
+    if child.near.is_some() || workers.all.len() == 1 {
+        seat.worker.place(child);
+        return Ok(());
+    }
+    match burst::count_spawn(workers.all.len()) {
+        Verdict::Hold => seat.worker.hold(child),
+        Verdict::Place => least_loaded(workers.all).place(child),
+        Verdict::PlaceAll => {
+            place_held(seat.worker);
+            least_loaded(workers.all).place(child);
+        }
+    }
     Ok(())
+}
+
+/// Places the goroutines that `worker` holds from a burst.
+pub(super) fn place_held(worker: &Worker) {
+    for goroutine in worker.withdraw(|mail| mem::take(&mut mail.held)) {
+        least_loaded(Workers::started()).place(goroutine);
+    }
 }
 
 /// Marks the calling goroutine as one whose children have little to say to it or to each other,
 /// as an accept loop's have.
 #[inline]
 pub(crate) fn spread_children() {
-    Goroutine::with_current(|goroutine| goroutine.spreads_children.store(true, Relaxed));
+    if let Some(goroutine) = Goroutine::current() {
+        goroutine.spreads_children.store(true, Relaxed);
+    }
 }
 
-fn adopt_near(parent: &Arc<Goroutine>) -> Option<(&'static Worker, Arc<Goroutine>)> {
-    let worker = parent.seat.as_ref()?.worker;
-    if parent.spreads_children.load(Relaxed) || parent.near_children.load(Relaxed) >= NEAR_CHILDREN
-    {
-        return None;
+/// A goroutine that counts a child among its near ones.
+#[derive(Clone, Copy)]
+pub(super) struct Parent {
+    record: &'static Goroutine,
+    id: u64,
+}
+
+impl Parent {
+    #[inline]
+    fn adopt(record: &'static Goroutine) -> Option<Self> {
+        (record.near_children.load(Relaxed) < NEAR_CHILDREN).then(|| {
+            record.near_children.fetch_add(1, Relaxed);
+            let id = record.id();
+            Self { record, id }
+        })
     }
-    parent.near_children.fetch_add(1, Relaxed);
-    Some((worker, Arc::clone(parent)))
+
+    #[inline]
+    pub(super) fn child_finished(self) {
+        // The parent may have finished, and its record gone to another.
+        if self.record.id() == self.id {
+            let near_children = &self.record.near_children;
+            let _ = near_children.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+        }
+    }
 }
 
 /// The worker with the fewest goroutines among those that are making progress.

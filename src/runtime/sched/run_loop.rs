@@ -1,14 +1,13 @@
 //! What a worker does: run goroutines, look at the network now and then, and sleep when idle.
 
 use std::hint;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::coroutine::{Coroutine, Pause};
+use super::mail::{Origin, Unstarted};
 use super::seat::{ParkState, Seat, SeatNumber};
-use super::worker::{Unstarted, Worker};
-use super::{local, monitor};
+use super::worker::Worker;
+use super::{burst, local, monitor, placement};
 use crate::runtime::Nanos;
 use crate::runtime::config::Settings;
 use crate::runtime::goroutine::Goroutine;
@@ -24,17 +23,20 @@ const POLL_INTERVAL: Duration = Duration::from_micros(250);
 const SPIN: Duration = Duration::from_micros(50);
 const SPINS_PER_POLL: u32 = 64;
 
-/// A goroutine that is not running.
-struct Suspended {
-    coroutine: Coroutine,
-    /// Lent to the thread-local of the current goroutine during each turn.
-    goroutine: Option<Arc<Goroutine>>,
+/// What the worker keeps at each seat.
+struct Place {
+    record: &'static Goroutine,
+    /// `None` while the seat is vacant.
+    coroutine: Option<Coroutine>,
 }
 
 struct RunLoop {
     worker: &'static Worker,
     /// By seat number.
-    suspended: Vec<Option<Suspended>>,
+    places: Vec<Place>,
+    vacant: Vec<SeatNumber>,
+    /// Whether the mail had goroutines held from a burst, when it was last collected.
+    holds_burst: bool,
     events: Events,
     turns_since_clock_read: u32,
     next_poll: Nanos,
@@ -49,7 +51,9 @@ pub(super) fn run(worker: &'static Worker, stacks: &'static stack::Pool, setting
     stack::enable_cache(stacks);
     let mut run_loop = RunLoop {
         worker,
-        suspended: Vec::new(),
+        places: Vec::new(),
+        vacant: Vec::new(),
+        holds_burst: false,
         events: Events::new(),
         turns_since_clock_read: 0,
         next_poll: local::read_clock(),
@@ -66,14 +70,19 @@ impl RunLoop {
     fn step(&mut self) {
         let worker = self.worker;
         let unstarted = worker.inbox.collect(|mail| {
-            mail.woken
-                .drain(..)
-                .for_each(|seat| local::push_ready(worker, seat));
-            mail.unstarted.pop_front()
+            for seat in mail.woken.drain(..).filter(|seat| seat.state.deliver()) {
+                local::push_ready(worker, seat.number);
+            }
+            let unstarted = mail.pop_unstarted();
+            self.holds_burst = !mail.held.is_empty();
+            unstarted
         });
-        if let Some(goroutine) = unstarted.flatten() {
+        if let Some((goroutine, origin)) = unstarted.flatten() {
             let seat = self.seat(goroutine);
             self.take_turn(seat);
+            if origin == Origin::Held && self.places[seat as usize].coroutine.is_some() {
+                self.place_burst();
+            }
         }
         match local::pop_ready(worker) {
             Some(seat) => self.take_turn(seat),
@@ -82,63 +91,65 @@ impl RunLoop {
         }
     }
 
-    fn seat(
-        &mut self,
-        Unstarted {
+    fn place_burst(&mut self) {
+        if std::mem::take(&mut self.holds_burst) {
+            placement::place_held(self.worker);
+        }
+    }
+
+    fn seat(&mut self, goroutine: Unstarted) -> SeatNumber {
+        let Unstarted {
             identity,
             body,
             stack,
             near,
-        }: Unstarted,
-    ) -> SeatNumber {
+        } = goroutine;
         let worker = self.worker;
-        let mut seats = worker.seats.lock();
-        let index = seats.vacant_key();
-        let number = SeatNumber::try_from(index).expect("stacks run out before seat numbers do");
-        let goroutine = Goroutine::new(
-            identity,
-            Some(Seat {
-                worker,
-                number,
-                state: ParkState::new(),
-            }),
-        );
-        seats.insert(Arc::clone(&goroutine));
-        drop(seats);
-
-        let coroutine = Coroutine::new(stack.redeem(), move || {
+        let number = self.vacant.pop().unwrap_or_else(|| self.add_seat());
+        let place = &mut self.places[number as usize];
+        place.record.occupy(identity);
+        place.coroutine = Some(Coroutine::new(stack.redeem(), move || {
             body.run(&|| {
                 worker.count_finished();
-                if let Some(parent) = &near {
-                    // Relaxed: a hint for placement.
-                    parent.near_children.fetch_sub(1, Relaxed);
-                }
+                near.inspect(|parent| parent.child_finished());
             });
-        });
-        if index == self.suspended.len() {
-            self.suspended.push(None);
-        }
-        self.suspended[index] = Some(Suspended {
-            coroutine,
-            goroutine: Some(goroutine),
+        }));
+        number
+    }
+
+    #[cold]
+    fn add_seat(&mut self) -> SeatNumber {
+        let number = SeatNumber::try_from(self.places.len());
+        let number = number.expect("stacks run out before seat numbers do");
+        let record = Goroutine::vacant(Some(Seat {
+            worker: self.worker,
+            number,
+            state: ParkState::new(),
+        }));
+        self.worker.seats.lock().push(record);
+        self.places.push(Place {
+            record,
+            coroutine: None,
         });
         number
     }
 
     #[inline]
     fn take_turn(&mut self, seat: SeatNumber) {
-        let slot = &mut self.suspended[seat as usize];
-        let next = slot.as_mut().expect("only live goroutines are queued");
+        let Place { record, coroutine } = &mut self.places[seat as usize];
+        let live = coroutine.as_mut().expect("only live goroutines are queued");
         local::refill_budget();
-        Goroutine::replace_current(next.goroutine.take());
+        burst::begin_turn();
+        Goroutine::set_current(Some(record));
         self.worker.begin_turn(seat);
-        let pause = next.coroutine.resume();
+        let pause = live.resume();
         self.worker.end_turn();
-        next.goroutine = Goroutine::replace_current(None);
+        Goroutine::set_current(None);
 
-        if let Some(finished) = slot.take_if(|_| pause.is_none()) {
-            self.worker.seats.lock().remove(seat as usize);
-            finished.coroutine.into_stack().release();
+        if let Some(finished) = coroutine.take_if(|_| pause.is_none()) {
+            record.vacate();
+            self.vacant.push(seat);
+            finished.into_stack().release();
         }
         self.turns_since_clock_read += 1;
         if pause == Some(Pause::Yielded) {
@@ -151,8 +162,12 @@ impl RunLoop {
     }
 
     fn look_around(&mut self) {
-        self.turns_since_clock_read = 0;
+        let turns = std::mem::take(&mut self.turns_since_clock_read);
+        let before = local::recent_time();
         let now = local::read_clock();
+        if self.holds_burst && !burst::were_trifles(turns, now.since(before)) {
+            self.place_burst();
+        }
         if now >= self.next_poll {
             self.poll();
         } else {

@@ -1,20 +1,20 @@
 //! A goroutine's place on its worker, and the handshake between parking it and waking it.
 //!
 //! ```text
-//! EMPTY ── begin_park ──▶ PARKED ── notify, which queues it ──▶ NOTIFIED ── end_park ──▶ EMPTY
-//! EMPTY ── notify ──▶ NOTIFIED, and the next begin_park returns at once
+//! Awake ── begin_park ──▶ Parked ── notify, which queues it ──▶ Notified ── end_park ──▶ Awake
+//! Awake ── notify ──▶ Notified, and the next begin_park returns at once
 //! ```
 //!
-//! A goroutine can be queued before it has left its stack. That is harmless, because only the
-//! thread that it is still running on takes it from the queue.
+//! Only the worker's own thread makes these transitions, so a wake between neighbours takes no
+//! atomic instruction. Any other thread posts the seat to the worker, which then notifies it.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use super::local;
 use super::worker::Worker;
-use crate::runtime::primitives::AtomicU8;
+use crate::runtime::primitives::{AtomicBool, AtomicU8};
 
-const EMPTY: u8 = 0;
+const AWAKE: u8 = 0;
 const PARKED: u8 = 1;
 const NOTIFIED: u8 = 2;
 
@@ -22,38 +22,60 @@ const NOTIFIED: u8 = 2;
 pub(super) type SeatNumber = u32;
 
 #[derive(Debug)]
-pub(super) struct ParkState(AtomicU8);
+pub(super) struct ParkState {
+    /// `Relaxed`, since other threads read it for diagnostics alone.
+    state: AtomicU8,
+    /// Whether the seat is in the worker's inbox, which it is once at most. Both swaps are
+    /// `AcqRel`, so what a waker wrote reaches the worker even if that waker posts nothing.
+    posted: AtomicBool,
+}
 
 impl ParkState {
     pub(super) fn new() -> Self {
-        Self(AtomicU8::new(EMPTY))
+        Self {
+            state: AtomicU8::new(AWAKE),
+            posted: AtomicBool::new(false),
+        }
     }
 
     /// Returns whether the goroutine must suspend. Either way `end_park` follows.
     #[inline]
     pub(super) fn begin_park(&self) -> bool {
-        // Relaxed: this publishes nothing, and `end_park` does the acquiring.
-        self.0
-            .compare_exchange(EMPTY, PARKED, Relaxed, Relaxed)
-            .is_ok()
+        let must_suspend = self.state.load(Relaxed) == AWAKE;
+        if must_suspend {
+            self.state.store(PARKED, Relaxed);
+        }
+        must_suspend
     }
 
     #[inline]
     pub(super) fn end_park(&self) {
-        // Acquire pairs with `notify`. A swap, so that it pairs with the latest one.
-        self.0.swap(EMPTY, Acquire);
+        self.state.store(AWAKE, Relaxed);
+    }
+
+    /// Returns whether the worker must queue the goroutine.
+    #[inline]
+    pub(super) fn notify(&self) -> bool {
+        let was_parked = self.state.load(Relaxed) == PARKED;
+        self.state.store(NOTIFIED, Relaxed);
+        was_parked
+    }
+
+    /// For any other thread: returns whether the caller must post the seat.
+    #[inline]
+    pub(super) fn mark_posted(&self) -> bool {
+        !self.posted.swap(true, AcqRel)
+    }
+
+    /// Like `notify`, for a seat that came by post.
+    #[inline]
+    pub(super) fn deliver(&self) -> bool {
+        self.posted.swap(false, AcqRel);
+        self.notify()
     }
 
     fn is_parked(&self) -> bool {
-        // Relaxed: only diagnostics ask.
-        self.0.load(Relaxed) == PARKED
-    }
-
-    /// Returns whether the caller must queue the goroutine.
-    #[inline]
-    pub(super) fn notify(&self) -> bool {
-        // Releases what the waker wrote to `end_park`.
-        self.0.swap(NOTIFIED, AcqRel) == PARKED
+        self.state.load(Relaxed) == PARKED && !self.posted.load(Relaxed)
     }
 }
 
@@ -65,13 +87,12 @@ pub(in crate::runtime) struct Seat {
 }
 
 impl Seat {
+    /// Parks the calling goroutine, whose seat this is.
     #[inline]
-    pub(in crate::runtime) fn begin_park(&self) -> bool {
-        self.state.begin_park()
-    }
-
-    #[inline]
-    pub(in crate::runtime) fn end_park(&self) {
+    pub(in crate::runtime) fn park(&self) {
+        if self.state.begin_park() {
+            local::suspend();
+        }
         self.state.end_park();
     }
 
@@ -81,14 +102,17 @@ impl Seat {
     }
 
     #[inline]
-    pub(in crate::runtime) fn unpark(&self) {
-        if !self.state.notify() {
-            return;
-        }
-        if local::is_current(self.worker) {
+    pub(in crate::runtime) fn unpark(&'static self) {
+        if !local::is_current(self.worker) {
+            self.post();
+        } else if self.state.notify() {
             local::push_ready(self.worker, self.number);
-        } else {
-            self.worker.post(|mail| mail.woken.push(self.number));
+        }
+    }
+
+    fn post(&'static self) {
+        if self.state.mark_posted() {
+            self.worker.post(|mail| mail.woken.push(self));
         }
     }
 }

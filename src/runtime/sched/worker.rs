@@ -2,36 +2,26 @@
 //!
 //! The counters are statistics that order nothing, so they are `Relaxed` unless they say otherwise.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::{fmt, io};
 
 use once_cell::sync::OnceCell;
-use slab::Slab;
 
-use super::inbox::{Inbox, Mail};
+use super::inbox::{Contents, Inbox};
+use super::mail::{Mail, Unstarted};
 use super::seat::SeatNumber;
 use super::{monitor, run_loop};
 use crate::runtime::config::Settings;
 use crate::runtime::goroutine::{Goroutine, Identity};
 use crate::runtime::netpoll::Poller;
 use crate::runtime::os;
-use crate::runtime::packet::Run;
 use crate::runtime::primitives::{CacheLine, StaticMutex};
-use crate::runtime::stack::{self, Claim};
+use crate::runtime::stack;
 use crate::runtime::standby::Standby;
 
 const NOBODY: SeatNumber = SeatNumber::MAX;
-
-/// A goroutine that has not started, and so can still move to another worker.
-pub(super) struct Unstarted {
-    pub(super) identity: Identity,
-    pub(super) body: Arc<dyn Run>,
-    pub(super) stack: Claim,
-    /// The parent, if this counts among its near children.
-    pub(super) near: Option<Arc<Goroutine>>,
-}
 
 /// What a worker writes on every switch, for the monitor to read.
 #[derive(Default)]
@@ -44,11 +34,11 @@ struct Pulse {
 pub(in crate::runtime) struct Worker {
     pub(in crate::runtime) index: usize,
     pub(in crate::runtime) poller: Poller,
-    pub(super) inbox: CacheLine<Inbox<Unstarted>>,
-    /// Its started goroutines, by seat number.
-    pub(super) seats: CacheLine<StaticMutex<Slab<Arc<Goroutine>>>>,
-    /// Goroutines placed here, less those moved away before they started.
-    pub(super) placed: CacheLine<AtomicU64>,
+    pub(super) inbox: CacheLine<Inbox<Mail>>,
+    /// Its goroutines' records, by seat number.
+    pub(super) seats: StaticMutex<Vec<&'static Goroutine>>,
+    /// Goroutines sent here, less those moved away. It changes only under the inbox's lock.
+    arrived: CacheLine<AtomicU64>,
     finished: CacheLine<AtomicU64>,
     /// Set by the monitor while one goroutine keeps the worker to itself.
     pub(super) stalled: AtomicBool,
@@ -61,8 +51,8 @@ impl Worker {
             index,
             poller: Poller::new()?,
             inbox: CacheLine(Inbox::new()),
-            seats: CacheLine::default(),
-            placed: CacheLine::default(),
+            seats: StaticMutex::default(),
+            arrived: CacheLine::default(),
             finished: CacheLine::default(),
             stalled: AtomicBool::new(false),
             pulse: CacheLine(Pulse {
@@ -73,7 +63,7 @@ impl Worker {
     }
 
     #[inline]
-    pub(super) fn post(&self, add: impl FnOnce(&mut Mail<Unstarted>)) {
+    pub(super) fn post(&self, add: impl FnOnce(&mut Mail)) {
         if self.inbox.post(add) {
             self.poller.wake();
         }
@@ -81,15 +71,40 @@ impl Worker {
 
     #[inline]
     pub(super) fn place(&self, goroutine: Unstarted) {
-        self.placed.fetch_add(1, Relaxed);
-        self.post(|mail| mail.unstarted.push_back(goroutine));
+        self.admit(|mail| mail.placed.push_back(goroutine));
+    }
+
+    #[inline]
+    pub(super) fn hold(&self, goroutine: Unstarted) {
+        self.admit(|mail| mail.held.push_back(goroutine));
+    }
+
+    #[inline]
+    fn admit(&self, push: impl FnOnce(&mut Mail)) {
+        self.post(|mail| {
+            self.arrived.store(self.arrived.load(Relaxed) + 1, Relaxed);
+            push(mail);
+        });
+    }
+
+    /// Takes away the unstarted goroutines that `pick` removes from the mail.
+    pub(super) fn withdraw(
+        &self,
+        pick: impl FnOnce(&mut Mail) -> VecDeque<Unstarted>,
+    ) -> VecDeque<Unstarted> {
+        self.inbox.inspect(|mail| {
+            let picked = pick(mail);
+            let left = self.arrived.load(Relaxed) - picked.len() as u64;
+            self.arrived.store(left, Relaxed);
+            picked
+        })
     }
 
     /// How many live goroutines it has, started or not.
     #[inline]
     pub(in crate::runtime) fn load(&self) -> usize {
         let finished = self.finished();
-        self.placed.load(Relaxed).saturating_sub(finished) as usize
+        self.arrived.load(Relaxed).saturating_sub(finished) as usize
     }
 
     #[inline]
@@ -128,33 +143,26 @@ impl Worker {
         self.pulse.turns.load(Relaxed)
     }
 
-    pub(in crate::runtime) fn running(&self) -> Option<Arc<Goroutine>> {
-        self.seats
-            .lock()
-            .get(self.pulse.running.load(Relaxed) as usize)
-            .cloned()
+    pub(in crate::runtime) fn running(&self) -> Option<Identity> {
+        let seat = self.pulse.running.load(Relaxed) as usize;
+        self.seats.lock().get(seat)?.identity()
     }
 
     /// Whether some goroutine could run here, if the one that is running let it.
     pub(super) fn keeps_others_waiting(&self) -> bool {
         self.pulse.has_ready.load(Relaxed)
-            || self
-                .inbox
-                .inspect(|mail| !mail.woken.is_empty() || !mail.unstarted.is_empty())
+            || !self.inbox.inspect(|mail| mail.is_empty())
             || (self.load() > 1 && self.poller.has_events())
     }
 
-    pub(in crate::runtime) fn started_goroutines(&self) -> Vec<Arc<Goroutine>> {
-        self.seats
-            .lock()
-            .iter()
-            .map(|(_, goroutine)| Arc::clone(goroutine))
-            .collect()
+    /// The records of its started goroutines, among vacant ones.
+    pub(in crate::runtime) fn records(&self) -> Vec<&'static Goroutine> {
+        self.seats.lock().clone()
     }
 
     pub(in crate::runtime) fn unstarted_goroutines(&self) -> Vec<Identity> {
         self.inbox
-            .inspect(|mail| mail.unstarted.iter().map(|g| g.identity.clone()).collect())
+            .inspect(|mail| mail.unstarted().map(|g| g.identity.clone()).collect())
     }
 }
 

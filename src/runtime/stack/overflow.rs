@@ -11,7 +11,7 @@ use std::{process, ptr};
 
 use once_cell::sync::OnceCell;
 
-use crate::runtime::goroutine::Goroutine;
+use crate::runtime::goroutine::{Goroutine, Identity};
 use crate::runtime::os::{self, RawStderr};
 
 const SIGNAL_STACK_BYTES: usize = 128 << 10;
@@ -109,15 +109,17 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
     let address = unsafe { details.si_addr() }.addr();
     let guard = WATCHED.get();
     if (guard.start..guard.end).contains(&address) {
-        Goroutine::with_current(|goroutine| {
+        let report = |identity: &Identity| {
             let _ = writeln!(
                 RawStderr,
-                "\ngonet: {} has overflowed its stack of {} KiB\n\
+                "\ngonet: {identity} has overflowed its stack of {} KiB\n\
                  gonet: raise GONET_STACK_SIZE, or spawn it with runtime::Builder::stack_size",
-                goroutine.identity,
                 guard.stack_size >> 10,
             );
-        });
+        };
+        if let Some(goroutine) = Goroutine::current() {
+            goroutine.peek_identity(report);
+        }
         process::abort();
     }
 
