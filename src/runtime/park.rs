@@ -2,6 +2,10 @@
 //!
 //! As with std's threads, an unpark that comes first is kept for the next park, and a park may
 //! return for no reason, so callers check their condition in a loop.
+//!
+//! The path from a channel operation down to the context switch is `#[inline(always)]`. A call
+//! that is open across a switch puts the processor's return predictor out of step, and the
+//! mispredicted returns then cost more than all the rest of a round trip.
 
 use super::goroutine::{Goroutine, Wait, WaitReason};
 use super::primitives::thread::{self, Thread};
@@ -35,7 +39,7 @@ impl Waiter {
 }
 
 /// Waits until the caller's [`Waiter`] is unparked.
-#[inline]
+#[inline(always)]
 pub(crate) fn park(reason: WaitReason) {
     park_as(reason, None, thread::park);
 }
@@ -57,7 +61,7 @@ pub(crate) fn park_until(when: Nanos, reason: WaitReason) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn park_as(reason: WaitReason, poll_desc: Option<u32>, park_thread: impl FnOnce()) {
     let Some(goroutine) = Goroutine::current() else {
         return park_thread();

@@ -49,7 +49,7 @@ impl Coroutine {
     }
 
     /// Runs it until it pauses or, with `None`, finishes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn resume(&mut self) -> Option<Pause> {
         self.guard.watch();
         match self.inner.resume(()) {
@@ -72,7 +72,7 @@ pub(super) fn inside_coroutine() -> bool {
 }
 
 /// Returns to the worker, which must be running a coroutine.
-#[inline]
+#[inline(always)]
 pub(super) fn pause(why: Pause) {
     let yielder = YIELDER
         .take()

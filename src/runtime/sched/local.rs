@@ -90,9 +90,17 @@ pub(super) fn refill_budget() {
 #[inline]
 pub(crate) fn spend_budget() {
     match BUDGET_LEFT.get() {
-        0 if coroutine::inside_coroutine() => pause(Pause::Yielded),
-        0 => refill_budget(),
+        0 => end_turn(),
         left => BUDGET_LEFT.set(left - 1),
+    }
+}
+
+#[cold]
+fn end_turn() {
+    if coroutine::inside_coroutine() {
+        pause(Pause::Yielded);
+    } else {
+        refill_budget();
     }
 }
 
@@ -110,12 +118,12 @@ pub fn gosched() {
 }
 
 /// Leaves the worker until the calling goroutine's seat is queued again.
-#[inline]
+#[inline(always)]
 pub(super) fn suspend() {
     pause(Pause::Parked);
 }
 
-#[inline]
+#[inline(always)]
 fn pause(why: Pause) {
     let source = replace_interrupt_source(None);
     coroutine::pause(why);

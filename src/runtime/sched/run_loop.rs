@@ -134,7 +134,7 @@ impl RunLoop {
         number
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_turn(&mut self, seat: SeatNumber) {
         let Place { record, coroutine } = &mut self.places[seat as usize];
         let live = coroutine.as_mut().expect("only live goroutines are queued");

@@ -88,7 +88,7 @@ pub(in crate::runtime) struct Seat {
 
 impl Seat {
     /// Parks the calling goroutine, whose seat this is.
-    #[inline]
+    #[inline(always)]
     pub(in crate::runtime) fn park(&self) {
         if self.state.begin_park() {
             local::suspend();

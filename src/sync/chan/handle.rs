@@ -46,7 +46,7 @@ impl<T: Send> Chan<T> {
     /// # Errors
     ///
     /// If the channel is closed first. The error holds the value.
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         let mut slot = Some(value);
         self.channel.exchange(Side::Send, &mut slot);

@@ -48,7 +48,7 @@ impl<T> From<Chan<T>> for Receiver<T> {
 }
 
 impl<T> Channel<T> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn recv(&self) -> Option<T> {
         let mut slot = None;
         self.exchange(Side::Recv, &mut slot);
@@ -70,7 +70,7 @@ macro_rules! impl_receiving_handle {
     ($handle:ident) => {
         impl<T: Send> $handle<T> {
             /// Waits for a value. `None` means that the channel is closed and drained.
-            #[inline]
+            #[inline(always)]
             pub fn recv(&self) -> Option<T> {
                 self.channel.recv()
             }

@@ -40,29 +40,32 @@ impl<T> Channel<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait(&self, mut key: Key<'_>, side: Side, slot: &mut Option<T>) {
         self.0.open(&mut key, |state| state.expect_waiter());
         let (sleeper, mut node) = (Sleeper::new(1), Node::new());
         node.swap_value(slot);
-        without_unwinding(|| {
-            self.0.open(&mut key, |state| {
-                // SAFETY: the node is new, and both are left alone until `wait` has returned.
-                unsafe { state.waiters(side).push(&node, &sleeper, 0) }
-            });
-            drop(key);
-            sleeper.wait(match side {
-                Side::Send => WaitReason::ChanSend,
-                Side::Recv => WaitReason::ChanRecv,
-            });
-        });
+        without_unwinding(
+            #[inline(always)]
+            || {
+                self.0.open(&mut key, |state| {
+                    // SAFETY: the node is new, and both are left alone until `wait` has returned.
+                    unsafe { state.waiters(side).push(&node, &sleeper, 0) }
+                });
+                drop(key);
+                sleeper.wait(match side {
+                    Side::Send => WaitReason::ChanSend,
+                    Side::Recv => WaitReason::ChanRecv,
+                });
+            },
+        );
         node.swap_value(slot);
     }
 }
 
 /// Ends an operation that did not park. One that failed is charged too, or a loop that polls a
 /// channel would shut out the neighbour that it is waiting for.
-#[inline]
+#[inline(always)]
 fn conclude(partner: Option<Waiter>) {
     if let Some(partner) = partner {
         partner.unpark();
@@ -71,7 +74,7 @@ fn conclude(partner: Option<Waiter>) {
 }
 
 /// An unwind would free nodes that lists still point to.
-#[inline]
+#[inline(always)]
 fn without_unwinding<R>(f: impl FnOnce() -> R) -> R {
     let abort = scopeguard::guard((), |()| process::abort());
     let result = f();

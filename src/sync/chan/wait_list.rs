@@ -38,7 +38,7 @@ impl Sleeper {
     }
 
     /// Parks until an operation is complete, and returns the `arm` that it was pushed with.
-    #[inline]
+    #[inline(always)]
     pub(super) fn wait(&self, reason: WaitReason) -> usize {
         loop {
             park(reason);
