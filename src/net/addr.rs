@@ -54,6 +54,24 @@ impl Addr {
         }
     }
 
+    /// Like [`socket_addr`](Self::socket_addr), but a raw IP address counts too, with port 0.
+    pub(crate) fn inet(&self) -> Option<SocketAddr> {
+        match self {
+            Self::Ip(addr) => Some(addr.with_port(0)),
+            _ => self.socket_addr(),
+        }
+    }
+
+    /// Whether it has an IPv6 address that is not an IPv4-mapped one.
+    pub(crate) fn is_ipv6(&self) -> bool {
+        self.inet().is_some_and(|addr| unmap(addr).is_ipv6())
+    }
+
+    pub(crate) fn is_unspecified(&self) -> bool {
+        self.inet()
+            .is_some_and(|addr| unmap(addr).ip().is_unspecified())
+    }
+
     pub(crate) fn non_nil(&self) -> Option<&Self> {
         (*self != Self::Nil).then_some(self)
     }

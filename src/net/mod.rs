@@ -2,6 +2,7 @@
 
 mod addr;
 mod conn;
+mod dial;
 mod error;
 pub(crate) mod fd;
 mod forward;
@@ -9,22 +10,25 @@ mod host_port;
 mod interface;
 mod ip;
 mod ip_conn;
+mod listen;
 mod listener;
-mod literal_tcp;
 mod mac;
 mod network;
 mod packet_conn;
+mod resolve;
 mod resolver;
 mod service;
 mod socket;
 mod socket_methods;
 pub(crate) mod std_io;
+mod target;
 mod tcp;
 mod udp;
 mod unix;
 
 pub use addr::{Addr, UnixAddr};
 pub use conn::{Conn, DynConn};
+pub use dial::{DialFn, Dialer, dial, dial_ip, dial_tcp, dial_timeout, dial_udp, dial_unix};
 pub use error::{AddrError, Cause, DnsError, Error, ParseError, Result};
 pub use host_port::{join_host_port, split_host_port};
 pub use interface::{
@@ -37,11 +41,15 @@ pub use ip::{
 pub use ip_conn::IpConn;
 #[doc(no_inline)]
 pub use ipnet::IpNet;
+pub use listen::{
+    ListenConfig, listen, listen_ip, listen_packet, listen_tcp, listen_udp, listen_unix,
+    listen_unixgram,
+};
 pub use listener::{DynListener, Listener};
-pub use literal_tcp::{dial, listen};
 pub use mac::{HardwareAddr, parse_mac};
 pub use network::UnixNetwork;
 pub use packet_conn::{DynPacketConn, PacketConn};
+pub use resolve::{resolve_ip_addr, resolve_tcp_addr, resolve_udp_addr, resolve_unix_addr};
 pub use resolver::{
     Lookup, Mx, Ns, Resolver, Srv, lookup_addr, lookup_cname, lookup_host, lookup_ip,
 };

@@ -1,8 +1,11 @@
 //! The names of networks, as types.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
-use socket2::Type;
+use socket2::{Protocol, Type};
+
+use super::service::lookup_protocol;
+use super::{Addr, Cause, Error, Result};
 
 /// The IP versions that a network's name allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,6 +67,58 @@ impl Network {
         names.find_map(|(known, network)| (known == name).then_some(network))
     }
 
+    /// Reads the network of a dial or a listen. IP networks, and no others, have a protocol after
+    /// a colon.
+    #[doc(alias = "parseNetwork")]
+    pub(crate) fn parse(name: &str) -> Result<(Self, Option<Protocol>)> {
+        let (base, protocol) = name.rsplit_once(':').unzip();
+        match (Self::from_name(base.unwrap_or(name)), protocol) {
+            (Some(network @ Self::Ip(_)), Some(protocol)) => {
+                Ok((network, Some(lookup_protocol(protocol)?.into())))
+            }
+            (None | Some(Self::Ip(_)), _) | (_, Some(_)) => Err(unknown_network(name)),
+            (Some(network), None) => Ok((network, None)),
+        }
+    }
+
+    /// Like [`parse`](Self::parse), but knows only the networks that have addresses like `addr`.
+    pub(crate) fn parse_for(name: &str, addr: &Addr) -> Result<(Self, Option<Protocol>)> {
+        let parsed = Self::parse(name)?;
+        match (parsed.0, addr) {
+            (Self::Tcp(_), Addr::Tcp(_))
+            | (Self::Udp(_), Addr::Udp(_))
+            | (Self::Ip(_), Addr::Ip(_))
+            | (Self::Unix(_), Addr::Unix(_)) => Ok(parsed),
+            _ => Err(unknown_network(name)),
+        }
+    }
+
+    pub(crate) fn family(self) -> Family {
+        match self {
+            Self::Tcp(family) | Self::Udp(family) | Self::Ip(family) => family,
+            Self::Unix(_) => Family::Any,
+        }
+    }
+
+    pub(crate) fn with_family(self, family: Family) -> Self {
+        match self {
+            Self::Tcp(_) => Self::Tcp(family),
+            Self::Udp(_) => Self::Udp(family),
+            Self::Ip(_) => Self::Ip(family),
+            Self::Unix(_) => self,
+        }
+    }
+
+    /// This network's address for an IP address and a port, which raw IP leaves out.
+    pub(crate) fn inet_addr(self, addr: SocketAddr) -> Addr {
+        match self {
+            Self::Tcp(_) => Addr::Tcp(addr),
+            Self::Udp(_) => Addr::Udp(addr),
+            Self::Ip(_) => Addr::Ip(addr.into()),
+            Self::Unix(_) => Addr::Nil,
+        }
+    }
+
     pub(crate) fn name(self) -> &'static str {
         let mut names = NAMES.into_iter();
         let name = names.find_map(|(name, known)| (known == self).then_some(name));
@@ -78,4 +133,8 @@ impl Network {
             Self::Ip(_) => Type::RAW,
         }
     }
+}
+
+pub(crate) fn unknown_network(name: &str) -> Error {
+    Cause::UnknownNetwork(name.to_owned()).into()
 }

@@ -43,7 +43,7 @@ pub trait IpExt: sealed::Sealed {
     #[doc(alias = "IsPrivate")]
     fn is_private(self) -> bool {
         match canonical(self) {
-            IpAddr::V4(ip) => ip.is_private(),
+            IpAddr::V4(ip) => Ipv4Addr::is_private(&ip),
             IpAddr::V6(ip) => ip.is_unique_local(),
         }
     }

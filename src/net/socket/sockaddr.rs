@@ -1,32 +1,35 @@
 //! Between the kernel's addresses and [`Addr`].
 
 use std::ffi::OsString;
-use std::net::SocketAddr;
 use std::os::unix::ffi::OsStringExt;
 
-use socket2::SockAddr;
+use socket2::{Domain, SockAddr};
 
+use super::{inet_sockaddr, unix_sockaddr};
 use crate::net::addr::unmap;
 use crate::net::network::Network;
-use crate::net::{Addr, UnixAddr, ZonedIp};
+use crate::net::{Addr, AddrError, Error, Result, UnixAddr};
 
 /// Reads an address that the kernel gave for a socket of `network`.
 pub(crate) fn to_addr(network: Network, raw: &SockAddr) -> Addr {
     match (network, raw.as_socket().map(unmap)) {
-        (Network::Tcp(_), Some(addr)) => Addr::Tcp(addr),
-        (Network::Udp(_), Some(addr)) => Addr::Udp(addr),
-        (Network::Ip(_), Some(addr)) => Addr::Ip(ZonedIp {
-            ip: addr.ip(),
-            scope_id: match addr {
-                SocketAddr::V4(_) => 0,
-                SocketAddr::V6(addr) => addr.scope_id(),
-            },
-        }),
+        (_, Some(addr)) => network.inet_addr(addr),
         (Network::Unix(network), _) if raw.is_unix() => Addr::Unix(UnixAddr {
             name: unix_name(raw),
             network,
         }),
         _ => Addr::Nil,
+    }
+}
+
+/// Spells `addr` for `syscall` on a socket of `domain`.
+pub(super) fn to_raw(syscall: &'static str, domain: Domain, addr: &Addr) -> Result<SockAddr> {
+    match (addr, addr.inet()) {
+        (_, Some(addr)) => inet_sockaddr(domain, addr),
+        (Addr::Unix(addr), _) => {
+            unix_sockaddr(&addr.name).map_err(|error| Error::syscall(syscall, error))
+        }
+        _ => Err(AddrError::new("unexpected address type", addr).into()),
     }
 }
 

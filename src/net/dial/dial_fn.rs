@@ -1,0 +1,69 @@
+//! `DialFn`: a way to make connections that the user supplies.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Dialer;
+use crate::context::Context;
+use crate::net::{DynConn, Result};
+
+type Function = dyn Fn(&Context, &str, &str) -> Result<DynConn> + Send + Sync;
+
+/// Go's `func(ctx, network, address) (Conn, error)`, for clients that let their users say how to
+/// connect: through a proxy, to a Unix socket, or to a test's own server.
+///
+/// A [`Dialer`] converts to one, and the default is [`Dialer::new`].
+///
+/// ```
+/// use gonet::context::Context;
+/// use gonet::net::{self, DialFn, Dialer};
+///
+/// let server = net::listen("tcp", "127.0.0.1:0")?;
+/// let address = server.addr().to_string();
+/// let always_here = DialFn::new(move |ctx, network, _address| {
+///     Dialer::new().dial_context(ctx, network, &address)
+/// });
+/// let conn = always_here.dial(&Context::background(), "tcp", "db.example:5432")?;
+/// assert_eq!(conn.remote_addr(), server.addr());
+/// # Ok::<(), net::Error>(())
+/// ```
+#[doc(alias("DialContext", "DialFunc"))]
+#[derive(Clone)]
+pub struct DialFn(Arc<Function>);
+
+impl DialFn {
+    /// Wraps a function of a context, a network and an address.
+    pub fn new(
+        dial: impl Fn(&Context, &str, &str) -> Result<DynConn> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(dial))
+    }
+
+    /// Calls the function inside [`Context::run`], so that its calls to gonet end with `ctx` even
+    /// if it does not pass the context on.
+    ///
+    /// # Errors
+    ///
+    /// The function's.
+    pub fn dial(&self, ctx: &Context, network: &str, address: &str) -> Result<DynConn> {
+        ctx.run(|| (self.0)(ctx, network, address))
+    }
+}
+
+impl From<Dialer> for DialFn {
+    fn from(dialer: Dialer) -> Self {
+        Self::new(move |ctx, network, address| dialer.dial_context(ctx, network, address))
+    }
+}
+
+impl Default for DialFn {
+    fn default() -> Self {
+        Dialer::new().into()
+    }
+}
+
+impl fmt::Debug for DialFn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DialFn").finish_non_exhaustive()
+    }
+}

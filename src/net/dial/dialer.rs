@@ -1,0 +1,262 @@
+//! `Dialer`: its options, and the dial of an address given as text.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use socket2::Protocol;
+
+use super::attempt::Dial;
+use super::budget::earlier;
+use super::race::race;
+use crate::context::Context;
+use crate::net::network::Network;
+use crate::net::socket::{Control, Options};
+use crate::net::target::{NO_SUITABLE_ADDRESS, Target};
+use crate::net::{
+    Addr, AddrError, Cause, DynConn, Error, IpConn, KeepAliveConfig, Resolver, Result, TcpConn,
+    UdpConn, UnixConn,
+};
+use crate::time;
+
+const DEFAULT_FALLBACK_DELAY: Duration = Duration::from_millis(300);
+
+/// Options for making connections. One dialer serves any number of dials at once.
+///
+/// ```
+/// use gonet::context::Context;
+/// use gonet::net::{self, Dialer};
+/// use std::time::Duration;
+///
+/// let listener = net::listen("tcp", "127.0.0.1:0")?;
+/// let dialer = Dialer::new()
+///     .timeout(Duration::from_secs(30))
+///     .keep_alive(Duration::from_secs(60));
+/// let conn = dialer.dial_context(&Context::background(), "tcp", &listener.addr().to_string())?;
+/// assert_eq!(conn.remote_addr(), listener.addr());
+/// # Ok::<(), net::Error>(())
+/// ```
+///
+/// # A name with several addresses
+///
+/// On TCP the addresses race, IPv4 and IPv6 by turns. Each attempt starts a
+/// [`fallback_delay`](Self::fallback_delay) after the last, or as soon as one fails, and at most 16
+/// are in progress. The first to connect wins, and the rest are closed before the dial returns.
+///
+/// If the dial has a time limit, an attempt gets an equal share of what is left among the remaining
+/// addresses of its IP version, and at least two seconds.
+///
+/// If none connects, the error is the timeout or cancellation that ended the dial, or else that of
+/// the first address. [`Error::attempts`] has them all.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Dialer {
+    timeout: Option<Duration>,
+    deadline: Option<Instant>,
+    local: Addr,
+    fallback_delay: Option<Duration>,
+    resolver: Option<Resolver>,
+    pub(super) options: Options,
+}
+
+impl Dialer {
+    /// The dialer of [`dial`](super::dial), which has no time limit but the kernel's.
+    pub fn new() -> Self {
+        Self {
+            timeout: None,
+            deadline: None,
+            local: Addr::Nil,
+            fallback_delay: Some(DEFAULT_FALLBACK_DELAY),
+            resolver: None,
+            options: Options::default(),
+        }
+    }
+
+    /// The longest that a dial may take, its name lookup included.
+    ///
+    /// No limit is `None`, where Go has zero. Zero is a limit that has already run out.
+    pub fn timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.timeout = timeout.into();
+        self
+    }
+
+    /// The instant at which dials fail. The earliest of it, the timeout and the context holds.
+    pub fn deadline(mut self, deadline: impl Into<Option<Instant>>) -> Self {
+        self.deadline = deadline.into();
+        self
+    }
+
+    /// The address to dial from, which must be of the network being dialled.
+    ///
+    /// Unless its IP address is unspecified, only remote addresses of the same version are tried.
+    #[doc(alias = "LocalAddr")]
+    pub fn local_addr(mut self, local: Addr) -> Self {
+        self.local = local;
+        self
+    }
+
+    /// How long a TCP attempt has to itself before the next address is tried too: 300 ms by default.
+    ///
+    /// With `None`, each waits until the one before has failed.
+    #[doc(alias("FallbackDelay", "DualStack"))]
+    pub fn fallback_delay(mut self, delay: impl Into<Option<Duration>>) -> Self {
+        self.fallback_delay = delay.into();
+        self
+    }
+
+    /// What looks up host names, in place of [`Resolver::default`].
+    pub fn resolver(mut self, resolver: Resolver) -> Self {
+        self.resolver = Some(resolver);
+        self
+    }
+
+    /// How long a TCP conn is silent before the first keep-alive probe: 15 seconds by default.
+    ///
+    /// `None` switches probes off. This replaces a [`keep_alive_config`](Self::keep_alive_config).
+    #[doc(alias = "KeepAlive")]
+    pub fn keep_alive(mut self, idle: impl Into<Option<Duration>>) -> Self {
+        self.options.set_keep_alive(idle.into());
+        self
+    }
+
+    /// All the keep-alive settings of TCP conns.
+    #[doc(alias = "KeepAliveConfig")]
+    pub fn keep_alive_config(mut self, config: KeepAliveConfig) -> Self {
+        self.options.keep_alive = config;
+        self
+    }
+
+    /// Calls `hook` with each new socket, before it is bound or connected.
+    ///
+    /// The hook gets the network with the socket's IP version, such as `"tcp4"`, and the resolved
+    /// address. Its error fails that attempt. Attempts that race call it from goroutines of their
+    /// own, and the dial does not return while one of those calls is in progress.
+    ///
+    /// ```
+    /// use gonet::net::{Dialer, IpExt};
+    /// use std::io;
+    ///
+    /// let dialer = Dialer::new().control(|_network, addr, fd| {
+    ///     if addr.socket_addr().is_some_and(|addr| !addr.ip().is_global_unicast()) {
+    ///         return Err(io::Error::other("not allowed"));
+    ///     }
+    ///     socket2::SockRef::from(&fd).set_recv_buffer_size(1 << 20)
+    /// });
+    /// let error = dialer.dial("tcp", "127.0.0.1:80").unwrap_err();
+    /// assert_eq!(error.to_string(), "dial tcp 127.0.0.1:80: not allowed");
+    /// ```
+    pub fn control(
+        self,
+        hook: impl Fn(&str, &Addr, BorrowedFd<'_>) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.control_context(move |_, network, addr, fd| hook(network, addr, fd))
+    }
+
+    /// Like [`control`](Self::control), which it replaces. The hook also gets the dial's context,
+    /// made to end when the attempt runs out of time or loses the race.
+    #[doc(alias = "ControlContext")]
+    pub fn control_context(
+        mut self,
+        hook: impl Fn(&Context, &str, &Addr, BorrowedFd<'_>) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.options.control = Some(Control(Arc::new(hook)));
+        self
+    }
+
+    /// Whether TCP dials try Multipath TCP, and plain TCP if that fails. By default they do not.
+    #[doc(alias("SetMultipathTCP", "mptcp"))]
+    pub fn multipath_tcp(mut self, enable: bool) -> Self {
+        self.options.multipath_tcp = enable;
+        self
+    }
+
+    /// What [`multipath_tcp`](Self::multipath_tcp) was given.
+    #[doc(alias = "MultipathTCP")]
+    pub fn uses_multipath_tcp(&self) -> bool {
+        self.options.multipath_tcp
+    }
+
+    /// Connects to `address` on `network`, as [`net::dial`](super::dial) does.
+    ///
+    /// # Errors
+    ///
+    /// Those of that function, a timeout, or the control hook's.
+    pub fn dial(&self, network: &str, address: &str) -> Result<DynConn> {
+        self.dial_context(&Context::background(), network, address)
+    }
+
+    /// Like [`dial`](Self::dial), but gives up when `ctx` ends. A conn that has been returned is
+    /// not affected by the context.
+    ///
+    /// # Errors
+    ///
+    /// Those of `dial`, or a timeout or cancellation, by which time `ctx` is done.
+    #[doc(alias("DialContext", "Cancel"))]
+    pub fn dial_context(&self, ctx: &Context, network: &str, address: &str) -> Result<DynConn> {
+        let unresolved = |error: Error| error.with_op("dial", network, Addr::Nil, Addr::Nil);
+        let parsed = Network::parse(network).map_err(unresolved)?;
+        let dial = self.begin(network, parsed, &self.local);
+        let fd = ctx.run(|| {
+            let targets = self.targets(dial, address).map_err(unresolved)?;
+            let outcome = match (dial.network, self.fallback_delay) {
+                (Network::Tcp(_), Some(delay)) if targets.len() > 1 => race(dial, &targets, delay),
+                _ => dial.in_turn(&targets),
+            };
+            outcome.map_err(|failures| dial.summarize(failures))
+        })?;
+        Ok(match dial.network {
+            Network::Tcp(_) => DynConn::new(TcpConn::new(fd, self.options.keep_alive)),
+            Network::Udp(_) => DynConn::new(UdpConn::new(fd)),
+            Network::Ip(_) => DynConn::new(IpConn::new(fd)),
+            Network::Unix(_) => DynConn::new(UnixConn::new(fd)),
+        })
+    }
+
+    /// Starts the clock of a dial.
+    pub(super) fn begin<'a>(
+        &'a self,
+        name: &'a str,
+        (network, protocol): (Network, Option<Protocol>),
+        local: &'a Addr,
+    ) -> Dial<'a> {
+        Dial {
+            options: &self.options,
+            name,
+            network,
+            protocol,
+            local,
+            deadline: earlier(self.deadline, self.timeout.and_then(time::from_now)),
+        }
+    }
+
+    /// Those addresses of `address` that the local address can reach, which are at least one.
+    fn targets(&self, dial: Dial<'_>, address: &str) -> Result<Vec<Target>> {
+        if address.is_empty() {
+            return Err(Cause::MissingAddress.into());
+        }
+        let mut targets = Target::resolve(dial.network, address, |family, host| {
+            let resolver = self.resolver.clone().unwrap_or_default();
+            dial.with_context(|ctx| resolver.resolve(ctx, family, host))
+        })?;
+        let Some(local) = self.local.non_nil() else {
+            return Ok(targets);
+        };
+        if local.network() != targets[0].addr.network() {
+            return Err(AddrError::new("mismatched local address type", local).into());
+        }
+        targets.retain(|Target { addr, .. }| {
+            local.is_unspecified() || addr.is_unspecified() || local.is_ipv6() == addr.is_ipv6()
+        });
+        if targets.is_empty() {
+            return Err(AddrError::new(NO_SUITABLE_ADDRESS, local).into());
+        }
+        Ok(targets)
+    }
+}
+
+impl Default for Dialer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
