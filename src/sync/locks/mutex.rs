@@ -71,6 +71,18 @@ impl<T: ?Sized> Mutex<T> {
         MutexGuard::of_locked(self)
     }
 
+    /// Like [`lock`](Self::lock), but the wait ends if `give_up` returns a reason, which it is asked
+    /// for before each park.
+    #[cfg(feature = "tls")]
+    pub(crate) fn lock_unless<E>(
+        &self,
+        give_up: impl Fn() -> Option<E>,
+    ) -> Result<MutexGuard<'_, T>, E> {
+        spend_budget();
+        self.raw.lock_unless(give_up)?;
+        Ok(MutexGuard::of_locked(self))
+    }
+
     /// Takes the lock if it is free.
     #[doc(alias = "TryLock")]
     #[inline]

@@ -6,6 +6,7 @@
 //! FREE ── anyone ──▶ HELD ── unlock ──▶ FREE
 //! HELD ── first waiter ──▶ WAKE ── unlock, which wakes the first waiter ──▶ FREE
 //! HELD ── first waiter, out of patience ──▶ HAND_OVER ── unlock ──▶ HELD or WAKE, by that waiter
+//! WAKE or HAND_OVER ── first waiter gives up, and wakes the next ──▶ HELD
 //! ```
 //!
 //! `WAKE` and `HAND_OVER` are entered and left only with the queue locked. While the queue has
@@ -15,12 +16,13 @@
 //! Every `Acquire` here pairs with the `Release` that makes the state `FREE`. A lock that is handed
 //! over is ordered by the queue's own lock, and the `Relaxed` accesses give nobody the lock.
 
+use std::convert::Infallible;
 use std::hint;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use crate::runtime::primitives::{AtomicU8, Mutex, const_fn};
-use crate::runtime::{Nanos, WaitQueue, WaitReason, Waiter, park};
+use crate::runtime::primitives::{AtomicU8, Mutex, MutexGuard, const_fn};
+use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, park};
 
 const FREE: u8 = 0;
 const HELD: u8 = 1;
@@ -60,8 +62,19 @@ impl RawMutex {
     #[inline]
     pub(super) fn lock(&self, reason: WaitReason) {
         if !self.try_lock() {
-            self.lock_contended(reason);
+            let Ok(()) = self.lock_contended(reason, || None::<Infallible>);
         }
+    }
+
+    /// Like `lock`, but gives up if it would have to wait on when `give_up` returns a reason to.
+    /// Whoever makes that so must unpark the caller.
+    #[cfg(feature = "tls")]
+    #[inline]
+    pub(super) fn lock_unless<E>(&self, give_up: impl Fn() -> Option<E>) -> Result<(), E> {
+        if self.try_lock() {
+            return Ok(());
+        }
+        self.lock_contended(WaitReason::Mutex, give_up)
     }
 
     /// Only the holder calls this. It never parks.
@@ -74,22 +87,28 @@ impl RawMutex {
     }
 
     #[cold]
-    fn lock_contended(&self, reason: WaitReason) {
+    fn lock_contended<E>(
+        &self,
+        reason: WaitReason,
+        give_up: impl Fn() -> Option<E>,
+    ) -> Result<(), E> {
         if self.spin() {
-            return;
+            return Ok(());
         }
         let patient_until = Nanos::after(PATIENCE);
         let mut request = WAKE;
         let mut queue = self.queue.lock();
         let ticket = queue.push(Waiter::current());
         loop {
-            let is_first = queue.first().is_some_and(|(first, _)| first == ticket);
-            if is_first && self.lock_or_request(request) {
+            if is_first(&queue, ticket) && self.lock_or_request(request) {
                 queue.pop();
                 self.state.store(held_before(&queue), Relaxed);
-                return;
+                return Ok(());
             }
             drop(queue);
+            if let Some(why) = give_up() {
+                return if self.leave(ticket) { Err(why) } else { Ok(()) };
+            }
             park(reason);
             if Nanos::now() >= patient_until {
                 request = HAND_OVER;
@@ -97,9 +116,23 @@ impl RawMutex {
             queue = self.queue.lock();
             let was_handed_over = !queue.contains(ticket);
             if was_handed_over {
-                return;
+                return Ok(());
             }
         }
+    }
+
+    /// Leaves the queue, or returns false if the lock has been handed over already.
+    fn leave(&self, ticket: Ticket) -> bool {
+        let mut queue = self.queue.lock();
+        if !is_first(&queue, ticket) {
+            return queue.remove(ticket);
+        }
+        queue.pop();
+        // The request goes with its maker, and the next waiter is woken to make its own.
+        let withdraw = |state| (state != FREE).then_some(HELD);
+        let _ = self.state.fetch_update(Relaxed, Relaxed, withdraw);
+        wake_first(queue);
+        true
     }
 
     /// Returns whether a short spin got the lock.
@@ -123,17 +156,26 @@ impl RawMutex {
     #[cold]
     fn unlock_contended(&self) {
         let mut queue = self.queue.lock();
-        let first = if self.state.load(Relaxed) == HAND_OVER {
+        if self.state.load(Relaxed) == HAND_OVER {
             let heir = queue.pop();
             self.state.store(held_before(&queue), Relaxed);
-            heir
+            drop(queue);
+            heir.iter().for_each(Waiter::unpark);
         } else {
             self.state.store(FREE, Release);
-            queue.first().map(|(_, waiter)| waiter.clone())
-        };
-        drop(queue);
-        first.iter().for_each(Waiter::unpark);
+            wake_first(queue);
+        }
     }
+}
+
+fn is_first(queue: &WaitQueue, ticket: Ticket) -> bool {
+    queue.first().is_some_and(|(first, _)| first == ticket)
+}
+
+fn wake_first(queue: MutexGuard<'_, WaitQueue>) {
+    let first = queue.first().map(|(_, waiter)| waiter.clone());
+    drop(queue);
+    first.iter().for_each(Waiter::unpark);
 }
 
 /// The state of a lock whose holder has just left `queue`.
