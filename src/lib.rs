@@ -10,6 +10,8 @@ pub mod net;
 pub mod runtime;
 pub mod sync;
 pub mod time;
+#[cfg(feature = "tls")]
+pub mod tls;
 
 pub use runtime::{block_on, blocking, go, gosched, num_goroutine};
 /// Go's `defer`, except that it runs at the end of the enclosing block, not of the function.

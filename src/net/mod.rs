@@ -19,7 +19,7 @@ mod resolve;
 mod resolver;
 mod service;
 mod socket;
-mod socket_methods;
+pub(crate) mod socket_methods;
 pub(crate) mod std_io;
 mod target;
 mod tcp;

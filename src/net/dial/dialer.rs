@@ -213,6 +213,11 @@ impl Dialer {
         })
     }
 
+    /// When a dial that starts now must end.
+    pub(crate) fn ends_at(&self) -> Option<Instant> {
+        earlier(self.deadline, self.timeout.and_then(time::from_now))
+    }
+
     /// Starts the clock of a dial.
     pub(super) fn begin<'a>(
         &'a self,
@@ -226,7 +231,7 @@ impl Dialer {
             network,
             protocol,
             local,
-            deadline: earlier(self.deadline, self.timeout.and_then(time::from_now)),
+            deadline: self.ends_at(),
         }
     }
 

@@ -1,0 +1,245 @@
+//! `TlsConn`, and making one from another conn.
+
+use std::fmt;
+use std::io::{self, IoSlice};
+use std::sync::Arc;
+use std::time::Instant;
+
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, ClientConnection, ServerConfig, ServerConnection};
+
+use super::ConnectionState;
+use super::stream::Stream;
+use crate::context::Context;
+use crate::net::socket_methods::impl_with_own_methods;
+use crate::net::std_io::impl_std_io;
+use crate::net::{Addr, AddrError, Conn, DynConn, Error, Result};
+
+/// Makes `conn` the client's end of a TLS connection. Nothing is sent until it is used.
+///
+/// The server's certificate must be valid for `server_name`, a DNS name or an IP address.
+///
+/// # Errors
+///
+/// `server_name` is neither, or rustls refuses `config`.
+#[doc(alias = "Client")]
+pub fn client(
+    conn: impl Conn,
+    config: impl Into<Arc<ClientConfig>>,
+    server_name: &str,
+) -> Result<TlsConn> {
+    let name = parse_server_name(server_name)?;
+    let announced = match &name {
+        ServerName::DnsName(name) => Some(name.as_ref().trim_end_matches('.').to_owned()),
+        _ => None,
+    };
+    let session = ClientConnection::new(config.into(), name).map_err(refused_config)?;
+    let stream = Stream::new(DynConn::new(conn), session.into(), announced);
+    Ok(TlsConn(stream))
+}
+
+/// Makes `conn` the server's end of a TLS connection. Nothing is read until it is used.
+///
+/// Early data (0-RTT) is declined whatever `config` says, so a client sends it again afterwards.
+///
+/// # Errors
+///
+/// rustls refuses `config`.
+#[doc(alias = "Server")]
+pub fn server(conn: impl Conn, config: impl Into<Arc<ServerConfig>>) -> Result<TlsConn> {
+    let session = server_session(config.into())?;
+    let stream = Stream::new(DynConn::new(conn), session.into(), None);
+    Ok(TlsConn(stream))
+}
+
+pub(super) fn server_session(config: Arc<ServerConfig>) -> Result<ServerConnection> {
+    let mut session = ServerConnection::new(config).map_err(refused_config)?;
+    // rustls keeps early data apart from the stream, where no `read` would find it.
+    session.reject_early_data();
+    Ok(session)
+}
+
+pub(super) fn parse_server_name(name: &str) -> Result<ServerName<'static>> {
+    let reason = match name {
+        "" => "missing TLS server name",
+        _ => "invalid TLS server name",
+    };
+    ServerName::try_from(name.to_owned()).map_err(|_| AddrError::new(reason, name).into())
+}
+
+fn refused_config(error: rustls::Error) -> Error {
+    io::Error::new(io::ErrorKind::InvalidInput, error).into()
+}
+
+/// A TLS connection over another [`Conn`]. Needs the `tls` feature.
+///
+/// One goroutine can read while another writes, and a read never waits for a write.
+///
+/// # Handshake
+///
+/// The first read or write does the handshake, unless [`handshake`](Self::handshake) has. Its own
+/// deadline and [`Context::run`] end that call, also while it waits for another caller's handshake.
+/// A handshake both reads and writes, so the other direction's deadline can end it too. After a
+/// timeout or a cancellation the next call carries on from the same place, whereas Go gives up.
+///
+/// # Timeouts
+///
+/// A read that times out loses nothing, even in the middle of a record.
+///
+/// A write that times out or is cancelled can be resumed, which Go does not allow. The peer gets
+/// exactly [`bytes_transferred`](Error::bytes_transferred) bytes of it. Up to 16 KiB of those may
+/// still be in this conn, and go out by themselves once the write deadline allows, or at the close.
+///
+/// # Errors
+///
+/// Those of the conn underneath pass through. A breach of the protocol, a refused certificate and
+/// an alert from the peer are final, have the kind `InvalidData`, and hold a [`rustls::Error`] for
+/// [`downcast_ref`](Error::downcast_ref). A stream that ends without the peer's `close_notify` may
+/// have been cut short, so it gives `UnexpectedEof` in place of `Ok(0)`.
+///
+/// # Closing
+///
+/// [`close`](Self::close) wakes blocked calls at once, waits up to five seconds to send
+/// `close_notify`, and closes the conn underneath whatever came of that. It fails if that wait was
+/// in vain. If it cuts a write short it sends nothing, so that the peer sees the truncation.
+///
+/// [`close_write`](Self::close_write) is a write of `close_notify`, and leaves the conn underneath
+/// open in both directions. A drop sends `close_notify` from a goroutine, which the process does
+/// not wait for at its exit.
+///
+/// # Memory
+///
+/// Whatever the peer does, each direction buffers at most a few records of 16 KiB, and rustls
+/// limits a handshake message to 64 KiB.
+#[doc(alias = "Conn")]
+pub struct TlsConn(Arc<Stream>);
+
+impl TlsConn {
+    /// Puts `bytes` ahead of whatever is read from the conn underneath, for STARTTLS.
+    ///
+    /// A buffered reader may have read past the last plain command and into the handshake. What
+    /// it holds is taken as TLS records, so plain text that was slipped in fails the handshake
+    /// and is never mistaken for protected data.
+    ///
+    /// ```
+    /// use gonet::net::{DynConn, Result};
+    /// use gonet::tls::{self, TlsConn, rustls::ServerConfig};
+    /// use std::{io::BufReader, sync::Arc};
+    ///
+    /// fn start_tls(commands: BufReader<DynConn>, config: Arc<ServerConfig>) -> Result<TlsConn> {
+    ///     let conn = commands.get_ref().clone();
+    ///     conn.write(b"220 Ready to start TLS\r\n")?;
+    ///     Ok(tls::server(conn, config)?.with_buffered(commands.buffer()))
+    /// }
+    /// ```
+    #[doc(alias = "STARTTLS")]
+    #[must_use]
+    pub fn with_buffered(self, bytes: &[u8]) -> Self {
+        self.0.add_received(bytes);
+        self
+    }
+
+    /// Does the handshake, or waits for the caller that is doing it. Once done, it returns at once.
+    ///
+    /// In TLS 1.3 a client finishes before the server has judged its certificate, and learns of a
+    /// refusal from its first read.
+    ///
+    /// # Errors
+    ///
+    /// The handshake failed, the conn is closed, a deadline has passed, or the caller's context
+    /// ended.
+    #[doc(alias = "Handshake")]
+    pub fn handshake(&self) -> Result<()> {
+        self.0.handshake()
+    }
+
+    /// Like [`handshake`](Self::handshake), but ends when `ctx` does. The conn then stays open.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`handshake`](Self::handshake).
+    #[doc(alias = "HandshakeContext")]
+    pub fn handshake_context(&self, ctx: &Context) -> Result<()> {
+        ctx.run(|| self.handshake())
+    }
+
+    /// What the handshake settled, or `None` until it is complete. It never waits.
+    #[doc(alias("ConnectionState", "HandshakeComplete"))]
+    pub fn connection_state(&self) -> Option<&ConnectionState> {
+        self.0.state()
+    }
+
+    /// The conn underneath, for its options. Reading or writing it corrupts the stream.
+    #[doc(alias("NetConn", "get_ref"))]
+    pub fn net_conn(&self) -> &DynConn {
+        self.0.transport()
+    }
+}
+
+impl_with_own_methods! {
+    impl Conn for TlsConn {
+        fn read(&self, buf: &mut [u8]) -> Result<usize> {
+            self.0.read(buf)
+        }
+
+        fn write(&self, buf: &[u8]) -> Result<usize> {
+            self.0.write(&mut [IoSlice::new(buf)])
+        }
+
+        fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> Result<usize> {
+            self.0.write(&mut bufs.to_vec())
+        }
+
+        fn close(&self) -> Result<()> {
+            self.0.close()
+        }
+
+        fn close_write(&self) -> Result<()> {
+            self.0.close_write()
+        }
+
+        fn local_addr(&self) -> Addr {
+            self.net_conn().local_addr()
+        }
+
+        fn remote_addr(&self) -> Addr {
+            self.net_conn().remote_addr()
+        }
+
+        fn set_deadline(&self, t: Option<Instant>) -> Result<()> {
+            self.set_read_deadline(t)?;
+            self.set_write_deadline(t)
+        }
+
+        fn set_read_deadline(&self, t: Option<Instant>) -> Result<()> {
+            self.0.set_read_deadline(t)
+        }
+
+        fn set_write_deadline(&self, t: Option<Instant>) -> Result<()> {
+            self.0.set_write_deadline(t)
+        }
+    }
+}
+
+impl_std_io!(TlsConn, &TlsConn);
+
+impl From<TlsConn> for DynConn {
+    fn from(conn: TlsConn) -> Self {
+        Self::new(conn)
+    }
+}
+
+impl Drop for TlsConn {
+    fn drop(&mut self) {
+        self.0.abandon();
+    }
+}
+
+impl fmt::Debug for TlsConn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TlsConn")
+            .field("net_conn", self.net_conn())
+            .field("version", &self.0.state().map(ConnectionState::version))
+            .finish_non_exhaustive()
+    }
+}

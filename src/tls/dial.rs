@@ -1,0 +1,108 @@
+//! Connecting to a TLS server and doing the handshake, as one step.
+
+use std::sync::Arc;
+
+use rustls::ClientConfig;
+
+use super::conn::parse_server_name;
+use super::{TlsConn, client};
+use crate::context::Context;
+use crate::net::{self, Addr, Result};
+
+/// Connects as [`net::dial`] does, and does the handshake. Needs the `tls` feature.
+///
+/// The server's certificate must be valid for the host in `address`. There is no time limit: for
+/// that, or to expect another name, use a [`Dialer`].
+///
+/// # Errors
+///
+/// Those of [`Dialer::dial`].
+#[doc(alias = "Dial")]
+pub fn dial(network: &str, address: &str, config: impl Into<Arc<ClientConfig>>) -> Result<TlsConn> {
+    Dialer::new(config).dial(network, address)
+}
+
+/// Options for connecting to TLS servers. Needs the `tls` feature.
+///
+/// ```
+/// use gonet::tls::{self, TlsConn, rustls::ClientConfig};
+/// use gonet::net;
+/// use std::{sync::Arc, time::Duration};
+///
+/// fn connect(address: &str, config: Arc<ClientConfig>) -> net::Result<TlsConn> {
+///     tls::Dialer::new(config)
+///         .net_dialer(net::Dialer::new().timeout(Duration::from_secs(5)))
+///         .server_name("db.internal")
+///         .dial("tcp", address)
+/// }
+/// ```
+#[doc(alias = "DialWithDialer")]
+#[derive(Clone, Debug)]
+#[must_use = "nothing connects until `dial`"]
+pub struct Dialer {
+    config: Arc<ClientConfig>,
+    net_dialer: net::Dialer,
+    server_name: Option<String>,
+}
+
+impl Dialer {
+    /// Starts with the options of the free [`dial`].
+    pub fn new(config: impl Into<Arc<ClientConfig>>) -> Self {
+        Self {
+            config: config.into(),
+            net_dialer: net::Dialer::new(),
+            server_name: None,
+        }
+    }
+
+    /// Connects with `dialer`, whose timeout and deadline then cover the handshake as well.
+    #[doc(alias = "NetDialer")]
+    pub fn net_dialer(mut self, dialer: net::Dialer) -> Self {
+        self.net_dialer = dialer;
+        self
+    }
+
+    /// Asks for, and expects a certificate for, `name` in place of the host that is dialled.
+    #[doc(alias = "ServerName")]
+    pub fn server_name(mut self, name: impl Into<String>) -> Self {
+        self.server_name = Some(name.into());
+        self
+    }
+
+    /// Connects and does the handshake.
+    ///
+    /// # Errors
+    ///
+    /// There is no valid server name, or [`net::Dialer::dial`] or [`TlsConn::handshake`] failed.
+    /// No connection is left open.
+    pub fn dial(&self, network: &str, address: &str) -> Result<TlsConn> {
+        self.dial_context(&Context::background(), network, address)
+    }
+
+    /// Like [`dial`](Self::dial), but ends when `ctx` does. The conn does not depend on `ctx`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`dial`](Self::dial).
+    #[doc(alias = "DialContext")]
+    pub fn dial_context(&self, ctx: &Context, network: &str, address: &str) -> Result<TlsConn> {
+        let name = self.name_for(address);
+        let name = name.map_err(|error| error.with_op("dial", network, Addr::Nil, Addr::Nil))?;
+        let (ctx, _) = ctx.with_deadline(self.net_dialer.ends_at());
+        let transport = self.net_dialer.dial_context(&ctx, network, address)?;
+        let conn = client(transport, Arc::clone(&self.config), name)?;
+        conn.handshake_context(&ctx)?;
+        Ok(conn)
+    }
+
+    fn name_for<'a>(&'a self, address: &'a str) -> Result<&'a str> {
+        let name = match &self.server_name {
+            Some(name) => name,
+            None => {
+                let (host, _port) = net::split_host_port(address)?;
+                host.split_once('%').map_or(host, |(ip, _zone)| ip)
+            }
+        };
+        parse_server_name(name).map(|_| name)
+    }
+}

@@ -1,0 +1,68 @@
+//! Ending a stream with `close_notify`, which tells the peer that nothing was cut off.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use super::Stream;
+use super::shared::is_pause;
+use super::write::Outgoing;
+use crate::context::Context;
+use crate::net::{Cause, Result};
+use crate::runtime::Builder;
+use crate::time;
+
+const OP: &str = "close";
+
+/// How long a last alert waits for a peer that is not reading.
+pub(super) const LINGER: Duration = Duration::from_secs(5);
+
+impl Stream {
+    pub(in crate::tls) fn close_write(self: &Arc<Self>) -> Result<()> {
+        self.as_writer(OP, |outgoing| self.shut(outgoing))
+    }
+
+    pub(in crate::tls) fn close(&self) -> Result<()> {
+        if self.closed.swap(true, SeqCst) {
+            return Err(self.error(OP, Cause::Closed));
+        }
+        let is_orderly = self.state().is_some() && self.writes.load(SeqCst) == 0;
+        let notified = if is_orderly {
+            // A blocked read must not wait out the linger. It will report the close, not a timeout.
+            let _ = self.transport.set_read_deadline(Some(Instant::now()));
+            self.take_leave()
+        } else {
+            Ok(())
+        };
+        self.transport.close()?;
+        // As with a socket, it is no failure to close on a peer that has gone.
+        notified.or_else(|error| if is_pause(&error) { Err(error) } else { Ok(()) })
+    }
+
+    /// Does for a dropped conn what a close would, without parking the caller. The transport is
+    /// dropped afterwards.
+    pub(in crate::tls) fn abandon(self: &Arc<Self>) {
+        if self.state().is_some() && !self.closed.swap(true, SeqCst) {
+            let stream = Arc::clone(self);
+            // If it cannot start, the peer sees a truncated stream, which errs on the safe side.
+            let _ = Builder::new()
+                .name("tls close")
+                .go(move || stream.take_leave());
+        }
+    }
+
+    /// Sends `close_notify` within [`LINGER`], whatever the write deadline was.
+    fn take_leave(&self) -> Result<()> {
+        let until = time::from_now(LINGER);
+        self.transport.set_write_deadline(until)?;
+        // A `set_deadline` that began before the close can still replace that one, but not this.
+        let (linger, _) = Context::background().with_deadline(until);
+        linger.run(|| self.shut(&mut *self.turn(OP, &self.outgoing)?))
+    }
+
+    fn shut(&self, outgoing: &mut Outgoing) -> Result<()> {
+        outgoing.shut = true;
+        self.session.lock().send_close_notify();
+        self.flush(outgoing)
+    }
+}

@@ -1,0 +1,89 @@
+//! A stream's own copy of one deadline.
+//!
+//! The transport enforces deadlines on the calls that reach it. This copy is for those that do
+//! not: a read of buffered data, and a write whose handshake is waiting to read, or the reverse.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
+
+use slab::Slab;
+
+use crate::context::{Cancel, Context};
+use crate::net::Result;
+use crate::runtime::primitives::Mutex;
+use crate::runtime::{Alarm, Nanos, TimerHandle, start_timer};
+
+pub(super) struct Deadline {
+    at: AtomicU64,
+    watch: Mutex<Watch>,
+}
+
+/// The calls to interrupt, and a timer for as long as there are any.
+#[derive(Default)]
+struct Watch {
+    calls: Slab<Cancel>,
+    timer: Option<TimerHandle>,
+}
+
+impl Deadline {
+    pub(super) fn new() -> Arc<Self> {
+        Arc::new(Self {
+            at: AtomicU64::new(Nanos::NEVER.0),
+            watch: Mutex::default(),
+        })
+    }
+
+    pub(super) fn set(self: &Arc<Self>, t: Option<Instant>) {
+        self.at.store(Nanos::from(t).0, SeqCst);
+        self.change_watch(|_| ());
+    }
+
+    pub(super) fn has_passed(&self) -> bool {
+        self.get().is_some_and(|at| Nanos::now() >= at)
+    }
+
+    fn get(&self) -> Option<Nanos> {
+        Some(Nanos(self.at.load(SeqCst))).filter(|&at| at != Nanos::NEVER)
+    }
+
+    /// Runs `call` under a context that ends when the deadline passes. `None` means that this
+    /// made it fail, though the deadline may have been renewed since.
+    pub(super) fn govern(
+        self: &Arc<Self>,
+        call: impl FnOnce() -> Result<()>,
+    ) -> Option<Result<()>> {
+        let outer = Context::current();
+        let (ctx, cancel) = outer.with_cancel();
+        let key = self.change_watch(|calls| calls.insert(cancel));
+        scopeguard::defer! {
+            self.change_watch(|calls| calls.remove(key));
+        }
+        let result = ctx.run(call);
+        let expired = result.is_err() && ctx.err().is_some() && outer.err().is_none();
+        (!expired).then_some(result)
+    }
+
+    fn change_watch<T>(self: &Arc<Self>, change: impl FnOnce(&mut Slab<Cancel>) -> T) -> T {
+        let mut watch = self.watch.lock();
+        let changed = change(&mut watch.calls);
+        if let Some(timer) = watch.timer.take() {
+            timer.cancel();
+        }
+        let at = self.get().filter(|_| !watch.calls.is_empty());
+        watch.timer = at.map(|at| start_timer(at, Arc::<Self>::clone(self), 0));
+        changed
+    }
+}
+
+impl Alarm for Deadline {
+    fn ring(self: Arc<Self>, _seq: u64) {
+        let watch = self.watch.lock();
+        let calls = Vec::from_iter(watch.calls.iter().map(|(_, call)| call.clone()));
+        drop(watch);
+        if self.has_passed() {
+            calls.iter().for_each(Cancel::cancel);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The handshake, which any caller may start, and any other carry on if that one gives up.
+
+use std::sync::Arc;
+
+use rustls::{Connection, ProtocolVersion};
+
+use super::Stream;
+use super::close::LINGER;
+use super::deadline::Deadline;
+use crate::context::Context;
+use crate::net::Result;
+use crate::tls::ConnectionState;
+
+const OP: &str = "handshake";
+
+/// The record that a TLS 1.3 client makes on reading the start of the server's flight.
+const CHANGE_CIPHER_SPEC: &[u8] = &[20, 3, 3, 0, 1, 1];
+
+impl Stream {
+    pub(in crate::tls) fn handshake(&self) -> Result<()> {
+        if self.state().is_some() {
+            return Ok(());
+        }
+        self.while_open(OP, || {
+            let _turn = self.turn(OP, &self.handshaking)?;
+            match self.state() {
+                Some(_) => Ok(()),
+                None => self.exchange_flights(),
+            }
+        })
+    }
+
+    /// Completes the handshake for a read or a write, within that call's own deadline.
+    pub(super) fn handshake_for(&self, op: &'static str, deadline: &Arc<Deadline>) -> Result<()> {
+        while self.state().is_none() {
+            self.check(op, deadline)?;
+            deadline.govern(|| self.handshake()).transpose()?;
+        }
+        Ok(())
+    }
+
+    fn exchange_flights(&self) -> Result<()> {
+        let (mut incoming, mut outgoing) = (self.incoming.lock(), self.outgoing.lock());
+        incoming.check_intact()?;
+        loop {
+            let mut session = self.session.lock();
+            outgoing.collect(&mut session);
+            let settled = ConnectionState::of(&session, self.dialled.as_deref());
+            let can_wait = has_only_tickets_left(&session) || outgoing.is(CHANGE_CIPHER_SPEC);
+            drop(session);
+            // The peer is not waiting for those, and may be writing. Over a transport without a
+            // buffer, a write from here would then never end.
+            if !can_wait {
+                self.send(&mut outgoing)?;
+            }
+            if let Some(settled) = settled {
+                self.state.get_or_init(|| settled);
+                return Ok(());
+            }
+            self.receive(OP, &mut incoming)?;
+            if let Err(failure) = incoming.check_intact() {
+                // The alert is a courtesy, and the failure matters more than what became of it.
+                let (linger, _) = Context::background().with_timeout(LINGER);
+                let _ = linger.run(|| self.flush(&mut outgoing));
+                return Err(failure);
+            }
+        }
+    }
+}
+
+/// All that a TLS 1.3 server says after the client's last flight is tickets for resuming.
+fn has_only_tickets_left(session: &Connection) -> bool {
+    matches!(session, Connection::Server(_))
+        && !session.is_handshaking()
+        && session.protocol_version() == Some(ProtocolVersion::TLSv1_3)
+}

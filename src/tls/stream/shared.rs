@@ -1,0 +1,140 @@
+//! The state that every call on a stream shares, its deadlines and its errors.
+
+use std::io;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use rustls::Connection;
+
+use super::deadline::Deadline;
+use super::read::Incoming;
+use super::write::{MAX_RECORD, Outgoing};
+use crate::net::{Cause, DynConn, Error, Result};
+use crate::runtime::interrupted;
+use crate::sync::{Mutex, MutexGuard};
+use crate::tls::ConnectionState;
+
+pub(in crate::tls) struct Stream {
+    pub(super) transport: DynConn,
+    /// The DNS name that a client asks for.
+    pub(super) dialled: Option<String>,
+    /// Set when the handshake is complete.
+    pub(super) state: OnceLock<ConnectionState>,
+    pub(super) handshaking: Mutex<()>,
+    pub(super) incoming: Mutex<Incoming>,
+    pub(super) outgoing: Mutex<Outgoing>,
+    pub(super) session: Mutex<Connection>,
+    pub(super) read_deadline: Arc<Deadline>,
+    pub(super) write_deadline: Arc<Deadline>,
+    pub(super) closed: AtomicBool,
+    /// Calls of `write` and `close_write` that are under way.
+    pub(super) writes: AtomicUsize,
+    /// There is output that must not wait for the next write: an alert, or a write's remainder.
+    pub(super) overdue: AtomicBool,
+    /// A goroutine is on its way to take `outgoing` and send what is overdue.
+    pub(super) sender_queued: AtomicBool,
+}
+
+impl Stream {
+    pub(in crate::tls) fn new(
+        transport: DynConn,
+        mut session: Connection,
+        dialled: Option<String>,
+    ) -> Arc<Self> {
+        session.set_buffer_limit(Some(MAX_RECORD));
+        Arc::new(Self {
+            transport,
+            dialled,
+            state: OnceLock::new(),
+            handshaking: Mutex::default(),
+            incoming: Mutex::default(),
+            outgoing: Mutex::default(),
+            session: Mutex::new(session),
+            read_deadline: Deadline::new(),
+            write_deadline: Deadline::new(),
+            closed: AtomicBool::new(false),
+            writes: AtomicUsize::new(0),
+            overdue: AtomicBool::new(false),
+            sender_queued: AtomicBool::new(false),
+        })
+    }
+
+    pub(in crate::tls) fn transport(&self) -> &DynConn {
+        &self.transport
+    }
+
+    pub(in crate::tls) fn state(&self) -> Option<&ConnectionState> {
+        self.state.get()
+    }
+
+    pub(in crate::tls) fn set_read_deadline(&self, t: Option<Instant>) -> Result<()> {
+        self.while_open("set", || self.transport.set_read_deadline(t))?;
+        self.read_deadline.set(t);
+        Ok(())
+    }
+
+    pub(in crate::tls) fn set_write_deadline(self: &Arc<Self>, t: Option<Instant>) -> Result<()> {
+        self.while_open("set", || self.transport.set_write_deadline(t))?;
+        self.write_deadline.set(t);
+        self.send_overdue();
+        Ok(())
+    }
+
+    /// Runs a call unless the stream is closed, and puts a failure down to a close that came during it.
+    pub(super) fn while_open<T>(
+        &self,
+        op: &'static str,
+        call: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.check_open(op)?;
+        call().map_err(|error| match self.check_open(op) {
+            Ok(()) => error,
+            Err(closed) => closed.with_bytes_transferred(error.bytes_transferred()),
+        })
+    }
+
+    pub(super) fn check_open(&self, op: &'static str) -> Result<()> {
+        if self.closed.load(SeqCst) {
+            return Err(self.error(op, Cause::Closed));
+        }
+        Ok(())
+    }
+
+    /// Fails as the transport would, for a step that does not reach it or could not be undone.
+    pub(super) fn check(&self, op: &'static str, deadline: &Deadline) -> Result<()> {
+        self.check_open(op)?;
+        let expired = deadline.has_passed().then_some(Cause::DeadlineExceeded);
+        let cause = expired.or_else(|| interrupted().map(Cause::interrupted));
+        cause.map_or(Ok(()), |cause| Err(self.error(op, cause)))
+    }
+
+    /// Waits for a lock until the caller's context ends. The holder is bound by the same deadline
+    /// and the same close, so neither is watched here.
+    pub(super) fn turn<'a, T>(
+        &self,
+        op: &'static str,
+        lock: &'a Mutex<T>,
+    ) -> Result<MutexGuard<'a, T>> {
+        lock.lock_unless(interrupted)
+            .map_err(|interrupt| self.error(op, Cause::interrupted(interrupt)))
+    }
+
+    /// An error of this layer, in the form of the transport's own.
+    #[cold]
+    pub(super) fn error(&self, op: &'static str, cause: impl Into<Error>) -> Error {
+        let (local, remote) = (self.transport.local_addr(), self.transport.remote_addr());
+        let network = local.network().to_owned();
+        cause.into().with_op(op, &network, local, remote)
+    }
+}
+
+/// Whether the transport is still usable after `error`.
+pub(super) fn is_pause(error: &Error) -> bool {
+    error.is_timeout() || error.is_canceled()
+}
+
+pub(super) fn protocol_error(error: rustls::Error) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, error)
+}
