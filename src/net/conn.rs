@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::forward::{forward, handle};
 use super::std_io::impl_std_io;
-use super::{Addr, Cause, Result};
+use super::{Addr, Cause, Liveness, Result};
 
 /// A connection that any number of goroutines and threads can use at once.
 ///
@@ -133,6 +133,25 @@ pub trait Conn: Any + Send + Sync {
         Err(Cause::Unsupported.into())
     }
 
+    /// Says whether the conn is still fit to use, as a pool asks before it hands one out.
+    ///
+    /// It never waits, takes no data and no error from a later read, and minds no deadline. The
+    /// default is [`Liveness::Unknown`].
+    ///
+    /// ```
+    /// use gonet::net::{Liveness, UnixConn, UnixNetwork};
+    ///
+    /// let (pooled, peer) = UnixConn::pair(UnixNetwork::Stream)?;
+    /// assert_eq!(pooled.liveness(), Liveness::Idle);
+    /// peer.close()?;
+    /// assert_eq!(pooled.liveness(), Liveness::Dead);
+    /// # Ok::<(), gonet::net::Error>(())
+    /// ```
+    #[doc(alias("is_alive", "connCheck"))]
+    fn liveness(&self) -> Liveness {
+        Liveness::Unknown
+    }
+
     /// Writes all of `bufs` as one [`write`](Self::write). The default copies them into one.
     ///
     /// # Errors
@@ -169,6 +188,7 @@ forward! {
         fn set_deadline(&self, t: Option<Instant>) -> Result<()>;
         fn close_read(&self) -> Result<()>;
         fn close_write(&self) -> Result<()>;
+        fn liveness(&self) -> Liveness;
         fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> Result<usize>;
     }
 }

@@ -2,7 +2,7 @@
 
 use super::fd::NetFd;
 use super::socket_methods::{conn_methods, packet_conn_methods};
-use super::{Result, ZonedIp};
+use super::{ControlMessage, Received, Result, ZonedIp};
 
 /// The fixed part of an IPv4 header, in bytes.
 const MIN_IPV4_HEADER: usize = 20;
@@ -51,6 +51,35 @@ impl IpConn {
     #[doc(alias = "WriteToIP")]
     pub fn write_to_ip(&self, buf: &[u8], addr: impl Into<ZonedIp>) -> Result<usize> {
         self.fd.write_to(buf, &addr.into())
+    }
+
+    /// Reads a packet into `buf`, with its IPv4 header, and its control messages into `control`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`PacketConn::read_from`](super::PacketConn::read_from).
+    #[doc(alias("ReadMsgIP", "recvmsg"))]
+    pub fn read_msg<'a>(
+        &self,
+        buf: &mut [u8],
+        control: &'a mut [u8],
+    ) -> Result<Received<'a, ZonedIp>> {
+        self.fd.read_msg::<ZonedIp>(buf, control)
+    }
+
+    /// Sends a packet with control messages to `addr`, or with `None` to the connected peer.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`UdpConn::write_msg`](super::UdpConn::write_msg).
+    #[doc(alias("WriteMsgIP", "sendmsg"))]
+    pub fn write_msg(
+        &self,
+        buf: &[u8],
+        control: &[ControlMessage<'_>],
+        addr: Option<ZonedIp>,
+    ) -> Result<usize> {
+        self.fd.write_msg(buf, control, addr.as_ref())
     }
 }
 

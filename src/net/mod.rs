@@ -12,9 +12,12 @@ mod ip;
 mod ip_conn;
 mod listen;
 mod listener;
+mod liveness;
 mod mac;
+mod message;
 mod network;
 mod packet_conn;
+mod raw;
 mod resolve;
 mod resolver;
 mod service;
@@ -46,9 +49,12 @@ pub use listen::{
     listen_unixgram,
 };
 pub use listener::{DynListener, Listener};
+pub use liveness::Liveness;
 pub use mac::{HardwareAddr, parse_mac};
+pub use message::{ControlMessage, Credentials, PacketInfo, Received};
 pub use network::UnixNetwork;
 pub use packet_conn::{DynPacketConn, PacketConn};
+pub use raw::{ConversionError, RawConn, file_conn, file_listener, file_packet_conn};
 pub use resolve::{resolve_ip_addr, resolve_tcp_addr, resolve_udp_addr, resolve_unix_addr};
 pub use resolver::{
     Lookup, Mx, Ns, Resolver, Srv, lookup_addr, lookup_cname, lookup_host, lookup_ip,
@@ -57,5 +63,5 @@ pub use resolver::{
 pub use resolver::{lookup_mx, lookup_ns, lookup_srv, lookup_txt};
 pub use service::lookup_port;
 pub use tcp::{KeepAliveConfig, TcpConn, TcpListener};
-pub use udp::UdpConn;
+pub use udp::{Datagram, UdpConn, listen_multicast_udp};
 pub use unix::{UnixConn, UnixListener};

@@ -3,9 +3,31 @@
 //! Each type is a struct with a field `fd: NetFd`. The methods are the type's own, so that a call
 //! needs no import and is never ambiguous, and the traits are implemented by calling them.
 
-/// What every socket has.
+/// What every socket has. `$op_error` is the method of `NetFd` that names it in an error.
 macro_rules! socket_methods {
-    ($socket:ident) => {
+    ($socket:ident, $op_error:ident) => {
+        impl $socket {
+            /// Access to the descriptor, for system calls that gonet does not make.
+            #[doc(alias = "SyscallConn")]
+            pub fn syscall_conn(&self) -> $crate::net::RawConn<'_> {
+                $crate::net::RawConn::new(&self.fd)
+            }
+
+            /// A duplicate of the descriptor. Closing one leaves the other open.
+            ///
+            /// It is non-blocking and close-on-exec. This socket keeps its deadlines even if the
+            /// duplicate is made blocking.
+            ///
+            /// # Errors
+            ///
+            /// The socket is closed, or the process has no descriptor to spare.
+            #[doc(alias("File", "try_clone", "dup"))]
+            pub fn file(&self) -> $crate::net::Result<std::os::fd::OwnedFd> {
+                let duplicate = self.fd.duplicate();
+                duplicate.map_err(|error| self.fd.$op_error("file", error))
+            }
+        }
+
         impl std::os::fd::AsFd for $socket {
             /// The number stays this socket's until it is dropped. After a close it refers to an
             /// inert placeholder, never to a file that was opened later.
@@ -36,10 +58,10 @@ macro_rules! conn_methods {
         use std::io::IoSlice;
         use std::time::Instant;
 
-        use $crate::net::{Addr, Conn, DynConn, Result};
+        use $crate::net::{Addr, Conn, DynConn, Liveness, Result};
         use $crate::runtime::netpoll::Mode;
 
-        $crate::net::socket_methods::socket_methods!($conn);
+        $crate::net::socket_methods::socket_methods!($conn, op_error);
 
         $crate::net::socket_methods::impl_with_own_methods! {
             impl Conn for $conn {
@@ -63,6 +85,10 @@ macro_rules! conn_methods {
                     let result = self.fd.shutdown(std::net::Shutdown::$how);
                     result.map_err(|error| self.fd.op_error("close", error))
                 })*
+
+                fn liveness(&self) -> Liveness {
+                    self.fd.liveness()
+                }
 
                 fn local_addr(&self) -> Addr {
                     self.fd.local_addr().clone()
@@ -174,7 +200,7 @@ macro_rules! listener_methods {
             use $crate::net::{Addr, DynConn, DynListener, Listener, Result};
             use $crate::runtime::netpoll::Mode;
 
-            $crate::net::socket_methods::socket_methods!($listener);
+            $crate::net::socket_methods::socket_methods!($listener, local_op_error);
 
             $crate::net::socket_methods::impl_with_own_methods! {
                 impl Listener for $listener {

@@ -1,14 +1,21 @@
 //! Reading and writing one datagram, with its peer.
 
-use std::io;
+use std::io::{self, ErrorKind};
+use std::time::Duration;
 
-use socket2::SockAddr;
+use socket2::{Domain, SockAddr, Socket};
 
+use super::turn::Turn;
 use super::{Intent, NetFd, Peer, sys};
 use crate::net::{Addr, Cause, Error, Result};
+use crate::time::sleep;
 
-/// Unlike the rest of `NetFd`'s methods, these name the operation in their errors, since a write's
-/// has the destination in it.
+const FIRST_PAUSE: Duration = Duration::from_micros(20);
+/// Also how late a paused send can be to notice its deadline or a close.
+const LONGEST_PAUSE: Duration = Duration::from_millis(4);
+
+/// Unlike most of `NetFd`'s methods, the reads and writes here name the operation in their errors,
+/// since a write's has the destination in it.
 impl NetFd {
     /// Takes a datagram even if `buf` is empty.
     #[inline]
@@ -25,9 +32,9 @@ impl NetFd {
         let send = || {
             let to = self.destination(to)?;
             let turn = self.turn(Intent::Write)?;
-            turn.retry("sendto", |socket| sys::send_to(socket, buf, &to))
+            self.send(&turn, "sendto", |socket| sys::send_to(socket, buf, &to))
         };
-        send().map_err(|error| self.write_error(to.clone().into_addr(), error))
+        send().map_err(|error| self.write_error(Some(to), error))
     }
 
     /// Like [`write_to`](Self::write_to), for an address that may be of another kind than `P`.
@@ -35,9 +42,33 @@ impl NetFd {
     pub(crate) fn write_to_addr<P: Peer>(&self, buf: &[u8], to: &Addr) -> Result<usize> {
         let Some(to) = P::within(to) else {
             let error = io::Error::from_raw_os_error(libc::EINVAL);
-            return Err(self.write_error(to.clone(), error.into()));
+            return Err(self.error_towards(to.clone(), error.into()));
         };
         self.write_to(buf, to)
+    }
+
+    /// [`Turn::retry`] for a send that may name its destination.
+    ///
+    /// An unconnected Unix socket is reported writable however full the receiver's queue is, and
+    /// nothing tells it when there is room. So it pauses between attempts, where waiting would spin.
+    #[inline]
+    pub(super) fn send(
+        &self,
+        turn: &Turn<'_>,
+        syscall: &'static str,
+        attempt: impl Fn(&Socket) -> io::Result<usize>,
+    ) -> Result<usize> {
+        if self.domain() != Domain::UNIX || self.is_connected() {
+            return turn.retry(syscall, attempt);
+        }
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match turn.retry(syscall, |socket| Ok(attempt(socket)))? {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => sleep(pause),
+                sent => return sent.map_err(|error| Error::syscall(syscall, error)),
+            }
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
     }
 
     #[inline]
@@ -49,12 +80,18 @@ impl NetFd {
     }
 
     #[inline]
-    pub(super) fn is_connected(&self) -> bool {
+    pub(crate) fn is_connected(&self) -> bool {
         !matches!(self.remote_addr(), Addr::Nil)
     }
 
+    /// Names a write to `to`, or else to the connected peer.
     #[cold]
-    pub(super) fn write_error(&self, to: Addr, error: Error) -> Error {
+    pub(crate) fn write_error(&self, to: Option<&impl Peer>, error: Error) -> Error {
+        let to = to.cloned().map(Peer::into_addr);
+        self.error_towards(to.unwrap_or_else(|| self.remote_addr().clone()), error)
+    }
+
+    fn error_towards(&self, to: Addr, error: Error) -> Error {
         let local = self.local_addr().clone();
         error.with_op("write", self.network().name(), local, to)
     }

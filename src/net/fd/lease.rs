@@ -32,9 +32,9 @@ pub(super) struct Lease {
 
 impl Lease {
     /// Opens the placeholder now, so that neither lending nor closing can fail.
-    pub(super) fn new(socket: Socket) -> io::Result<Self> {
+    pub(super) fn reserve() -> io::Result<impl FnOnce(Socket) -> Self> {
         let placeholder = PLACEHOLDER.get_or_try_init(|| io::pipe().map(|(end, _)| end.into()))?;
-        Ok(Self {
+        Ok(|socket| Self {
             socket: FdMutex::new(socket),
             placeholder: placeholder.as_fd(),
             lent: AtomicBool::new(false),

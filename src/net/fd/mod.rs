@@ -4,10 +4,13 @@ mod connect;
 mod datagram;
 mod fd_mutex;
 mod lease;
+mod message;
 mod net_fd;
 mod peer;
 mod stream;
-mod sys;
+pub(crate) mod sys;
+mod sys_message;
+pub(crate) mod sys_option;
 mod turn;
 
 pub(crate) use net_fd::{Endpoints, NetFd};

@@ -1,7 +1,7 @@
 //! `NetFd`: its life from open to close, its deadlines and its errors.
 
 use std::net::Shutdown;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -54,16 +54,24 @@ pub(crate) struct NetFd {
 impl NetFd {
     /// Takes over `socket`, which is non-blocking.
     pub(crate) fn new(socket: Socket, domain: Domain, endpoints: Endpoints) -> Result<Self> {
-        let fd = Self {
-            poll: Registration::open()?,
-            socket: Lease::new(socket)?,
-            is_tcp: matches!(endpoints.network, Network::Tcp(_)),
-            exposed: AtomicBool::new(false),
-            domain,
-            endpoints: Arc::new(endpoints),
-        };
-        fd.poll.set_label(fd.endpoints.clone());
-        Ok(fd)
+        Ok(Self::reserve()?(socket, domain, endpoints))
+    }
+
+    /// Does the part of [`new`](Self::new) that can fail, before there is a socket to lose.
+    pub(crate) fn reserve() -> Result<impl FnOnce(Socket, Domain, Endpoints) -> Self> {
+        let (poll, lease) = (Registration::open()?, Lease::reserve()?);
+        Ok(|socket, domain, endpoints: Endpoints| {
+            let fd = Self {
+                poll,
+                socket: lease(socket),
+                is_tcp: matches!(endpoints.network, Network::Tcp(_)),
+                exposed: AtomicBool::new(false),
+                domain,
+                endpoints: Arc::new(endpoints),
+            };
+            fd.poll.set_label(fd.endpoints.clone());
+            fd
+        })
     }
 
     /// Records the addresses that the kernel chose.
@@ -121,8 +129,20 @@ impl NetFd {
         syscall: &'static str,
         call: impl FnOnce(&Socket) -> io::Result<T>,
     ) -> Result<T> {
+        self.with_socket(call)?
+            .map_err(|error| Error::syscall(syscall, error))
+    }
+
+    /// Keeps the socket open while `call` runs, without excluding any other.
+    pub(crate) fn with_socket<T>(&self, call: impl FnOnce(&Socket) -> T) -> Result<T> {
         let socket = self.socket.reference().map_err(poll_error)?;
-        call(&socket).map_err(|error| Error::syscall(syscall, error))
+        Ok(call(&socket))
+    }
+
+    /// Another descriptor for the socket, which is close-on-exec.
+    pub(crate) fn duplicate(&self) -> Result<OwnedFd> {
+        self.expose();
+        self.control("fcntl", Socket::try_clone).map(OwnedFd::from)
     }
 
     /// Sets an option. Unlike the rest, it names the operation, which is the same for all.

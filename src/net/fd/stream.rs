@@ -1,10 +1,13 @@
 //! Reading and writing a connected socket.
 
 use std::borrow::Cow;
-use std::io::IoSlice;
+use std::io::{ErrorKind, IoSlice};
 
+use socket2::Type;
+
+use super::turn::Turn;
 use super::{Intent, NetFd, sys};
-use crate::net::Result;
+use crate::net::{Liveness, Result};
 use crate::runtime::spend_budget;
 
 impl NetFd {
@@ -25,20 +28,16 @@ impl NetFd {
     #[inline]
     pub(crate) fn write(&self, buf: &[u8]) -> Result<usize> {
         let turn = self.turn(Intent::Write)?;
-        let mut written = 0;
-        loop {
-            written += turn
-                .retry("write", |socket| sys::send(socket, &buf[written..]))
-                .map_err(|error| error.with_bytes_transferred(written))?;
-            if written == buf.len() {
-                return Ok(written);
-            }
-            spend_budget();
-        }
+        let written = turn.retry("write", |socket| sys::send(socket, buf))?;
+        turn.write_rest("write", buf, written)
     }
 
     /// Writes all of `bufs` in one turn.
     pub(crate) fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> Result<usize> {
+        if bufs.len() > libc::UIO_MAXIOV as usize && self.network().socket_type() != Type::STREAM {
+            // Two calls would make two messages.
+            return self.write(&bufs.iter().map(|buf| &**buf).collect::<Vec<_>>().concat());
+        }
         let turn = self.turn(Intent::Write)?;
         // The list is copied only if a write stops inside one of its buffers.
         let mut bufs = Cow::Borrowed(bufs);
@@ -62,5 +61,37 @@ impl NetFd {
             }
             spend_budget();
         }
+    }
+
+    /// Takes no turn and minds no deadline, so it answers beside a blocked read.
+    pub(crate) fn liveness(&self) -> Liveness {
+        loop {
+            return match self.with_socket(sys::read_events) {
+                Ok(Ok(0)) => Liveness::Idle,
+                Ok(Ok(libc::POLLIN)) => Liveness::Readable,
+                Ok(Ok(_)) | Err(_) => Liveness::Dead,
+                Ok(Err(error)) if error.kind() == ErrorKind::Interrupted => continue,
+                Ok(Err(_)) => Liveness::Unknown,
+            };
+        }
+    }
+}
+
+impl Turn<'_> {
+    /// Finishes a write of `buf` that has sent `written` bytes so far.
+    #[inline]
+    pub(super) fn write_rest(
+        &self,
+        syscall: &'static str,
+        buf: &[u8],
+        mut written: usize,
+    ) -> Result<usize> {
+        while written < buf.len() {
+            spend_budget();
+            written += self
+                .retry(syscall, |socket| sys::send(socket, &buf[written..]))
+                .map_err(|error| error.with_bytes_transferred(written))?;
+        }
+        Ok(written)
     }
 }

@@ -5,18 +5,18 @@
 //! C library's wrappers, which pay for thread cancellation on every call.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_long};
+use std::ffi::{c_int, c_long, c_short};
 use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
 
 use socket2::{SockAddr, SockAddrStorage, Socket};
 
-const SEND_FLAGS: c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+pub(crate) const SEND_FLAGS: c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
 /// The address and its length, for a call that takes neither.
 const NO_ADDRESS: usize = 0;
 
 #[inline]
-fn count(result: c_long) -> io::Result<usize> {
+pub(crate) fn count(result: c_long) -> io::Result<usize> {
     usize::try_from(result).map_err(|_| io::Error::last_os_error())
 }
 
@@ -96,15 +96,21 @@ pub(super) fn send_vectored(socket: &Socket, bufs: &[IoSlice<'_>]) -> io::Result
 }
 
 /// Fails with `WouldBlock` unless the socket is readable now.
-pub(super) fn check_readable(socket: &Socket) -> io::Result<()> {
-    let mut entry = libc::pollfd {
-        fd: socket.as_raw_fd(),
-        events: libc::POLLIN,
-        revents: 0,
-    };
-    // SAFETY: `entry` is one live `pollfd`.
-    match count(unsafe { libc::poll(&raw mut entry, 1, 0) }.into())? {
+pub(crate) fn check_readable(socket: &Socket) -> io::Result<()> {
+    match read_events(socket)? {
         0 => Err(io::ErrorKind::WouldBlock.into()),
         _ => Ok(()),
     }
+}
+
+/// The `poll` events that would end a read's wait now. Unlike a peek, it leaves an error pending.
+pub(super) fn read_events(socket: &Socket) -> io::Result<c_short> {
+    let mut entry = libc::pollfd {
+        fd: socket.as_raw_fd(),
+        events: libc::POLLIN | libc::POLLRDHUP,
+        revents: 0,
+    };
+    // SAFETY: `entry` is one live `pollfd`.
+    count(unsafe { libc::poll(&raw mut entry, 1, 0) }.into())?;
+    Ok(entry.revents)
 }

@@ -2,11 +2,13 @@
 
 use socket2::{Domain, Socket};
 
-use crate::net::fd::{Endpoints, NetFd};
+use crate::net::fd::{Endpoints, NetFd, sys_option};
 use crate::net::network::Network;
 use crate::net::socket_methods::{conn_methods, packet_conn_methods};
 use crate::net::std_io::impl_std_io;
-use crate::net::{Addr, Error, Result, UnixAddr, UnixNetwork};
+use crate::net::{
+    Addr, ControlMessage, Credentials, Error, Received, Result, UnixAddr, UnixNetwork,
+};
 
 /// A Unix socket on `"unix"`, `"unixgram"` or `"unixpacket"`.
 ///
@@ -81,5 +83,80 @@ impl UnixConn {
     #[doc(alias("WriteToUnix", "send_to"))]
     pub fn write_to_unix(&self, buf: &[u8], addr: &UnixAddr) -> Result<usize> {
         self.fd.write_to(buf, addr)
+    }
+
+    /// Reads data into `buf`, and the descriptors and other control messages that came with it
+    /// into `control`. Any other read closes the descriptors that it meets.
+    ///
+    /// With an empty `buf` it still takes a byte from a stream, and reports that as truncation.
+    /// That byte is the filler of a [`write_msg`](Self::write_msg) without data.
+    ///
+    /// ```
+    /// use gonet::net::{ControlMessage, UnixConn, UnixNetwork};
+    /// use std::os::fd::AsFd;
+    ///
+    /// let (a, b) = UnixConn::pair(UnixNetwork::Stream)?;
+    /// let file = std::fs::File::open("/dev/null")?;
+    /// a.write_msg(b"here", &[ControlMessage::Rights(&[file.as_fd()])], None)?;
+    ///
+    /// let mut control = [0; ControlMessage::space_for_fds(1)];
+    /// let got = b.read_msg(&mut [0; 16], &mut control)?;
+    /// assert_eq!((got.len, got.fds.len()), (4, 1));
+    /// # Ok::<(), gonet::net::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Conn::read`](crate::net::Conn::read).
+    #[doc(alias("ReadMsgUnix", "recvmsg"))]
+    pub fn read_msg<'a>(
+        &self,
+        buf: &mut [u8],
+        control: &'a mut [u8],
+    ) -> Result<Received<'a, Option<UnixAddr>>> {
+        self.fd.read_msg::<UnixAddr>(buf, control)
+    }
+
+    /// Writes all of `buf` to `addr`, or with `None` to the connected peer. The control messages
+    /// go once, with the first bytes.
+    ///
+    /// If there is no data for them to go with, the peer reads one zero byte, as from Go, except
+    /// on `"unixgram"`, where it gets an empty datagram.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Conn::write`](crate::net::Conn::write) and of
+    /// [`UdpConn::write_msg`](crate::net::UdpConn::write_msg). The control messages have gone if
+    /// and only if [`bytes_transferred`](Error::bytes_transferred) is not 0.
+    #[doc(alias("WriteMsgUnix", "sendmsg"))]
+    pub fn write_msg(
+        &self,
+        buf: &[u8],
+        control: &[ControlMessage<'_>],
+        addr: Option<&UnixAddr>,
+    ) -> Result<usize> {
+        self.fd.write_msg(buf, control, addr)
+    }
+
+    /// Who the peer was when it dialled, listened or made the pair.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed, or is on `"unixgram"` and not one of a pair.
+    #[doc(alias("SO_PEERCRED", "peer_cred", "GetsockoptUcred"))]
+    pub fn peer_credentials(&self) -> Result<Credentials> {
+        let credentials = self.fd.control("getsockopt", sys_option::peer_credentials);
+        credentials.map_err(|error| self.fd.op_error("get", error))
+    }
+
+    /// Whether [`read_msg`](Self::read_msg) gets the sender's [`Credentials`] with each message
+    /// that is sent from now on. They take 32 bytes of the control buffer, ahead of descriptors.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed.
+    #[doc(alias("SO_PASSCRED", "set_passcred"))]
+    pub fn set_receive_credentials(&self, enable: bool) -> Result<()> {
+        self.fd.set_option(|socket| socket.set_passcred(enable))
     }
 }

@@ -8,7 +8,8 @@ use crate::net::socket_methods::listener_methods;
 
 /// A socket that accepts connections on `"unix"` or `"unixpacket"`.
 ///
-/// Closing or dropping it removes the file that listening made.
+/// Closing or dropping it removes the file that listening made. Converting it to a descriptor or to
+/// std's listener does not.
 pub struct UnixListener {
     /// Before `fd`, so that it is dropped while the socket is open.
     file: Option<SocketFile>,
@@ -22,6 +23,17 @@ impl UnixListener {
     pub(crate) fn new(fd: NetFd) -> Self {
         let file = SocketFile::at(fd.local_addr());
         Self { file, fd }
+    }
+
+    /// Takes over a socket whose file is somebody else's.
+    pub(crate) fn imported(fd: NetFd) -> Self {
+        let listener = Self::new(fd);
+        listener.keep_file();
+        listener
+    }
+
+    pub(crate) fn keep_file(&self) {
+        self.set_unlink_on_close(false);
     }
 
     /// Like [`accept`](Self::accept), but returns the concrete type.

@@ -1,0 +1,154 @@
+//! Joining multicast groups, and sending to them.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+
+use socket2::{Domain, InterfaceIndexOrAddress, Socket};
+
+use super::UdpConn;
+use crate::net::fd::sys_option;
+use crate::net::{Addr, AddrError, Error, Interface, Result, ZonedIp, listen_udp};
+
+/// Listens on the port of `group`, and joins that group on `interface`.
+///
+/// With `None` the group's zone names the interface, or else the routing table does. Several
+/// sockets can listen on one group and port. As in Go, the socket is bound to the wildcard, so it
+/// gets other datagrams for that port too, and [loopback](UdpConn::set_multicast_loopback) is off.
+///
+/// # Errors
+///
+/// `network` is not `"udp"`, `"udp4"` or `"udp6"`, `group` is not a multicast address of that
+/// network, the port is taken, or there is no such interface or no route.
+#[doc(alias = "ListenMulticastUDP")]
+pub fn listen_multicast_udp(
+    network: &str,
+    interface: Option<&Interface>,
+    group: SocketAddr,
+) -> Result<UdpConn> {
+    let conn = listen_udp(network, group)?;
+    let group_ip = ZonedIp::from(group);
+    let index = interface.map_or(group_ip.scope_id, |interface| interface.index);
+    let joined = conn.fd.control("setsockopt", |socket| {
+        conn.send_through(socket, index)?;
+        conn.loop_back(socket, false)?;
+        join(socket, index, group_ip.ip)
+    });
+    joined.map_err(|error| error.with_op("listen", network, Addr::Nil, Addr::Udp(group)))?;
+    Ok(conn)
+}
+
+impl UdpConn {
+    /// Starts to receive what is sent to `group` and this socket's port, on `interface` or else on
+    /// the one that the routing table gives.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed or has joined already, `group` is not a multicast address that suits it,
+    /// or there is no such interface or no route.
+    #[doc(alias("JoinGroup", "join_multicast_v4", "join_multicast_v6"))]
+    pub fn join_group(
+        &self,
+        interface: Option<&Interface>,
+        group: impl Into<IpAddr>,
+    ) -> Result<()> {
+        self.fd
+            .set_option(|socket| join(socket, index_of(interface), group.into()))
+    }
+
+    /// Undoes [`join_group`](Self::join_group).
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed, or is not in that group on that interface.
+    #[doc(alias("LeaveGroup", "leave_multicast_v4", "leave_multicast_v6"))]
+    pub fn leave_group(
+        &self,
+        interface: Option<&Interface>,
+        group: impl Into<IpAddr>,
+    ) -> Result<()> {
+        let index = index_of(interface);
+        self.fd
+            .set_option(|socket| match group.into().to_canonical() {
+                IpAddr::V4(ip) => {
+                    socket.leave_multicast_v4_n(&ip, &InterfaceIndexOrAddress::Index(index))
+                }
+                IpAddr::V6(ip) => socket.leave_multicast_v6(&ip, index),
+            })
+    }
+
+    /// Sets the interface by which datagrams for a group leave. With `None`, routing decides.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed, or there is no such interface.
+    #[doc(alias = "SetMulticastInterface")]
+    pub fn set_multicast_interface(&self, interface: Option<&Interface>) -> Result<()> {
+        self.fd
+            .set_option(|socket| self.send_through(socket, index_of(interface)))
+    }
+
+    /// Whether what this socket sends to a group also reaches the members on this host.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed.
+    #[doc(alias = "SetMulticastLoopback")]
+    pub fn set_multicast_loopback(&self, enable: bool) -> Result<()> {
+        self.fd.set_option(|socket| self.loop_back(socket, enable))
+    }
+
+    /// Sets how many hops a datagram for a group may take. The default, 1, keeps it on the link.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed.
+    #[doc(alias("SetMulticastHopLimit", "SetMulticastTTL"))]
+    pub fn set_multicast_hop_limit(&self, hops: u8) -> Result<()> {
+        let setters = [Socket::set_multicast_ttl_v4, Socket::set_multicast_hops_v6];
+        self.fd
+            .set_option(|socket| self.set_for_both(socket, setters, hops.into()))
+    }
+
+    fn send_through(&self, socket: &Socket, index: u32) -> io::Result<()> {
+        let setters = [
+            sys_option::set_multicast_interface_v4,
+            Socket::set_multicast_if_v6,
+        ];
+        self.set_for_both(socket, setters, index)
+    }
+
+    fn loop_back(&self, socket: &Socket, enable: bool) -> io::Result<()> {
+        let setters = [Socket::set_multicast_loop_v4, Socket::set_multicast_loop_v6];
+        self.set_for_both(socket, setters, enable)
+    }
+
+    /// An IPv6 socket can carry IPv4 too, which has options of its own.
+    fn set_for_both<T: Copy>(
+        &self,
+        socket: &Socket,
+        [v4, v6]: [Setter<T>; 2],
+        value: T,
+    ) -> io::Result<()> {
+        if self.fd.domain() == Domain::IPV6 {
+            v6(socket, value)?;
+        }
+        v4(socket, value)
+    }
+}
+
+type Setter<T> = fn(&Socket, T) -> io::Result<()>;
+
+fn join(socket: &Socket, index: u32, group: IpAddr) -> io::Result<()> {
+    match group.to_canonical() {
+        ip if !ip.is_multicast() => {
+            Err(Error::from(AddrError::new("not a multicast address", ip)).into())
+        }
+        IpAddr::V4(ip) => socket.join_multicast_v4_n(&ip, &InterfaceIndexOrAddress::Index(index)),
+        IpAddr::V6(ip) => socket.join_multicast_v6(&ip, index),
+    }
+}
+
+/// To the kernel, 0 is no interface in particular.
+fn index_of(interface: Option<&Interface>) -> u32 {
+    interface.map_or(0, |interface| interface.index)
+}
