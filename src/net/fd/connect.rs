@@ -13,7 +13,7 @@ impl NetFd {
     /// Connects under the write deadline, and returns the peer's address.
     pub(crate) fn connect(&self, addr: &SockAddr) -> Result<SockAddr> {
         let turn = self.turn(Intent::Connect)?;
-        // Not retried: `EAGAIN` here is a Unix listener's full backlog, which no edge will end.
+        // Called once: the attempt goes on in the kernel, even after a signal.
         if let Err(error) = turn.retry("connect", |socket| Ok(socket.connect(addr)))?
             && !matches!(error.raw_os_error(), Some(libc::EINPROGRESS | libc::EINTR))
         {

@@ -15,4 +15,5 @@ mod turn;
 
 pub(crate) use net_fd::{Endpoints, NetFd};
 pub(crate) use peer::Peer;
+pub(crate) use sys::is_multipath;
 pub(crate) use turn::Intent;

@@ -114,3 +114,13 @@ pub(super) fn read_events(socket: &Socket) -> io::Result<c_short> {
     count(unsafe { libc::poll(&raw mut entry, 1, 0) }.into())?;
     Ok(entry.revents)
 }
+
+/// Whether the socket is using Multipath TCP, as opposed to having only asked for it.
+pub(crate) fn is_multipath(socket: &Socket) -> bool {
+    const SOL_MPTCP: c_int = 284;
+    const MPTCP_INFO: c_int = 1;
+    let (mut info, mut len) = (0_u8, 1);
+    let (fd, info) = (socket.as_raw_fd(), (&raw mut info).cast());
+    // SAFETY: the kernel writes at most `len` bytes to `info`, which has that many.
+    unsafe { libc::getsockopt(fd, SOL_MPTCP, MPTCP_INFO, info, &raw mut len) == 0 }
+}

@@ -20,7 +20,7 @@ pub(crate) struct NewSocket {
     socket: Socket,
     domain: Domain,
     network: Network,
-    /// Whether a control hook has had it.
+    /// Whether it may not behave as a plain socket does: it is Multipath TCP, or a hook has had it.
     exposed: bool,
 }
 
@@ -63,7 +63,7 @@ impl NewSocket {
             socket: socket.map_err(|error| Error::syscall("socket", error))?,
             domain,
             network,
-            exposed: false,
+            exposed: protocol == Some(Protocol::MPTCP),
         };
         if domain == Domain::IPV6 && kind != Type::RAW {
             new.set_option(|socket| socket.set_only_v6(network.family() == Family::V6))?;

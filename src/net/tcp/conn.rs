@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use socket2::Protocol;
-
 use super::KeepAliveConfig;
 use crate::net::Result;
-use crate::net::fd::NetFd;
+use crate::net::fd::{NetFd, is_multipath};
 use crate::net::socket_methods::conn_methods;
 use crate::net::std_io::impl_std_io;
 
@@ -107,15 +105,16 @@ impl TcpConn {
         self.fd.set_option(|socket| config.apply(socket))
     }
 
-    /// Whether the socket is a Multipath TCP one.
+    /// Whether both ends agreed on Multipath TCP. Kernels before 5.16 cannot tell, and give `false`.
     ///
     /// # Errors
     ///
     /// The conn is closed.
     #[doc(alias = "MultipathTCP")]
     pub fn multipath_tcp(&self) -> Result<bool> {
-        let protocol = self.fd.control("getsockopt", |socket| socket.protocol());
-        let protocol = protocol.map_err(|error| self.fd.op_error("get", error))?;
-        Ok(protocol == Some(Protocol::MPTCP))
+        let in_use = self
+            .fd
+            .control("getsockopt", |socket| Ok(is_multipath(socket)));
+        in_use.map_err(|error| self.fd.op_error("get", error))
     }
 }
