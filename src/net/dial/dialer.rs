@@ -134,7 +134,7 @@ impl Dialer {
     /// own, and the dial does not return while one of those calls is in progress.
     ///
     /// ```
-    /// use gonet::net::{Dialer, IpExt};
+    /// use gonet::net::{self, Dialer, IpExt};
     /// use std::io;
     ///
     /// let dialer = Dialer::new().control(|_network, addr, fd| {
@@ -143,8 +143,10 @@ impl Dialer {
     ///     }
     ///     socket2::SockRef::from(&fd).set_recv_buffer_size(1 << 20)
     /// });
-    /// let error = dialer.dial("tcp", "127.0.0.1:80").unwrap_err();
-    /// assert_eq!(error.to_string(), "dial tcp 127.0.0.1:80: not allowed");
+    /// let inside = net::listen("tcp", "127.0.0.1:0")?;
+    /// let error = dialer.dial("tcp", &inside.addr().to_string()).unwrap_err();
+    /// assert_eq!(error.to_string(), format!("dial tcp {}: not allowed", inside.addr()));
+    /// # Ok::<(), net::Error>(())
     /// ```
     pub fn control(
         self,
