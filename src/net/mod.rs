@@ -60,7 +60,7 @@ pub use resolver::{
     Lookup, Mx, Ns, Resolver, Srv, lookup_addr, lookup_cname, lookup_host, lookup_ip,
 };
 #[cfg(feature = "dns")]
-pub use resolver::{lookup_mx, lookup_ns, lookup_srv, lookup_txt};
+pub use resolver::{DnsConfig, lookup_mx, lookup_ns, lookup_srv, lookup_txt};
 pub use service::lookup_port;
 pub use tcp::{KeepAliveConfig, TcpConn, TcpListener};
 pub use udp::{Datagram, UdpConn, listen_multicast_udp};

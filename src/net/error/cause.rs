@@ -113,6 +113,9 @@ impl Cause {
             | Self::Parse(_) => ErrorKind::InvalidInput,
             Self::Dns(error) if error.is_timeout() => ErrorKind::TimedOut,
             Self::Dns(error) if error.is_not_found() => ErrorKind::NotFound,
+            Self::Dns(error) if error.cause().map(Self::kind) == Some(ErrorKind::Unsupported) => {
+                ErrorKind::Unsupported
+            }
             Self::Canceled | Self::Dns(_) => ErrorKind::Other,
             Self::Os { errno, .. } => io::Error::from_raw_os_error(*errno).kind(),
             Self::Other(error) => error.kind(),

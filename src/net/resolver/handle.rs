@@ -19,8 +19,15 @@ use crate::net::network::{Family, Network};
 use crate::net::{self, AddrError, Cause, DnsError, Error, Result, ZonedIp};
 use crate::runtime::primitives::StaticMutex;
 
-static SYSTEM: Lazy<Resolver> =
-    Lazy::new(|| Resolver::with_runner(System, Runner::on_blocking_pool()));
+static SYSTEM: Lazy<Resolver> = Lazy::new(|| {
+    let resolver = Resolver::with_runner(System, Runner::on_blocking_pool());
+    #[cfg(feature = "dns")]
+    let resolver = Resolver {
+        records: super::DnsConfig::new().build().records,
+        ..resolver
+    };
+    resolver
+});
 
 static DEFAULT: Lazy<StaticMutex<Resolver>> = Lazy::new(|| StaticMutex::new(Resolver::system()));
 

@@ -5,6 +5,8 @@
 //! callers so that any of them can leave.
 
 mod backend;
+#[cfg(feature = "dns")]
+mod dns;
 mod flight;
 mod functions;
 mod handle;
@@ -14,6 +16,8 @@ mod runner;
 mod source;
 mod system;
 
+#[cfg(feature = "dns")]
+pub use dns::DnsConfig;
 pub use functions::{lookup_addr, lookup_cname, lookup_host, lookup_ip};
 #[cfg(feature = "dns")]
 pub use functions::{lookup_mx, lookup_ns, lookup_srv, lookup_txt};
