@@ -13,16 +13,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{fmt, io, mem, thread};
 
 use super::blocking::{on_pool_thread, spawn_blocking};
-use super::packet::{Join, Observer, Packet, Run};
+use super::packet::{self, Observer, Receipt, Task};
 use super::spawn::{Builder, expect_spawned};
 use super::{WaitReason, Waiter, park};
 
 /// # Safety
 ///
 /// `'a` must last until the packet holds neither its closure nor its result.
-unsafe fn erase<'a>(packet: Arc<dyn Run + 'a>) -> Arc<dyn Run> {
+unsafe fn erase(task: Task<'_>) -> Task<'static> {
     // SAFETY: the types differ in a lifetime alone, for which the caller answers.
-    unsafe { mem::transmute(packet) }
+    unsafe { mem::transmute(task) }
 }
 
 /// Runs `f` on a pool of threads and parks the caller until it returns.
@@ -45,14 +45,14 @@ pub fn blocking<T: Send>(f: impl FnOnce() -> T + Send) -> T {
     if on_pool_thread() {
         return f();
     }
-    let packet = Packet::new(f, None);
+    let (task, receipt) = packet::pack(f, None);
     // SAFETY: `join` waits until the closure has run and then takes the result. If the pool
-    // refuses the job, it drops its handle first, and the unwinding drops the closure.
-    let job = unsafe { erase(packet.clone()) };
+    // refuses the job, it drops it, and with it the closure, before it returns.
+    let job = unsafe { erase(task) };
     if let Err(error) = spawn_blocking(move || job.run(&|| ())) {
         panic!("cannot run a blocking call: {error}");
     }
-    packet
+    receipt
         .join(WaitReason::Blocking)
         .unwrap_or_else(|payload| panic::resume_unwind(payload))
 }
@@ -156,16 +156,16 @@ impl Builder {
         f: impl FnOnce() -> T + Send + 'scope,
     ) -> io::Result<ScopedJoinHandle<'scope, T>> {
         scope.members.live.fetch_add(1, SeqCst);
-        let packet = Packet::new(f, Some(scope.members.clone()));
+        let (task, receipt) = packet::pack(f, Some(scope.members.clone()));
         // SAFETY: `scope` waits for `live` to reach zero, and the packet lowers it only after it
         // has dropped the closure and the result. A leaked handle makes it wait for ever.
-        self.launch(unsafe { erase(packet.clone()) })?;
-        Ok(ScopedJoinHandle(packet))
+        self.launch(unsafe { erase(task) })?;
+        Ok(ScopedJoinHandle(receipt))
     }
 }
 
 /// The right to wait for the result of a goroutine in a [`Scope`].
-pub struct ScopedJoinHandle<'scope, T>(Arc<dyn Join<T> + 'scope>);
+pub struct ScopedJoinHandle<'scope, T>(Receipt<'scope, T>);
 
 impl<T> ScopedJoinHandle<'_, T> {
     /// Waits for the goroutine to finish, and returns its result.

@@ -1,11 +1,10 @@
 //! Starting goroutines and waiting for their results.
 
 use std::panic::Location;
-use std::sync::Arc;
 use std::{fmt, io, thread};
 
 use super::config::{Scheduler, Settings};
-use super::packet::{Join, Packet, Run};
+use super::packet::{self, Receipt, Task};
 use super::{WaitReason, diagnostics, sched};
 
 /// Runs `f` on a new goroutine.
@@ -97,13 +96,13 @@ impl Builder {
         self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
-        let packet = Packet::new(f, None);
-        self.launch(packet.clone())?;
-        Ok(JoinHandle(packet))
+        let (task, receipt) = packet::pack(f, None);
+        self.launch(task)?;
+        Ok(JoinHandle(receipt))
     }
 
     #[track_caller]
-    pub(super) fn launch(self, body: Arc<dyn Run>) -> io::Result<()> {
+    pub(super) fn launch(self, body: Task<'static>) -> io::Result<()> {
         let settings = Settings::get()?;
         if settings.dump_on_sigquit {
             diagnostics::dump_on_sigquit()?;
@@ -123,7 +122,7 @@ impl Builder {
 }
 
 /// The right to wait for a goroutine's result. Dropping it lets the goroutine run on.
-pub struct JoinHandle<T>(Arc<dyn Join<T>>);
+pub struct JoinHandle<T>(Receipt<'static, T>);
 
 impl<T> JoinHandle<T> {
     /// Waits for the goroutine to finish, and returns its result.

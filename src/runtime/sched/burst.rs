@@ -2,39 +2,23 @@
 //!
 //! Sending a goroutine to another core costs several times what it costs to start and finish an
 //! empty one. So the tail of a burst is *held* on its spawner's worker, and stays there for as
-//! long as its members turn out that cheap. As soon as one parks, or time passes more quickly than
-//! they do, the rest are placed as they would have been.
+//! long as its members are that cheap. As soon as one of them parks, or the spawning or the
+//! running of them is slow, the rest are placed as they would have been.
 
 use std::cell::Cell;
 use std::time::Duration;
 
 use super::local;
-use crate::runtime::Nanos;
 
-/// What takes less than this is not worth sending to another core.
-const TRIFLE: Duration = Duration::from_nanos(1500);
+/// A dozen spawns or turns that take longer than this together are worth another core.
+const PATIENCE: Duration = Duration::from_micros(20);
 /// Spawns between two looks at the clock.
-const WINDOW: u32 = 16;
+const WINDOW: usize = 16;
+/// The first this many for each worker are never held, so that heavy work fans out at once.
+const PROMPT_SPAWNS: usize = 2;
 
 thread_local! {
-    static SPAWNS_THIS_TURN: Cell<u32> = const { Cell::new(0) };
-    static WINDOW_BEGAN: Cell<Nanos> = const { Cell::new(Nanos(0)) };
-    static IS_RAPID: Cell<bool> = const { Cell::new(false) };
-}
-
-/// What to do with a spawn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
-    Place,
-    Hold,
-    /// The spawner has slowed down: place this one, and those that were held.
-    PlaceAll,
-}
-
-/// Whether `count` things were done so quickly that each was a trifle.
-#[inline]
-pub(super) fn were_trifles(count: u32, time: Duration) -> bool {
-    time < TRIFLE * count
+    static SPAWNS_THIS_TURN: Cell<usize> = const { Cell::new(0) };
 }
 
 #[inline]
@@ -42,26 +26,26 @@ pub(super) fn begin_turn() {
     SPAWNS_THIS_TURN.set(0);
 }
 
-/// Counts a spawn by the running goroutine. The first few are placed, so that a fan-out of heavy
-/// work reaches each of the `workers` at once.
+/// Counts a spawn by the running goroutine, and returns whether to hold it. If the spawner is
+/// slow, it first calls `place_held`.
 #[inline]
-pub(super) fn count_spawn(workers: usize) -> Verdict {
-    let count = SPAWNS_THIS_TURN.get();
-    SPAWNS_THIS_TURN.set(count.wrapping_add(1));
-    if count == 0 {
-        WINDOW_BEGAN.set(local::recent_time());
-        IS_RAPID.set(false);
-    } else if count.is_multiple_of(WINDOW) {
-        // The worker judges its next turns from this reading, so the spawning does not count.
-        let now = local::read_clock();
-        let is_rapid = were_trifles(WINDOW, now.since(WINDOW_BEGAN.replace(now)));
-        if IS_RAPID.replace(is_rapid) && !is_rapid {
-            return Verdict::PlaceAll;
+pub(super) fn should_hold(workers: usize, place_held: impl FnOnce()) -> bool {
+    let count = SPAWNS_THIS_TURN.replace(SPAWNS_THIS_TURN.get() + 1);
+    match count.checked_sub(PROMPT_SPAWNS * workers) {
+        None => return false,
+        Some(0) => _ = local::read_clock(),
+        Some(held) if held.is_multiple_of(WINDOW) && was_slow() => {
+            place_held();
+            local::read_clock();
         }
+        Some(_) => {}
     }
-    if IS_RAPID.get() && count as usize >= 2 * workers {
-        Verdict::Hold
-    } else {
-        Verdict::Place
-    }
+    true
+}
+
+/// Reads the worker's clock, and returns whether the last reading is too long ago.
+#[inline]
+pub(super) fn was_slow() -> bool {
+    let before = local::recent_time();
+    local::read_clock().since(before) > PATIENCE
 }

@@ -1,13 +1,12 @@
 //! Numbering goroutines as they are spawned, and counting the live ones.
 
 use std::panic::Location;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::Workers;
 use crate::runtime::goroutine::Identity;
-use crate::runtime::packet::Run;
+use crate::runtime::packet::Task;
 use crate::runtime::primitives::CacheLine;
 
 static SPAWNED: CacheLine<AtomicU64> = CacheLine(AtomicU64::new(0));
@@ -19,13 +18,13 @@ pub(in crate::runtime) struct Request {
     pub(in crate::runtime) name: Option<Box<str>>,
     pub(in crate::runtime) spawned_at: &'static Location<'static>,
     pub(in crate::runtime) stack_size: usize,
-    pub(in crate::runtime) body: Arc<dyn Run>,
+    pub(in crate::runtime) body: Task<'static>,
 }
 
 impl Request {
     /// Gives the goroutine its number. It is live from here on.
     #[inline]
-    pub(super) fn enrol(self) -> (Identity, Arc<dyn Run>) {
+    pub(super) fn enrol(self) -> (Identity, Task<'static>) {
         let id = SPAWNED.fetch_add(1, SeqCst) + 1;
         (
             Identity {

@@ -1,13 +1,12 @@
 //! What waits in a worker's inbox.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use super::inbox::Contents;
 use super::placement::Parent;
 use super::seat::Seat;
 use crate::runtime::goroutine::Identity;
-use crate::runtime::packet::Run;
+use crate::runtime::packet::Task;
 use crate::runtime::stack::Claim;
 
 /// Room that an empty queue keeps after a burst.
@@ -16,7 +15,7 @@ const KEPT_CAPACITY: usize = 4096;
 /// A goroutine that has not started, and so can still move to another worker.
 pub(super) struct Unstarted {
     pub(super) identity: Identity,
-    pub(super) body: Arc<dyn Run>,
+    pub(super) body: Task<'static>,
     pub(super) stack: Claim,
     /// The parent, if this counts among its near children.
     pub(super) near: Option<Parent>,

@@ -5,7 +5,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, mem};
 
-use super::burst::{self, Verdict};
+use super::burst;
 use super::census::Request;
 use super::local;
 use super::mail::Unstarted;
@@ -43,17 +43,13 @@ pub(in crate::runtime) fn spawn_on_worker(
         return Ok(());
     };
     child.near = Parent::adopt(parent);
+    let home = seat.worker;
     if child.near.is_some() || workers.all.len() == 1 {
-        seat.worker.place(child);
-        return Ok(());
-    }
-    match burst::count_spawn(workers.all.len()) {
-        Verdict::Hold => seat.worker.hold(child),
-        Verdict::Place => least_loaded(workers.all).place(child),
-        Verdict::PlaceAll => {
-            place_held(seat.worker);
-            least_loaded(workers.all).place(child);
-        }
+        home.place(child);
+    } else if burst::should_hold(workers.all.len(), || place_held(home)) {
+        home.hold(child);
+    } else {
+        least_loaded(workers.all).place(child);
     }
     Ok(())
 }

@@ -162,12 +162,11 @@ impl RunLoop {
     }
 
     fn look_around(&mut self) {
-        let turns = std::mem::take(&mut self.turns_since_clock_read);
-        let before = local::recent_time();
-        let now = local::read_clock();
-        if self.holds_burst && !burst::were_trifles(turns, now.since(before)) {
+        self.turns_since_clock_read = 0;
+        if burst::was_slow() {
             self.place_burst();
         }
+        let now = local::recent_time();
         if now >= self.next_poll {
             self.poll();
         } else {
