@@ -19,6 +19,7 @@ const PROMPT_SPAWNS: usize = 2;
 
 thread_local! {
     static SPAWNS_THIS_TURN: Cell<usize> = const { Cell::new(0) };
+    static LAST_WAS_SLOW: Cell<bool> = const { Cell::new(false) };
 }
 
 #[inline]
@@ -34,7 +35,7 @@ pub(super) fn should_hold(workers: usize, place_held: impl FnOnce()) -> bool {
     match count.checked_sub(PROMPT_SPAWNS * workers) {
         None => return false,
         Some(0) => _ = local::read_clock(),
-        Some(held) if held.is_multiple_of(WINDOW) && was_slow() => {
+        Some(held) if held.is_multiple_of(WINDOW) && is_slow() => {
             place_held();
             local::read_clock();
         }
@@ -43,9 +44,11 @@ pub(super) fn should_hold(workers: usize, place_held: impl FnOnce()) -> bool {
     true
 }
 
-/// Reads the worker's clock, and returns whether the last reading is too long ago.
+/// Reads the worker's clock, and returns whether it is slow for the second time in a row. Once
+/// can be an interrupt or a page fault.
 #[inline]
-pub(super) fn was_slow() -> bool {
+pub(super) fn is_slow() -> bool {
     let before = local::recent_time();
-    local::read_clock().since(before) > PATIENCE
+    let slow = local::read_clock().since(before) > PATIENCE;
+    LAST_WAS_SLOW.replace(slow) && slow
 }

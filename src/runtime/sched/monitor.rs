@@ -105,11 +105,9 @@ fn move_unstarted(from: &Worker, workers: &'static [Worker], spawned_before_tick
         }
         moved
     });
-    for goroutine in moved {
-        let to = idle
-            .filter(|_| !all)
-            .unwrap_or_else(|| placement::least_loaded(workers));
-        to.place(goroutine);
+    match idle {
+        Some(idle) if !all && !moved.is_empty() => idle.place_lot(moved.into_iter()),
+        _ => placement::place_all(moved),
     }
 }
 

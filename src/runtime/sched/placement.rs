@@ -2,6 +2,7 @@
 //!
 //! The loads read here are hints, so every access is `Relaxed`.
 
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, mem};
 
@@ -56,8 +57,15 @@ pub(in crate::runtime) fn spawn_on_worker(
 
 /// Places the goroutines that `worker` holds from a burst.
 pub(super) fn place_held(worker: &Worker) {
-    for goroutine in worker.withdraw(|mail| mem::take(&mut mail.held)) {
-        least_loaded(Workers::started()).place(goroutine);
+    place_all(worker.withdraw(|mail| mem::take(&mut mail.held)));
+}
+
+/// Places goroutines by load, in lots small enough to leave the workers level.
+pub(super) fn place_all(mut goroutines: VecDeque<Unstarted>) {
+    let workers = Workers::started();
+    while !goroutines.is_empty() {
+        let lot = goroutines.len().div_ceil(2 * workers.len());
+        least_loaded(workers).place_lot(goroutines.drain(..lot));
     }
 }
 
@@ -100,7 +108,7 @@ impl Parent {
 /// The worker with the fewest goroutines among those that are making progress.
 ///
 /// A spawner does not count against its own worker, which also wins a tie.
-pub(super) fn least_loaded(workers: &'static [Worker]) -> &'static Worker {
+fn least_loaded(workers: &'static [Worker]) -> &'static Worker {
     let cost = |worker: &&Worker| {
         let here = local::is_current(worker);
         (

@@ -163,7 +163,7 @@ impl RunLoop {
 
     fn look_around(&mut self) {
         self.turns_since_clock_read = 0;
-        if burst::was_slow() {
+        if burst::is_slow() {
             self.place_burst();
         }
         let now = local::recent_time();

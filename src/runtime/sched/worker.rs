@@ -71,18 +71,23 @@ impl Worker {
 
     #[inline]
     pub(super) fn place(&self, goroutine: Unstarted) {
-        self.admit(|mail| mail.placed.push_back(goroutine));
+        self.admit(1, |mail| mail.placed.push_back(goroutine));
+    }
+
+    pub(super) fn place_lot(&self, lot: impl ExactSizeIterator<Item = Unstarted>) {
+        self.admit(lot.len(), |mail| mail.placed.extend(lot));
     }
 
     #[inline]
     pub(super) fn hold(&self, goroutine: Unstarted) {
-        self.admit(|mail| mail.held.push_back(goroutine));
+        self.admit(1, |mail| mail.held.push_back(goroutine));
     }
 
     #[inline]
-    fn admit(&self, push: impl FnOnce(&mut Mail)) {
+    fn admit(&self, count: usize, push: impl FnOnce(&mut Mail)) {
         self.post(|mail| {
-            self.arrived.store(self.arrived.load(Relaxed) + 1, Relaxed);
+            let arrived = self.arrived.load(Relaxed) + count as u64;
+            self.arrived.store(arrived, Relaxed);
             push(mail);
         });
     }
