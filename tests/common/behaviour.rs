@@ -1,6 +1,7 @@
 //! Comparing a scenario, step by step, with what Go did in `tests/data/behaviour.tsv`.
 
 use std::fmt::Display;
+use std::num::NonZeroU16;
 use std::{thread, vec};
 
 use gonet::net::{self, Cause};
@@ -200,8 +201,9 @@ fn targets() -> impl Iterator<Item = &'static str> {
 fn matches(pattern: &str, text: &str) -> bool {
     type Fits = fn(&str) -> bool;
     const PLACEHOLDERS: [(&str, Fits); 3] = [
-        ("PORT", |part| {
-            part.parse::<u16>().is_ok_and(|port| port != 0)
+        (":PORT", |part| {
+            let digits = part.strip_prefix(':');
+            digits.is_some_and(|digits| digits.parse::<NonZeroU16>().is_ok())
         }),
         ("PATH", |part| {
             part.starts_with('/') && !part.contains([' ', '>'])
