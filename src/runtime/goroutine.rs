@@ -3,10 +3,11 @@
 //! The atomics here feed placement and diagnostics. They order nothing, so all are `Relaxed`.
 
 use std::cell::Cell;
-use std::fmt;
 use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+use std::time::Duration;
+use std::{fmt, thread};
 
 use super::Nanos;
 use super::brief_mutex::Mutex;
@@ -148,9 +149,17 @@ impl Goroutine {
         identity.as_ref().filter(|own| own.id == self.id()).cloned()
     }
 
-    /// Shows the identity to a signal handler, which can neither wait nor allocate.
+    /// Shows the identity to a signal handler, which must not allocate.
+    ///
+    /// The monitor may have the lock for a moment, but the interrupted code would have it for good.
     pub(super) fn peek_identity(&self, show: impl FnOnce(&Identity)) {
-        if let Some(Some(identity)) = self.identity.try_lock().as_deref() {
+        let locked = (0..1000).find_map(|_| {
+            self.identity.try_lock().or_else(|| {
+                thread::sleep(Duration::from_millis(1));
+                None
+            })
+        });
+        if let Some(Some(identity)) = locked.as_deref() {
             show(identity);
         }
     }

@@ -155,9 +155,11 @@ impl Worker {
 
     /// Whether some goroutine could run here, if the one that is running let it.
     pub(super) fn keeps_others_waiting(&self) -> bool {
-        self.pulse.has_ready.load(Relaxed)
-            || !self.inbox.inspect(|mail| mail.is_empty())
-            || (self.load() > 1 && self.poller.has_events())
+        // The mail and the events of a goroutine that is alone can only be its own.
+        self.load() > 1
+            && (self.pulse.has_ready.load(Relaxed)
+                || !self.inbox.inspect(|mail| mail.is_empty())
+                || self.poller.has_events())
     }
 
     /// The records of its started goroutines, among vacant ones.
