@@ -401,3 +401,6 @@ fn unpark_waiter(mut locked: MutexGuard<'_, Locked>, mode: Mode) {
         waiter.unpark();
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests;
