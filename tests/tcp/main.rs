@@ -1,0 +1,19 @@
+//! TCP conns and listeners, against Go's recorded behaviour and the faults of other runtimes.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod closing;
+mod deadline_rules;
+mod deadlines;
+mod descriptors;
+mod errors;
+mod handles;
+mod listening;
+mod load;
+mod options;
+mod peer;
+mod std_io;
+mod streams;
+mod support;
+mod sys;
