@@ -98,7 +98,7 @@
 ///
 /// A pattern that leaves out the closed channel:
 ///
-/// ```compile_fail,E0005
+/// ```compile_fail,E0004
 /// let ch = gonet::sync::Chan::<u8>::new(1);
 /// gonet::select! { recv(ch) -> Some(_) => {} }
 /// ```
@@ -144,9 +144,10 @@ macro_rules! __select {
             [$($crate::__select!(@operation $outcome $kind $args [$($bind)?]).arm()),*],
             $crate::__select!(@may_park $($default)?),
         );
-        $(if let ::core::option::Option::Some(_result) = $outcome {
-            $(let $bind = _result;)?
-            $body
+        $(if let ::core::option::Option::Some(result) = $outcome {
+            match result {
+                $crate::__select!(@pattern $($bind)?) => $body,
+            }
         } else)* {
             $crate::__select!(@otherwise $($default)?)
         }
@@ -189,9 +190,13 @@ macro_rules! __select {
         ))
     };
 
+    (@pattern) => { _ };
+    (@pattern $bind:pat) => { $bind };
+
     (@may_park) => { true };
     (@may_park $default:expr) => { false };
 
     (@otherwise) => { ::core::unreachable!("a select that waits chooses an arm") };
-    (@otherwise $default:expr) => { $default };
+    // As the tail of a block, a braced arm would draw the `unused_braces` lint.
+    (@otherwise $default:expr) => { match () { () => $default } };
 }
