@@ -5,9 +5,12 @@
 //! of the lists live on the waiters' stacks, which is why no operation allocates.
 
 mod arm;
+mod backoff;
 mod error;
 mod handle;
 mod lock;
+#[cfg(all(test, loom))]
+mod loom_models;
 mod macros;
 mod receiver;
 mod schedule;

@@ -1,0 +1,119 @@
+//! Every interleaving of selects with each other, with plain calls and with a close.
+//!
+//! Besides the assertions, loom fails a model that deadlocks, which is how a lost wake shows, and
+//! one in which two threads reach a node or a channel's state without an order between them.
+
+use std::sync::Arc;
+
+use loom::thread;
+
+use super::state::{Attempt, Side};
+use super::{Chan, SendError, TryRecvError};
+use crate::select;
+
+/// Explores `scenario` with two unbuffered channels.
+fn model(scenario: fn(Chan<u8>, Chan<u8>)) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(3);
+    builder.check(move || {
+        // Loom replays a prefix of each run, so the order of trying and of locking must not vary.
+        fastrand::seed(0);
+        let mut channels = [Chan::new(0), Chan::new(0)];
+        channels.sort_by_key(|ch| Arc::as_ptr(&ch.channel));
+        let [a, b] = channels;
+        scenario(a, b);
+    });
+}
+
+/// Runs `f` on another thread, with clones of the channels.
+fn beside<T: 'static>(
+    a: &Chan<u8>,
+    b: &Chan<u8>,
+    f: fn(&Chan<u8>, &Chan<u8>) -> T,
+) -> thread::JoinHandle<T> {
+    let (a, b) = (a.clone(), b.clone());
+    thread::spawn(move || f(&a, &b))
+}
+
+fn receive_either(a: &Chan<u8>, b: &Chan<u8>) -> Option<u8> {
+    select! { recv(a) -> n => n, recv(b) -> n => n }
+}
+
+#[test]
+fn selects_on_both_ends_agree_on_one_exchange() {
+    model(|a, b| {
+        let other = beside(&a, &b, |a, b| {
+            select! { send(b, 2) -> _ => Some(2), recv(a) -> n => n }
+        });
+        let mine = select! { send(a, 1) -> _ => Some(1), recv(b) -> n => n };
+        assert_eq!(other.join().unwrap(), mine);
+        assert_eq!([a.try_recv(), b.try_recv()], [Err(TryRecvError::Empty); 2]);
+    });
+}
+
+#[test]
+fn a_select_takes_one_of_two_racing_sends() {
+    model(|a, b| {
+        let selector = beside(&a, &b, receive_either);
+        let rival = beside(&a, &b, |_, b| b.try_send(2).is_ok());
+        let sent = select! { send(a, 1) -> sent => sent.is_ok(), default => false };
+        let rival_sent = rival.join().unwrap();
+        a.close();
+        let expected = match (sent, rival_sent) {
+            (true, true) => panic!("both sends were taken"),
+            (true, false) => Some(1),
+            (false, true) => Some(2),
+            (false, false) => None,
+        };
+        assert_eq!(selector.join().unwrap(), expected);
+    });
+}
+
+#[test]
+fn a_select_gets_a_value_or_a_close_and_no_value_is_lost() {
+    model(|a, b| {
+        let selector = beside(&a, &b, |a, b| {
+            let got = receive_either(a, b);
+            a.close();
+            got
+        });
+        let closer = beside(&a, &b, |_, b| b.close());
+        let sent = a.send(1);
+        assert!(closer.join().unwrap());
+        assert_eq!(selector.join().unwrap(), sent.ok().map(|()| 1));
+    });
+}
+
+#[test]
+fn a_close_gives_a_select_its_value_back() {
+    model(|a, b| {
+        let selector = beside(&a, &b, |a, b| {
+            select! { send(a, 1) -> sent => sent, send(b, 2) -> sent => sent }
+        });
+        b.close();
+        assert_eq!(selector.join().unwrap(), Err(SendError(2)));
+    });
+}
+
+#[test]
+fn a_caller_that_wakes_for_no_reason_sees_all_of_an_exchange_or_none() {
+    model(|a, b| {
+        let receiver = beside(&a, &b, |a, b| {
+            thread::current().unpark();
+            receive_either(a, b)
+        });
+        // The steps of a send, with a pause before the wake, which loom takes to order everything.
+        match a
+            .channel
+            .0
+            .with(|state| state.attempt(Side::Send, &mut Some(1)))
+        {
+            Attempt::Done(partner) => {
+                thread::yield_now();
+                partner.unwrap().unpark();
+            }
+            Attempt::WouldBlock => a.send(1).unwrap(),
+        }
+        assert_eq!(receiver.join().unwrap(), Some(1));
+    });
+}
