@@ -1,0 +1,72 @@
+//! Sends, receives and selects stay off the heap.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use gonet::sync::Chan;
+use gonet::time::Timer;
+use gonet::{go, select};
+
+use crate::common::{Child, HOUR, on_goroutine};
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: every request goes to the system's allocator as it came.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller has the same duties.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller has the same duties.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The allocations that this thread makes in `rounds` exchanges over new channels.
+fn allocations_in(rounds: u32) -> usize {
+    let before_channels = ALLOCATIONS.get();
+    let [requests, replies, idle] = [0, 4, 0].map(Chan::new);
+    assert!(ALLOCATIONS.get() > before_channels, "the counter works");
+    go!([requests, replies] requests.iter().try_for_each(|n| replies.send(n)));
+    let timer = Timer::new(HOUR);
+    requests.send(0).unwrap();
+    replies.recv();
+
+    let before = ALLOCATIONS.get();
+    for n in 0..rounds {
+        timer.reset(HOUR);
+        select! {
+            send(requests, n) -> sent => sent.unwrap(),
+            recv(idle) => unreachable!(),
+        }
+        select! {
+            recv(replies) -> reply => assert_eq!(reply, Some(n)),
+            send(idle, n) -> _ => unreachable!(),
+            recv(timer.chan()) => unreachable!(),
+        }
+        select! { recv(idle) => unreachable!(), default => {} }
+    }
+    ALLOCATIONS.get() - before
+}
+
+#[test]
+fn selects_and_their_partners_allocate_nothing() {
+    Child::new().workers(1).run(|| {
+        on_goroutine(|| {
+            // The worker's run queue and timer heap grow to size first.
+            allocations_in(1000);
+            assert_eq!(allocations_in(1000), 0);
+        });
+    });
+}

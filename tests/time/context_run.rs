@@ -1,0 +1,172 @@
+//! `Context::run`, on TCP.
+
+use std::io::{BufRead, BufReader};
+use std::panic::catch_unwind;
+use std::time::Instant;
+
+use gonet::context::{Context, Error};
+use gonet::sync::Chan;
+use gonet::{net, time};
+
+use crate::common::{Child, HOUR, blocked, from_both, ms, on_goroutine, spawn, tcp_pair};
+
+/// Blocks `call` under a context, cancels that, and returns what `call` did.
+fn cancelled<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
+    let (ctx, cancel) = Context::background().with_cancel();
+    let call = blocked(move || ctx.run(call));
+    cancel.cancel();
+    call.join().unwrap()
+}
+
+#[test]
+fn a_cancel_ends_a_blocked_read_and_leaves_the_conn_usable() {
+    from_both(|| {
+        let (conn, peer) = tcp_pair();
+        let reader = conn.clone();
+        let error = cancelled(move || reader.read(&mut [0])).unwrap_err();
+        assert!(error.is_canceled() && !error.is_timeout(), "{error}");
+        peer.write(b"x").unwrap();
+        assert_eq!(conn.read(&mut [0]).unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_cancel_ends_a_blocked_write_which_says_how_far_it_got() {
+    from_both(|| {
+        let (conn, peer) = tcp_pair();
+        let writer = conn.clone();
+        let error = cancelled(move || writer.write(&vec![0; 64 << 20])).unwrap_err();
+        assert!(error.is_canceled(), "{error}");
+        conn.close_write().unwrap();
+        let arrived = std::io::copy(&mut &peer, &mut std::io::sink()).unwrap();
+        assert_eq!(arrived, error.bytes_transferred() as u64);
+    });
+}
+
+#[test]
+fn a_cancel_ends_a_blocked_accept_and_leaves_the_listener_usable() {
+    from_both(|| {
+        let listener = net::listen("tcp", "127.0.0.1:0").unwrap();
+        let accepting = listener.clone();
+        assert!(cancelled(move || accepting.accept()).unwrap_err().is_canceled());
+        let client = net::dial("tcp", &listener.addr().to_string()).unwrap();
+        assert_eq!(listener.accept().unwrap().remote_addr(), client.local_addr());
+    });
+}
+
+#[test]
+fn a_cancel_reaches_through_a_wrapper_that_retries_interruptions() {
+    from_both(|| {
+        let (conn, _peer) = tcp_pair();
+        let read_line = move || BufReader::new(conn).read_line(&mut String::new());
+        assert!(net::Error::from(cancelled(read_line).unwrap_err()).is_canceled());
+    });
+}
+
+#[test]
+fn a_cancel_ends_a_read_that_is_queued_behind_another_and_spares_that_one() {
+    from_both(|| {
+        let (conn, peer) = tcp_pair();
+        let first = conn.clone();
+        let first = blocked(move || first.read(&mut [0]));
+        assert!(cancelled(move || conn.read(&mut [0])).unwrap_err().is_canceled());
+        peer.write(b"x").unwrap();
+        assert_eq!(first.join().unwrap().unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_contexts_deadline_ends_a_read_and_leaves_the_conns_own_alone() {
+    from_both(|| {
+        let (conn, _peer) = tcp_pair();
+        let own_deadline = time::from_now(ms(60));
+        let (ctx, _cancel) = Context::background().with_timeout(ms(5));
+        conn.set_read_deadline(own_deadline).unwrap();
+        assert!(ctx.run(|| conn.read(&mut [0])).unwrap_err().is_timeout());
+        assert!(Some(Instant::now()) >= ctx.deadline().min(own_deadline));
+        assert!(conn.read(&mut [0]).unwrap_err().is_timeout());
+        assert!(Some(Instant::now()) >= own_deadline);
+    });
+}
+
+#[test]
+fn an_ended_context_fails_a_read_though_data_is_waiting() {
+    from_both(|| {
+        let (conn, peer) = tcp_pair();
+        peer.write(b"xy").unwrap();
+        conn.read(&mut [0]).unwrap();
+        let (ctx, _cancel) = Context::background().with_timeout(ms(0));
+        assert!(ctx.run(|| conn.read(&mut [0])).unwrap_err().is_timeout());
+        assert_eq!(conn.read(&mut [0]).unwrap(), 1);
+    });
+}
+
+#[test]
+fn an_inner_run_ends_with_the_outer_context() {
+    from_both(|| {
+        for inner in [Context::background(), Context::background().with_cancel().0] {
+            let (conn, _peer) = tcp_pair();
+            let (read, inner_error) = cancelled(move || (inner.run(|| conn.read(&mut [0])), inner.err()));
+            assert!(read.unwrap_err().is_canceled());
+            assert_eq!(inner_error, None);
+        }
+    });
+}
+
+#[test]
+fn an_outer_run_goes_on_after_the_inner_context_has_ended() {
+    from_both(|| {
+        let (conn, peer) = tcp_pair();
+        let (outer, _cancel) = Context::background().with_timeout(HOUR);
+        outer.run(|| {
+            let (inner, _cancel) = Context::background().with_timeout(ms(2));
+            assert!(inner.run(|| conn.read(&mut [0])).unwrap_err().is_timeout());
+            assert_eq!(Context::current().deadline(), outer.deadline());
+            assert_eq!(peer.write(b"x").unwrap(), 1);
+        });
+    });
+}
+
+#[test]
+fn the_current_context_has_the_inner_values_and_the_earlier_deadline() {
+    let (outer, cancel) = Context::background().with_value(1_u8).with_timeout(HOUR);
+    let (inner, _cancel) = Context::background().with_value(2_u8).with_timeout(HOUR * 2);
+    let current = outer.run(|| inner.run(Context::current));
+    assert_eq!((current.value(), current.deadline()), (Some(&2_u8), outer.deadline()));
+    cancel.cancel();
+    assert_eq!((current.err(), inner.err()), (Some(Error::Canceled), None));
+}
+
+#[test]
+fn a_panic_ends_the_run() {
+    let (ctx, _cancel) = Context::background().with_timeout(HOUR);
+    assert!(catch_unwind(|| ctx.run(|| panic!("inside"))).is_err());
+    assert_eq!(Context::current().deadline(), None);
+}
+
+#[test]
+fn channels_are_not_interrupted() {
+    from_both(|| {
+        let ch = Chan::new(0);
+        let (ctx, cancel) = Context::background().with_cancel();
+        let view = ch.receiver();
+        let receiver = blocked(move || ctx.run(|| view.recv()));
+        cancel.cancel();
+        time::sleep(ms(5));
+        ch.send(1).unwrap();
+        assert_eq!(receiver.join().unwrap(), Some(1));
+    });
+}
+
+#[test]
+fn a_run_does_not_cover_other_goroutines_on_its_worker() {
+    Child::new().workers(1).run(|| {
+        on_goroutine(|| {
+            let (ctx, _cancel) = Context::background().with_timeout(ms(0));
+            ctx.run(|| {
+                assert_eq!(spawn(|| Context::current().err()).join().unwrap(), None);
+                assert_eq!(Context::current().err(), Some(Error::DeadlineExceeded));
+            });
+        });
+    });
+}
