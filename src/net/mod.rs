@@ -3,6 +3,7 @@
 mod addr;
 mod conn;
 mod dial;
+mod embed;
 mod error;
 pub(crate) mod fd;
 mod forward;

@@ -1,0 +1,153 @@
+//! `embed!`: Go's embedding of an interface in a struct.
+
+/// Fills in an `impl` of [`Conn`], [`Listener`] or [`PacketConn`] with methods that call those of a
+/// field, as embedding an interface does in Go.
+///
+/// List the methods that you write yourself after `except`.
+///
+/// ```
+/// use gonet::net::{self, Conn, DynConn, DynListener, Listener};
+///
+/// struct Shouting(DynConn);
+///
+/// impl Conn for Shouting {
+///     gonet::embed!(Conn from self.0, except write);
+///
+///     fn write(&self, buf: &[u8]) -> net::Result<usize> {
+///         self.0.write(&buf.to_ascii_uppercase())
+///     }
+/// }
+///
+/// struct ShoutingListener {
+///     inner: DynListener,
+/// }
+///
+/// impl Listener for ShoutingListener {
+///     gonet::embed!(Listener from self.inner, except accept);
+///
+///     fn accept(&self) -> net::Result<DynConn> {
+///         Ok(DynConn::new(Shouting(self.inner.accept()?)))
+///     }
+/// }
+///
+/// let listener = ShoutingListener { inner: net::listen("tcp", "127.0.0.1:0")? };
+/// let client = net::dial("tcp", &listener.addr().to_string())?;
+/// listener.accept()?.write(b"hello")?;
+/// assert_eq!(std::io::read_to_string(client)?, "HELLO");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Nothing goes around a wrapper
+///
+/// - If `write` is yours, `write_vectored` goes through it.
+/// - If `set_read_deadline` or `set_write_deadline` is yours, `set_deadline` goes through it.
+/// - [`io::copy`](crate::io::copy) and its relatives call a wrapper's `read` and `write`, and
+///   `downcast_ref` does not find what it wraps.
+///
+/// `close_write` and `liveness` are passed on, so a wrapper that holds bytes back needs its own. An
+/// optional method that is listed and not written keeps the trait's default: `except close_write`
+/// hides half-close.
+///
+/// A name that is not one of the trait's methods does not compile:
+///
+/// ```compile_fail,E0576
+/// struct Wrapper(gonet::net::DynConn);
+///
+/// impl gonet::net::Conn for Wrapper {
+///     gonet::embed!(Conn from self.0, except shutdown);
+/// }
+/// ```
+///
+/// [`Conn`]: crate::net::Conn
+/// [`Listener`]: crate::net::Listener
+/// [`PacketConn`]: crate::net::PacketConn
+#[doc(alias("delegate", "wrapper"))]
+#[macro_export]
+macro_rules! embed {
+    ($trait:ident from self $(.$field:tt)+ $(, except $($own:ident),+)? $(,)?) => {
+        $crate::__embed!($trait [$($field)+] [$($($own)+)?]);
+    };
+}
+
+/// Lists a trait's methods, and writes each `@unless` one of the wrapper's own stands in for it.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __embed {
+    (Conn $field:tt $own:tt) => {
+        $crate::__embed! { @each Conn $field $own
+            read(buf: &mut [u8]) -> $crate::net::Result<usize>;
+            write(buf: &[u8]) -> $crate::net::Result<usize>;
+            write_vectored(bufs: &[::std::io::IoSlice<'_>]) -> $crate::net::Result<usize>;
+            close_read() -> $crate::net::Result<()>;
+            close_write() -> $crate::net::Result<()>;
+            liveness() -> $crate::net::Liveness;
+            remote_addr() -> $crate::net::Addr;
+        }
+        $crate::__embed!(@either_conn Conn $field $own);
+    };
+    (PacketConn $field:tt $own:tt) => {
+        $crate::__embed! { @each PacketConn $field $own
+            read_from(buf: &mut [u8]) -> $crate::net::Result<(usize, $crate::net::Addr)>;
+            write_to(buf: &[u8], addr: &$crate::net::Addr) -> $crate::net::Result<usize>;
+        }
+        $crate::__embed!(@either_conn PacketConn $field $own);
+    };
+    (Listener $field:tt $own:tt) => {
+        $crate::__embed! { @each Listener $field $own
+            accept() -> $crate::net::Result<$crate::net::DynConn>;
+            close() -> $crate::net::Result<()>;
+            addr() -> $crate::net::Addr;
+            set_deadline(t: Option<::std::time::Instant>) -> $crate::net::Result<()>;
+        }
+    };
+    ($other:ident $field:tt $own:tt) => {
+        ::std::compile_error!("embed! takes Conn, Listener or PacketConn");
+    };
+    (@either_conn $trait:ident $field:tt $own:tt) => {
+        $crate::__embed! { @each $trait $field $own
+            close() -> $crate::net::Result<()>;
+            local_addr() -> $crate::net::Addr;
+            set_deadline(t: Option<::std::time::Instant>) -> $crate::net::Result<()>;
+            set_read_deadline(t: Option<::std::time::Instant>) -> $crate::net::Result<()>;
+            set_write_deadline(t: Option<::std::time::Instant>) -> $crate::net::Result<()>;
+        }
+    };
+    (@each $trait:ident $field:tt $own:tt $($name:ident $args:tt -> $out:ty;)*) => {
+        $($crate::__embed!(@unless $name $own ($trait $field $own $args $out));)*
+    };
+
+    // Where the trait's default calls the wrapper's own method, it is left to do so.
+    (@unless write_vectored [write $($rest:tt)*] $method:tt) => {};
+    (@unless set_deadline [set_read_deadline $($rest:tt)*] $method:tt) => {};
+    (@unless set_deadline [set_write_deadline $($rest:tt)*] $method:tt) => {};
+    // A macro can compare two names only by spelling them out.
+    (@unless accept [accept $($rest:tt)*] $method:tt) => {};
+    (@unless addr [addr $($rest:tt)*] $method:tt) => {};
+    (@unless close [close $($rest:tt)*] $method:tt) => {};
+    (@unless close_read [close_read $($rest:tt)*] $method:tt) => {};
+    (@unless close_write [close_write $($rest:tt)*] $method:tt) => {};
+    (@unless liveness [liveness $($rest:tt)*] $method:tt) => {};
+    (@unless local_addr [local_addr $($rest:tt)*] $method:tt) => {};
+    (@unless read [read $($rest:tt)*] $method:tt) => {};
+    (@unless read_from [read_from $($rest:tt)*] $method:tt) => {};
+    (@unless remote_addr [remote_addr $($rest:tt)*] $method:tt) => {};
+    (@unless set_deadline [set_deadline $($rest:tt)*] $method:tt) => {};
+    (@unless set_read_deadline [set_read_deadline $($rest:tt)*] $method:tt) => {};
+    (@unless set_write_deadline [set_write_deadline $($rest:tt)*] $method:tt) => {};
+    (@unless write [write $($rest:tt)*] $method:tt) => {};
+    (@unless write_to [write_to $($rest:tt)*] $method:tt) => {};
+    (@unless write_vectored [write_vectored $($rest:tt)*] $method:tt) => {};
+    (@unless $name:ident [$other:ident $($rest:tt)*] $method:tt) => {
+        $crate::__embed!(@unless $name [$($rest)*] $method);
+    };
+    (@unless $name:ident []
+        ($trait:ident [$($field:tt)+] [$($own:ident)*] ($($arg:ident: $ty:ty),*) $out:ty)
+    ) => {
+        #[inline]
+        fn $name(&self $(, $arg: $ty)*) -> $out {
+            // Refuses a misspelt name.
+            $(let _ = <Self as $crate::net::$trait>::$own;)*
+            $crate::net::$trait::$name(&self$(.$field)+ $(, $arg)*)
+        }
+    };
+}
