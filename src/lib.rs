@@ -7,6 +7,8 @@ pub mod context;
 pub mod io;
 mod macros;
 pub mod net;
+#[cfg(feature = "nettest")]
+pub mod nettest;
 pub mod runtime;
 pub mod sync;
 pub mod time;

@@ -1,0 +1,29 @@
+//! A conformance suite for your own [`Conn`](crate::net::Conn). It needs the `nettest` feature.
+//!
+//! Give [`test_conn`] a function that makes a connected pair:
+//!
+//! ```
+//! use gonet::{net, nettest};
+//!
+//! let listener = net::listen("tcp", "127.0.0.1:0")?;
+//! nettest::test_conn(|| {
+//!     let dialled = net::dial("tcp", &listener.addr().to_string())?;
+//!     Ok((dialled, listener.accept()?))
+//! });
+//! # Ok::<(), net::Error>(())
+//! ```
+//!
+//! Each [`Check`] runs twice on a new pair: on the first end from goroutines, and on the second
+//! from plain threads. None depends on how fast the machine is. A deadline that fires early fails
+//! at once, and a call counts as hung only after the suite's [`patience`](Suite::patience).
+
+mod check;
+mod closing;
+mod deadlines;
+mod races;
+mod rig;
+mod suite;
+mod transfer;
+
+pub use check::Check;
+pub use suite::{Failure, Suite, test_conn};
