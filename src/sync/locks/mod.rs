@@ -2,6 +2,8 @@
 
 mod cond;
 mod line;
+#[cfg(all(test, loom))]
+mod loom_models;
 mod mutex;
 mod once;
 mod raw_mutex;

@@ -73,7 +73,7 @@ impl<T: ?Sized> Mutex<T> {
 
     /// Like [`lock`](Self::lock), but the wait ends if `give_up` returns a reason, which it is asked
     /// for before each park.
-    #[cfg(feature = "tls")]
+    #[cfg(any(feature = "tls", all(test, loom)))]
     pub(crate) fn lock_unless<E>(
         &self,
         give_up: impl Fn() -> Option<E>,

@@ -68,7 +68,7 @@ impl RawMutex {
 
     /// Like `lock`, but gives up if it would have to wait on when `give_up` returns a reason to.
     /// Whoever makes that so must unpark the caller.
-    #[cfg(feature = "tls")]
+    #[cfg(any(feature = "tls", all(test, loom)))]
     #[inline]
     pub(super) fn lock_unless<E>(&self, give_up: impl Fn() -> Option<E>) -> Result<(), E> {
         if self.try_lock() {
