@@ -7,9 +7,7 @@ use loom as provider;
 #[cfg(not(all(test, loom)))]
 use std as provider;
 
-pub(crate) use provider::sync::atomic::{
-    AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize,
-};
+pub(crate) use provider::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 pub(crate) use provider::thread;
 
 /// Declares a function that is `const` except under loom, whose constructors are not.

@@ -11,7 +11,7 @@ mod timer;
 mod timer_heap;
 mod wait_slot;
 
-pub(crate) use poll_desc::{Label, Mode, PollError};
+pub(crate) use poll_desc::{Mode, PollError};
 pub(crate) use registration::{Next, Registration};
 pub(crate) use timer::{Alarm, TimerHandle, start_timer, try_start_timer};
 

@@ -25,6 +25,8 @@ use crate::runtime::stack::{self, Trim};
 const TICK: Duration = Duration::from_millis(5);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const REPORT_AFTER: Duration = Duration::from_secs(1);
+/// Goroutines that leave one queue in a tick, so that a long backlog is not copied to and fro.
+const MAX_MOVED: usize = 1024;
 
 static THREAD: OnceCell<Thread> = OnceCell::new();
 static DOZING: AtomicBool = AtomicBool::new(false);
@@ -100,7 +102,7 @@ fn move_unstarted(from: &Worker, workers: &'static [Worker], spawned_before_tick
     let moved = from.withdraw(|mail| {
         let mut moved = VecDeque::new();
         for queue in [&mut mail.placed, &mut mail.held] {
-            let overdue = queue.iter().take_while(is_overdue).count();
+            let overdue = queue.iter().take(MAX_MOVED).take_while(is_overdue).count();
             moved.extend(queue.drain(..if all { overdue } else { overdue.div_ceil(2) }));
         }
         moved

@@ -154,12 +154,17 @@ impl Free {
     /// Dropping them frees their page tables too.
     fn take_unused_slabs(&mut self, spare: usize) -> Vec<Stack> {
         let mut unused = Vec::new();
+        // In a burst, a great many cold stacks stand behind claims, and sorting them holds up spawns.
+        let per_slab = self.cold.first().map_or(0, Stack::stacks_in_slab);
+        if self.unclaimed < per_slab + spare {
+            return unused;
+        }
         let mut rest = mem::take(&mut self.cold);
         rest.sort_unstable_by_key(Stack::slab_address);
         while let Some(last) = rest.last() {
             let first = rest.partition_point(|stack| stack.slab_address() < last.slab_address());
             let count = rest.len() - first;
-            if count == last.stacks_in_slab() && count + spare <= self.unclaimed {
+            if count == per_slab && count + spare <= self.unclaimed {
                 self.unclaimed -= count;
                 unused.extend(rest.drain(first..));
             } else {
