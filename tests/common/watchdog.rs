@@ -8,7 +8,7 @@ use std::{panic, thread};
 
 use gonet::runtime;
 
-pub(super) const TIME_LIMIT: Duration = Duration::from_secs(90);
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// The harness files a worker's output under whichever test started the workers, so these are
 /// shown again beside the test that fails.

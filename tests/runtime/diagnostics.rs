@@ -1,0 +1,268 @@
+//! `dump`, SIGQUIT, `stats` and the report of a stuck worker.
+
+use std::time::Instant;
+use std::{env, fs, future, thread};
+
+use gonet::runtime::{self, Builder, Config, dump, stats};
+use gonet::sync::{Chan, Mutex};
+use gonet::time::sleep;
+use gonet::{block_on, blocking, go};
+use signal_hook::low_level::raise;
+
+use crate::common::{
+    Child, HOUR, LATE, blocked, dial_to, eventually, in_child, ms, on_goroutine, tcp_listener,
+    tcp_pair,
+};
+use crate::support::{Gate, Hog, join_all};
+
+const REPORT: &str = "for over a second while other goroutines wait";
+
+/// Waits until the dump has a line for the goroutine `name` that contains `text`, and returns it.
+#[track_caller]
+fn dump_line(name: &str, text: &str) -> String {
+    let mut found = None;
+    eventually(&format!("{name} is shown with {text:?}"), || {
+        let is_it = |line: &&str| line.contains(&format!("{name:?}")) && line.contains(text);
+        found = dump().to_string().lines().find(is_it).map(str::to_owned);
+        found.is_some()
+    });
+    found.unwrap()
+}
+
+/// Waits, in a child, until its own standard error has the report of a stuck worker.
+fn wait_for_the_report() {
+    eventually("the stuck worker is reported", || {
+        fs::read_to_string("/proc/self/fd/2")
+            .unwrap()
+            .contains(REPORT)
+    });
+}
+
+#[test]
+fn a_dump_gives_the_name_the_spawn_site_the_worker_and_the_time_waited() {
+    Child::new().workers(1).run(|| {
+        let start = Instant::now();
+        let (_, spawn_line) = (Builder::new().name("napper").go(|| sleep(HOUR)), line!());
+        dump_line("napper", "sleep");
+        thread::sleep(ms(100));
+        let line = dump_line("napper", "sleep");
+        let site = format!(
+            "goroutine 1 \"napper\" (spawned at {}:{spawn_line}:",
+            file!()
+        );
+        assert!(line.starts_with(&site), "{line}");
+        let (_, time) = line.split_once(") on worker 0: sleep for ").expect(&line);
+        let seconds: f64 = time.trim_end_matches('s').parse().unwrap();
+        assert!(
+            (0.1..start.elapsed().as_secs_f64() + 0.001).contains(&seconds),
+            "{line}"
+        );
+    });
+}
+
+#[test]
+fn a_dump_says_what_each_goroutine_waits_for() {
+    in_child(|| {
+        let waits: [(&str, fn()); 8] = [
+            ("sleep", || sleep(HOUR)),
+            ("channel send", || Chan::new(0).send(()).unwrap()),
+            ("channel receive", || Chan::<()>::new(0).recv().unwrap()),
+            ("wait group", || Gate::new().wait()),
+            ("join", || go(|| sleep(HOUR)).join().unwrap()),
+            ("blocking call", || blocking(|| thread::sleep(HOUR))),
+            ("future", || block_on(future::pending())),
+            ("mutex lock", || {
+                let mutex = Mutex::new(());
+                let _twice = (mutex.lock(), mutex.lock());
+            }),
+        ];
+        for (what, wait) in waits {
+            Builder::new().name(what).go(wait).unwrap();
+            dump_line(what, &format!(": {what} for "));
+        }
+        Builder::new()
+            .name("alone")
+            .own_thread()
+            .go(|| sleep(HOUR))
+            .unwrap();
+        dump_line("alone", "on its own thread: sleep for ");
+    });
+}
+
+#[test]
+fn a_dump_names_the_socket_that_a_goroutine_waits_on() {
+    in_child(|| {
+        let listener = tcp_listener();
+        let (conn, _peer) = (dial_to(&listener), listener.accept().unwrap());
+        let (local, remote, writer) = (conn.local_addr(), conn.remote_addr(), conn.clone());
+        let named = |name| Builder::new().name(name);
+        named("acceptor").go(move || listener.accept()).unwrap();
+        named("reader").go(move || conn.read(&mut [0])).unwrap();
+        named("writer")
+            .go(move || writer.write(&vec![0; 32 << 20]))
+            .unwrap();
+        dump_line("acceptor", &format!(": accept on tcp {remote} for "));
+        dump_line("reader", &format!(": read on tcp {local}->{remote} for "));
+        dump_line("writer", &format!(": write on tcp {local}->{remote} for "));
+        assert_eq!(stats().poll_descriptors, 3);
+    });
+}
+
+#[test]
+fn a_dump_tells_the_goroutine_that_has_a_worker_from_those_that_wait_for_it() {
+    Child::new().workers(1).run(|| {
+        let gate = Gate::new();
+        let woken = gate.try_hold(Builder::new().name("woken")).unwrap();
+        dump_line("woken", "wait group");
+        let hog = Hog::start();
+        let new = gate.try_hold(Builder::new().name("new")).unwrap();
+        gate.open();
+        let listing = dump().to_string();
+        let states: Vec<_> = listing
+            .lines()
+            .flat_map(|line| line.rsplit(": ").next())
+            .collect();
+        assert_eq!(states, ["runnable", "running", "not started"], "{listing}");
+        drop(hog);
+        join_all([woken, new]);
+        eventually("the dump is empty", || dump().to_string().is_empty());
+    });
+}
+
+#[test]
+fn sigquit_prints_the_dump_and_exits_although_a_worker_is_stuck_holding_stderr() {
+    for from_the_environment in ["on", "off"] {
+        let child = Child::new()
+            .workers(1)
+            .env("GONET_SIGQUIT", from_the_environment)
+            .outcome(|| {
+                if env::var("GONET_SIGQUIT").unwrap() == "off" {
+                    runtime::dump_on_sigquit().unwrap();
+                }
+                Builder::new().name("napper").go(|| sleep(HOUR)).unwrap();
+                let _hog = Hog::after(|| std::mem::forget(std::io::stderr().lock()));
+                raise(libc::SIGQUIT).unwrap();
+                thread::sleep(LATE);
+            });
+        child.assert_stderr_has("SIGQUIT: quit\ngoroutine 1 \"napper\"");
+        child.assert_stderr_has("on worker 0: sleep for");
+        child.assert_stderr_has("goroutine 2 \"hog\"");
+        child.assert_stderr_has("on worker 0: running");
+        assert_eq!(child.status.code(), Some(2));
+    }
+}
+
+#[test]
+fn sigquit_is_left_alone_unless_the_dump_is_asked_for() {
+    let child = Child::new().env("GONET_SIGQUIT", "").outcome(|| {
+        crate::sys::exit_on(libc::SIGQUIT);
+        go(|| ()).join().unwrap();
+        raise(libc::SIGQUIT).unwrap();
+    });
+    assert_eq!(child.status.code(), Some(libc::SIGQUIT));
+}
+
+#[test]
+fn stats_follow_goroutines_timers_stacks_and_pool_threads() {
+    Child::new().workers(3).run(|| {
+        let idle = stats();
+        assert_eq!((idle.goroutines, idle.workers, idle.stacks), (0, 0, 0));
+        assert_eq!(
+            (idle.timers, idle.poll_descriptors, idle.blocking_threads),
+            (0, 0, 0)
+        );
+
+        let gate = Gate::new();
+        let held = gate.hold(90);
+        for _ in 0..10 {
+            go(|| sleep(HOUR));
+        }
+        blocking(|| ());
+        eventually("the sleepers have timers", || stats().timers == 10);
+        eventually("the workers hold all", || {
+            stats().goroutines_by_worker.iter().sum::<usize>() == 100
+        });
+        let busy = stats();
+        assert_eq!(
+            (busy.goroutines, busy.workers, busy.blocking_threads),
+            (100, 3, 1)
+        );
+        assert!(busy.stacks >= 100, "{busy:?}");
+
+        gate.open();
+        join_all(held);
+        assert_eq!(stats().goroutines, 10);
+    });
+}
+
+#[test]
+fn a_goroutine_that_keeps_others_from_their_worker_is_reported_once_with_the_ways_out() {
+    let child = Child::new().workers(1).env("GONET_WATCHDOG", "").run(|| {
+        let start = Instant::now();
+        go(|| {
+            loop {
+                sleep(ms(1));
+            }
+        });
+        let _hog = Hog::start();
+        wait_for_the_report();
+        assert!(start.elapsed() > ms(1000));
+        thread::sleep(ms(1200));
+    });
+    assert_eq!(child.stderr.matches(REPORT).count(), 1, "{}", child.stderr);
+    child.assert_stderr_has(&format!("\"hog\" (spawned at {}:", file!()));
+    for way_out in [
+        "gonet::blocking",
+        "gonet::sync",
+        "own_thread",
+        "GONET_SCHED=threads",
+    ] {
+        child.assert_stderr_has(way_out);
+    }
+}
+
+#[test]
+fn a_deadlock_on_a_std_mutex_that_is_held_across_a_read_is_reported() {
+    static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let child = Child::new().workers(1).env("GONET_WATCHDOG", "on").run(|| {
+        let (conn, peer) = tcp_pair();
+        let holder = move || (LOCK.lock().unwrap(), conn.read(&mut [0])).1;
+        on_goroutine(|| blocked(holder));
+        Builder::new()
+            .name("second")
+            .go(|| drop(LOCK.lock()))
+            .unwrap();
+        dump_line("second", "running");
+        peer.write(b"x").unwrap();
+        wait_for_the_report();
+    });
+    child.assert_stderr_has("\"second\" (spawned at");
+}
+
+#[test]
+fn a_goroutine_that_delays_nobody_is_not_reported() {
+    let child = Child::new().workers(1).env("GONET_WATCHDOG", "on").run(|| {
+        on_goroutine(|| blocked(|| sleep(HOUR)));
+        let _hog = Hog::start();
+        thread::sleep(ms(1300));
+    });
+    assert_eq!(child.stderr, "");
+}
+
+#[test]
+fn the_report_can_be_turned_off() {
+    for from_the_environment in ["off", "on"] {
+        let child = Child::new()
+            .workers(1)
+            .env("GONET_WATCHDOG", from_the_environment)
+            .run(|| {
+                if env::var("GONET_WATCHDOG").unwrap() == "on" {
+                    Config::new().watchdog(false).apply().unwrap();
+                }
+                let _hog = Hog::start();
+                go(|| ());
+                thread::sleep(ms(1300));
+            });
+        assert_eq!(child.stderr, "");
+    }
+}

@@ -1,0 +1,265 @@
+//! Running out of something gives a clear error, harms nothing else, and is over when it is over.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::{io, panic, thread};
+
+use gonet::runtime::{self, Builder, scope, stats};
+use gonet::time::sleep;
+use gonet::{blocking, go, num_goroutine};
+
+use crate::common::{
+    Child, Limit, emulated, eventually, in_child, ms, open_descriptors, panic_message, set_limit,
+    skip,
+};
+use crate::support::{Gate, join_all, mapping_count, max_mappings, proc_field, thread_count};
+use crate::sys;
+
+#[track_caller]
+fn assert_mentions(error: &io::Error, words: &[&str]) {
+    let text = error.to_string();
+    assert!(words.iter().all(|word| text.contains(word)), "{text}");
+}
+
+/// Spawns until that fails, calls `at_the_limit`, and checks that all that were spawned finish.
+fn spawn_to_the_limit(at_the_limit: impl FnOnce()) -> (usize, io::Error) {
+    const MORE_THAN_ANY_LIMIT_HERE: usize = 200_000;
+    let gate = Gate::new();
+    let mut held = Vec::with_capacity(MORE_THAN_ANY_LIMIT_HERE);
+    let error = (0..MORE_THAN_ANY_LIMIT_HERE)
+        .try_for_each(|_| {
+            gate.try_hold(Builder::new())
+                .map(|handle| held.push(handle))
+        })
+        .expect_err("the spawns meet a limit");
+    assert_eq!(num_goroutine(), held.len());
+    at_the_limit();
+    gate.open();
+    (join_all(held).len(), error)
+}
+
+/// Starts the workers, and has each allocate, so that the pressure to come falls on stacks.
+fn warm_up() {
+    let gate = Gate::new();
+    let held = gate.hold(20);
+    gate.open();
+    join_all(held);
+    // The monitor has made its first round by then.
+    go(|| sleep(ms(20))).join().unwrap();
+}
+
+fn assert_goroutines_run(count: usize) {
+    let gate = Gate::new();
+    let held = gate.hold(count);
+    gate.open();
+    assert_eq!(join_all(held).len(), count);
+}
+
+fn use_mprotect_guards() -> bool {
+    let ready = max_mappings() <= 300_000
+        && !emulated()
+        && (!sys::has_guard_advice() || sys::disable_guard_advice(libc::EINVAL).is_ok());
+    if !ready {
+        skip("vm.max_map_count is out of reach");
+    }
+    ready
+}
+
+/// Forbids new threads, and returns the limit to restore.
+fn forbid_threads() -> Option<u64> {
+    sys::give_up_root();
+    let old = set_limit(Limit::Threads, 0);
+    if thread::Builder::new().spawn(|| ()).is_ok() {
+        skip("the limit on threads does not bind this process");
+        return None;
+    }
+    Some(old)
+}
+
+#[test]
+fn the_runtime_fails_to_start_without_descriptors_and_leaves_nothing_behind() {
+    Child::new().workers(3).run(|| {
+        let before = (open_descriptors(), thread_count());
+        // Each limit stops the start at a different descriptor.
+        for limit in 0..1000 {
+            let old = set_limit(Limit::Descriptors, limit);
+            let spawned = Builder::new().go(|| sleep(ms(1)));
+            set_limit(Limit::Descriptors, old);
+            match spawned {
+                Ok(goroutine) => {
+                    assert!(limit >= 9, "three workers hold nine descriptors");
+                    return goroutine.join().unwrap();
+                }
+                Err(error) => {
+                    assert_mentions(&error, &["cannot start the workers", "(os error 24)"])
+                }
+            }
+            assert_eq!((open_descriptors(), thread_count()), before);
+            assert_eq!((num_goroutine(), stats().workers), (0, 0));
+        }
+        panic!("the runtime never started");
+    });
+}
+
+#[test]
+fn a_running_runtime_needs_no_more_descriptors() {
+    in_child(|| {
+        warm_up();
+        set_limit(Limit::Descriptors, 0);
+        assert_goroutines_run(200);
+        assert_eq!(go(|| blocking(|| 1)).join().unwrap(), 1);
+        go(|| sleep(ms(1))).join().unwrap();
+        sleep(ms(1));
+    });
+}
+
+#[test]
+fn raise_fd_limit_lifts_the_soft_limit_to_the_hard_one() {
+    in_child(|| {
+        set_limit(Limit::Descriptors, u64::MAX);
+        let hard = set_limit(Limit::Descriptors, 16);
+        assert_eq!(runtime::raise_fd_limit().unwrap(), hard);
+        assert_eq!(set_limit(Limit::Descriptors, 16), hard);
+    });
+}
+
+#[test]
+fn with_mprotect_guards_the_spawn_that_finds_no_mapping_names_the_sysctl() {
+    Child::new().workers(2).run(|| {
+        if !use_mprotect_guards() {
+            return;
+        }
+        let (count, error) = spawn_to_the_limit(|| {
+            // The rest of the process can still map what it needs.
+            assert_eq!(
+                thread::spawn(|| vec![1_u8; 1 << 20].len()).join().unwrap(),
+                1 << 20
+            );
+        });
+        assert_mentions(&error, &["vm.max_map_count"]);
+        assert!(count > max_mappings() * 4 / 10, "only {count} were spawned");
+        assert_goroutines_run(1000);
+    });
+}
+
+#[test]
+fn spawning_recovers_when_the_rest_of_the_process_gives_mappings_back() {
+    Child::new().workers(2).run(|| {
+        if !use_mprotect_guards() {
+            return;
+        }
+        warm_up();
+        let others = sys::Reservation::new(max_mappings() - mapping_count() - 1000);
+        others.split();
+        let (count, error) = spawn_to_the_limit(|| drop(others));
+        assert_mentions(&error, &["vm.max_map_count", "(os error 12)"]);
+        assert_goroutines_run(count + 1000);
+    });
+}
+
+#[test]
+fn spawning_fails_without_address_space_and_recovers_with_it() {
+    if emulated() {
+        return skip("an emulator keeps the limit on address space to itself");
+    }
+    Child::new()
+        .workers(2)
+        .env("GONET_STACK_SIZE", "4MiB")
+        .run(|| {
+            warm_up();
+            let in_use = proc_field("/proc/self/status", "VmSize:") as u64 * 1024;
+            let old = set_limit(Limit::AddressSpace, in_use + (256 << 20));
+            let (count, error) = spawn_to_the_limit(|| {
+                set_limit(Limit::AddressSpace, old);
+            });
+            assert_eq!(error.kind(), io::ErrorKind::OutOfMemory);
+            assert_mentions(
+                &error,
+                &["no room for a stack", "ulimit -v", "GONET_STACK_SIZE"],
+            );
+            assert_goroutines_run(count + 100);
+        });
+}
+
+#[test]
+fn whatever_needs_a_thread_says_so_when_there_is_none_and_works_when_there_is() {
+    Child::new().workers(2).run(|| {
+        let Some(old) = forbid_threads() else { return };
+        let error = Builder::new().go(|| ()).unwrap_err();
+        assert_mentions(
+            &error,
+            &["cannot start the workers", "cannot start a thread"],
+        );
+        let error = Builder::new().own_thread().go(|| ()).unwrap_err();
+        assert_mentions(&error, &["cannot start a thread"]);
+        assert_mentions(
+            &runtime::dump_on_sigquit().unwrap_err(),
+            &["cannot start a thread"],
+        );
+        for call in [|| drop(go(|| ())), || blocking(|| ())] {
+            let payload = panic::catch_unwind(call).unwrap_err();
+            assert!(panic_message(&payload).contains("cannot start a thread"));
+        }
+        assert_eq!(
+            (num_goroutine(), runtime::dump().to_string()),
+            (0, String::new())
+        );
+
+        set_limit(Limit::Threads, old);
+        assert_goroutines_run(10);
+        assert_eq!(
+            Builder::new()
+                .own_thread()
+                .go(|| blocking(|| 1))
+                .unwrap()
+                .join()
+                .unwrap(),
+            1
+        );
+        runtime::dump_on_sigquit().unwrap();
+    });
+}
+
+#[test]
+fn blocking_calls_share_the_threads_that_there_are_when_no_more_can_start() {
+    Child::new().workers(2).run(|| {
+        warm_up();
+        blocking(|| ());
+        if forbid_threads().is_some() {
+            let calls: Vec<_> = (0..20).map(|n| go(move || blocking(|| n))).collect();
+            assert!(join_all(calls).into_iter().eq(0..20));
+            assert_eq!(stats().blocking_threads, 1);
+        }
+    });
+}
+
+#[test]
+fn calls_queue_behind_a_full_blocking_pool_while_goroutines_go_on() {
+    const POOL: usize = 512;
+    Child::new().workers(2).run(|| {
+        let (gate, started) = (Gate::new(), AtomicUsize::new(0));
+        let call = || {
+            started.fetch_add(1, SeqCst);
+            gate.wait();
+        };
+        scope(|s| {
+            for _ in 0..POOL + 50 {
+                s.go(|| blocking(call));
+            }
+            eventually("every call waits and the pool is full", || {
+                let waiting = runtime::dump()
+                    .to_string()
+                    .matches(": blocking call for")
+                    .count();
+                waiting == POOL + 50 && started.load(SeqCst) >= POOL
+            });
+            go(|| sleep(ms(20))).join().unwrap();
+            assert_eq!(
+                (started.load(SeqCst), stats().blocking_threads),
+                (POOL, POOL)
+            );
+            gate.open();
+        });
+        assert_eq!(started.into_inner(), POOL + 50);
+    });
+}

@@ -1,0 +1,127 @@
+//! Goroutines that wait, hog or use their stack on demand, and what `/proc` says of the process.
+
+use std::hint::black_box;
+use std::sync::mpsc;
+use std::{fs, io};
+
+use gonet::runtime::{self, Builder, JoinHandle};
+use gonet::sync::WaitGroup;
+
+/// Keeps goroutines parked until it is opened.
+#[derive(Clone)]
+pub(crate) struct Gate(WaitGroup);
+
+impl Gate {
+    pub(crate) fn new() -> Self {
+        let closed = WaitGroup::new();
+        closed.add(1);
+        Self(closed)
+    }
+
+    pub(crate) fn wait(&self) {
+        self.0.wait();
+    }
+
+    pub(crate) fn open(&self) {
+        self.0.done();
+    }
+
+    /// Spawns a goroutine that waits here and then returns its worker.
+    pub(crate) fn try_hold(&self, builder: Builder) -> io::Result<JoinHandle<Option<usize>>> {
+        let gate = self.clone();
+        builder.go(move || {
+            gate.wait();
+            runtime::worker_index()
+        })
+    }
+
+    pub(crate) fn hold(&self, count: usize) -> Vec<JoinHandle<Option<usize>>> {
+        (0..count)
+            .map(|_| self.try_hold(Builder::new()).unwrap())
+            .collect()
+    }
+}
+
+/// A goroutine, named "hog", that blocks its worker's thread until this is dropped.
+pub(crate) struct Hog {
+    pub(crate) worker: usize,
+    _release: mpsc::Sender<()>,
+}
+
+impl Hog {
+    #[track_caller]
+    pub(crate) fn start() -> Self {
+        Self::after(|| ()).0
+    }
+
+    /// Runs `first` on the goroutine, just before it blocks.
+    #[track_caller]
+    pub(crate) fn after<T: Send + 'static>(
+        first: impl FnOnce() -> T + Send + 'static,
+    ) -> (Self, T) {
+        let (started, has_started) = mpsc::channel();
+        let (_release, released) = mpsc::channel();
+        let hog = move || {
+            started.send((first(), runtime::worker_index())).unwrap();
+            released.recv().unwrap_err()
+        };
+        Builder::new().name("hog").go(hog).unwrap();
+        let (value, worker) = has_started.recv().unwrap();
+        (
+            Self {
+                worker: worker.unwrap(),
+                _release,
+            },
+            value,
+        )
+    }
+}
+
+pub(crate) fn join_all<T>(handles: impl IntoIterator<Item = JoinHandle<T>>) -> Vec<T> {
+    handles
+        .into_iter()
+        .map(|handle| handle.join().unwrap())
+        .collect()
+}
+
+/// Writes to at least `kib` KiB of the caller's stack.
+#[inline(never)]
+pub(crate) fn use_stack(kib: usize) {
+    let mut page = [1_u8; 4096];
+    black_box(&mut page);
+    if kib > 4 {
+        use_stack(kib - 4);
+    }
+    black_box(&page);
+}
+
+/// The number on the line of `file` that starts with `field`.
+pub(crate) fn proc_field(file: &str, field: &str) -> usize {
+    let text = fs::read_to_string(file).unwrap();
+    let line = text.lines().find_map(|line| line.strip_prefix(field));
+    line.unwrap()
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
+}
+
+pub(crate) fn resident_mib() -> usize {
+    proc_field("/proc/self/status", "VmRSS:") >> 10
+}
+
+pub(crate) fn thread_count() -> usize {
+    proc_field("/proc/self/status", "Threads:")
+}
+
+pub(crate) fn mapping_count() -> usize {
+    fs::read_to_string("/proc/self/maps")
+        .unwrap()
+        .lines()
+        .count()
+}
+
+pub(crate) fn max_mappings() -> usize {
+    proc_field("/proc/sys/vm/max_map_count", "")
+}
