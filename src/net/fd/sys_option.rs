@@ -42,10 +42,9 @@ pub(crate) fn peer_credentials(socket: &Socket) -> io::Result<Credentials> {
     let (fd, mut len) = (socket.as_raw_fd(), size_of_val(&words) as libc::socklen_t);
     let value = words.as_mut_ptr().cast();
     // SAFETY: the kernel writes at most `len` bytes to `words`, and any bytes are integers.
-    count(
-        unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, value, &raw mut len) }
-            .into(),
-    )?;
+    let result =
+        unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, value, &raw mut len) };
+    count(result.into())?;
     match words {
         // The kernel's way to say that it has none.
         [_, u32::MAX, _] => Err(io::Error::from_raw_os_error(libc::ENOTCONN)),

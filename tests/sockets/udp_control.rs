@@ -1,0 +1,126 @@
+//! Control messages on UDP.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::os::fd::AsFd;
+
+use gonet::net::{self, ControlMessage, PacketInfo};
+
+use crate::common::{emulated, from_both, has_ipv6, skip};
+use crate::fixtures::{assert_fails, assert_silent, next, udp_pair, wildcard_udp_socket};
+use crate::sys::switch_on;
+
+/// The client is connected, so it would not take a reply from any other address.
+fn reply_from_the_address_asked(network: &str, asked: IpAddr) {
+    let (server, port) = wildcard_udp_socket(network);
+    server.set_receive_packet_info(true).unwrap();
+    let client = net::dial_udp("udp", None, (asked, port).into()).unwrap();
+    client.write(b"ping").unwrap();
+
+    let mut control = [0; 40];
+    let got = server.read_msg(&mut [0; 16], &mut control).unwrap();
+    let messages: Vec<_> = got.control_messages().collect();
+    let [ControlMessage::PacketInfo(info)] = messages[..] else {
+        panic!("{got:?}");
+    };
+    let interface = net::interface_by_name("lo").unwrap().index;
+    assert_eq!(
+        info,
+        PacketInfo {
+            ip: asked,
+            interface
+        }
+    );
+
+    server
+        .write_msg(b"pong", &messages, Some(got.from))
+        .unwrap();
+    assert_eq!(next(&client), b"pong");
+}
+
+#[test]
+fn packet_info_lets_a_wildcard_socket_reply_from_the_ipv4_address_asked() {
+    from_both(|| {
+        for network in ["udp4", "udp"] {
+            reply_from_the_address_asked(network, Ipv4Addr::new(127, 0, 0, 9).into());
+        }
+    });
+}
+
+#[test]
+fn packet_info_works_on_ipv6() {
+    if !has_ipv6() {
+        return skip("no IPv6");
+    }
+    from_both(|| reply_from_the_address_asked("udp", Ipv6Addr::LOCALHOST.into()));
+}
+
+#[test]
+fn other_messages_pass_as_bytes_and_the_buffer_needs_no_alignment() {
+    if emulated() {
+        return skip("an emulator passes on only the control messages that it knows");
+    }
+    from_both(|| {
+        let (client, server) = udp_pair();
+        switch_on(&server, libc::SOL_IP, libc::IP_RECVTTL).unwrap();
+        switch_on(&server, libc::SOL_IP, libc::IP_RECVTOS).unwrap();
+        let (ttl, tos) = (7_i32.to_ne_bytes(), [0x10]);
+        let sent = [(libc::IP_TOS, &tos[..]), (libc::IP_TTL, &ttl)].map(|(kind, data)| {
+            ControlMessage::Other {
+                level: libc::SOL_IP,
+                kind,
+                data,
+            }
+        });
+        client.write_msg(b"x", &sent, None).unwrap();
+
+        let mut control = [0; 128];
+        let got = server.read_msg(&mut [0; 4], &mut control[1..]).unwrap();
+        assert_eq!(
+            got.control_len(),
+            ControlMessage::space(1) + ControlMessage::space(4)
+        );
+        let received: Vec<_> = got.control_messages().collect();
+        assert_eq!(format!("{received:?}"), format!("{:?}", [sent[1], sent[0]]));
+    });
+}
+
+#[test]
+fn a_control_buffer_of_any_short_length_reports_truncation() {
+    if emulated() {
+        return skip("an emulator truncates control messages in its own way");
+    }
+    from_both(|| {
+        let (client, server) = udp_pair();
+        server.set_receive_packet_info(true).unwrap();
+        for len in 0..size_of::<libc::cmsghdr>() + size_of::<libc::in_pktinfo>() {
+            client.write(b"x").unwrap();
+            let mut control = vec![0xff; len];
+            let got = server.read_msg(&mut [0; 4], &mut control).unwrap();
+            assert!(got.control_truncated && !got.truncated);
+            let mut messages = got.control_messages();
+            assert!(messages.all(|message| matches!(message, ControlMessage::Other { .. })));
+        }
+    });
+}
+
+#[test]
+fn control_messages_that_cannot_be_sent_fail_the_write() {
+    from_both(|| {
+        let (client, server) = udp_pair();
+        let rights = ControlMessage::Rights(&[server.as_fd()]);
+        assert_fails(
+            client.write_msg(b"x", &[rights], None),
+            "need a Unix socket",
+        );
+        let huge = ControlMessage::Other {
+            level: libc::SOL_IP,
+            kind: libc::IP_RETOPTS,
+            data: &[0; 4096],
+        };
+        assert_fails(
+            client.write_msg(b"x", &[huge], None),
+            "more than 4096 bytes",
+        );
+        assert_silent(&server);
+    });
+}
