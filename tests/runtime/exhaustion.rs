@@ -4,13 +4,14 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::{io, panic, thread};
 
+use gonet::context::Context;
 use gonet::runtime::{self, Builder, scope, stats};
 use gonet::time::sleep;
-use gonet::{blocking, go, num_goroutine};
+use gonet::{blocking, go, net, num_goroutine};
 
 use crate::common::{
-    Child, Limit, emulated, eventually, in_child, ms, open_descriptors, panic_message, set_limit,
-    skip,
+    Child, Limit, dial_to, emulated, eventually, in_child, ms, open_descriptors, panic_message,
+    set_limit, skip, tcp_pair,
 };
 use crate::support::{Gate, join_all, mapping_count, max_mappings, proc_field, thread_count};
 use crate::sys;
@@ -98,6 +99,45 @@ fn the_runtime_fails_to_start_without_descriptors_and_leaves_nothing_behind() {
             assert_eq!((num_goroutine(), stats().workers), (0, 0));
         }
         panic!("the runtime never started");
+    });
+}
+
+#[test]
+fn the_first_socket_fails_cleanly_at_each_descriptor_that_it_needs() {
+    in_child(|| {
+        for limit in 0..1000 {
+            let old = set_limit(Limit::Descriptors, limit);
+            match net::listen("tcp", "127.0.0.1:0") {
+                Ok(listener) => {
+                    set_limit(Limit::Descriptors, old);
+                    let (client, conn) = (dial_to(&listener), listener.accept().unwrap());
+                    return assert_eq!(client.local_addr(), conn.remote_addr());
+                }
+                Err(error) => {
+                    assert_eq!(error.raw_os_error(), Some(libc::EMFILE), "{error}");
+                    assert!(error.is_temporary() && error.op() == Some("listen"));
+                }
+            }
+            set_limit(Limit::Descriptors, old);
+            assert_eq!(stats().poll_descriptors, 0);
+        }
+        panic!("no socket ever opened");
+    });
+}
+
+#[test]
+fn a_plain_threads_first_timer_says_what_it_lacks_and_works_later() {
+    in_child(|| {
+        let with_timeout = || Context::background().with_timeout(ms(500));
+        let old = set_limit(Limit::Descriptors, 0);
+        let payload = panic::catch_unwind(with_timeout).unwrap_err();
+        set_limit(Limit::Descriptors, old);
+        let message = panic_message(&payload);
+        assert!(
+            message.starts_with("cannot start a timer") && message.ends_with("(os error 24)"),
+            "{message}"
+        );
+        assert_eq!(with_timeout().0.done().recv(), None);
     });
 }
 
@@ -196,6 +236,11 @@ fn whatever_needs_a_thread_says_so_when_there_is_none_and_works_when_there_is() 
             &runtime::dump_on_sigquit().unwrap_err(),
             &["cannot start a thread"],
         );
+        let error = net::listen("tcp", "127.0.0.1:0").unwrap_err();
+        assert!(
+            error.to_string().contains("cannot start a thread"),
+            "{error}"
+        );
         for call in [|| drop(go(|| ())), || blocking(|| ())] {
             let payload = panic::catch_unwind(call).unwrap_err();
             assert!(panic_message(&payload).contains("cannot start a thread"));
@@ -217,6 +262,7 @@ fn whatever_needs_a_thread_says_so_when_there_is_none_and_works_when_there_is() 
             1
         );
         runtime::dump_on_sigquit().unwrap();
+        tcp_pair();
     });
 }
 
