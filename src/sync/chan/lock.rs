@@ -4,62 +4,33 @@
 #![allow(unsafe_code)]
 
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::backoff::back_off;
-use crate::runtime::primitives::{AtomicBool, UnsafeCell};
+use crate::runtime::primitives::{Mutex, MutexGuard, UnsafeCell};
 
-/// For sections of a few dozen instructions that neither park nor run user code.
-///
-/// Nobody is woken on release, which is therefore a plain store. That halves the atomic operations
-/// of a mutex, and they are most of what a channel costs.
+/// For short sections that neither park nor run user code.
 #[derive(Default)]
-pub(super) struct Lock(AtomicBool);
+pub(super) struct Lock(Mutex<()>);
 
 impl Lock {
     #[inline]
     pub(super) fn acquire(&self) -> Key<'_> {
-        if !self.try_take() {
-            self.contend();
-        }
-        Key(self)
-    }
-
-    #[inline]
-    fn try_take(&self) -> bool {
-        // Acquire pairs with the store in the last key's `drop`. A failure reads nothing.
-        self.0
-            .compare_exchange(false, true, Acquire, Relaxed)
-            .is_ok()
-    }
-
-    #[cold]
-    fn contend(&self) {
-        for round in 0.. {
-            back_off(round);
-            // Relaxed: a look that leaves the cache line shared. `try_take` does the acquiring.
-            if !self.0.load(Relaxed) && self.try_take() {
-                return;
-            }
+        Key {
+            lock: self,
+            _guard: self.0.lock(),
         }
     }
 }
 
 /// Proof that a [`Lock`] is held. Dropping it releases the lock.
-pub(super) struct Key<'a>(&'a Lock);
+pub(super) struct Key<'a> {
+    lock: &'a Lock,
+    _guard: MutexGuard<'a, ()>,
+}
 
 impl Key<'_> {
     #[inline]
     fn opens(&self, lock: &Lock) -> bool {
-        ptr::eq(self.0, lock)
-    }
-}
-
-impl Drop for Key<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        // Release pairs with the exchange in `try_take`.
-        self.0.0.store(false, Release);
+        ptr::eq(self.lock, lock)
     }
 }
 

@@ -13,9 +13,7 @@ use crate::select;
 
 /// Explores `scenario` with two unbuffered channels.
 fn model(scenario: fn(Chan<u8>, Chan<u8>)) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(3);
-    builder.check(move || {
+    loom::model(move || {
         // Loom replays a prefix of each run, so the order of trying and of locking must not vary.
         fastrand::seed(0);
         let mut channels = [Chan::new(0), Chan::new(0)];

@@ -5,7 +5,7 @@
 //! of the lists live on the waiters' stacks, which is why no operation allocates.
 
 mod arm;
-mod backoff;
+mod backlog;
 mod error;
 mod handle;
 mod lock;

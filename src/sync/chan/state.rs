@@ -4,6 +4,7 @@
 
 use std::collections::VecDeque;
 
+use super::backlog::Backlog;
 use super::lock::Guarded;
 use super::schedule::Schedule;
 use super::wait_list::WaitList;
@@ -49,6 +50,7 @@ pub(super) struct State<T> {
     closed: bool,
     senders: WaitList<T>,
     pub(super) receivers: WaitList<T>,
+    pub(super) backlog: Backlog,
     /// For the channel of a timer, which has no senders.
     pub(super) schedule: Option<Box<Schedule<T>>>,
 }
@@ -62,6 +64,7 @@ impl<T> Channel<T> {
             closed: false,
             senders: WaitList::new(),
             receivers: WaitList::new(),
+            backlog: Backlog::default(),
             schedule,
         }))
     }
@@ -99,7 +102,10 @@ impl<T> State<T> {
             None => self.buffer.pop_front(),
         };
         let sender = self.senders.complete_first(|from| match slot {
-            Some(_) => self.buffer.extend(from.take()),
+            Some(_) => {
+                self.buffer.extend(from.take());
+                self.backlog.note_admission();
+            }
             None => *slot = from.take(),
         });
         if slot.is_some() || self.closed {

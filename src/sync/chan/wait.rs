@@ -10,6 +10,7 @@ use std::{array, fmt, process, ptr};
 use scopeguard::ScopeGuard;
 
 use super::arm::Operation;
+use super::backlog::Patience;
 use super::lock::{Key, Lock};
 use super::state::{Attempt, Channel, Side};
 use super::wait_list::{Node, Sleeper};
@@ -30,13 +31,23 @@ impl<T> Channel<T> {
     /// Sends from `slot` or receives into it. A close leaves the slot as it was.
     #[inline(always)]
     pub(super) fn exchange(&self, side: Side, slot: &mut Option<T>) {
-        let mut key = self.0.lock().acquire();
-        match self.0.open(&mut key, |state| state.attempt(side, slot)) {
-            Attempt::Done(partner) => {
+        let mut patience = Patience::default();
+        loop {
+            let mut key = self.0.lock().acquire();
+            if let Attempt::Done(partner) = self.0.open(&mut key, |state| state.attempt(side, slot))
+            {
                 drop(key);
-                conclude(partner);
+                return conclude(partner);
             }
-            Attempt::WouldBlock => self.wait(key, side, slot),
+            if side == Side::Recv
+                || !self
+                    .0
+                    .open(&mut key, |state| patience.lasts(&state.backlog))
+            {
+                return self.wait(key, side, slot);
+            }
+            drop(key);
+            Patience::spin();
         }
     }
 
