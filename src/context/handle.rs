@@ -12,7 +12,7 @@ use once_cell::sync::Lazy;
 use super::tree::Node;
 use super::values::Values;
 use super::{Cancel, Cause, Error};
-use crate::sync::{Chan, Receiver};
+use crate::sync::Receiver;
 use crate::time;
 
 /// A signal to give up, with the deadline and the values of the work that it governs.
@@ -119,7 +119,7 @@ impl Context {
     #[doc(alias = "Done")]
     #[must_use]
     pub fn done(&self) -> &Receiver<()> {
-        static NEVER: Lazy<Receiver<()>> = Lazy::new(|| Chan::new(0).into());
+        static NEVER: Lazy<Receiver<()>> = Lazy::new(Receiver::nil);
         self.signal().map_or_else(|| &*NEVER, |signal| &signal.done)
     }
 

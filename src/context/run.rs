@@ -25,6 +25,16 @@ impl Context {
     ///
     /// Channels, locks and sleeps are not interrupted, and goroutines that `f` spawns are not
     /// covered. Within another `run`, the calls end with whichever context ends first.
+    ///
+    /// ```
+    /// use gonet::{context::Context, net};
+    /// use std::time::Duration;
+    ///
+    /// let listener = net::listen("tcp", "127.0.0.1:0")?;
+    /// let (ctx, _cancel) = Context::background().with_timeout(Duration::from_millis(5));
+    /// assert!(ctx.run(|| listener.accept()).unwrap_err().is_timeout());
+    /// # Ok::<(), net::Error>(())
+    /// ```
     pub fn run<T>(&self, f: impl FnOnce() -> T) -> T {
         let ctx = self.within(&Self::current());
         let listening = ctx.node().and_then(|node| {

@@ -6,6 +6,7 @@ use std::{fmt, io, iter};
 use gonet::context::{Context, Error};
 use gonet::runtime::Builder;
 use gonet::sync::TryRecvError;
+use gonet::{select, time};
 
 use crate::common::{Failure, HOUR, Scenario, blocked, from_both, ms, past, spawn, watchdog};
 
@@ -98,6 +99,16 @@ fn a_deadline_that_has_passed_ends_the_context_at_once() {
     assert!(is_done(&ctx));
     let error = io::Error::from(ctx.err().unwrap());
     assert_eq!(error.kind(), io::ErrorKind::TimedOut);
+}
+
+#[test]
+fn the_background_never_ends() {
+    from_both(|| {
+        let ctx = Context::background();
+        let ended = select! { recv(ctx.done()) => true, recv(time::after(ms(2))) => false };
+        assert!(!ended && !is_done(&ctx));
+        assert_eq!((ctx.err(), ctx.deadline()), (None, None));
+    });
 }
 
 #[test]

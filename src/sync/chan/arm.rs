@@ -39,7 +39,7 @@ impl<T> RecvEnd for Receiver<T> {
     type Item = T;
 
     fn channel(&self) -> Option<&Channel<T>> {
-        Some(&self.channel)
+        (!self.is_nil).then_some(&self.channel)
     }
 }
 

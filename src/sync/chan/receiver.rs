@@ -13,6 +13,8 @@ pub struct Receiver<T> {
     pub(super) channel: Arc<Channel<T>>,
     /// What will close the channel, and so must live for as long as anyone can see that.
     closer: Option<Arc<dyn Send + Sync>>,
+    /// Whether nothing can ever send or close. A select then leaves the channel alone.
+    pub(super) is_nil: bool,
 }
 
 impl<T> Receiver<T> {
@@ -20,14 +22,23 @@ impl<T> Receiver<T> {
         Self {
             channel,
             closer: None,
+            is_nil: false,
         }
     }
 
     /// A receiver that, like its clones, keeps `closer` alive.
     pub(crate) fn closed_by(chan: &Chan<T>, closer: Arc<dyn Send + Sync>) -> Self {
         Self {
-            channel: Arc::clone(&chan.channel),
             closer: Some(closer),
+            ..Self::new(Arc::clone(&chan.channel))
+        }
+    }
+
+    /// A receiver that is never ready, and that any number of selects share without contending.
+    pub(crate) fn nil() -> Self {
+        Self {
+            is_nil: true,
+            ..Self::new(Arc::new(Channel::new(0, None)))
         }
     }
 }
@@ -37,6 +48,7 @@ impl<T> Clone for Receiver<T> {
         Self {
             channel: Arc::clone(&self.channel),
             closer: self.closer.clone(),
+            is_nil: self.is_nil,
         }
     }
 }
