@@ -101,7 +101,7 @@ impl WaitGroup {
     ///
     /// # Panics
     ///
-    /// Where [`go`](crate::go) does. The count is then as it was.
+    /// Where [`go`](fn@crate::go) does. The count is then as it was.
     #[inline]
     #[track_caller]
     pub fn go<T>(&self, f: impl FnOnce() -> T + Send + 'static) {
