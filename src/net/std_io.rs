@@ -10,7 +10,7 @@ macro_rules! impl_std_io {
         impl std::io::Read for $conn {
             #[inline]
             fn read(&mut self, buf: &mut [u8]) -> std::io::Result<usize> {
-                $crate::net::std_io::progress_first((*self).read(buf))
+                Ok((*self).read(buf)?)
             }
         }
 
