@@ -2,6 +2,7 @@
 
 mod addr;
 mod conn;
+mod deadline;
 mod dial;
 mod embed;
 mod error;
@@ -18,6 +19,7 @@ mod mac;
 mod message;
 mod network;
 mod packet_conn;
+mod pipe;
 mod raw;
 mod resolve;
 mod resolver;
@@ -32,6 +34,7 @@ mod unix;
 
 pub use addr::{Addr, UnixAddr};
 pub use conn::{Conn, DynConn};
+pub use deadline::Deadline;
 pub use dial::{DialFn, Dialer, dial, dial_ip, dial_tcp, dial_timeout, dial_udp, dial_unix};
 pub use error::{AddrError, Cause, DnsError, Error, ParseError, Result};
 pub use host_port::{join_host_port, split_host_port};
@@ -55,13 +58,14 @@ pub use mac::{HardwareAddr, parse_mac};
 pub use message::{ControlMessage, Credentials, PacketInfo, Received};
 pub use network::UnixNetwork;
 pub use packet_conn::{DynPacketConn, PacketConn};
+pub use pipe::{PipeListener, buffered_pipe, pipe};
 pub use raw::{ConversionError, RawConn, file_conn, file_listener, file_packet_conn};
 pub use resolve::{resolve_ip_addr, resolve_tcp_addr, resolve_udp_addr, resolve_unix_addr};
+#[cfg(feature = "dns")]
+pub use resolver::{DnsConfig, lookup_mx, lookup_ns, lookup_srv, lookup_txt};
 pub use resolver::{
     Lookup, Mx, Ns, Resolver, Srv, lookup_addr, lookup_cname, lookup_host, lookup_ip,
 };
-#[cfg(feature = "dns")]
-pub use resolver::{DnsConfig, lookup_mx, lookup_ns, lookup_srv, lookup_txt};
 pub use service::lookup_port;
 pub use tcp::{KeepAliveConfig, TcpConn, TcpListener};
 pub use udp::{Datagram, UdpConn, listen_multicast_udp};

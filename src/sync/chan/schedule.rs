@@ -15,7 +15,7 @@ use crate::runtime::{Alarm, Nanos, TimerHandle, start_timer};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticks {
     pub(crate) next: Nanos,
-    /// Not zero. `None` makes `next` the last.
+    /// `None` makes `next` the last, and zero keeps it due however often it is taken.
     pub(crate) period: Option<Duration>,
 }
 
@@ -23,6 +23,9 @@ impl Ticks {
     /// What is left when `next` is taken at `now`. Ticks that were missed are skipped.
     fn after(self, now: Nanos) -> Option<Self> {
         let period = self.period?;
+        if period.is_zero() {
+            return Some(self);
+        }
         let into_period = now.since(self.next).as_nanos() % period.as_nanos();
         // It is no more than the difference of two `Nanos`, so it fits.
         let next = Nanos(now.0 - into_period as u64) + period;
@@ -98,6 +101,12 @@ impl Receiver<Instant> {
             Channel::new(0, Some(Box::new(schedule)))
         });
         Self::new(channel)
+    }
+
+    /// Whether a [`scheduled`](Self::scheduled) channel has a tick to take. It never yields.
+    pub(crate) fn is_due(&self) -> bool {
+        let ticks = self.channel.0.with(|state| state.schedule.as_ref()?.ticks);
+        ticks.is_some_and(|ticks| ticks.next <= Nanos::now())
     }
 
     /// Replaces the ticks of a [`scheduled`](Self::scheduled) channel, and returns whether one was

@@ -1,0 +1,263 @@
+//! A pipe with a buffer each way, which stands in for TCP.
+
+use std::collections::VecDeque;
+use std::io::Read;
+use std::mem;
+use std::sync::{Arc, MutexGuard};
+use std::time::Instant;
+
+use super::direction::{Direction, NETWORK, pipe_addr};
+use crate::net::{Addr, Cause, Conn, DynConn, Error, Liveness, Result};
+use crate::runtime::primitives::StaticMutex;
+use crate::sync::Chan;
+
+/// Two conns in memory that behave as TCP does, with a buffer of `capacity` bytes each way.
+///
+/// A write waits only while the buffer is full, and what was written before a close can still be
+/// read. Both kinds of half-close work. A call on a closed end fails with an error that
+/// [`is_closed`](Error::is_closed), and a write that nobody can read with [`Cause::ClosedPipe`].
+///
+/// ```
+/// let (client, server) = gonet::net::buffered_pipe(4096);
+/// client.write(b"request")?;
+/// client.close_write()?;
+/// assert_eq!(std::io::read_to_string(&server)?, "request");
+///
+/// server.write(b"reply")?;
+/// assert_eq!(client.read(&mut [0; 16])?, 5);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Panics
+///
+/// If `capacity` is 0. The pipe with no buffer is [`pipe`](super::pipe).
+#[doc(alias("bufconn", "duplex"))]
+#[must_use]
+#[track_caller]
+pub fn buffered_pipe(capacity: usize) -> (DynConn, DynConn) {
+    check_capacity(capacity);
+    connect(capacity, &pipe_addr(NETWORK), &pipe_addr(NETWORK))
+}
+
+#[track_caller]
+pub(super) fn check_capacity(capacity: usize) {
+    assert!(capacity > 0, "a buffered pipe needs a capacity above 0");
+}
+
+pub(super) fn connect(capacity: usize, first: &Addr, second: &Addr) -> (DynConn, DynConn) {
+    let (there, back) = (Stream::new(capacity), Stream::new(capacity));
+    let end = |inbound: &Arc<Stream>, outbound: &Arc<Stream>, local: &Addr, remote: &Addr| {
+        DynConn::new(End {
+            inbound: Arc::clone(inbound),
+            outbound: Arc::clone(outbound),
+            reading: Direction::new(),
+            writing: Direction::new(),
+            local: local.clone(),
+            remote: remote.clone(),
+        })
+    };
+    (
+        end(&back, &there, first, second),
+        end(&there, &back, second, first),
+    )
+}
+
+/// How far the reader or the writer of a stream has gone. It only grows.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    #[default]
+    Open,
+    HalfClosed,
+    Closed,
+}
+
+impl Stage {
+    fn check(self) -> Result<()> {
+        match self {
+            Self::Closed => Err(Error::closed()),
+            Self::Open | Self::HalfClosed => Ok(()),
+        }
+    }
+}
+
+#[derive(Default)]
+struct State {
+    bytes: VecDeque<u8>,
+    reader: Stage,
+    writer: Stage,
+}
+
+impl State {
+    fn is_open(&self) -> bool {
+        (self.reader, self.writer) == (Stage::Open, Stage::Open)
+    }
+}
+
+/// One way through the pipe.
+///
+/// Readers take turns and so do writers, so each of the channels has at most one waiter, and one
+/// value is enough to make it look again. They are closed once neither has reason to wait.
+struct Stream {
+    state: StaticMutex<State>,
+    capacity: usize,
+    readable: Chan<()>,
+    writable: Chan<()>,
+}
+
+impl Stream {
+    fn new(capacity: usize) -> Arc<Self> {
+        Arc::new(Self {
+            state: StaticMutex::default(),
+            capacity,
+            readable: Chan::new(1),
+            writable: Chan::new(1),
+        })
+    }
+
+    fn read(&self, direction: &Direction, buf: &mut [u8]) -> Result<usize> {
+        loop {
+            let mut state = self.state.lock();
+            state.reader.check()?;
+            direction.check()?;
+            let count = buf.len().min(state.bytes.len());
+            if count > 0 || buf.is_empty() || !state.is_open() {
+                state.bytes.read_exact(&mut buf[..count])?;
+                drop(state);
+                let _ = self.writable.try_send(());
+                return Ok(count);
+            }
+            drop(state);
+            direction.wait(&self.readable);
+        }
+    }
+
+    /// Waits for room, and writes as much of `buf` as fits.
+    fn write(&self, direction: &Direction, buf: &[u8]) -> Result<usize> {
+        loop {
+            let mut state = self.state.lock();
+            state.writer.check()?;
+            direction.check()?;
+            if !state.is_open() {
+                return Err(Cause::ClosedPipe.into());
+            }
+            let count = buf.len().min(self.capacity - state.bytes.len());
+            if count > 0 || buf.is_empty() {
+                state.bytes.extend(&buf[..count]);
+                drop(state);
+                let _ = self.readable.try_send(());
+                return Ok(count);
+            }
+            drop(state);
+            direction.wait(&self.writable);
+        }
+    }
+
+    /// Fails if the reader was closed already.
+    fn stop_reading(&self, stage: Stage) -> Result<()> {
+        let mut state = self.state.lock();
+        state.bytes = VecDeque::new();
+        let stage = stage.max(state.reader);
+        let before = mem::replace(&mut state.reader, stage);
+        self.wake_for_good(state);
+        before.check()
+    }
+
+    /// Fails if the writer was closed already.
+    fn stop_writing(&self, stage: Stage) -> Result<()> {
+        let mut state = self.state.lock();
+        let stage = stage.max(state.writer);
+        let before = mem::replace(&mut state.writer, stage);
+        self.wake_for_good(state);
+        before.check()
+    }
+
+    fn wake_for_good(&self, state: MutexGuard<'_, State>) {
+        drop(state);
+        self.readable.close();
+        self.writable.close();
+    }
+}
+
+struct End {
+    inbound: Arc<Stream>,
+    outbound: Arc<Stream>,
+    reading: Direction,
+    writing: Direction,
+    local: Addr,
+    remote: Addr,
+}
+
+impl End {
+    fn named<T>(&self, op: &'static str, result: Result<T>) -> Result<T> {
+        result.map_err(|error| {
+            // The ends of a lone pipe are both "pipe", which says nothing.
+            let (local, remote) = match self.local == self.remote {
+                true => (Addr::Nil, Addr::Nil),
+                false => (self.local.clone(), self.remote.clone()),
+            };
+            error.with_op(op, NETWORK, local, remote)
+        })
+    }
+
+    fn set_deadline_of(&self, direction: &Direction, t: Option<Instant>) -> Result<()> {
+        let stage = self.inbound.state.lock().reader;
+        self.named("set", stage.check().map(|()| direction.deadline.set(t)))
+    }
+}
+
+impl Conn for End {
+    fn read(&self, buf: &mut [u8]) -> Result<usize> {
+        let read = || self.inbound.read(&self.reading, buf);
+        self.named("read", self.reading.in_turn(read))
+    }
+
+    fn write(&self, buf: &[u8]) -> Result<usize> {
+        let send = |rest: &[u8]| self.outbound.write(&self.writing, rest);
+        self.named("write", self.writing.write_all(buf, send))
+    }
+
+    fn close(&self) -> Result<()> {
+        // This order keeps a peer that has seen the end of the stream from writing into the void.
+        let reading = self.inbound.stop_reading(Stage::Closed);
+        let _ = self.outbound.stop_writing(Stage::Closed);
+        self.named("close", reading)
+    }
+
+    fn close_read(&self) -> Result<()> {
+        self.named("close", self.inbound.stop_reading(Stage::HalfClosed))
+    }
+
+    fn close_write(&self) -> Result<()> {
+        self.named("close", self.outbound.stop_writing(Stage::HalfClosed))
+    }
+
+    fn liveness(&self) -> Liveness {
+        match &*self.inbound.state.lock() {
+            state if !state.is_open() => Liveness::Dead,
+            state if state.bytes.is_empty() => Liveness::Idle,
+            _ => Liveness::Readable,
+        }
+    }
+
+    fn local_addr(&self) -> Addr {
+        self.local.clone()
+    }
+
+    fn remote_addr(&self) -> Addr {
+        self.remote.clone()
+    }
+
+    fn set_read_deadline(&self, t: Option<Instant>) -> Result<()> {
+        self.set_deadline_of(&self.reading, t)
+    }
+
+    fn set_write_deadline(&self, t: Option<Instant>) -> Result<()> {
+        self.set_deadline_of(&self.writing, t)
+    }
+}
+
+impl Drop for End {
+    fn drop(&mut self) {
+        let _ = self.close();
+    }
+}

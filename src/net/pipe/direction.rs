@@ -1,0 +1,92 @@
+//! What the pipes share: a direction's deadline and turn, and their addresses.
+
+use crate::context::Context;
+use crate::net::{Addr, Cause, Deadline, Result};
+use crate::runtime::{interrupt_source, interrupted};
+use crate::select;
+use crate::sync::Chan;
+
+pub(super) const NETWORK: &str = "pipe";
+
+pub(super) fn pipe_addr(address: impl Into<String>) -> Addr {
+    Addr::Custom {
+        network: NETWORK.to_owned(),
+        address: address.into(),
+    }
+}
+
+/// `None` outside `Context::run`, so that all pipes do not wait on the background's one channel.
+pub(super) fn callers_context() -> Option<Context> {
+    interrupt_source().map(|_| Context::current())
+}
+
+pub(super) fn check_context() -> Result<()> {
+    interrupted().map_or(Ok(()), |why| Err(Cause::interrupted(why).into()))
+}
+
+/// The reading or the writing of one end.
+pub(super) struct Direction {
+    pub(super) deadline: Deadline,
+    /// A lock that a context can end the wait for. It holds a value while it is taken.
+    turn: Chan<()>,
+}
+
+impl Direction {
+    pub(super) fn new() -> Self {
+        Self {
+            deadline: Deadline::new(),
+            turn: Chan::new(1),
+        }
+    }
+
+    /// Fails if the deadline has passed or the caller's context has ended.
+    pub(super) fn check(&self) -> Result<()> {
+        self.deadline.check()?;
+        check_context()
+    }
+
+    /// Runs `call` when no other does. That one is bound by the same deadline and the same close,
+    /// so neither is watched here.
+    pub(super) fn in_turn(&self, call: impl FnOnce() -> Result<usize>) -> Result<usize> {
+        // A free turn comes first, so that `call` can rank a close above an ended context.
+        while self.turn.try_send(()).is_err() {
+            check_context()?;
+            let ctx = callers_context();
+            select! {
+                send(self.turn, ()) -> _ => break,
+                recv(ctx.as_ref().map(Context::done)) => {}
+            }
+        }
+        let result = call();
+        self.turn.recv();
+        result
+    }
+
+    /// Writes all of `buf` in one turn, by calling `send` with the rest at least once.
+    pub(super) fn write_all(
+        &self,
+        buf: &[u8],
+        send: impl Fn(&[u8]) -> Result<usize>,
+    ) -> Result<usize> {
+        self.in_turn(|| {
+            let mut written = 0;
+            loop {
+                let sent = send(&buf[written..]);
+                written += sent.map_err(|error| error.with_bytes_transferred(written))?;
+                if written == buf.len() {
+                    return Ok(written);
+                }
+            }
+        })
+    }
+
+    /// Waits for `event`, the deadline or the end of the caller's context.
+    pub(super) fn wait(&self, event: &Chan<()>) {
+        let ctx = callers_context();
+        select! {
+            recv(event) => {}
+            recv(self.deadline.chan()) => {}
+            recv(ctx.as_ref().map(Context::done)) => {}
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Conns and a listener that live in memory.
+
+mod buffered;
+mod direction;
+mod listener;
+mod synchronous;
+
+pub use buffered::buffered_pipe;
+pub use listener::PipeListener;
+pub use synchronous::pipe;
