@@ -1,1 +1,19 @@
-//! The `io` module.
+//! Go's `io` and `bufio`, for conns.
+//!
+//! Conns are std's `Read` and `Write` too, so [`std::io::copy`] and [`std::io::BufWriter`] work on
+//! them. What is here differs in two ways: a timeout loses neither bytes nor their count, and a
+//! copy to a socket stays in the kernel where it can.
+
+mod buf_reader;
+mod copy;
+mod file;
+mod prefixed;
+mod progress;
+mod read;
+mod two_way;
+
+pub use buf_reader::BufReader;
+pub use copy::{copy, copy_n};
+pub use file::{send_file, send_file_n};
+pub use read::{read_at_least, read_full};
+pub use two_way::copy_bidirectional;

@@ -57,6 +57,14 @@ pub fn blocking<T: Send>(f: impl FnOnce() -> T + Send) -> T {
         .unwrap_or_else(|payload| panic::resume_unwind(payload))
 }
 
+/// Like [`blocking`], except that a caller with a thread of its own runs `f` there.
+pub(crate) fn off_worker<T: Send>(f: impl FnOnce() -> T + Send) -> T {
+    match super::worker_index() {
+        Some(_) => blocking(f),
+        None => f(),
+    }
+}
+
 /// Runs `f` with a [`Scope`], whose goroutines may borrow, and waits for all of them.
 ///
 /// ```

@@ -39,6 +39,7 @@ pub use sched::{gosched, num_goroutine, worker_index};
 pub use spawn::{Builder, JoinHandle, go};
 
 pub(crate) use blocking::spawn_blocking;
+pub(crate) use borrow::off_worker;
 pub(crate) use clock::Nanos;
 pub(crate) use goroutine::WaitReason;
 pub(crate) use interrupt::{

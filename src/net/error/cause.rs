@@ -30,6 +30,14 @@ pub enum Cause {
     #[doc(alias = "ErrUnexpectedEOF")]
     #[error("unexpected EOF")]
     UnexpectedEof,
+    /// A line or a peek does not fit in what a [`BufReader`](crate::io::BufReader) may hold.
+    #[doc(alias("ErrBufferFull", "ErrTooLong"))]
+    #[error("longer than the limit of {limit} bytes")]
+    #[non_exhaustive]
+    TooLong {
+        /// The most that would have fitted.
+        limit: usize,
+    },
     /// The conn or listener does not have this operation.
     #[doc(alias = "ErrUnsupported")]
     #[error("unsupported operation")]
@@ -105,6 +113,7 @@ impl Cause {
             Self::ClosedPipe => ErrorKind::BrokenPipe,
             Self::DeadlineExceeded => ErrorKind::TimedOut,
             Self::UnexpectedEof => ErrorKind::UnexpectedEof,
+            Self::TooLong { .. } => ErrorKind::InvalidData,
             Self::Unsupported => ErrorKind::Unsupported,
             Self::WriteToConnected
             | Self::MissingAddress

@@ -38,7 +38,18 @@ struct Details {
     ops: Vec<Op>,
     cause: Cause,
     transferred: usize,
+    unwritten: Unwritten,
     attempts: Vec<Error>,
+}
+
+/// Payload, which `Debug` keeps out of logs.
+#[derive(Clone, Default)]
+struct Unwritten(Vec<u8>);
+
+impl fmt::Debug for Unwritten {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.0.len())
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -98,6 +109,11 @@ impl Error {
     #[must_use]
     pub fn with_bytes_transferred(mut self, count: usize) -> Self {
         self.0.transferred = count;
+        self
+    }
+
+    pub(crate) fn with_unwritten(mut self, bytes: Vec<u8>) -> Self {
+        self.0.unwritten = Unwritten(bytes);
         self
     }
 
@@ -161,6 +177,12 @@ impl Error {
         self.0.transferred
     }
 
+    /// What a failed [`copy`](crate::io::copy) had read and not yet written. To resume the copy,
+    /// write these bytes first. For any other call it is empty.
+    pub fn unwritten(&self) -> &[u8] {
+        &self.0.unwritten.0
+    }
+
     /// What went wrong, without the operation and its addresses.
     #[doc(alias("Err", "Unwrap"))]
     pub fn cause(&self) -> &Cause {
@@ -209,6 +231,7 @@ impl<C: Into<Cause>> From<C> for Error {
             ops: Vec::new(),
             cause: cause.into(),
             transferred: 0,
+            unwritten: Unwritten::default(),
             attempts: Vec::new(),
         }))
     }
@@ -239,8 +262,8 @@ impl From<io::Error> for Error {
 impl From<Error> for io::Error {
     fn from(mut error: Error) -> Self {
         let kind = error.kind();
-        let is_bare =
-            error.0.ops.is_empty() && error.0.transferred == 0 && kind == error.0.cause.kind();
+        let made_progress = error.0.transferred > 0 || !error.unwritten().is_empty();
+        let is_bare = error.0.ops.is_empty() && !made_progress && kind == error.0.cause.kind();
         // An error that came from an `io::Error`, and has gained nothing since, goes back as that.
         match error.0.cause {
             Cause::Os {

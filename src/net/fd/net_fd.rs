@@ -2,9 +2,9 @@
 
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, RwLock};
 use std::time::Instant;
 use std::{fmt, io};
 
@@ -47,6 +47,8 @@ pub(crate) struct NetFd {
     pub(super) is_tcp: bool,
     /// See [`expose`](Self::expose). `Relaxed`: it is set before the socket is handed out.
     exposed: AtomicBool,
+    /// Shared by the calls that rely on `O_NONBLOCK`, and taken alone to set `exposed`.
+    exposure: RwLock<()>,
     domain: Domain,
     endpoints: Arc<Endpoints>,
 }
@@ -66,6 +68,7 @@ impl NetFd {
                 socket: lease(socket),
                 is_tcp: matches!(endpoints.network, Network::Tcp(_)),
                 exposed: AtomicBool::new(false),
+                exposure: RwLock::new(()),
                 domain,
                 endpoints: Arc::new(endpoints),
             };
@@ -101,13 +104,23 @@ impl NetFd {
     }
 
     /// Gives up the short cuts that hold only for a socket with gonet's own options and no
-    /// duplicate: that a short read emptied it, that accept cannot block, that close is instant.
+    /// duplicate: that a short read emptied it, that no call can block, that close is instant.
     pub(crate) fn expose(&self) {
-        self.exposed.store(true, Relaxed);
+        if !self.is_exposed() {
+            let _alone = self.exposure.write();
+            self.exposed.store(true, Relaxed);
+        }
         self.poll.distrust_short_reads();
     }
 
-    pub(super) fn is_exposed(&self) -> bool {
+    /// Makes a system call that has no `MSG_DONTWAIT`, unless a duplicate may have cleared
+    /// `O_NONBLOCK`. None can be made while `call` runs, so it must not park.
+    pub(super) fn unless_exposed<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
+        let _shared = self.exposure.read();
+        (!self.is_exposed()).then(call)
+    }
+
+    pub(crate) fn is_exposed(&self) -> bool {
         self.exposed.load(Relaxed)
     }
 

@@ -76,6 +76,11 @@ impl Registration {
         self.desc.mark_unusual();
     }
 
+    /// Whether the socket has had a hang-up, an error or urgent data, or others can reach it.
+    pub(crate) fn is_unusual(&self) -> bool {
+        self.desc.is_unusual()
+    }
+
     /// Parks until the system call is worth another try.
     #[doc(alias = "runtime_pollWait")]
     #[inline]

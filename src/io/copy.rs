@@ -1,0 +1,82 @@
+//! Copying from one conn to another.
+
+use super::progress::{BUFFER_SIZE, Progress, stream_socket};
+use crate::net::fd::Splicer;
+use crate::net::{Conn, Result};
+
+/// Copies from `src` to `dst` until `src` ends, and returns how many bytes that was.
+///
+/// Neither conn is closed. Between two TCP or Unix stream sockets, also behind a
+/// [`DynConn`](crate::net::DynConn), the bytes stay in the kernel (`splice`), and a copy that is
+/// waiting for data holds no buffer and no descriptor. Otherwise they pass through 64 KiB on the
+/// heap. That is so for a wrapper, whose `read` and `write` see every byte, and for a socket whose
+/// descriptor others have had access to, as through `as_fd`.
+///
+/// # Errors
+///
+/// That of the read or the write that failed. Its
+/// [`bytes_transferred`](crate::net::Error::bytes_transferred) is all that the copy wrote to
+/// `dst`, and its [`unwritten`](crate::net::Error::unwritten) has the bytes that were read beyond
+/// those, which only a failed write leaves. So after a timeout nothing is lost:
+///
+/// ```
+/// use gonet::{io, net, time};
+/// use std::time::Duration;
+///
+/// let ((producer, src), (dst, consumer)) = (net::buffered_pipe(64), net::buffered_pipe(4));
+/// producer.write(b"too long")?;
+///
+/// dst.set_write_deadline(time::from_now(Duration::from_millis(100)))?;
+/// let error = io::copy(&dst, &src).unwrap_err();
+/// assert!(error.is_timeout());
+/// assert_eq!(error.unwritten(), &b"too long"[error.bytes_transferred()..]);
+/// # Ok::<(), net::Error>(())
+/// ```
+#[doc(alias("Copy", "CopyBuffer", "ReadFrom", "WriteTo", "splice"))]
+pub fn copy(dst: &dyn Conn, src: &dyn Conn) -> Result<u64> {
+    Progress::track(None, |progress| transfer(dst, src, progress))
+}
+
+/// Like [`copy`], for exactly `n` bytes. It reads no more than that, and returns `n`.
+///
+/// # Errors
+///
+/// Those of [`copy`], and [`Cause::UnexpectedEof`](crate::net::Cause::UnexpectedEof) if `src` ends
+/// sooner.
+#[doc(alias = "CopyN")]
+pub fn copy_n(dst: &dyn Conn, src: &dyn Conn, n: u64) -> Result<u64> {
+    Progress::track(Some(n), |progress| transfer(dst, src, progress))
+}
+
+pub(super) fn transfer(dst: &dyn Conn, src: &dyn Conn, progress: &mut Progress) -> Result<()> {
+    // What fits in the buffer is not worth opening a pipe for.
+    if progress.left() > BUFFER_SIZE {
+        splice(dst, src, progress)?;
+    }
+    progress.pump(dst, |buf| src.read(buf))
+}
+
+/// Copies for as long as the kernel can. It leaves the rest, and the end, to be read.
+fn splice(dst: &dyn Conn, src: &dyn Conn, progress: &mut Progress) -> Result<()> {
+    let Some((to, from)) = stream_socket(dst).zip(stream_socket(src)) else {
+        return Ok(());
+    };
+    let splicer = Splicer::new();
+    while progress.left() > 0 && !to.is_exposed() && !from.is_exposed() {
+        let filled = from.splice_in(&splicer, progress.left());
+        let Some(mut pipe) = filled.map_err(|error| from.op_error("read", error))? else {
+            break;
+        };
+        let count = pipe.held();
+        let poured = to.splice_out(&mut pipe);
+        progress.add(count - pipe.held());
+        match poured {
+            Ok(Some(())) => splicer.give_back(pipe),
+            Ok(None) => return progress.write(dst, &pipe.into_bytes()?),
+            Err(error) => {
+                return Err(to.op_error("write", error.with_unwritten(pipe.into_bytes()?)));
+            }
+        }
+    }
+    Ok(())
+}

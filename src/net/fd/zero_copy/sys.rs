@@ -1,0 +1,99 @@
+//! The system calls, and the guard against the `SIGPIPE` that they have no flag to prevent.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::{mem, ptr};
+
+fn count(result: isize) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::last_os_error())
+}
+
+/// There is no `SPLICE_F_MORE`, which would hold a small message back for 200 ms.
+pub(super) fn splice(from: BorrowedFd<'_>, to: BorrowedFd<'_>, len: usize) -> io::Result<usize> {
+    let (from, to, no_offset) = (from.as_raw_fd(), to.as_raw_fd(), ptr::null_mut());
+    // SAFETY: both descriptors are open, and the pointers are null.
+    count(unsafe { libc::splice(from, no_offset, to, no_offset, len, libc::SPLICE_F_NONBLOCK) })
+}
+
+/// Sends from the file's position, and advances it by exactly what was sent.
+pub(super) fn sendfile(from: BorrowedFd<'_>, to: BorrowedFd<'_>, len: usize) -> io::Result<usize> {
+    // SAFETY: both descriptors are open, and the pointer is null.
+    count(unsafe { libc::sendfile(to.as_raw_fd(), from.as_raw_fd(), ptr::null_mut(), len) })
+}
+
+/// A refusal leaves the pipe as it was, which works too.
+pub(super) fn try_resize_pipe(pipe: BorrowedFd<'_>, bytes: c_int) {
+    // SAFETY: the descriptor is open, and this command takes an integer.
+    unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETPIPE_SZ, bytes) };
+}
+
+/// Calls `send`, which writes up to `len` bytes to a socket and must not park, and discards the
+/// `SIGPIPE` that it raises. The thread's mask is put back, since child processes inherit it.
+pub(super) fn without_sigpipe(
+    len: usize,
+    send: impl FnOnce() -> io::Result<usize>,
+) -> io::Result<usize> {
+    let sigpipe = SignalSet::of_sigpipe();
+    let was_blocked = sigpipe.apply(libc::SIG_BLOCK).has_sigpipe();
+    // One that is pending already belongs to the host, and another merges with it.
+    let was_pending = was_blocked && SignalSet::pending().has_sigpipe();
+    let result = send();
+    // A call that sends a part and then finds the socket broken raises it too.
+    let may_have_raised = match &result {
+        Ok(count) => *count < len,
+        Err(error) => error.kind() == ErrorKind::BrokenPipe,
+    };
+    if may_have_raised && !was_pending {
+        sigpipe.discard_pending();
+    }
+    if !was_blocked {
+        sigpipe.apply(libc::SIG_UNBLOCK);
+    }
+    result
+}
+
+struct SignalSet(libc::sigset_t);
+
+impl SignalSet {
+    fn empty() -> Self {
+        // SAFETY: on Linux a `sigset_t` is a plain array of bits.
+        Self(unsafe { mem::zeroed() })
+    }
+
+    fn of_sigpipe() -> Self {
+        let mut set = Self::empty();
+        // SAFETY: the pointer is to a live set.
+        unsafe { libc::sigaddset(&raw mut set.0, libc::SIGPIPE) };
+        set
+    }
+
+    fn pending() -> Self {
+        let mut set = Self::empty();
+        // SAFETY: the pointer is to a live set.
+        unsafe { libc::sigpending(&raw mut set.0) };
+        set
+    }
+
+    fn has_sigpipe(&self) -> bool {
+        // SAFETY: the pointer is to a live set.
+        unsafe { libc::sigismember(&raw const self.0, libc::SIGPIPE) == 1 }
+    }
+
+    /// Changes the thread's mask, and returns what it was.
+    fn apply(&self, how: c_int) -> Self {
+        let mut before = Self::empty();
+        // SAFETY: both pointers are to live sets.
+        unsafe { libc::pthread_sigmask(how, &raw const self.0, &raw mut before.0) };
+        before
+    }
+
+    /// It never sleeps, so it cannot be interrupted.
+    fn discard_pending(&self) {
+        // SAFETY: all zeroes is a valid `timespec`.
+        let no_wait: libc::timespec = unsafe { mem::zeroed() };
+        // SAFETY: the set and the time are live, and the pointer for details may be null.
+        unsafe { libc::sigtimedwait(&raw const self.0, ptr::null_mut(), &raw const no_wait) };
+    }
+}
