@@ -2,6 +2,21 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod support;
 
 #[cfg(feature = "nettest")]
+mod broken_conns;
+mod buf_reader;
+mod buffered_pipe;
+#[cfg(feature = "nettest")]
 mod conformance;
+mod copy;
+mod deadline;
+mod pipe;
+mod pipe_listener;
+mod read_full;
+mod send_file;
+mod sigpipe;
+mod splice;
+mod two_way;
+mod wrappers;
