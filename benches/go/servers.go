@@ -34,18 +34,23 @@ func acceptLoop(l net.Listener, handle func(net.Conn)) error {
 	}
 }
 
-func echo(c net.Conn) {
+// readRequests passes on what arrives, and pushes the deadline forward each time.
+func readRequests(c net.Conn, handle func([]byte) error) {
 	buf := make([]byte, bufferSize)
 	for {
 		c.SetDeadline(time.Now().Add(idleTimeout))
 		n, err := c.Read(buf)
-		if err != nil {
-			return
-		}
-		if _, err := c.Write(buf[:n]); err != nil {
+		if err != nil || handle(buf[:n]) != nil {
 			return
 		}
 	}
+}
+
+func echo(c net.Conn) {
+	readRequests(c, func(request []byte) error {
+		_, err := c.Write(request)
+		return err
+	})
 }
 
 func pipeline(c net.Conn) {
@@ -65,15 +70,10 @@ func pipeline(c net.Conn) {
 			}
 		}
 	}()
-	buf := make([]byte, bufferSize)
-	for {
-		c.SetDeadline(time.Now().Add(idleTimeout))
-		n, err := c.Read(buf)
-		if err != nil {
-			return
-		}
-		requests <- bytes.Clone(buf[:n])
-	}
+	readRequests(c, func(request []byte) error {
+		requests <- bytes.Clone(request)
+		return nil
+	})
 }
 
 func compute(c net.Conn) {

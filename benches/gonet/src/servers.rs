@@ -32,15 +32,20 @@ fn accept_loop(listener: &DynListener, handle: Handler) -> Result<()> {
     }
 }
 
-pub fn echo(c: DynConn) -> Result<()> {
+/// Passes on what arrives, and pushes the deadline forward each time.
+fn read_requests<T>(c: &DynConn, handle: impl Fn(&[u8]) -> Result<T>) -> Result<()> {
     let mut buf = [0; BUFFER];
     loop {
         c.set_deadline(time::from_now(IDLE_TIMEOUT))?;
         match c.read(&mut buf)? {
             0 => return Ok(()),
-            n => c.write(&buf[..n])?,
+            n => handle(&buf[..n])?,
         };
     }
+}
+
+pub fn echo(c: DynConn) -> Result<()> {
+    read_requests(&c, |request| Ok(c.write(request)?))
 }
 
 pub fn pipeline(c: DynConn) -> Result<()> {
@@ -58,14 +63,7 @@ pub fn pipeline(c: DynConn) -> Result<()> {
             }
         }
     });
-    let mut buf = [0; BUFFER];
-    loop {
-        c.set_deadline(time::from_now(IDLE_TIMEOUT))?;
-        match c.read(&mut buf)? {
-            0 => return Ok(()),
-            n => requests.send(buf[..n].to_vec())?,
-        }
-    }
+    read_requests(&c, |request| Ok(requests.send(request.to_vec())?))
 }
 
 pub fn compute(c: DynConn) -> Result<()> {
