@@ -1,19 +1,21 @@
 //! The programs that move bytes.
 
-use anyhow::{Context, Result, ensure};
-use gonet::net::{self, DynConn, DynListener};
+use anyhow::{Result, ensure};
+use gonet::net::{self, Datagram, DynConn, DynListener, UdpConn};
 use gonet::sync::Chan;
-use gonet::{defer, go, runtime, time};
+use gonet::{defer, go, io, runtime, time};
 use harness::sizes::{BUFFER, DIAL_BATCH, IDLE_TIMEOUT, LOOPBACK, PIPELINE_CAPACITY};
 use harness::{Args, Meter, message};
 
 use crate::wait_for;
 
+const DATAGRAM_BATCH: usize = 32;
+
 type Handler = fn(DynConn) -> Result<()>;
 
 pub fn serve(handle: Handler) -> Result<()> {
     let listener = net::listen("tcp", LOOPBACK)?;
-    harness::announce_server(listener.addr().socket_addr().context("no address")?);
+    harness::announce_server(listener.addr());
     accept_loop(&listener, handle)
 }
 
@@ -71,9 +73,40 @@ pub fn compute(c: DynConn) -> Result<()> {
     let mut request = [0; message::LEN];
     loop {
         c.set_deadline(time::from_now(IDLE_TIMEOUT))?;
-        std::io::Read::read_exact(&mut &c, &mut request)?;
+        if io::read_full(&c, &mut request)? == 0 {
+            return Ok(());
+        }
         message::answer(&mut request, worker);
         c.write(&request)?;
+    }
+}
+
+pub fn copy(c: DynConn) -> Result<()> {
+    io::copy(&c, &c)?;
+    Ok(())
+}
+
+fn listen_udp() -> Result<UdpConn> {
+    let c = net::listen_udp("udp", LOOPBACK.parse()?)?;
+    harness::announce_server(c.local_addr());
+    Ok(c)
+}
+
+pub fn udp() -> Result<()> {
+    let c = listen_udp()?;
+    let mut buf = [0; BUFFER];
+    loop {
+        let (n, from) = c.read_from_udp(&mut buf)?;
+        c.write_to_udp(&buf[..n], from)?;
+    }
+}
+
+pub fn udp_batch() -> Result<()> {
+    let c = listen_udp()?;
+    let mut batch = vec![Datagram::with_capacity(BUFFER); DATAGRAM_BATCH];
+    loop {
+        let count = c.read_batch(&mut batch)?;
+        c.write_batch(&batch[..count])?;
     }
 }
 

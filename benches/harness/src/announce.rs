@@ -3,11 +3,11 @@
 //! The process gives its own id because the driver's child may be a profiler wrapped around it. It
 //! ends with its standard input, so it cannot outlive the driver.
 
-use std::net::SocketAddr;
+use std::fmt::Display;
 use std::{io, process, thread};
 
 /// Says that a server is listening on `address`.
-pub fn announce_server(address: SocketAddr) {
+pub fn announce_server(address: impl Display) {
     println!("{} {address}", process::id());
     thread::spawn(exit_with_stdin);
 }
