@@ -32,7 +32,9 @@ impl NetFd {
         let send = || {
             let to = self.destination(to)?;
             let turn = self.turn(Intent::Write)?;
-            self.send(&turn, "sendto", |socket| sys::send_to(socket, buf, &to))
+            self.send(&turn, "sendto", |socket| {
+                sys::send_to(socket, buf, Some(&to))
+            })
         };
         send().map_err(|error| self.write_error(Some(to), error))
     }

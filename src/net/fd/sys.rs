@@ -8,21 +8,28 @@
 use std::ffi::{c_int, c_long, c_short};
 use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
+use std::ptr;
 
 use socket2::{SockAddr, SockAddrStorage, Socket};
 
 pub(crate) const SEND_FLAGS: c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
-/// The address and its length, for a call that takes neither.
-const NO_ADDRESS: usize = 0;
 
 #[inline]
 pub(crate) fn count(result: c_long) -> io::Result<usize> {
     usize::try_from(result).map_err(|_| io::Error::last_os_error())
 }
 
+/// # Safety
+///
+/// `from` and `from_len` are both null, or are room for an address and the size of that room.
 #[inline]
-pub(super) fn recv(socket: &Socket, buf: &mut [u8]) -> io::Result<usize> {
-    // SAFETY: the kernel writes at most `buf.len()` bytes to `buf`, and is given no other pointer.
+unsafe fn recvfrom(
+    socket: &Socket,
+    buf: &mut [u8],
+    from: *mut SockAddrStorage,
+    from_len: *mut libc::socklen_t,
+) -> io::Result<usize> {
+    // SAFETY: the kernel writes at most `buf.len()` bytes to `buf`. The caller vouches for the rest.
     count(unsafe {
         libc::syscall(
             libc::SYS_recvfrom,
@@ -30,52 +37,37 @@ pub(super) fn recv(socket: &Socket, buf: &mut [u8]) -> io::Result<usize> {
             buf.as_mut_ptr(),
             buf.len(),
             c_long::from(libc::MSG_DONTWAIT),
-            NO_ADDRESS,
-            NO_ADDRESS,
+            from,
+            from_len,
         )
     })
 }
 
 #[inline]
-pub(super) fn send(socket: &Socket, buf: &[u8]) -> io::Result<usize> {
-    // SAFETY: the kernel reads at most `buf.len()` bytes of `buf`, and is given no other pointer.
-    count(unsafe {
-        libc::syscall(
-            libc::SYS_sendto,
-            c_long::from(socket.as_raw_fd()),
-            buf.as_ptr(),
-            buf.len(),
-            c_long::from(SEND_FLAGS),
-            NO_ADDRESS,
-            NO_ADDRESS,
-        )
-    })
+pub(super) fn recv(socket: &Socket, buf: &mut [u8]) -> io::Result<usize> {
+    // SAFETY: both pointers are null.
+    unsafe { recvfrom(socket, buf, ptr::null_mut(), ptr::null_mut()) }
 }
 
 #[inline]
 pub(super) fn recv_from(socket: &Socket, buf: &mut [u8]) -> io::Result<(usize, SockAddr)> {
-    let receive = |from: *mut SockAddrStorage, from_len: *mut libc::socklen_t| {
-        // SAFETY: the kernel writes at most `buf.len()` bytes to `buf`, and at most `*from_len` to
-        // `from`, which is what `try_init` lends.
-        count(unsafe {
-            libc::syscall(
-                libc::SYS_recvfrom,
-                c_long::from(socket.as_raw_fd()),
-                buf.as_mut_ptr(),
-                buf.len(),
-                c_long::from(libc::MSG_DONTWAIT),
-                from,
-                from_len,
-            )
-        })
-    };
-    // SAFETY: the kernel leaves an address and its length, or a length of 0 and the zeroed storage.
-    unsafe { SockAddr::try_init(receive) }
+    let mut from = SockAddrStorage::zeroed();
+    let mut from_len = from.size_of();
+    // SAFETY: `from_len` is the size of `from`.
+    let len = unsafe { recvfrom(socket, buf, &raw mut from, &raw mut from_len) }?;
+    // SAFETY: the kernel left an address and its length, or a length of 0 and the zeroes.
+    Ok((len, unsafe { SockAddr::new(from, from_len) }))
 }
 
 #[inline]
-pub(super) fn send_to(socket: &Socket, buf: &[u8], to: &SockAddr) -> io::Result<usize> {
-    // SAFETY: the kernel reads at most `buf.len()` bytes of `buf`, and `to.len()` of `to`.
+pub(super) fn send(socket: &Socket, buf: &[u8]) -> io::Result<usize> {
+    send_to(socket, buf, None)
+}
+
+#[inline]
+pub(super) fn send_to(socket: &Socket, buf: &[u8], to: Option<&SockAddr>) -> io::Result<usize> {
+    let (to, to_len) = to.map_or((ptr::null(), 0), |to| (to.as_ptr(), to.len() as usize));
+    // SAFETY: the kernel reads at most `buf.len()` bytes of `buf`, and `to_len` of `to`.
     count(unsafe {
         libc::syscall(
             libc::SYS_sendto,
@@ -83,8 +75,8 @@ pub(super) fn send_to(socket: &Socket, buf: &[u8], to: &SockAddr) -> io::Result<
             buf.as_ptr(),
             buf.len(),
             c_long::from(SEND_FLAGS),
-            to.as_ptr(),
-            to.len() as usize,
+            to,
+            to_len,
         )
     })
 }
