@@ -74,11 +74,8 @@ fn an_imported_blocking_listener_has_deadlines_and_accepts() {
         ] {
             assert_times_out(|t| listener.set_deadline(t), || listener.accept());
             listener.set_deadline(None).unwrap();
-            let client = dial_to(&listener);
-            assert_eq!(
-                listener.accept().unwrap().remote_addr(),
-                client.local_addr()
-            );
+            dial_to(&listener).write(b"hello").unwrap();
+            assert_eq!(next(&listener.accept().unwrap()), b"hello");
         }
     });
 }

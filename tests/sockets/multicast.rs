@@ -5,11 +5,19 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use gonet::net::{self, Interface, UdpConn};
 use socket2::SockRef;
 
-use crate::common::{from_both, has_ipv6, in_network_namespace, skip};
+use crate::common::{emulated, from_both, has_ipv6, in_network_namespace, skip};
 use crate::fixtures::{addr_of, assert_fails, assert_silent, next, wildcard_udp_socket};
 
 const GROUP: Ipv4Addr = Ipv4Addr::new(239, 1, 2, 3);
 const GROUP_V6: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 0x114);
+
+#[track_caller]
+fn where_multicast_works(body: fn()) {
+    if emulated() {
+        return skip("an emulator lacks the options that choose a multicast interface");
+    }
+    in_network_namespace(body);
+}
 
 fn lo() -> Interface {
     net::interface_by_name("lo").unwrap()
@@ -27,7 +35,7 @@ fn sender(network: &str) -> UdpConn {
 
 #[test]
 fn every_listener_on_a_group_and_port_gets_each_datagram() {
-    in_network_namespace(|| {
+    where_multicast_works(|| {
         from_both(|| {
             let first = net::listen_multicast_udp("udp4", Some(&lo()), (GROUP, 0).into()).unwrap();
             let group = SocketAddr::from((GROUP, addr_of(&first).port()));
@@ -44,7 +52,7 @@ fn every_listener_on_a_group_and_port_gets_each_datagram() {
 
 #[test]
 fn a_socket_hears_a_group_from_its_join_to_its_leave() {
-    in_network_namespace(|| {
+    where_multicast_works(|| {
         from_both(|| {
             for network in ["udp4", "udp"] {
                 let (member, port) = wildcard_udp_socket(network);
@@ -69,7 +77,7 @@ fn a_socket_hears_a_group_from_its_join_to_its_leave() {
 /// Loopback has no route for IPv6 groups, so this looks at the kernel's list of them.
 #[test]
 fn an_ipv6_group_is_joined_on_its_zone_and_left() {
-    in_network_namespace(|| {
+    where_multicast_works(|| {
         if !has_ipv6() {
             return skip("no IPv6");
         }
@@ -89,7 +97,7 @@ fn an_ipv6_group_is_joined_on_its_zone_and_left() {
 
 #[test]
 fn a_dual_stack_socket_has_its_options_set_for_both_versions() {
-    in_network_namespace(|| {
+    where_multicast_works(|| {
         if !has_ipv6() {
             return skip("no IPv6");
         }
@@ -110,7 +118,7 @@ fn a_dual_stack_socket_has_its_options_set_for_both_versions() {
 
 #[test]
 fn a_group_that_cannot_be_joined_says_why() {
-    in_network_namespace(|| {
+    where_multicast_works(|| {
         let listen =
             |network, interface, ip| net::listen_multicast_udp(network, interface, (ip, 0).into());
         let lo = lo();

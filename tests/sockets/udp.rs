@@ -11,7 +11,7 @@ use gonet::net::{self, Addr, Datagram, UdpConn};
 use gonet::{go, time};
 
 use crate::common::{
-    Child, blocked, from_both, has_ipv6, ms, on_goroutine, past, skip, wait_readable,
+    Child, blocked, emulated, from_both, has_ipv6, ms, on_goroutine, past, skip, wait_readable,
 };
 use crate::fixtures::{
     addr_of, assert_fails, assert_silent, assert_times_out, loopback, next, refusing_udp_port,
@@ -182,10 +182,22 @@ fn a_destination_on_another_network_is_refused() {
 }
 
 #[test]
+fn a_vectored_write_of_no_parts_is_an_empty_datagram() {
+    if emulated() {
+        return skip("an emulator drops a send that has no buffers");
+    }
+    from_both(|| {
+        let (client, server) = udp_pair();
+        assert_eq!(client.write_vectored(&[]).unwrap(), 0);
+        assert_eq!(next(&server), b"");
+    });
+}
+
+#[test]
 fn a_vectored_write_is_one_datagram_however_many_parts_it_has() {
     from_both(|| {
         let (client, server) = udp_pair();
-        for parts in [0, 3, 1500] {
+        for parts in [1, 3, 1500] {
             assert_eq!(
                 client
                     .write_vectored(&vec![IoSlice::new(b"x"); parts])
