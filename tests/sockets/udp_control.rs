@@ -56,9 +56,6 @@ fn packet_info_works_on_ipv6() {
 
 #[test]
 fn other_messages_pass_as_bytes_and_the_buffer_needs_no_alignment() {
-    if emulated() {
-        return skip("an emulator passes on only the control messages that it knows");
-    }
     from_both(|| {
         let (client, server) = udp_pair();
         switch_on(&server, libc::SOL_IP, libc::IP_RECVTTL).unwrap();
