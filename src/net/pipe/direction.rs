@@ -2,7 +2,7 @@
 
 use crate::context::Context;
 use crate::net::{Addr, Cause, Deadline, Result};
-use crate::runtime::{interrupt_source, interrupted};
+use crate::runtime::interrupted;
 use crate::select;
 use crate::sync::Chan;
 
@@ -13,11 +13,6 @@ pub(super) fn pipe_addr(address: impl Into<String>) -> Addr {
         network: NETWORK.to_owned(),
         address: address.into(),
     }
-}
-
-/// `None` outside `Context::run`, so that all pipes do not wait on the background's one channel.
-pub(super) fn callers_context() -> Option<Context> {
-    interrupt_source().map(|_| Context::current())
 }
 
 pub(super) fn check_context() -> Result<()> {
@@ -51,10 +46,10 @@ impl Direction {
         // A free turn comes first, so that `call` can rank a close above an ended context.
         while self.turn.try_send(()).is_err() {
             check_context()?;
-            let ctx = callers_context();
+            let ctx = Context::current();
             select! {
                 send(self.turn, ()) -> _ => break,
-                recv(ctx.as_ref().map(Context::done)) => {}
+                recv(ctx.done()) => {}
             }
         }
         let result = call();
@@ -82,11 +77,11 @@ impl Direction {
 
     /// Waits for `event`, the deadline or the end of the caller's context.
     pub(super) fn wait(&self, event: &Chan<()>) {
-        let ctx = callers_context();
+        let ctx = Context::current();
         select! {
             recv(event) => {}
             recv(self.deadline.chan()) => {}
-            recv(ctx.as_ref().map(Context::done)) => {}
+            recv(ctx.done()) => {}
         }
     }
 }

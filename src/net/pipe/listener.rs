@@ -7,7 +7,7 @@ use std::time::Instant;
 use std::{fmt, io};
 
 use super::buffered::{check_capacity, connect};
-use super::direction::{NETWORK, callers_context, check_context, pipe_addr};
+use super::direction::{NETWORK, check_context, pipe_addr};
 use crate::context::Context;
 use crate::net::socket_methods::impl_with_own_methods;
 use crate::net::{Addr, Deadline, DynConn, DynListener, Error, Listener, Result};
@@ -87,20 +87,20 @@ impl PipeListener {
     }
 
     fn enqueue(&self, conn: DynConn) -> Result<()> {
-        let (ctx, mut conn) = (callers_context(), Some(conn));
+        let (ctx, mut conn) = (Context::current(), Some(conn));
         loop {
             check_context()?;
             select! {
                 send_from(self.0.backlog, &mut conn) -> sent => {
                     return sent.map_err(|_| io::Error::from_raw_os_error(libc::ECONNREFUSED).into());
                 }
-                recv(ctx.as_ref().map(Context::done)) => {}
+                recv(ctx.done()) => {}
             }
         }
     }
 
     fn dequeue(&self) -> Result<DynConn> {
-        let ctx = callers_context();
+        let ctx = Context::current();
         loop {
             self.check_open()?;
             self.0.deadline.check()?;
@@ -108,7 +108,7 @@ impl PipeListener {
             select! {
                 recv(self.0.backlog) -> conn => return conn.ok_or_else(Error::closed),
                 recv(self.0.deadline.chan()) => {}
-                recv(ctx.as_ref().map(Context::done)) => {}
+                recv(ctx.done()) => {}
             }
         }
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
-use super::direction::{Direction, NETWORK, callers_context, pipe_addr};
+use super::direction::{Direction, NETWORK, pipe_addr};
 use crate::context::Context;
 use crate::net::{Addr, Cause, Conn, DynConn, Error, Liveness, Result};
 use crate::select;
@@ -81,7 +81,7 @@ impl End {
     }
 
     fn receive(&self, buf: &mut [u8]) -> Result<usize> {
-        let ctx = callers_context();
+        let ctx = Context::current();
         loop {
             if let Err(error) = self.check_unbroken() {
                 return (!self.closed.load(SeqCst)).then_some(0).ok_or(error);
@@ -91,7 +91,7 @@ impl End {
                 send(self.inbound.room, buf.len()) -> _ => break,
                 recv(self.broken) => {}
                 recv(self.reading.deadline.chan()) => {}
-                recv(ctx.as_ref().map(Context::done)) => {}
+                recv(ctx.done()) => {}
             }
         }
         let bytes = self.inbound.bytes.recv().expect("a lane is never closed");
@@ -101,7 +101,7 @@ impl End {
 
     /// Hands the start of `buf` to one read.
     fn send(&self, buf: &[u8]) -> Result<usize> {
-        let ctx = callers_context();
+        let ctx = Context::current();
         let room = loop {
             self.check_unbroken()?;
             self.writing.check()?;
@@ -109,7 +109,7 @@ impl End {
                 recv(self.outbound.room) -> room => break room.expect("a lane is never closed"),
                 recv(self.broken) => {}
                 recv(self.writing.deadline.chan()) => {}
-                recv(ctx.as_ref().map(Context::done)) => {}
+                recv(ctx.done()) => {}
             }
         };
         let count = room.min(buf.len());
