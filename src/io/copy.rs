@@ -10,7 +10,8 @@ use crate::net::{Conn, Result};
 /// [`DynConn`](crate::net::DynConn), the bytes stay in the kernel (`splice`), and a copy that is
 /// waiting for data holds no buffer and no descriptor. Otherwise they pass through 64 KiB on the
 /// heap. That is so for a wrapper, whose `read` and `write` see every byte, and for a socket whose
-/// descriptor others have had access to, as through `as_fd`.
+/// descriptor others have had, and so may have made blocking: through `as_fd`, raw access, a
+/// control hook or a conversion.
 ///
 /// # Errors
 ///
