@@ -13,7 +13,7 @@ use super::stream::Stream;
 use crate::context::Context;
 use crate::net::socket_methods::impl_with_own_methods;
 use crate::net::std_io::impl_std_io;
-use crate::net::{Addr, AddrError, Conn, DynConn, Error, Result};
+use crate::net::{Addr, AddrError, Conn, DynConn, Error, Liveness, Result};
 
 /// Makes `conn` the client's end of a TLS connection. Nothing is sent until it is used.
 ///
@@ -196,6 +196,10 @@ impl_with_own_methods! {
 
         fn close_write(&self) -> Result<()> {
             self.0.close_write()
+        }
+
+        fn liveness(&self) -> Liveness {
+            self.0.liveness()
         }
 
         fn local_addr(&self) -> Addr {

@@ -1,5 +1,6 @@
 //! Ending a stream with `close_notify`, which tells the peer that nothing was cut off.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
@@ -16,13 +17,15 @@ const OP: &str = "close";
 
 /// How long a last alert waits for a peer that is not reading.
 pub(super) const LINGER: Duration = Duration::from_secs(5);
+/// Most closes are over by this time, and so need no goroutine to [`drain`](Stream::drain).
+const DRAIN_AFTER: Duration = Duration::from_millis(10);
 
 impl Stream {
     pub(in crate::tls) fn close_write(self: &Arc<Self>) -> Result<()> {
         self.as_writer(OP, |outgoing| self.shut(outgoing))
     }
 
-    pub(in crate::tls) fn close(&self) -> Result<()> {
+    pub(in crate::tls) fn close(self: &Arc<Self>) -> Result<()> {
         if self.closed.swap(true, SeqCst) {
             return Err(self.error(OP, Cause::Closed));
         }
@@ -52,16 +55,33 @@ impl Stream {
     }
 
     /// Sends `close_notify` within [`LINGER`], whatever the write deadline was.
-    fn take_leave(&self) -> Result<()> {
+    fn take_leave(self: &Arc<Self>) -> Result<()> {
         let until = time::from_now(LINGER);
-        self.transport.set_write_deadline(until)?;
-        // A `set_deadline` that began before the close can still replace that one, but not this.
-        let (linger, _) = Context::background().with_deadline(until);
+        let _ = self.transport.set_write_deadline(until);
+        // That may be refused, or replaced by a `set_deadline` that began before the close.
+        let (linger, cancel) = Context::background().with_deadline(until);
+        let (stream, ctx) = (Arc::clone(self), linger.clone());
+        let draining = time::after_func(DRAIN_AFTER, move || ctx.run(|| stream.drain()));
+        scopeguard::defer! {
+            draining.stop();
+            cancel.cancel();
+        }
         linger.run(|| self.shut(&mut *self.turn(OP, &self.outgoing)?))
     }
 
+    /// Discards what arrives, since a peer that is not reading may be waiting to write, or may be
+    /// closing too.
+    fn drain(&self) {
+        // Once this is free, the reads that the close had to wake have gone.
+        let Ok(_incoming) = self.turn(OP, &self.incoming) else {
+            return;
+        };
+        let _ = self.transport.set_read_deadline(time::from_now(LINGER));
+        let _ = io::copy(&mut &self.transport, &mut io::sink());
+    }
+
     fn shut(&self, outgoing: &mut Outgoing) -> Result<()> {
-        outgoing.shut = true;
+        self.shut.store(true, SeqCst);
         self.session.lock().send_close_notify();
         self.flush(outgoing)
     }

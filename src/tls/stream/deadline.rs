@@ -12,12 +12,15 @@ use slab::Slab;
 
 use crate::context::{Cancel, Context};
 use crate::net::Result;
-use crate::runtime::primitives::Mutex;
+use crate::runtime::primitives::StaticMutex;
 use crate::runtime::{Alarm, Nanos, TimerHandle, start_timer};
+use crate::sync::Mutex;
 
 pub(super) struct Deadline {
     at: AtomicU64,
-    watch: Mutex<Watch>,
+    /// Keeps two callers from leaving the copy with one's deadline and the transport with the other's.
+    setting: Mutex<()>,
+    watch: StaticMutex<Watch>,
 }
 
 /// The calls to interrupt, and a timer for as long as there are any.
@@ -31,13 +34,24 @@ impl Deadline {
     pub(super) fn new() -> Arc<Self> {
         Arc::new(Self {
             at: AtomicU64::new(Nanos::NEVER.0),
-            watch: Mutex::default(),
+            setting: Mutex::default(),
+            watch: StaticMutex::default(),
         })
     }
 
-    pub(super) fn set(self: &Arc<Self>, t: Option<Instant>) {
+    /// Sets this copy, and has `pass_down` set the transport's.
+    ///
+    /// The copy changes even if that fails: a pipe refuses a deadline once its peer has closed, and
+    /// data that was decrypted before then must still be readable.
+    pub(super) fn set(
+        self: &Arc<Self>,
+        t: Option<Instant>,
+        pass_down: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let _alone = self.setting.lock();
         self.at.store(Nanos::from(t).0, SeqCst);
         self.change_watch(|_| ());
+        pass_down()
     }
 
     pub(super) fn has_passed(&self) -> bool {

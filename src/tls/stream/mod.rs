@@ -1,11 +1,11 @@
 //! What is behind a `TlsConn`: a rustls session, driven over a transport from both sides at once.
 //!
-//! There are four locks, taken in this order:
+//! Its locks are taken in this order:
 //!
 //! | lock | held by | across |
 //! | --- | --- | --- |
 //! | `handshaking` | whoever does the handshake | all of it |
-//! | `incoming` | a read, or the handshake | reads of the transport |
+//! | `incoming` | a read, the handshake, or a close that is kept waiting | reads of the transport |
 //! | `outgoing` | a write, a close, a sender in the background, or the handshake | its writes |
 //! | `session` | any of those, briefly | rustls and its callbacks, never the transport |
 //!

@@ -2,20 +2,23 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use rustls::Connection;
 
 use super::Stream;
-use super::shared::protocol_error;
-use crate::net::{Cause, DynConn, Error, Result};
+use super::shared::is_pause;
+use crate::net::{Cause, DynConn, Error, Liveness, Result};
 
 const OP: &str = "read";
 
 /// The buffer starts small, for the many conns that are idle, and doubles when a read fills it.
 const MIN_BUFFER: usize = 2 << 10;
 const MAX_BUFFER: usize = 32 << 10;
+/// How many reads `liveness` spends on a peer that sends records with no data in them.
+const MAX_PROBES: usize = 16;
 
 /// Bytes from the transport that rustls has not had yet.
 #[derive(Default)]
@@ -45,10 +48,18 @@ impl Incoming {
     }
 
     /// Gives rustls as much as it takes at once.
-    fn feed(&mut self, session: &mut Connection) -> io::Result<()> {
+    fn feed(&mut self, session: &mut Connection, is_shut: bool) -> io::Result<()> {
         self.unread.start += session.read_tls(&mut &self.buffer[self.unread.clone()])?;
-        session.process_new_packets().map_err(protocol_error)?;
-        Ok(())
+        let mut process = || session.process_new_packets().map(drop);
+        let processed = if is_shut {
+            // A debug build of rustls asserts that it needs no alert after `close_notify`, which
+            // a bad record from the peer disproves.
+            panic::catch_unwind(AssertUnwindSafe(process))
+                .unwrap_or_else(|_| Err(rustls::Error::General("bad record".into())))
+        } else {
+            process()
+        };
+        processed.map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
     }
 }
 
@@ -70,12 +81,50 @@ impl Stream {
                     result => return result.map_err(|error| self.error(OP, error)),
                 }
                 incoming.check_intact()?;
-                if self.receive(OP, &mut incoming)? {
-                    self.overdue.store(true, SeqCst);
-                    self.send_overdue();
-                }
+                self.receive_and_reply(&mut incoming)?;
             }
         })
+    }
+
+    /// Decrypts what has arrived, since a session ticket is not data and `close_notify` is the end.
+    pub(in crate::tls) fn liveness(self: &Arc<Self>) -> Liveness {
+        let mut idle = self.state().and_then(|_| self.incoming.try_lock());
+        for _ in 0..MAX_PROBES {
+            let below = self.transport.liveness();
+            if below == Liveness::Dead || self.closed.load(SeqCst) {
+                return Liveness::Dead;
+            }
+            let Some(incoming) = &mut idle else {
+                return Liveness::Unknown;
+            };
+            if incoming.failure.is_some() {
+                return Liveness::Dead;
+            }
+            let Ok(session) = self.session.lock().process_new_packets() else {
+                return Liveness::Dead;
+            };
+            if session.peer_has_closed() {
+                return Liveness::Dead;
+            } else if session.plaintext_bytes_to_read() > 0 {
+                return Liveness::Readable;
+            } else if incoming.unread.is_empty() && below != Liveness::Readable {
+                return below;
+            }
+            match self.receive_and_reply(incoming) {
+                Err(error) if is_pause(&error) => break,
+                Err(error) => incoming.failure = Some(error),
+                Ok(()) => {}
+            }
+        }
+        Liveness::Readable
+    }
+
+    fn receive_and_reply(self: &Arc<Self>, incoming: &mut Incoming) -> Result<()> {
+        if self.receive(OP, incoming)? {
+            self.overdue.store(true, SeqCst);
+            self.send_overdue();
+        }
+        Ok(())
     }
 
     /// Moves some bytes from the transport into the session, and returns whether it has a reply.
@@ -87,7 +136,7 @@ impl Stream {
             return Ok(false);
         }
         let mut session = self.session.lock();
-        let fed = incoming.feed(&mut session);
+        let fed = incoming.feed(&mut session, self.shut.load(SeqCst));
         let has_reply = session.wants_write();
         drop(session);
         incoming.failure = fed.err().map(|error| self.error(op, error));

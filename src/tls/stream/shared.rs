@@ -1,6 +1,5 @@
 //! The state that every call on a stream shares, its deadlines and its errors.
 
-use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
@@ -29,6 +28,8 @@ pub(in crate::tls) struct Stream {
     pub(super) read_deadline: Arc<Deadline>,
     pub(super) write_deadline: Arc<Deadline>,
     pub(super) closed: AtomicBool,
+    /// The session has been told to send `close_notify`.
+    pub(super) shut: AtomicBool,
     /// Calls of `write` and `close_write` that are under way.
     pub(super) writes: AtomicUsize,
     /// There is output that must not wait for the next write: an alert, or a write's remainder.
@@ -55,6 +56,7 @@ impl Stream {
             read_deadline: Deadline::new(),
             write_deadline: Deadline::new(),
             closed: AtomicBool::new(false),
+            shut: AtomicBool::new(false),
             writes: AtomicUsize::new(0),
             overdue: AtomicBool::new(false),
             sender_queued: AtomicBool::new(false),
@@ -70,14 +72,17 @@ impl Stream {
     }
 
     pub(in crate::tls) fn set_read_deadline(&self, t: Option<Instant>) -> Result<()> {
-        self.while_open("set", || self.transport.set_read_deadline(t))?;
-        self.read_deadline.set(t);
-        Ok(())
+        self.while_open("set", || {
+            self.read_deadline
+                .set(t, || self.transport.set_read_deadline(t))
+        })
     }
 
     pub(in crate::tls) fn set_write_deadline(self: &Arc<Self>, t: Option<Instant>) -> Result<()> {
-        self.while_open("set", || self.transport.set_write_deadline(t))?;
-        self.write_deadline.set(t);
+        self.while_open("set", || {
+            self.write_deadline
+                .set(t, || self.transport.set_write_deadline(t))
+        })?;
         self.send_overdue();
         Ok(())
     }
@@ -133,8 +138,4 @@ impl Stream {
 /// Whether the transport is still usable after `error`.
 pub(super) fn is_pause(error: &Error) -> bool {
     error.is_timeout() || error.is_canceled()
-}
-
-pub(super) fn protocol_error(error: rustls::Error) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, error)
 }

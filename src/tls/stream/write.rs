@@ -26,8 +26,6 @@ const MAX_SLICES: usize = 1024;
 #[derive(Default)]
 pub(super) struct Outgoing {
     unsent: Vec<u8>,
-    /// `close_notify` is among them, or has gone.
-    pub(super) shut: bool,
     /// The transport's last error, if nothing can be sent after it.
     failure: Option<Error>,
 }
@@ -50,7 +48,7 @@ impl Stream {
     pub(in crate::tls) fn write(self: &Arc<Self>, mut bufs: &mut [IoSlice<'_>]) -> Result<usize> {
         let mut written = 0;
         let result = self.as_writer(OP, |outgoing| {
-            if outgoing.shut {
+            if self.shut.load(SeqCst) {
                 let shut = io::Error::new(ErrorKind::BrokenPipe, "tls: protocol is shutdown");
                 return Err(self.error(OP, shut));
             }
