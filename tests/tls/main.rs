@@ -1,0 +1,17 @@
+//! `gonet::tls`, with certificates made for the run.
+#![cfg(feature = "tls")]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod closing;
+mod dialing;
+mod duplex;
+mod handshake;
+mod handshake_deadlines;
+mod liveness;
+mod pairs;
+mod pki;
+mod starttls;
+mod timeouts;
+mod transports;

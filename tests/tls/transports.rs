@@ -1,0 +1,97 @@
+//! TLS over conns other than TCP, and as a conn for others to use.
+
+use gonet::net::{self, DynConn};
+use gonet::time;
+
+use crate::common::{from_both, ms, past, spawn, watchdog};
+use crate::pairs::{FLOOD, Pair, converse, establish, established, expect, fresh_over, pattern};
+use crate::pki::{
+    NAME, VERSIONS, client_config, client_config_for, identity, server_config, server_config_as,
+};
+
+fn as_conns((client, server): Pair) -> (DynConn, DynConn) {
+    (DynConn::new(client), DynConn::new(server))
+}
+
+#[test]
+fn a_pipe_with_no_buffer_carries_a_handshake_of_any_size() {
+    from_both(|| {
+        let names = Vec::from_iter((0..1_000).map(|index| format!("host{index}.{NAME}")));
+        let names = Vec::from_iter(names.iter().map(String::as_str).chain([NAME]));
+        for version in VERSIONS {
+            for names in [&[NAME][..], &names] {
+                let server = server_config_as(identity(names));
+                converse(&fresh_over(net::pipe(), client_config_for(version), server));
+            }
+        }
+    });
+}
+
+#[test]
+fn the_read_deadline_alone_ends_a_read_whose_handshake_waits_to_write() {
+    from_both(|| {
+        let pair = fresh_over(net::pipe(), client_config(), server_config());
+        pair.0.set_read_deadline(time::from_now(ms(20))).unwrap();
+        assert!(pair.0.read(&mut [0]).unwrap_err().is_deadline_exceeded());
+        pair.0.set_read_deadline(None).unwrap();
+        converse(&pair);
+    });
+}
+
+#[test]
+fn decrypted_data_outlives_a_transport_that_takes_no_more_deadlines() {
+    watchdog(|| {
+        let pair = fresh_over(net::pipe(), client_config(), server_config());
+        let (client, server) = establish(pair);
+        let writing = spawn(move || server.write(b"ab").map(|_| server));
+        expect(&client, b"a");
+        let server = writing.join().unwrap().unwrap();
+        client.set_read_deadline(past()).unwrap();
+        server.net_conn().close().unwrap();
+        assert!(client.set_read_deadline(None).is_err());
+        expect(&client, b"b");
+    });
+}
+
+#[test]
+fn tls_runs_inside_tls() {
+    watchdog(|| {
+        let (client, server) =
+            fresh_over(as_conns(established()), client_config(), server_config());
+        let writing = spawn(move || client.write(&pattern(FLOOD)).map(|_| client));
+        expect(&server, &pattern(FLOOD));
+        writing.join().unwrap().unwrap().close().unwrap();
+        assert_eq!(server.read(&mut [0]).unwrap(), 0);
+    });
+}
+
+#[cfg(feature = "nettest")]
+mod conformance {
+    use gonet::nettest::{Check, Suite};
+
+    use super::*;
+    use crate::pairs::narrow_tcp;
+
+    fn passes_nettest(version: usize, transport: fn() -> (DynConn, DynConn)) {
+        watchdog(move || {
+            let config = || client_config_for(VERSIONS[version]);
+            let suite = Suite::new().include(Check::ContextRun);
+            suite.test(|| Ok(fresh_over(transport(), config(), server_config())));
+        });
+    }
+
+    #[test]
+    fn tls_1_3_over_tcp_passes_nettest() {
+        passes_nettest(0, narrow_tcp);
+    }
+
+    #[test]
+    fn tls_1_2_over_tcp_passes_nettest() {
+        passes_nettest(1, narrow_tcp);
+    }
+
+    #[test]
+    fn tls_over_a_pipe_passes_nettest() {
+        passes_nettest(0, net::pipe);
+    }
+}
