@@ -37,7 +37,10 @@ impl Nanos {
 
     #[inline]
     pub(crate) fn now() -> Self {
-        Self(0) + EPOCH.instant.elapsed()
+        #[cfg(all(test, loom))]
+        return super::netpoll::loom_kernel::now();
+        #[cfg(not(all(test, loom)))]
+        return Self(0) + EPOCH.instant.elapsed();
     }
 
     #[inline]
@@ -52,6 +55,7 @@ impl Nanos {
 
     /// The same moment on `CLOCK_MONOTONIC`. It is never zero, which would switch a timerfd off,
     /// and fits even a 32-bit `time_t`.
+    #[cfg_attr(all(test, loom), expect(dead_code))]
     pub(super) fn on_monotonic_clock(self) -> Duration {
         const LATEST: Duration = Duration::from_secs(i32::MAX as u64);
         (EPOCH.monotonic + Duration::from_nanos(self.0)).min(LATEST)

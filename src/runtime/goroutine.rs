@@ -11,6 +11,7 @@ use std::{fmt, thread};
 
 use super::Nanos;
 use super::brief_mutex::Mutex;
+use super::primitives::thread_local;
 use super::sched::Seat;
 
 /// How messages name a goroutine.

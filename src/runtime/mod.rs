@@ -19,6 +19,8 @@ mod config;
 mod diagnostics;
 mod goroutine;
 mod interrupt;
+#[cfg(all(test, loom))]
+pub(crate) mod model;
 pub(crate) mod netpoll;
 mod os;
 mod packet;

@@ -208,3 +208,6 @@ impl<T, C: ?Sized> Drop for Packet<T, C> {
         }
     }
 }
+
+#[cfg(all(test, loom))]
+mod loom_models;

@@ -8,7 +8,23 @@ use loom as provider;
 use std as provider;
 
 pub(crate) use provider::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
-pub(crate) use provider::thread;
+#[cfg(not(all(test, loom)))]
+pub(crate) use std::{thread, thread_local};
+
+#[cfg(all(test, loom))]
+pub(crate) use super::model::statics::{
+    model_statics as statics, model_thread_local as thread_local,
+};
+#[cfg(all(test, loom))]
+pub(crate) use super::model::thread;
+
+/// Declares statics that each run of a loom model has afresh.
+#[cfg(not(all(test, loom)))]
+macro_rules! statics {
+    ($($item:item)*) => { $($item)* };
+}
+#[cfg(not(all(test, loom)))]
+pub(crate) use statics;
 
 /// Declares a function that is `const` except under loom, whose constructors are not.
 macro_rules! const_fn {

@@ -8,7 +8,6 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use once_cell::sync::OnceCell;
@@ -17,6 +16,7 @@ use socket2::Socket;
 use super::fd_mutex::{FdMutex, Guard};
 use crate::runtime::WaitReason;
 use crate::runtime::netpoll::{Mode, PollError};
+use crate::runtime::primitives::AtomicBool;
 
 /// The reading end of a pipe with no writer: at its end at once, and no socket.
 static PLACEHOLDER: OnceCell<OwnedFd> = OnceCell::new();

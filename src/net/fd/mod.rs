@@ -4,6 +4,8 @@ mod connect;
 mod datagram;
 mod fd_mutex;
 mod lease;
+#[cfg(all(test, loom))]
+mod loom_models;
 mod message;
 mod net_fd;
 mod peer;

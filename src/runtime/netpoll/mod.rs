@@ -2,7 +2,10 @@
 //!
 //! Sockets reach it through [`Registration`] alone, and timers through [`start_timer`].
 
+#[cfg_attr(all(test, loom), path = "loom_epoll.rs")]
 mod epoll;
+#[cfg(all(test, loom))]
+pub(crate) mod loom_kernel;
 mod poll_cache;
 mod poll_desc;
 mod poller;

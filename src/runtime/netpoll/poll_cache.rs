@@ -8,22 +8,24 @@ use std::io;
 use once_cell::race::OnceBox;
 
 use super::poll_desc::{Label, PollDesc};
-use crate::runtime::primitives::StaticMutex;
+use crate::runtime::primitives::{StaticMutex, statics};
 
-const BLOCK_LEN: usize = 128;
+const BLOCK_LEN: usize = if cfg!(all(test, loom)) { 1 } else { 128 };
 /// Room for four million sockets at once.
-const MAX_BLOCKS: usize = 1 << 15;
+const MAX_BLOCKS: usize = if cfg!(all(test, loom)) { 1 } else { 1 << 15 };
 
-pub(in crate::runtime) static POLL_CACHE: PollCache = PollCache {
-    blocks: &BLOCKS,
-    freelist: StaticMutex::new(Freelist {
-        slots: Vec::new(),
-        blocks: 0,
-    }),
-};
+statics! {
+    pub(in crate::runtime) static POLL_CACHE: PollCache = PollCache {
+        blocks: BLOCKS.as_slice(),
+        freelist: StaticMutex::new(Freelist {
+            slots: Vec::new(),
+            blocks: 0,
+        }),
+    };
 
-// A static of its own, so that being all zeroes it takes no room in the executable.
-static BLOCKS: [OnceBox<Vec<PollDesc>>; MAX_BLOCKS] = [const { OnceBox::new() }; MAX_BLOCKS];
+    // A static of its own, so that being all zeroes it takes no room in the executable.
+    static BLOCKS: [OnceBox<Vec<PollDesc>>; MAX_BLOCKS] = [const { OnceBox::new() }; MAX_BLOCKS];
+}
 
 /// What an event carries to find its descriptor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

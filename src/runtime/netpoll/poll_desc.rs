@@ -402,5 +402,7 @@ fn unpark_waiter(mut locked: MutexGuard<'_, Locked>, mode: Mode) {
     }
 }
 
+#[cfg(all(test, loom))]
+mod loom_models;
 #[cfg(all(test, not(loom)))]
 mod tests;

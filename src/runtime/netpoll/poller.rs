@@ -12,11 +12,13 @@ use super::epoll::{Block, Epoll, Events};
 use super::poll_cache::POLL_CACHE;
 use super::timer::{Action, TimerHandle};
 use super::timer_heap::{TimerHeap, TimerKey};
-use crate::runtime::primitives::{AtomicU64, Mutex};
+use crate::runtime::primitives::{AtomicU64, Mutex, statics};
 use crate::runtime::standby::Standby;
 use crate::runtime::{Nanos, Waiter, sched};
 
-static SHARED: OnceCell<&'static Poller> = OnceCell::new();
+statics! {
+    pub(super) static SHARED: OnceCell<&'static Poller> = OnceCell::new();
+}
 
 pub(in crate::runtime) struct Poller {
     pub(super) epoll: Epoll,

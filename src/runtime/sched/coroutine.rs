@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 
 use corosensei::CoroutineResult;
 
+use crate::runtime::primitives::thread_local;
 use crate::runtime::stack::{Guard, PooledStack};
 
 /// Why a goroutine gave its worker back.

@@ -9,6 +9,7 @@ use super::coroutine::{self, Pause};
 use super::seat::SeatNumber;
 use super::worker::Worker;
 use crate::runtime::netpoll::Poller;
+use crate::runtime::primitives::thread_local;
 use crate::runtime::{Nanos, replace_interrupt_source};
 
 /// Operations that a goroutine may do in one turn. Without it, one whose socket or channel is

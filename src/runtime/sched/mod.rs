@@ -5,6 +5,10 @@ mod census;
 mod coroutine;
 mod inbox;
 mod local;
+#[cfg(all(test, loom))]
+mod loom_models;
+#[cfg(all(test, loom))]
+pub(super) mod loom_worker;
 mod mail;
 mod monitor;
 mod own_thread;

@@ -30,7 +30,7 @@ struct Place {
     coroutine: Option<Coroutine>,
 }
 
-struct RunLoop {
+pub(super) struct RunLoop {
     worker: &'static Worker,
     /// By seat number.
     places: Vec<Place>,
@@ -46,28 +46,33 @@ struct RunLoop {
 }
 
 pub(super) fn run(worker: &'static Worker, stacks: &'static stack::Pool, settings: &Settings) -> ! {
-    local::become_worker(worker);
     stack::prepare_worker_thread();
     stack::enable_cache(stacks);
-    let mut run_loop = RunLoop {
-        worker,
-        places: Vec::new(),
-        vacant: Vec::new(),
-        holds_burst: false,
-        events: Events::new(),
-        turns_since_clock_read: 0,
-        next_poll: local::read_clock(),
-        may_spin: settings.cores >= settings.workers.max(2),
-        expects_mail: false,
-    };
+    let mut run_loop = RunLoop::new(worker, settings.cores >= settings.workers.max(2));
     loop {
         run_loop.step();
     }
 }
 
 impl RunLoop {
+    /// Makes the calling thread that of `worker`.
+    pub(super) fn new(worker: &'static Worker, may_spin: bool) -> Self {
+        local::become_worker(worker);
+        Self {
+            worker,
+            places: Vec::new(),
+            vacant: Vec::new(),
+            holds_burst: false,
+            events: Events::new(),
+            turns_since_clock_read: 0,
+            next_poll: local::read_clock(),
+            may_spin,
+            expects_mail: false,
+        }
+    }
+
     /// Starts one new goroutine and resumes one old one, so that neither kind starves the other.
-    fn step(&mut self) {
+    pub(super) fn step(&mut self) {
         let worker = self.worker;
         let unstarted = worker.inbox.collect(|mail| {
             for seat in mail.woken.drain(..).filter(|seat| seat.state.deliver()) {

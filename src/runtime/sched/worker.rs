@@ -46,7 +46,7 @@ pub(in crate::runtime) struct Worker {
 }
 
 impl Worker {
-    fn new(index: usize) -> io::Result<Self> {
+    pub(super) fn new(index: usize) -> io::Result<Self> {
         Ok(Self {
             index,
             poller: Poller::new()?,

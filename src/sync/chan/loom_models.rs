@@ -97,7 +97,7 @@ fn a_close_gives_a_select_its_value_back() {
 fn a_caller_that_wakes_for_no_reason_sees_all_of_an_exchange_or_none() {
     model(|a, b| {
         let receiver = beside(&a, &b, |a, b| {
-            thread::current().unpark();
+            crate::runtime::Waiter::current().unpark();
             receive_either(a, b)
         });
         // The steps of a send, with a pause before the wake, which loom takes to order everything.

@@ -1,0 +1,13 @@
+//! What lets loom run the real runtime: its threads, its statics, and a way to start a model.
+//!
+//! The kernel and the clock have their stand-in in [`loom_kernel`](super::netpoll::loom_kernel).
+
+mod caller;
+mod cancel;
+mod explore;
+pub(crate) mod statics;
+pub(crate) mod thread;
+
+pub(crate) use caller::{Caller, from_both};
+pub(crate) use cancel::Cancel;
+pub(crate) use explore::{explore, explore_with};
