@@ -69,7 +69,30 @@ fn table(lines: &[Line]) -> Result<String, fmt::Error> {
 
 #[cfg(test)]
 mod tests {
+    use clap::Parser;
+
     use super::*;
+    use crate::options::Options;
+    use crate::workload::{Figure, Workload};
+
+    #[test]
+    fn a_loss_is_in_the_table_with_its_ratio_and_verdict() {
+        let workload = &Workload::select(&Options::parse_from(["run", "mutex"])).unwrap()[0];
+        let round = |time| vec![[(Figure::Time, time)].into()];
+        let trials = [
+            (Contender::Gonet, round(30.0)),
+            (Contender::Go, round(20.0)),
+        ]
+        .into();
+        let table = table(&[Line::new(workload, &workload.rows[0], &trials)]).unwrap();
+        assert_eq!(
+            table,
+            "| workload | gonet / Go | target, at most | gonet | Go | Tokio | may | threads | epoll |\n\
+             | --- | ---: | --- | ---: | ---: | ---: | ---: | ---: | ---: |\n\
+             | A contended mutex (`mutex`) | 1.50 | 1.00 of Go: MISSED \
+             | 30.0 ns ±0% | 20.0 ns ±0% |  |  |  |  |\n"
+        );
+    }
 
     #[test]
     fn only_the_text_between_the_markers_is_replaced() {
