@@ -6,18 +6,24 @@
 //! that fits. rustls trusts no authority by itself: take roots from a file, or from a crate such as
 //! `rustls-native-certs` or `webpki-roots`.
 //!
+//! rustls marks its `ring` provider as deprecated, because it has no post-quantum key exchange. A
+//! configuration that you build with another provider is used as it is.
+//!
 //! ```
 //! use gonet::tls::rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-//! use gonet::tls::rustls::{ClientConfig, RootCertStore, ServerConfig};
+//! use gonet::tls::rustls::{ClientConfig, RootCertStore, ServerConfig, crypto::ring};
 //! use gonet::{go, tls};
-//! use std::io::Read;
+//! use std::{io::Read, sync::Arc};
 //!
 //! # let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
 //! # let (cert_pem, key_pem) = (made.cert.pem(), made.signing_key.serialize_pem());
 //! let cert = CertificateDer::from_pem_slice(cert_pem.as_bytes())?;
 //! let key = PrivateKeyDer::from_pem_slice(key_pem.as_bytes())?;
+//! #[allow(deprecated)]
+//! let provider = Arc::new(ring::default_provider());
 //!
-//! let config = ServerConfig::builder()
+//! let config = ServerConfig::builder_with_provider(Arc::clone(&provider))
+//!     .with_safe_default_protocol_versions()?
 //!     .with_no_client_auth()
 //!     .with_single_cert(vec![cert.clone()], key)?;
 //! let listener = tls::listen("tcp", "127.0.0.1:0", config)?;
@@ -30,7 +36,8 @@
 //!
 //! let mut roots = RootCertStore::empty();
 //! roots.add(cert)?;
-//! let config = ClientConfig::builder()
+//! let config = ClientConfig::builder_with_provider(provider)
+//!     .with_safe_default_protocol_versions()?
 //!     .with_root_certificates(roots)
 //!     .with_no_client_auth();
 //! let mut greeting = String::new();

@@ -15,7 +15,8 @@ pub struct ConnectionState {
 }
 
 impl ConnectionState {
-    /// `None` while `session` is handshaking. A client's session does not keep the name it `dialled`.
+    /// `None` while `session` is handshaking. A client's session does not keep the name it
+    /// `dialled`.
     pub(super) fn of(session: &Connection, dialled: Option<&str>) -> Option<Self> {
         if session.is_handshaking() {
             return None;

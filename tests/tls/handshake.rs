@@ -6,14 +6,14 @@ use std::sync::Arc;
 use gonet::runtime::Builder;
 use gonet::tls;
 use gonet::tls::rustls::{
-    AlertDescription, CertificateError, ClientConfig, ClientConnection, Error, RootCertStore,
+    AlertDescription, CertificateError, ClientConnection, Error, RootCertStore,
 };
 
 use crate::common::{from_both, spawn, tcp_pair, watchdog};
 use crate::pairs::{converse, establish, expect, fresh, fresh_over, shake_hands, tls_error};
 use crate::pki::{
-    NAME, VERSIONS, client_config, client_config_as, client_config_for, identity, server_config,
-    server_config_as, strict_server_config,
+    NAME, VERSIONS, client_builder, client_config, client_config_as, client_config_for, identity,
+    server_config, server_config_as, strict_server_config,
 };
 
 #[test]
@@ -96,7 +96,7 @@ fn early_data_is_declined_rather_than_lost() {
 #[test]
 fn an_unknown_authority_fails_both_ends_for_good() {
     from_both(|| {
-        let distrustful = ClientConfig::builder()
+        let distrustful = client_builder()
             .with_root_certificates(RootCertStore::empty())
             .with_no_client_auth();
         let pair = fresh_over(tcp_pair(), distrustful, server_config());

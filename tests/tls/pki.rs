@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
+use gonet::tls::rustls::crypto::{CryptoProvider, ring};
 use gonet::tls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use gonet::tls::rustls::server::WebPkiClientVerifier;
 use gonet::tls::rustls::{
-    ClientConfig, RootCertStore, ServerConfig, SupportedProtocolVersion, version,
+    ClientConfig, ConfigBuilder, RootCertStore, ServerConfig, SupportedProtocolVersion,
+    WantsVerifier, version,
 };
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 
@@ -33,18 +35,35 @@ pub(crate) fn roots() -> Arc<RootCertStore> {
     roots.into()
 }
 
+#[allow(deprecated, reason = "these tests need no post-quantum key exchange")]
+fn provider() -> Arc<CryptoProvider> {
+    ring::default_provider().into()
+}
+
+pub(crate) fn client_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+    let builder = ClientConfig::builder_with_provider(provider());
+    builder.with_protocol_versions(&VERSIONS).unwrap()
+}
+
+fn server_builder() -> ConfigBuilder<ServerConfig, WantsVerifier> {
+    let builder = ServerConfig::builder_with_provider(provider());
+    builder.with_protocol_versions(&VERSIONS).unwrap()
+}
+
 pub(crate) fn client_config() -> ClientConfig {
     client_config_for(&version::TLS13)
 }
 
 pub(crate) fn client_config_for(version: &'static SupportedProtocolVersion) -> ClientConfig {
-    ClientConfig::builder_with_protocol_versions(&[version])
+    ClientConfig::builder_with_provider(provider())
+        .with_protocol_versions(&[version])
+        .unwrap()
         .with_root_certificates(roots())
         .with_no_client_auth()
 }
 
 pub(crate) fn client_config_as((chain, key): Identity) -> ClientConfig {
-    let builder = ClientConfig::builder().with_root_certificates(roots());
+    let builder = client_builder().with_root_certificates(roots());
     builder.with_client_auth_cert(chain, key).unwrap()
 }
 
@@ -53,13 +72,15 @@ pub(crate) fn server_config() -> ServerConfig {
 }
 
 pub(crate) fn server_config_as((chain, key): Identity) -> ServerConfig {
-    let builder = ServerConfig::builder().with_no_client_auth();
+    let builder = server_builder().with_no_client_auth();
     builder.with_single_cert(chain, key).unwrap()
 }
 
 /// A server that insists on a client's certificate.
 pub(crate) fn strict_server_config((chain, key): Identity) -> ServerConfig {
-    let verifier = WebPkiClientVerifier::builder(roots()).build().unwrap();
-    let builder = ServerConfig::builder().with_client_cert_verifier(verifier);
+    let verifier = WebPkiClientVerifier::builder_with_provider(roots(), provider())
+        .build()
+        .unwrap();
+    let builder = server_builder().with_client_cert_verifier(verifier);
     builder.with_single_cert(chain, key).unwrap()
 }

@@ -71,8 +71,8 @@ impl<T: ?Sized> Mutex<T> {
         MutexGuard::of_locked(self)
     }
 
-    /// Like [`lock`](Self::lock), but the wait ends if `give_up` returns a reason, which it is asked
-    /// for before each park.
+    /// Like [`lock`](Self::lock), but the wait ends if `give_up` returns a reason, which it is
+    /// asked for before each park.
     #[cfg(any(feature = "tls", all(test, loom)))]
     pub(crate) fn lock_unless<E>(
         &self,

@@ -1,4 +1,4 @@
-//! Mutual exclusion without the data: fast because newcomers may overtake, fair because not for long.
+//! Mutual exclusion without the data. Newcomers may overtake a waiter, but not for long.
 //!
 //! Waiters stand in a queue, and only the first of them competes for the lock.
 //!

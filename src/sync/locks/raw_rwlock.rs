@@ -20,7 +20,8 @@ use crate::runtime::{WaitQueue, WaitReason, Waiter, park};
 const WRITER: u64 = 1;
 /// `stopped_readers` is not empty. Changed only with that queue locked.
 const STOPPED: u64 = 2;
-/// The other bits count the readers inside. Leaking a guard each nanosecond fills them in 146 years.
+/// The other bits count the readers inside. Leaking a guard each nanosecond fills them in 146
+/// years.
 const READER: u64 = 4;
 
 #[derive(Debug, Default)]

@@ -18,7 +18,8 @@ use crate::sync::Mutex;
 
 pub(super) struct Deadline {
     at: AtomicU64,
-    /// Keeps two callers from leaving the copy with one's deadline and the transport with the other's.
+    /// Keeps two callers from leaving the copy with one's deadline and the transport with the
+    /// other's.
     setting: Mutex<()>,
     watch: StaticMutex<Watch>,
 }

@@ -87,7 +87,8 @@ impl Stream {
         Ok(())
     }
 
-    /// Runs a call unless the stream is closed, and puts a failure down to a close that came during it.
+    /// Runs a call unless the stream is closed, and puts a failure down to a close that came during
+    /// it.
     pub(super) fn while_open<T>(
         &self,
         op: &'static str,

@@ -1,8 +1,8 @@
 //! From the writer, through rustls, to the transport.
 //!
 //! A record that has been encrypted has used up its sequence number, and must reach the peer
-//! before any other. So its bytes count as written, as bytes in a socket's buffer do, and one record
-//! at a time is encrypted, so that little is counted before it has left.
+//! before any other. So its bytes count as written, as bytes in a socket's buffer do, and one
+//! record at a time is encrypted, so that little is counted before it has left.
 
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::sync::Arc;
