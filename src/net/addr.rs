@@ -85,7 +85,7 @@ impl fmt::Display for Addr {
                 f.pad(&join_host_port(&host, addr.port()))
             }
             Self::Ip(addr) => addr.fmt(f),
-            Self::Unix(addr) => addr.name.display().fmt(f),
+            Self::Unix(addr) => addr.fmt(f),
             Self::Custom { address, .. } => f.pad(address),
             Self::Nil => f.pad("<nil>"),
         }
@@ -100,7 +100,7 @@ pub(crate) fn unmap(addr: SocketAddr) -> SocketAddr {
     }
 }
 
-/// The address of a Unix socket.
+/// The address of a Unix socket. It prints as its name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct UnixAddr {
     /// A path, or `@` and an abstract name. A socket with no name has `@` alone.
@@ -108,4 +108,10 @@ pub struct UnixAddr {
     /// The kind of socket.
     #[doc(alias = "Net")]
     pub network: UnixNetwork,
+}
+
+impl fmt::Display for UnixAddr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.display().fmt(f)
+    }
 }

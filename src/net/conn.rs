@@ -178,7 +178,7 @@ pub struct DynConn(Arc<dyn Conn>);
 handle!(DynConn, Conn, local_addr, remote_addr);
 
 forward! {
-    impl Conn for DynConn {
+    impl<T> Conn for DynConn, pointers to T {
         fn read(&self, buf: &mut [u8]) -> Result<usize>;
         fn write(&self, buf: &[u8]) -> Result<usize>;
         fn close(&self) -> Result<()>;

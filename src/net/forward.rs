@@ -1,22 +1,25 @@
 //! What `DynConn`, `DynListener` and `DynPacketConn` share: being Go's interface values.
 
-/// Implements a trait for its handle, for `Arc` and for `Box`, each by calling what it points to.
+/// Implements a trait for its handle, and for an `Arc` and a `Box` of `$pointee`, each by calling
+/// what it points to.
 ///
 /// The handle gets the methods as its own too, so that a call on it needs no import and is never
 /// ambiguous with one of std's `Read` or `Write`.
 macro_rules! forward {
-    (impl $trait:ident for $handle:ident { $($methods:tt)* }) => {
+    (impl $(<$any:ident>)? $trait:ident for $handle:ident, pointers to $pointee:ty {
+        $($methods:tt)*
+    }) => {
         forward!(@inherent $trait $handle $($methods)*);
 
         impl $trait for $handle {
             forward!(@methods $trait $($methods)*);
         }
 
-        impl<T: $trait + ?Sized> $trait for std::sync::Arc<T> {
+        impl$(<$any: $trait + ?Sized>)? $trait for std::sync::Arc<$pointee> {
             forward!(@methods $trait $($methods)*);
         }
 
-        impl<T: $trait + ?Sized> $trait for Box<T> {
+        impl$(<$any: $trait + ?Sized>)? $trait for Box<$pointee> {
             forward!(@methods $trait $($methods)*);
         }
     };
@@ -31,7 +34,7 @@ macro_rules! forward {
     ) => {
         #[allow(clippy::missing_errors_doc, reason = "each links to the trait's method")]
         impl $handle {$(
-            #[doc = concat!("Calls [`", stringify!($trait), "::", stringify!($name), "`].")]
+            #[doc = $crate::net::method_docs::method_doc!($trait::$name)]
             #[inline]
             pub fn $name(&self $(, $arg: $ty)*) -> $out {
                 self.0.$name($($arg),*)
@@ -97,6 +100,10 @@ macro_rules! handle {
                 Self(inner.into())
             }
         }
+
+        // Any call may already meet the state that a panic in another goroutine left.
+        impl std::panic::UnwindSafe for $handle {}
+        impl std::panic::RefUnwindSafe for $handle {}
 
         impl PartialEq for $handle {
             fn eq(&self, other: &Self) -> bool {

@@ -54,7 +54,7 @@ pub struct DynListener(Arc<dyn Listener>);
 handle!(DynListener, Listener, addr);
 
 forward! {
-    impl Listener for DynListener {
+    impl<T> Listener for DynListener, pointers to T {
         fn accept(&self) -> Result<DynConn>;
         fn close(&self) -> Result<()>;
         fn addr(&self) -> Addr;

@@ -1,4 +1,36 @@
 //! Go's `net` package: conns, listeners, dialling, addresses and names.
+//!
+//! ```
+//! use gonet::{go, net};
+//!
+//! let listener = net::listen("tcp", "127.0.0.1:0")?;
+//! let address = listener.addr().to_string();
+//! go(move || listener.accept()?.write(b"hello"));
+//!
+//! let conn = net::dial("tcp", &address)?;
+//! assert_eq!(std::io::read_to_string(conn)?, "hello");
+//! # Ok::<(), net::Error>(())
+//! ```
+//!
+//! Each of Go's three interfaces is a trait to implement and a handle to pass around. A handle has
+//! the trait's methods with no import, and its `downcast_ref` reaches the concrete type.
+//!
+//! | made by | handle | trait | concrete types |
+//! | --- | --- | --- | --- |
+//! | [`dial`], `accept` | [`DynConn`] | [`Conn`] | [`TcpConn`], [`UdpConn`], [`UnixConn`], [`IpConn`] |
+//! | [`listen`] | [`DynListener`] | [`Listener`] | [`TcpListener`], [`UnixListener`] |
+//! | [`listen_packet`] | [`DynPacketConn`] | [`PacketConn`] | [`UdpConn`], [`UnixConn`], [`IpConn`] |
+//!
+//! | for | see |
+//! | --- | --- |
+//! | timeouts | [the rules of a deadline](Conn#deadlines), [`Context::run`](crate::context::Context::run) |
+//! | failures | [`Error`], [`Cause`] |
+//! | options | [`Dialer`], [`ListenConfig`], [`KeepAliveConfig`], [`RawConn`] |
+//! | names | [`lookup_host`], [`Resolver`] |
+//! | addresses | [`Addr`], [`split_host_port`], [`parse_ip`], [`IpExt`], [`interfaces`] |
+//! | a conn of your own | [`embed!`](crate::embed), [`Deadline`] |
+//! | tests without sockets | [`pipe`], [`buffered_pipe`], [`PipeListener`] |
+//! | sockets from elsewhere | [`file_conn`], [`file_listener`], `try_from` on a concrete type |
 
 mod addr;
 mod conn;
@@ -17,6 +49,7 @@ mod listener;
 mod liveness;
 mod mac;
 mod message;
+pub(crate) mod method_docs;
 mod network;
 mod packet_conn;
 mod pipe;

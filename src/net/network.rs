@@ -1,5 +1,6 @@
 //! The names of networks, as types.
 
+use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
 use socket2::{Protocol, Type};
@@ -35,7 +36,7 @@ pub(crate) enum Network {
     Unix(UnixNetwork),
 }
 
-/// The three kinds of Unix socket.
+/// The three kinds of Unix socket. Each prints as the name of its network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum UnixNetwork {
     /// `"unix"`: a stream of bytes.
@@ -44,6 +45,12 @@ pub enum UnixNetwork {
     Datagram,
     /// `"unixpacket"`: messages over a connection.
     Packet,
+}
+
+impl fmt::Display for UnixNetwork {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(Network::Unix(*self).name())
+    }
 }
 
 const NAMES: [(&str, Network); 12] = [

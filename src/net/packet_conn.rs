@@ -77,8 +77,10 @@ pub struct DynPacketConn(Arc<dyn PacketConn>);
 
 handle!(DynPacketConn, PacketConn, local_addr);
 
+// An `Arc<UdpConn>` is a `Conn`. If it were a `PacketConn` too, a call of `close` on it would be
+// ambiguous wherever both traits are imported.
 forward! {
-    impl PacketConn for DynPacketConn {
+    impl PacketConn for DynPacketConn, pointers to dyn PacketConn {
         fn read_from(&self, buf: &mut [u8]) -> Result<(usize, Addr)>;
         fn write_to(&self, buf: &[u8], addr: &Addr) -> Result<usize>;
         fn close(&self) -> Result<()>;

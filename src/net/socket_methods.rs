@@ -241,10 +241,7 @@ macro_rules! impl_with_own_methods {
     )*})?) => {
         #[allow(clippy::missing_errors_doc, reason = "each links to the trait's method")]
         impl $type {$(
-            #[doc = concat!(
-                "As [`", stringify!($trait), "::", stringify!($name), "`](crate::net::",
-                stringify!($trait), "::", stringify!($name), ").",
-            )]
+            #[doc = $crate::net::method_docs::method_doc!($trait::$name)]
             #[inline]
             pub fn $name(&$self $(, $arg: $ty)*) -> $out $body
         )*}

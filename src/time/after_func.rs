@@ -1,6 +1,7 @@
 //! Timers that run a function.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,6 +89,9 @@ impl Alarm for Shared {
         }
     }
 }
+
+impl UnwindSafe for FuncTimer {}
+impl RefUnwindSafe for FuncTimer {}
 
 impl fmt::Debug for FuncTimer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

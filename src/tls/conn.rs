@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::{self, IoSlice};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -238,6 +239,9 @@ impl Drop for TlsConn {
         self.0.abandon();
     }
 }
+
+impl UnwindSafe for TlsConn {}
+impl RefUnwindSafe for TlsConn {}
 
 impl fmt::Debug for TlsConn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

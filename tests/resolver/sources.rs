@@ -215,7 +215,9 @@ fn the_free_functions_ask_the_default_resolver() {
         assert_eq!(net::lookup_host("localhost").unwrap(), [ip("127.0.0.7")]);
         assert_eq!(net::lookup_ip("localhost").unwrap(), [ip("127.0.0.7")]);
         assert_eq!(
-            Resolver::default().lookup_port("tcp", "https").unwrap(),
+            Resolver::default()
+                .lookup_port(&Context::background(), "tcp", "https")
+                .unwrap(),
             443
         );
     });

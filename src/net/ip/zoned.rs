@@ -1,7 +1,7 @@
 //! An IP address together with its IPv6 zone.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr, SocketAddrV6};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use std::str::FromStr;
 
 use super::parse_ip;
@@ -64,6 +64,18 @@ impl FromStr for ZonedIp {
 impl From<IpAddr> for ZonedIp {
     fn from(ip: IpAddr) -> Self {
         Self { ip, scope_id: 0 }
+    }
+}
+
+impl From<Ipv4Addr> for ZonedIp {
+    fn from(ip: Ipv4Addr) -> Self {
+        IpAddr::V4(ip).into()
+    }
+}
+
+impl From<Ipv6Addr> for ZonedIp {
+    fn from(ip: Ipv6Addr) -> Self {
+        IpAddr::V6(ip).into()
     }
 }
 

@@ -156,13 +156,14 @@ impl Resolver {
         Ok(found.into_iter().map(unmapped).collect())
     }
 
-    /// The same as [`net::lookup_port`], which asks no server and so needs no context.
+    /// The same as [`net::lookup_port`], which asks no server and so has no wait for the context
+    /// to end.
     ///
     /// # Errors
     ///
     /// Those of that function.
     #[doc(alias = "LookupPort")]
-    pub fn lookup_port(&self, network: &str, service: &str) -> Result<u16> {
+    pub fn lookup_port(&self, _ctx: &Context, network: &str, service: &str) -> Result<u16> {
         net::lookup_port(network, service)
     }
 
