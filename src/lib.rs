@@ -1,4 +1,65 @@
-//! Go's `net` package over Go's kind of runtime.
+//! Go's `net` package, deadlines and all, over Go's kind of runtime. It needs Linux.
+//!
+//! You write plain blocking code. A call that would block parks its goroutine, and an epoll
+//! netpoller wakes it. There is no `async`, and no runtime to build or pass around.
+//!
+//! ```
+//! use gonet::{go, net, time};
+//! use std::time::Duration;
+//!
+//! fn echo(c: net::DynConn) -> net::Result<()> {
+//!     let mut buf = [0; 1024];
+//!     loop {
+//!         c.set_deadline(time::from_now(Duration::from_secs(30)))?;
+//!         match c.read(&mut buf)? {
+//!             0 => return Ok(()), // Go's io.EOF
+//!             n => c.write(&buf[..n])?,
+//!         };
+//!     }
+//! }
+//!
+//! fn serve(l: net::DynListener) -> net::Result<()> {
+//!     loop {
+//!         let c = l.accept()?;
+//!         go(move || echo(c));
+//!     }
+//! }
+//! # let l = net::listen("tcp", "127.0.0.1:0")?;
+//! # let c = net::dial("tcp", &l.addr().to_string())?;
+//! # go(move || serve(l));
+//! # c.write(b"hello")?;
+//! # c.close_write()?;
+//! # assert_eq!(std::io::read_to_string(c)?, "hello");
+//! # Ok::<(), net::Error>(())
+//! ```
+//!
+//! # The model
+//!
+//! - **Goroutines are cheap.** [`go`](fn@go) starts one, on a stack of its own. They share a few
+//!   worker threads.
+//! - **Every call works from a plain thread too**, on the same objects at the same time.
+//! - **Handles are shared by cloning.** That goes for conns, listeners, channels and contexts.
+//!   Dropping the last handle of a socket closes it.
+//! - **A blocked call can be ended from outside**: by a [deadline](net::Conn#deadlines), by a
+//!   [`close`](net::Conn::close), or by a context through [`run`](context::Context::run).
+//! - **Nothing is preempted.** A goroutine that blocks its *thread* holds up the others there. Use
+//!   the locks of [`sync`] and [`time::sleep`] in place of std's, and put file I/O and long
+//!   computations in [`blocking`]. [`runtime`] has the whole list.
+//!
+//! Coming from Go, search these pages for the Go name, such as `SetDeadline`. The crate's `docs`
+//! folder has a guide, `porting.md`, and a table of all of Go's `net`, `go-api.md`.
+//!
+//! # Features
+//!
+//! | feature | adds |
+//! | --- | --- |
+//! | `tls` | the module `tls`: TLS over any conn, with rustls |
+//! | `dns` | `net::DnsConfig`, a DNS client like Go's own, and MX, NS, SRV and TXT lookups |
+//! | `nettest` | the module `nettest`: a conformance suite for conns of your own |
+//!
+//! None is on by default.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("gonet needs Linux: its netpoller is built on epoll");
@@ -6,6 +67,8 @@ compile_error!("gonet needs Linux: its netpoller is built on epoll");
 pub mod context;
 pub mod io;
 mod macros;
+#[cfg(doctest)]
+mod manual;
 pub mod net;
 #[cfg(feature = "nettest")]
 pub mod nettest;
