@@ -1,18 +1,18 @@
 //! What the runtime knows about a goroutine, and which one is running.
 //!
-//! The atomics here feed placement and diagnostics. They order nothing, so all are `Relaxed`.
+//! The atomics here feed diagnostics. They order nothing, so all are `Relaxed`.
 
 use std::cell::Cell;
 use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use std::time::Duration;
 use std::{fmt, thread};
 
 use super::Nanos;
 use super::brief_mutex::Mutex;
 use super::primitives::thread_local;
-use super::sched::Seat;
+use super::sched::{Family, Seat};
 
 /// How messages name a goroutine.
 #[derive(Clone, Debug)]
@@ -99,10 +99,7 @@ pub(super) struct Goroutine {
     identity: Mutex<Option<Identity>>,
     /// Its place on a worker, or `None` if it has a thread of its own.
     pub(super) seat: Option<Seat>,
-    /// How many live children were placed on its worker for being its children.
-    pub(super) near_children: AtomicU32,
-    /// Whether its children go to the least loaded worker from the first.
-    pub(super) spreads_children: AtomicBool,
+    pub(super) family: Family,
     wait_reason: AtomicU8,
     wait_since: AtomicU64,
     wait_poll_desc: AtomicU32,
@@ -118,8 +115,7 @@ impl Goroutine {
             id: AtomicU64::new(VACANT),
             identity: Mutex::new(None),
             seat,
-            near_children: AtomicU32::new(0),
-            spreads_children: AtomicBool::new(false),
+            family: Family::default(),
             wait_reason: AtomicU8::new(NOT_WAITING),
             wait_since: AtomicU64::new(0),
             wait_poll_desc: AtomicU32::new(NO_POLL_DESC),
@@ -128,8 +124,7 @@ impl Goroutine {
 
     #[inline]
     pub(super) fn occupy(&self, identity: Identity) {
-        self.near_children.store(0, Relaxed);
-        self.spreads_children.store(false, Relaxed);
+        self.family.reset();
         self.id.store(identity.id, Relaxed);
         *self.identity.lock() = Some(identity);
     }

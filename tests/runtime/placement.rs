@@ -5,11 +5,11 @@
 
 use std::time::Instant;
 
-use gonet::go;
 use gonet::runtime::{stats, worker_index};
 use gonet::sync::WaitGroup;
+use gonet::{go, gosched};
 
-use crate::common::{Child, eventually, ms};
+use crate::common::{Child, dial_to, eventually, ms, tcp_listener};
 use crate::support::{Hog, join_all};
 
 const WORKERS: usize = 4;
@@ -108,6 +108,53 @@ fn a_worker_that_was_blocked_takes_goroutines_again() {
         eventually("the spread is even", || is_even(&workers_of_children(40)));
         eventually("no worker has a goroutine", || {
             stats().goroutines_by_worker == [0; WORKERS]
+        });
+    });
+}
+
+/// Serves `clients` one after another from an accept loop, and returns how many of their
+/// goroutines ran beside it. With `linger`, each lives until the last has been served.
+fn served_beside_the_accept_loop(clients: usize, linger: bool) -> usize {
+    let serve = go(move || {
+        let (listener, all_served) = (tcp_listener(), WaitGroup::new());
+        all_served.add(clients);
+        let serve_one = |_| {
+            let _ends = (dial_to(&listener), listener.accept().unwrap());
+            let handler = go!([all_served] {
+                all_served.done();
+                if linger {
+                    all_served.wait();
+                }
+                worker_index()
+            });
+            while !linger && !handler.is_finished() {
+                gosched();
+            }
+            handler
+        };
+        let workers = join_all(Vec::from_iter((0..clients).map(serve_one)));
+        let beside = workers.iter().filter(|&&at| at == worker_index());
+        beside.count()
+    });
+    serve.join().unwrap()
+}
+
+#[test]
+fn connections_that_come_one_at_a_time_stay_beside_their_accept_loop() {
+    Child::new().workers(WORKERS).run(|| {
+        // With its parent there too, load alone would send every one of them elsewhere.
+        eventually("all but the first stay", || {
+            let beside_a_parent = go(|| served_beside_the_accept_loop(20, false));
+            beside_a_parent.join().unwrap() == 19
+        });
+    });
+}
+
+#[test]
+fn connections_that_overlap_are_spread() {
+    Child::new().workers(WORKERS).run(|| {
+        eventually("a fair share stays", || {
+            served_beside_the_accept_loop(20, true) == 20 / WORKERS
         });
     });
 }

@@ -168,5 +168,8 @@ fn errors_print_whatever_the_value() {
     let ch = Chan::new(0);
     ch.close();
     let error = ch.send(Opaque).unwrap_err();
-    assert_eq!(format!("{error}; {error:?}"), "send on closed channel; SendError(..)");
+    assert_eq!(
+        format!("{error}; {error:?}"),
+        "send on closed channel; SendError(..)"
+    );
 }

@@ -143,7 +143,10 @@ fn ready_arms_are_chosen_evenly_wherever_they_stand() {
             }] += 1;
         }
         // Twelve standard deviations.
-        assert!(wins.iter().all(|n| n.abs_diff(ROUNDS / 3) < 1000), "{wins:?}");
+        assert!(
+            wins.iter().all(|n| n.abs_diff(ROUNDS / 3) < 1000),
+            "{wins:?}"
+        );
     });
 }
 

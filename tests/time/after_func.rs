@@ -17,8 +17,9 @@ fn a_function_timer_answers_stop_and_reset_as_in_go() {
         let timer = time::after_func(HOUR, move || out.send(true));
         let (stop, reset) = (timer.stop(), timer.reset(ms(1)));
         let (ran, late_stop) = (runs.recv().unwrap(), timer.stop());
-        Scenario::new("timer-afterfunc")
-            .note(format!("Stop={stop} Reset={reset} ran={ran} Stop={late_stop}"));
+        Scenario::new("timer-afterfunc").note(format!(
+            "Stop={stop} Reset={reset} ran={ran} Stop={late_stop}"
+        ));
     });
 }
 

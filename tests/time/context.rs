@@ -58,7 +58,10 @@ fn a_child_cannot_outlast_its_parents_deadline() {
         let mut go = Scenario::new("context-deadline");
         let (parent, _cancel) = Context::background().with_timeout(ms(100));
         let (child, cancel) = parent.with_timeout(HOUR);
-        go.note(format!("same deadline={}", child.deadline() == parent.deadline()));
+        go.note(format!(
+            "same deadline={}",
+            child.deadline() == parent.deadline()
+        ));
         child.done().recv();
         assert!(Instant::now() >= parent.deadline().unwrap());
         cancel.cancel();
@@ -89,7 +92,10 @@ fn the_cause_of_a_timeout_is_given_only_if_it_expires() {
         let (cancelled, cancel) = Context::background().with_timeout_cause(HOUR, slow());
         assert!(cancelled.cause().is_none());
         cancel.cancel();
-        assert_eq!(cancelled.cause().unwrap().downcast_ref(), Some(&Error::Canceled));
+        assert_eq!(
+            cancelled.cause().unwrap().downcast_ref(),
+            Some(&Error::Canceled)
+        );
     });
 }
 
@@ -136,7 +142,10 @@ fn the_nearest_value_of_a_type_is_found() {
     let (outer, cancel) = Context::background().with_value(1_u8).with_cancel();
     let inner = outer.with_value("name").with_value(2_u8);
     assert_eq!((outer.value(), inner.value()), (Some(&1_u8), Some(&2_u8)));
-    assert_eq!((outer.value::<&str>(), inner.value()), (None, Some(&"name")));
+    assert_eq!(
+        (outer.value::<&str>(), inner.value()),
+        (None, Some(&"name"))
+    );
     cancel.cancel();
     assert_eq!(inner.err(), Some(Error::Canceled));
 }
@@ -193,7 +202,9 @@ fn a_tree_of_contexts_agrees_with_a_table_of_parents() {
         let mut model = vec![(0, None)];
         for _ in 0..200 {
             let at = random.usize(..handles.len());
-            let Some((ctx, cancel)) = &handles[at] else { continue };
+            let Some((ctx, cancel)) = &handles[at] else {
+                continue;
+            };
             match random.u8(..12) {
                 0 if at > 0 => {
                     cancel.cancel();

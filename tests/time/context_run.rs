@@ -48,9 +48,16 @@ fn a_cancel_ends_a_blocked_accept_and_leaves_the_listener_usable() {
     from_both(|| {
         let listener = net::listen("tcp", "127.0.0.1:0").unwrap();
         let accepting = listener.clone();
-        assert!(cancelled(move || accepting.accept()).unwrap_err().is_canceled());
+        assert!(
+            cancelled(move || accepting.accept())
+                .unwrap_err()
+                .is_canceled()
+        );
         let client = net::dial("tcp", &listener.addr().to_string()).unwrap();
-        assert_eq!(listener.accept().unwrap().remote_addr(), client.local_addr());
+        assert_eq!(
+            listener.accept().unwrap().remote_addr(),
+            client.local_addr()
+        );
     });
 }
 
@@ -69,7 +76,11 @@ fn a_cancel_ends_a_read_that_is_queued_behind_another_and_spares_that_one() {
         let (conn, peer) = tcp_pair();
         let first = conn.clone();
         let first = blocked(move || first.read(&mut [0]));
-        assert!(cancelled(move || conn.read(&mut [0])).unwrap_err().is_canceled());
+        assert!(
+            cancelled(move || conn.read(&mut [0]))
+                .unwrap_err()
+                .is_canceled()
+        );
         peer.write(b"x").unwrap();
         assert_eq!(first.join().unwrap().unwrap(), 1);
     });
@@ -106,7 +117,8 @@ fn an_inner_run_ends_with_the_outer_context() {
     from_both(|| {
         for inner in [Context::background(), Context::background().with_cancel().0] {
             let (conn, _peer) = tcp_pair();
-            let (read, inner_error) = cancelled(move || (inner.run(|| conn.read(&mut [0])), inner.err()));
+            let (read, inner_error) =
+                cancelled(move || (inner.run(|| conn.read(&mut [0])), inner.err()));
             assert!(read.unwrap_err().is_canceled());
             assert_eq!(inner_error, None);
         }
@@ -130,9 +142,14 @@ fn an_outer_run_goes_on_after_the_inner_context_has_ended() {
 #[test]
 fn the_current_context_has_the_inner_values_and_the_earlier_deadline() {
     let (outer, cancel) = Context::background().with_value(1_u8).with_timeout(HOUR);
-    let (inner, _cancel) = Context::background().with_value(2_u8).with_timeout(HOUR * 2);
+    let (inner, _cancel) = Context::background()
+        .with_value(2_u8)
+        .with_timeout(HOUR * 2);
     let current = outer.run(|| inner.run(Context::current));
-    assert_eq!((current.value(), current.deadline()), (Some(&2_u8), outer.deadline()));
+    assert_eq!(
+        (current.value(), current.deadline()),
+        (Some(&2_u8), outer.deadline())
+    );
     cancel.cancel();
     assert_eq!((current.err(), inner.err()), (Some(Error::Canceled), None));
 }

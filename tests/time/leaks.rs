@@ -4,9 +4,9 @@ use std::fs;
 
 use gonet::context::Context;
 use gonet::runtime::stats;
+use gonet::select;
 use gonet::sync::Chan;
 use gonet::time::{self, Ticker, Timer};
-use gonet::select;
 
 use crate::common::{HOUR, blocked, from_both, in_child};
 

@@ -18,7 +18,12 @@ pub(crate) fn values(chan: &Receiver<Instant>) -> usize {
 #[test]
 fn a_pending_timer_answers_stop_and_reset_as_in_go() {
     let timer = Timer::new(HOUR);
-    let (a, b, c, d) = (timer.reset(HOUR), timer.stop(), timer.stop(), timer.reset(HOUR));
+    let (a, b, c, d) = (
+        timer.reset(HOUR),
+        timer.stop(),
+        timer.stop(),
+        timer.reset(HOUR),
+    );
     Scenario::new("timer-pending").note(format!("Reset={a} Stop={b} Stop={c} Reset={d}"));
 }
 
@@ -28,7 +33,11 @@ fn no_old_tick_survives_a_stop_or_a_reset() {
     let (a, b) = (Timer::new(ms(1)), Timer::new(ms(1)));
     time::sleep(ms(10));
     go.note(format!("Stop={} values={}", a.stop(), values(a.chan())));
-    go.note(format!("Reset={} values={}", b.reset(HOUR), values(b.chan())));
+    go.note(format!(
+        "Reset={} values={}",
+        b.reset(HOUR),
+        values(b.chan())
+    ));
 }
 
 #[test]
@@ -120,7 +129,10 @@ fn a_timer_agrees_with_a_model_of_its_setting() {
         let mut random = fastrand::Rng::with_seed(seed);
         let (timer, mut setting) = (Timer::new(HOUR), Some(HOUR));
         for _ in 0..200 {
-            let (real, model) = match random.choice([Duration::ZERO, HOUR]).filter(|_| random.bool()) {
+            let (real, model) = match random
+                .choice([Duration::ZERO, HOUR])
+                .filter(|_| random.bool())
+            {
                 Some(next) => (timer.reset(next), setting.replace(next).is_some()),
                 None if random.bool() => (timer.stop(), setting.take().is_some()),
                 None => (

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
+use super::family::Tie;
 use super::inbox::Contents;
-use super::placement::Parent;
 use super::seat::Seat;
 use crate::runtime::goroutine::Identity;
 use crate::runtime::packet::Task;
@@ -17,8 +17,7 @@ pub(super) struct Unstarted {
     pub(super) identity: Identity,
     pub(super) body: Task<'static>,
     pub(super) stack: Claim,
-    /// The parent, if this counts among its near children.
-    pub(super) near: Option<Parent>,
+    pub(super) tie: Option<Tie>,
 }
 
 /// Which queue an unstarted goroutine came from.

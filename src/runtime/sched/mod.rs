@@ -3,6 +3,7 @@
 mod burst;
 mod census;
 mod coroutine;
+mod family;
 mod inbox;
 mod local;
 #[cfg(all(test, loom))]
@@ -18,11 +19,12 @@ mod seat;
 mod worker;
 
 pub use census::num_goroutine;
+pub(crate) use family::spread_children;
 pub(crate) use local::spend_budget;
 pub use local::{gosched, worker_index};
-pub(crate) use placement::spread_children;
 
 pub(super) use census::Request;
+pub(super) use family::Family;
 pub(super) use local::{current_poller, recent_time};
 pub(super) use own_thread::{records_on_threads, spawn_on_thread};
 pub(super) use placement::spawn_on_worker;

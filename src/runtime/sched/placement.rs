@@ -8,6 +8,7 @@ use std::{io, mem};
 
 use super::burst;
 use super::census::Request;
+use super::family::Tie;
 use super::local;
 use super::mail::Unstarted;
 use super::worker::{Worker, Workers};
@@ -15,9 +16,9 @@ use crate::runtime::config::Settings;
 use crate::runtime::goroutine::Goroutine;
 use crate::runtime::stack::Pool;
 
-/// Live children that stay with their parent, so that a connection's reader and writer talk
-/// without waking another thread.
-const NEAR_CHILDREN: u32 = 4;
+/// How many goroutines more than the least loaded worker an accept loop's own may have, and still
+/// be given a connection that is expected to be brief.
+const SLACK: usize = 2;
 
 pub(in crate::runtime) fn spawn_on_worker(
     request: Request,
@@ -31,28 +32,42 @@ pub(in crate::runtime) fn spawn_on_worker(
     };
     let stack = stacks.claim()?;
     let (identity, body) = request.enrol();
-    let mut child = Unstarted {
+    let child = Unstarted {
         identity,
         body,
         stack,
-        near: None,
+        tie: None,
     };
-    let parent = Goroutine::current().filter(|parent| !parent.spreads_children.load(Relaxed));
-    let Some((parent, seat)) = parent.and_then(|parent| Some((parent, parent.seat.as_ref()?)))
-    else {
-        least_loaded(workers.all).place(child);
-        return Ok(());
+    place(child, workers.all);
+    Ok(())
+}
+
+#[inline]
+fn place(mut child: Unstarted, workers: &'static [Worker]) {
+    let parent = Goroutine::current();
+    let Some((parent, seat)) = parent.zip(parent.and_then(|parent| parent.seat.as_ref())) else {
+        return least_loaded(workers).place(child);
     };
-    child.near = Parent::adopt(parent);
     let home = seat.worker;
-    if child.near.is_some() || workers.all.len() == 1 {
+    if workers.len() == 1 {
+        return home.place(child);
+    }
+    if parent.family.accepts() {
+        let (tie, last_was_brief) = Tie::youngest(&parent.family, child.identity.id);
+        child.tie = Some(tie);
+        // Connections that come one at a time need no second core, and waking one is slow.
+        let least = least_loaded(workers);
+        let stays = last_was_brief && home.load() <= least.load() + SLACK;
+        return if stays { home } else { least }.place(child);
+    }
+    child.tie = Tie::near(parent);
+    if child.tie.is_some() {
         home.place(child);
-    } else if burst::should_hold(workers.all.len(), || place_held(home)) {
+    } else if burst::should_hold(workers.len(), || place_held(home)) {
         home.hold(child);
     } else {
-        least_loaded(workers.all).place(child);
+        least_loaded(workers).place(child);
     }
-    Ok(())
 }
 
 /// Places the goroutines that `worker` holds from a burst.
@@ -66,42 +81,6 @@ pub(super) fn place_all(mut goroutines: VecDeque<Unstarted>) {
     while !goroutines.is_empty() {
         let lot = goroutines.len().div_ceil(2 * workers.len());
         least_loaded(workers).place_lot(goroutines.drain(..lot));
-    }
-}
-
-/// Marks the calling goroutine as one whose children have little to say to it or to each other,
-/// as an accept loop's have.
-#[inline]
-pub(crate) fn spread_children() {
-    if let Some(goroutine) = Goroutine::current() {
-        goroutine.spreads_children.store(true, Relaxed);
-    }
-}
-
-/// A goroutine that counts a child among its near ones.
-#[derive(Clone, Copy)]
-pub(super) struct Parent {
-    record: &'static Goroutine,
-    id: u64,
-}
-
-impl Parent {
-    #[inline]
-    fn adopt(record: &'static Goroutine) -> Option<Self> {
-        (record.near_children.load(Relaxed) < NEAR_CHILDREN).then(|| {
-            record.near_children.fetch_add(1, Relaxed);
-            let id = record.id();
-            Self { record, id }
-        })
-    }
-
-    #[inline]
-    pub(super) fn child_finished(self) {
-        // The parent may have finished, and its record gone to another.
-        if self.record.id() == self.id {
-            let near_children = &self.record.near_children;
-            let _ = near_children.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
-        }
     }
 }
 

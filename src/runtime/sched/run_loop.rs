@@ -107,7 +107,7 @@ impl RunLoop {
             identity,
             body,
             stack,
-            near,
+            tie,
         } = goroutine;
         let worker = self.worker;
         let number = self.vacant.pop().unwrap_or_else(|| self.add_seat());
@@ -116,7 +116,7 @@ impl RunLoop {
         place.coroutine = Some(Coroutine::new(stack.redeem(), move || {
             body.run(&|| {
                 worker.count_finished();
-                near.inspect(|parent| parent.child_finished());
+                tie.inspect(|tie| tie.child_finished());
             });
         }));
         number
