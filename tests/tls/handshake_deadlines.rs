@@ -1,17 +1,17 @@
 //! Deadlines, contexts and closes while the server has not answered the client's hello.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use gonet::context::Context;
 use gonet::net::Result;
 use gonet::sync::Chan;
-use gonet::time;
 use gonet::tls::TlsConn;
 use gonet::tls::rustls::server::{ClientHello, ResolvesServerCert};
 use gonet::tls::rustls::sign::CertifiedKey;
+use gonet::{runtime, time};
 
-use crate::common::{HOUR, from_both, ms, past, spawn, tcp_pair};
+use crate::common::{Child, HOUR, eventually, from_both, ms, past, spawn, tcp_pair};
 use crate::pairs::{blocked_on, converse, expect, fresh, fresh_over};
 use crate::pki::{client_config, server_config};
 
@@ -164,5 +164,27 @@ fn a_callback_may_block_and_a_read_behind_it_keeps_its_deadline() {
         // It too was under the deadline, if the hello had not arrived by then.
         let led = leader.join().unwrap();
         assert!(led.err().is_none_or(|error| error.is_deadline_exceeded()));
+    });
+}
+
+#[test]
+fn a_deadline_and_a_context_that_both_expire_before_the_call_wakes_are_a_timeout() {
+    Child::new().workers(1).run(|| {
+        let (client, _server) = fresh();
+        let (ctx, _cancel) = Context::background().with_timeout(ms(300));
+        let (writer, under) = (Arc::clone(&client), ctx.clone());
+        let writing = gonet::go(move || under.run(|| WRITE(&writer)));
+        eventually("the write waits", || {
+            writing.is_finished() || runtime::dump().to_string().contains(" for ")
+        });
+        let (release, released) = mpsc::channel::<()>();
+        let (holding, is_holding) = mpsc::channel();
+        gonet::go(move || (holding.send(()), released.recv()));
+        is_holding.recv().unwrap();
+
+        client.set_write_deadline(past()).unwrap();
+        ctx.done().recv();
+        drop(release);
+        assert!(writing.join().unwrap().unwrap_err().is_deadline_exceeded());
     });
 }

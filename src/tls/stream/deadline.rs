@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use slab::Slab;
 
+use super::shared::is_pause;
 use crate::context::{Cancel, Context};
 use crate::net::Result;
 use crate::runtime::primitives::StaticMutex;
@@ -64,20 +65,20 @@ impl Deadline {
     }
 
     /// Runs `call` under a context that ends when the deadline passes. `None` means that this
-    /// made it fail, though the deadline may have been renewed since.
+    /// or the caller's context made it fail. The caller finds out which, since the error would say
+    /// "cancelled" for the deadline, and the deadline may have been renewed since.
     pub(super) fn govern(
         self: &Arc<Self>,
         call: impl FnOnce() -> Result<()>,
     ) -> Option<Result<()>> {
-        let outer = Context::current();
-        let (ctx, cancel) = outer.with_cancel();
+        let (ctx, cancel) = Context::current().with_cancel();
         let key = self.change_watch(|calls| calls.insert(cancel));
         scopeguard::defer! {
             self.change_watch(|calls| calls.remove(key));
         }
         let result = ctx.run(call);
-        let expired = result.is_err() && ctx.err().is_some() && outer.err().is_none();
-        (!expired).then_some(result)
+        let interrupted = result.as_ref().is_err_and(is_pause) && ctx.err().is_some();
+        (!interrupted).then_some(result)
     }
 
     fn change_watch<T>(self: &Arc<Self>, change: impl FnOnce(&mut Slab<Cancel>) -> T) -> T {
