@@ -15,7 +15,8 @@ pub trait Listener: Any + Send + Sync {
     ///
     /// The listener is closed, its deadline has passed, or the caller's context ended. After one
     /// that [`is_temporary`](super::Error::is_temporary), such as having no descriptor to spare,
-    /// the client is still queued: wait a little and accept again.
+    /// the client is still queued: [`accept_with_backoff`](super::accept_with_backoff) waits a
+    /// little and accepts again.
     #[doc(alias = "Accept")]
     fn accept(&self) -> Result<DynConn>;
 

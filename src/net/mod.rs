@@ -33,6 +33,7 @@
 //! | sockets from elsewhere | [`file_conn`], [`file_listener`], `try_from` on a concrete type |
 
 mod addr;
+mod backoff;
 mod conn;
 mod deadline;
 mod dial;
@@ -66,6 +67,7 @@ mod udp;
 mod unix;
 
 pub use addr::{Addr, UnixAddr};
+pub use backoff::accept_with_backoff;
 pub use conn::{Conn, DynConn};
 pub use deadline::Deadline;
 pub use dial::{DialFn, Dialer, dial, dial_ip, dial_tcp, dial_timeout, dial_udp, dial_unix};

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod backoff;
 mod closing;
 mod deadline_rules;
 mod deadlines;
