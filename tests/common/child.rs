@@ -12,7 +12,7 @@ use std::process::{self, Command, ExitStatus, Stdio};
 use std::time::Instant;
 use std::{env, thread};
 
-use super::host::{SKIPPED, runner, say};
+use super::host::{SKIPPED, command_for, say};
 use super::watchdog::{TIME_LIMIT, test_name};
 use super::{LATE, Limit, ms, set_limit, skip, sys, watchdog};
 
@@ -47,16 +47,8 @@ pub struct Outcome {
 
 impl Child {
     pub fn new() -> Self {
-        let runner = runner().unwrap_or_default();
-        let binary = env::current_exe().unwrap();
-        let mut words = runner
-            .split_whitespace()
-            .map(OsStr::new)
-            .chain([binary.as_os_str()]);
-        let mut command = Command::new(words.next().unwrap());
-        command
-            .args(words)
-            .args([&test_name(), "--exact", "--nocapture"]);
+        let mut command = command_for(&env::current_exe().unwrap());
+        command.args([&test_name(), "--exact", "--nocapture"]);
         Self(command)
     }
 

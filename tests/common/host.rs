@@ -1,8 +1,11 @@
 //! What the machine under the tests offers.
 
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
 use std::{env, fs};
 
 use super::watchdog::test_name;
@@ -31,8 +34,20 @@ pub fn emulated() -> bool {
     runner().is_some()
 }
 
+/// Runs `binary`, which was built with the tests, in the way that Cargo runs them.
+pub fn command_for(binary: &Path) -> Command {
+    let runner = runner().unwrap_or_default();
+    let mut words = runner
+        .split_whitespace()
+        .map(OsStr::new)
+        .chain([binary.as_os_str()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
+    command
+}
+
 /// The value of `CARGO_TARGET_<triple>_RUNNER` for this architecture.
-pub(super) fn runner() -> Option<String> {
+fn runner() -> Option<String> {
     let prefix = format!("CARGO_TARGET_{}", env::consts::ARCH.to_uppercase());
     env::vars_os().find_map(|(name, value)| {
         let name = name.to_str()?;

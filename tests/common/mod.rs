@@ -13,11 +13,11 @@ mod watchdog;
 pub use behaviour::{Failure, Scenario};
 pub use callers::{blocked, from_both, on_goroutine, spawn};
 pub use child::{Child, Outcome, in_child, in_network_namespace};
-pub use host::{emulated, has_ipv6, open_descriptors, skip};
+pub use host::{command_for, emulated, has_ipv6, open_descriptors, skip};
 pub use sockets::{
     Port, dial_to, refusing_port, refusing_port_at, stalled_listener, stalled_listener_at, tcp,
     tcp_listener, tcp_pair,
 };
-pub use sys::{Limit, set_limit, wait_readable};
+pub use sys::{Limit, send_signal, set_limit, wait_readable};
 pub use waiting::{HOUR, LATE, eventually, ms, past};
 pub use watchdog::{panic_message, watchdog};

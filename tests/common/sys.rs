@@ -4,7 +4,7 @@
 use std::ffi::{CStr, c_int};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Child, Command};
 use std::{io, mem, ptr};
 
 use socket2::{Domain, Socket, Type};
@@ -51,6 +51,12 @@ pub fn wait_readable(socket: &impl AsFd) {
         "the socket is readable",
         || unsafe { libc::poll(&raw mut entry, 1, 0) } == 1,
     );
+}
+
+/// Signals a child that has not been waited for, whose id is therefore still its own.
+pub fn send_signal(child: &Child, signal: c_int) {
+    // SAFETY: the call takes no pointer.
+    check(unsafe { libc::kill(child.id() as libc::pid_t, signal) }).unwrap();
 }
 
 /// Makes `command` run as root in network and mount namespaces of its own, with loopback up.
