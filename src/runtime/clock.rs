@@ -29,7 +29,7 @@ static EPOCH: Lazy<Epoch> = Lazy::new(|| {
 ///
 /// Earlier instants become zero, which has always passed, and those over 584 years away become
 /// [`Nanos::NEVER`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Nanos(pub(crate) u64);
 
 impl Nanos {

@@ -54,7 +54,7 @@ pub(super) fn park_on_socket(reason: WaitReason, slot: u32) {
 pub(crate) fn park_until(when: Nanos, reason: WaitReason) {
     let timer = sched::current_poller().map(|poller| poller.unpark_at(when, Waiter::current()));
     park_as(reason, None, || {
-        std::thread::park_timeout(when.since(Nanos::now()))
+        thread::park_timeout(when.since(Nanos::now()));
     });
     if let Some(timer) = timer {
         timer.cancel();

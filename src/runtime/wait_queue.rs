@@ -39,6 +39,11 @@ impl WaitQueue {
         Some((*ticket, waiter))
     }
 
+    /// Copies of all, to wake once the lock is released. They keep their places.
+    pub(crate) fn all(&self) -> Vec<Waiter> {
+        Vec::from_iter(self.waiters.iter().map(|(_, waiter)| waiter.clone()))
+    }
+
     pub(crate) fn contains(&self, ticket: Ticket) -> bool {
         self.position(ticket).is_some()
     }

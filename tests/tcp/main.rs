@@ -16,5 +16,6 @@ mod options;
 mod peer;
 mod std_io;
 mod streams;
+mod stuck_holder;
 mod support;
 mod sys;

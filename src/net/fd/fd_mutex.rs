@@ -5,6 +5,9 @@
 //! without being released. So a closed mutex that has no user never has one again, and its one
 //! closer can take the socket out.
 //!
+//! A call in a queue watches the deadline and the close for itself, since the holder of the lock
+//! may be on a worker that is stuck.
+//!
 //! Every change of `state` is `AcqRel` and every load `Acquire`, which orders each user after the
 //! last holder of its lock, and the closer after all users. A hand-over is ordered by `waiters`.
 #![allow(unsafe_code)]
@@ -12,9 +15,9 @@
 use std::ops::Deref;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use crate::runtime::netpoll::{Mode, PollError};
+use crate::runtime::netpoll::{Mode, PollError, Registration};
 use crate::runtime::primitives::{AtomicU64, Mutex, UnsafeCell};
-use crate::runtime::{WaitQueue, WaitReason, Waiter, interrupted, park};
+use crate::runtime::{Nanos, WaitQueue, WaitReason, Waiter, park, park_until};
 
 const CLOSED: u64 = 1;
 // These two change only under the `waiters` lock.
@@ -49,13 +52,22 @@ impl<T> std::panic::RefUnwindSafe for FdMutex<T> {}
 
 #[derive(Default)]
 struct Waiters {
-    readers: WaitQueue,
-    writers: WaitQueue,
+    readers: Line,
+    writers: Line,
     closer: Option<Waiter>,
 }
 
+/// The calls that wait for one direction.
+#[derive(Default)]
+struct Line {
+    queue: WaitQueue,
+    /// When they wake to look at the deadline, which is no earlier. It moves later only once it has
+    /// passed, so a deadline that is set and cleared around every call does not wake them each time.
+    alarm: Nanos,
+}
+
 impl Waiters {
-    fn queue(&mut self, mode: Mode) -> &mut WaitQueue {
+    fn line(&mut self, mode: Mode) -> &mut Line {
         match mode {
             Mode::Read => &mut self.readers,
             Mode::Write => &mut self.writers,
@@ -93,14 +105,19 @@ impl<T> FdMutex<T> {
         })
     }
 
-    /// Waits for a direction, in order of arrival.
+    /// Waits for a direction, in order of arrival, and no longer than `poll` allows.
     #[doc(alias = "rwlock")]
     #[inline]
-    pub(super) fn lock(&self, mode: Mode, reason: WaitReason) -> Result<Guard<'_, T>, PollError> {
+    pub(super) fn lock(
+        &self,
+        mode: Mode,
+        reason: WaitReason,
+        poll: &Registration,
+    ) -> Result<Guard<'_, T>, PollError> {
         let (lock, _) = bits(mode);
         let take = |state| (state & (CLOSED | lock) == 0).then_some(state | lock);
         if self.update(take).is_err() {
-            self.queue_for(mode, reason)?;
+            self.queue_for(mode, reason, poll)?;
         }
         Ok(Guard {
             mutex: self,
@@ -108,9 +125,13 @@ impl<T> FdMutex<T> {
         })
     }
 
-    /// The holder is bound by the same deadline and the same close, so neither is watched here.
     #[cold]
-    fn queue_for(&self, mode: Mode, reason: WaitReason) -> Result<(), PollError> {
+    fn queue_for(
+        &self,
+        mode: Mode,
+        reason: WaitReason,
+        poll: &Registration,
+    ) -> Result<(), PollError> {
         let (lock, queued) = bits(mode);
         let mut waiters = self.waiters.lock();
         let take_or_queue = |state| {
@@ -120,21 +141,47 @@ impl<T> FdMutex<T> {
         if self.update(take_or_queue).map_err(|_| PollError::Closing)? & lock == 0 {
             return Ok(());
         }
-        let ticket = waiters.queue(mode).push(Waiter::current());
-        drop(waiters);
-        loop {
-            let interrupt = interrupted();
-            if interrupt.is_none() {
-                park(reason);
+        let ticket = waiters.line(mode).queue.push(Waiter::current());
+        let mut waited = Ok(());
+        while waiters.line(mode).queue.contains(ticket) {
+            let line = waiters.line(mode);
+            if waited.is_err() {
+                line.queue.remove(ticket);
+                return waited;
             }
-            let mut waiters = self.waiters.lock();
-            if !waiters.queue(mode).contains(ticket) {
-                return Ok(());
+            if line.queue.len() == 1 || line.alarm <= Nanos::now() {
+                // Whoever sets a deadline after this finds the queued bit, and so the alarm.
+                line.alarm = poll.watch_deadline(mode);
             }
-            if let Some(interrupt) = interrupt {
-                waiters.queue(mode).remove(ticket);
-                return Err(PollError::Interrupted(interrupt));
-            }
+            let alarm = line.alarm;
+            drop(waiters);
+            waited = poll.check(mode).map(|()| match alarm {
+                Nanos::NEVER => park(reason),
+                _ => park_until(alarm, reason),
+            });
+            waiters = self.waiters.lock();
+        }
+        Ok(())
+    }
+
+    /// Follows a move of a direction's deadline to an earlier time.
+    #[inline]
+    pub(super) fn hasten(&self, mode: Mode, deadline: Nanos) {
+        let (_, queued) = bits(mode);
+        if self.state.load(Acquire) & queued != 0 {
+            self.wake_line_by(mode, deadline);
+        }
+    }
+
+    #[cold]
+    fn wake_line_by(&self, mode: Mode, time: Nanos) {
+        let mut waiters = self.waiters.lock();
+        let line = waiters.line(mode);
+        if time < line.alarm {
+            line.alarm = time;
+            let calls = line.queue.all();
+            drop(waiters);
+            calls.iter().for_each(Waiter::unpark);
         }
     }
 
@@ -151,7 +198,7 @@ impl<T> FdMutex<T> {
     fn hand_over(&self, mode: Mode) {
         let (lock, queued) = bits(mode);
         let mut waiters = self.waiters.lock();
-        if let Some(next) = waiters.queue(mode).pop() {
+        if let Some(next) = waiters.line(mode).queue.pop() {
             drop(waiters);
             next.unpark();
         } else {
@@ -169,18 +216,21 @@ impl<T> FdMutex<T> {
         }
     }
 
-    /// Shuts out new users, has `evict` hurry the present ones, and waits for them to leave.
+    /// Shuts out new users, evicts the present ones and the queues, and waits for users to leave.
     ///
     /// Only the first caller gets the socket.
     #[doc(alias = "increfAndClose")]
-    pub(super) fn close(&self, evict: impl FnOnce()) -> Option<T> {
+    pub(super) fn close(&self, poll: &Registration) -> Option<T> {
         let before = self.state.fetch_or(CLOSED, AcqRel);
         if before & CLOSED != 0 {
             return None;
         }
         if before & USERS != 0 {
             self.waiters.lock().closer = Some(Waiter::current());
-            evict();
+            poll.evict();
+            for mode in [Mode::Read, Mode::Write] {
+                self.hasten(mode, Nanos(0));
+            }
             while self.state.load(Acquire) & USERS != 0 {
                 park(WaitReason::Close);
             }

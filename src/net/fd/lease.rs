@@ -14,9 +14,9 @@ use once_cell::sync::OnceCell;
 use socket2::Socket;
 
 use super::fd_mutex::{FdMutex, Guard};
-use crate::runtime::WaitReason;
-use crate::runtime::netpoll::{Mode, PollError};
+use crate::runtime::netpoll::{Mode, PollError, Registration};
 use crate::runtime::primitives::AtomicBool;
+use crate::runtime::{Nanos, WaitReason};
 
 /// The reading end of a pipe with no writer: at its end at once, and no socket.
 static PLACEHOLDER: OnceCell<OwnedFd> = OnceCell::new();
@@ -56,8 +56,14 @@ impl Lease {
         &self,
         mode: Mode,
         reason: WaitReason,
+        poll: &Registration,
     ) -> Result<Guard<'_, Socket>, PollError> {
-        self.socket.lock(mode, reason)
+        self.socket.lock(mode, reason, poll)
+    }
+
+    #[inline]
+    pub(super) fn hasten(&self, mode: Mode, deadline: Nanos) {
+        self.socket.hasten(mode, deadline);
     }
 
     pub(super) fn lend(&self) -> BorrowedFd<'_> {
@@ -71,9 +77,9 @@ impl Lease {
     }
 
     /// Waits for the socket's users to leave, as [`FdMutex::close`] does.
-    pub(super) fn close(&self, evict: impl FnOnce()) -> Option<Closing<'_>> {
+    pub(super) fn close(&self, poll: &Registration) -> Option<Closing<'_>> {
         Some(Closing {
-            socket: Some(self.socket.close(evict)?),
+            socket: Some(self.socket.close(poll)?),
             lease: self,
         })
     }

@@ -128,7 +128,7 @@ impl NetFd {
     #[inline]
     pub(crate) fn turn(&self, intent: Intent) -> Result<Turn<'_>> {
         runtime::spend_budget();
-        let socket = self.socket.lock(intent.mode(), intent.reason());
+        let socket = self.socket.lock(intent.mode(), intent.reason(), &self.poll);
         Ok(Turn {
             socket: socket.map_err(poll_error)?,
             poll: &self.poll,
@@ -171,9 +171,16 @@ impl NetFd {
         }
         let deadline = Nanos::from(deadline);
         for &mode in modes {
-            self.poll.set_deadline(mode, deadline);
+            self.move_deadline(mode, deadline);
         }
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn move_deadline(&self, mode: Mode, deadline: Nanos) {
+        if self.poll.set_deadline(mode, deadline) {
+            self.socket.hasten(mode, deadline);
+        }
     }
 
     pub(crate) fn shutdown(&self, how: Shutdown) -> Result<()> {
@@ -182,7 +189,7 @@ impl NetFd {
 
     /// Fails the calls in progress, waits for them to leave, and closes the socket.
     pub(crate) fn close(&self) -> Result<()> {
-        let closing = self.socket.close(|| self.poll.evict());
+        let closing = self.socket.close(&self.poll);
         let closing = closing.ok_or_else(Error::closed)?;
         self.poll.close(closing.socket().as_fd());
         if self.lingers(closing.socket()) {

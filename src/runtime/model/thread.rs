@@ -5,8 +5,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
 
 use loom::sync::atomic::AtomicU8;
+
+use crate::runtime::Nanos;
+use crate::runtime::netpoll::loom_kernel::{DISTANT, advance_to};
 
 const AWAKE: u8 = 0;
 const PARKED: u8 = 1;
@@ -36,6 +40,16 @@ pub(crate) fn park() {
     if state.fetch_update(Acquire, Acquire, next) == Ok(AWAKE) {
         loom::thread::park();
         state.swap(AWAKE, Acquire);
+    }
+}
+
+/// Time may jump to the end of the wait at any moment, unless that time never comes.
+pub(crate) fn park_timeout(timeout: Duration) {
+    let until = Nanos::after(timeout);
+    if until >= DISTANT {
+        park();
+    } else if current().state.swap(AWAKE, Acquire) != NOTIFIED {
+        advance_to(until);
     }
 }
 

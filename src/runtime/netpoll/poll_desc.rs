@@ -219,11 +219,19 @@ impl PollDesc {
         }
     }
 
+    /// Returns whether the deadline has moved earlier.
     #[inline]
-    pub(super) fn set_deadline(&self, mode: Mode, deadline: Nanos) {
-        if deadline.0 < self.deadline_cell(mode).swap(deadline.0, AcqRel) {
+    pub(super) fn set_deadline(&self, mode: Mode, deadline: Nanos) -> bool {
+        let earlier = deadline.0 < self.deadline_cell(mode).swap(deadline.0, AcqRel);
+        if earlier {
             self.unblock(mode);
         }
+        earlier
+    }
+
+    /// The deadline, read so that whoever sets the next one sees all that the caller has done.
+    pub(super) fn watch_deadline(&self, mode: Mode) -> Nanos {
+        Nanos(self.deadline_cell(mode).fetch_add(0, AcqRel))
     }
 
     /// Parks until an edge has arrived since the last reset of the direction's slot.

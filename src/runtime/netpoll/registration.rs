@@ -94,10 +94,22 @@ impl Registration {
         self.desc.wait(mode, fd, poller, reason)
     }
 
+    /// Returns whether the deadline has moved earlier.
     #[doc(alias = "runtime_pollSetDeadline")]
     #[inline]
-    pub(crate) fn set_deadline(&self, mode: Mode, deadline: Nanos) {
-        self.desc.set_deadline(mode, deadline);
+    pub(crate) fn set_deadline(&self, mode: Mode, deadline: Nanos) -> bool {
+        self.desc.set_deadline(mode, deadline)
+    }
+
+    /// The deadline, for a caller that waits elsewhere. Whoever sets the next one sees all that the
+    /// caller has done.
+    pub(crate) fn watch_deadline(&self, mode: Mode) -> Nanos {
+        self.desc.watch_deadline(mode)
+    }
+
+    /// Fails as [`prepare`](Self::prepare) would, for a caller whose turn has not come.
+    pub(crate) fn check(&self, mode: Mode) -> Result<(), PollError> {
+        self.desc.check(mode).map(drop)
     }
 
     #[doc(alias = "runtime_pollUnblock")]

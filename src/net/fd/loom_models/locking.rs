@@ -6,18 +6,21 @@ use std::sync::Arc;
 use loom::thread::{self, JoinHandle};
 
 use super::conn::idle_socket;
-use crate::net::fd::fd_mutex::FdMutex;
+use crate::net::fd::fd_mutex::{FdMutex, Guard};
 use crate::net::fd::lease::Lease;
 use crate::runtime::WaitReason;
 use crate::runtime::model::{Cancel, explore, explore_with};
-use crate::runtime::netpoll::Mode;
+use crate::runtime::netpoll::{Mode, Registration};
 
 /// Counts the uses of each direction and of plain references. Loom fails two uses of one counter,
 /// or a use and the closer's look at it, that have no order between them.
 #[derive(Default)]
 struct Socket([loom::cell::Cell<u8>; 3]);
 
-type Mutex = Arc<FdMutex<Socket>>;
+struct Shared {
+    mutex: FdMutex<Socket>,
+    poll: Registration,
+}
 
 impl Socket {
     fn touch(&self, counter: usize) {
@@ -25,39 +28,48 @@ impl Socket {
     }
 }
 
-fn open() -> Mutex {
-    Arc::new(FdMutex::new(Socket::default()))
+fn open() -> Arc<Shared> {
+    Arc::new(Shared {
+        mutex: FdMutex::new(Socket::default()),
+        poll: Registration::open().unwrap(),
+    })
+}
+
+impl Shared {
+    fn lock(&self, mode: Mode) -> Option<Guard<'_, Socket>> {
+        self.mutex.lock(mode, WaitReason::Read, &self.poll).ok()
+    }
 }
 
 /// Returns how many uses it made, as the next two do.
-fn use_direction(mutex: &Mutex, mode: Mode) -> u8 {
-    let socket = mutex.lock(mode, WaitReason::Read);
+fn use_direction(fd: &Arc<Shared>, mode: Mode) -> u8 {
+    let socket = fd.lock(mode);
     socket
         .map(|socket| socket.touch(mode as usize))
-        .is_ok()
+        .is_some()
         .into()
 }
 
-fn read(mutex: &Mutex) -> u8 {
-    use_direction(mutex, Mode::Read)
+fn read(fd: &Arc<Shared>) -> u8 {
+    use_direction(fd, Mode::Read)
 }
 
-fn refer(mutex: &Mutex) -> u8 {
-    mutex
+fn refer(fd: &Arc<Shared>) -> u8 {
+    fd.mutex
         .reference()
         .map(|socket| socket.touch(2))
         .is_ok()
         .into()
 }
 
-fn beside<T: 'static>(mutex: &Mutex, f: fn(&Mutex) -> T) -> JoinHandle<T> {
-    let mutex = Arc::clone(mutex);
-    thread::spawn(move || f(&mutex))
+fn beside<T: 'static>(fd: &Arc<Shared>, f: fn(&Arc<Shared>) -> T) -> JoinHandle<T> {
+    let fd = Arc::clone(fd);
+    thread::spawn(move || f(&fd))
 }
 
 /// Returns how many uses there were.
-fn close(mutex: &Mutex) -> Option<u8> {
-    let socket = mutex.close(|| ())?;
+fn close(fd: &Arc<Shared>) -> Option<u8> {
+    let socket = fd.mutex.close(&fd.poll)?;
     Some(socket.0.iter().map(loom::cell::Cell::get).sum())
 }
 
@@ -68,48 +80,48 @@ fn total<const N: usize>(users: [JoinHandle<u8>; N]) -> u8 {
 #[test]
 fn readers_take_turns_and_none_is_left_waiting() {
     explore(|| {
-        let mutex = open();
-        let others = [beside(&mutex, read), beside(&mutex, read)];
-        assert_eq!(read(&mutex) + total(others), 3);
-        assert_eq!(close(&mutex), Some(3));
+        let fd = open();
+        let others = [beside(&fd, read), beside(&fd, read)];
+        assert_eq!(read(&fd) + total(others), 3);
+        assert_eq!(close(&fd), Some(3));
     });
 }
 
 #[test]
 fn a_writer_does_not_wait_for_a_reader() {
     explore(|| {
-        let mutex = open();
-        let _reading = mutex.lock(Mode::Read, WaitReason::Read).unwrap();
-        let write = |mutex: &Mutex| use_direction(mutex, Mode::Write);
-        assert_eq!(total([beside(&mutex, write), beside(&mutex, write)]), 2);
+        let fd = open();
+        let _reading = fd.lock(Mode::Read).unwrap();
+        let write = |fd: &Arc<Shared>| use_direction(fd, Mode::Write);
+        assert_eq!(total([beside(&fd, write), beside(&fd, write)]), 2);
     });
 }
 
 #[test]
 fn a_close_comes_after_every_reader_queued_or_not() {
     explore(|| {
-        let mutex = open();
-        let users = [beside(&mutex, read), beside(&mutex, read)];
-        assert_eq!(close(&mutex), Some(total(users)));
+        let fd = open();
+        let users = [beside(&fd, read), beside(&fd, read)];
+        assert_eq!(close(&fd), Some(total(users)));
     });
 }
 
 #[test]
 fn a_close_comes_after_a_writer_and_a_reference() {
     explore(|| {
-        let mutex = open();
-        let writer = beside(&mutex, |mutex| use_direction(mutex, Mode::Write));
-        let users = [writer, beside(&mutex, refer)];
-        assert_eq!(close(&mutex), Some(total(users)));
+        let fd = open();
+        let writer = beside(&fd, |fd| use_direction(fd, Mode::Write));
+        let users = [writer, beside(&fd, refer)];
+        assert_eq!(close(&fd), Some(total(users)));
     });
 }
 
 #[test]
 fn one_of_two_closers_gets_the_socket() {
     explore(|| {
-        let mutex = open();
-        let (user, rival) = (beside(&mutex, read), beside(&mutex, close));
-        let closes = [close(&mutex), rival.join().unwrap()];
+        let fd = open();
+        let (user, rival) = (beside(&fd, read), beside(&fd, close));
+        let closes = [close(&fd), rival.join().unwrap()];
         assert_eq!(
             Vec::from_iter(closes.into_iter().flatten()),
             [total([user])]
@@ -120,12 +132,12 @@ fn one_of_two_closers_gets_the_socket() {
 #[test]
 fn a_reader_that_is_cancelled_in_the_queue_does_not_take_the_lock_with_it() {
     explore(|| {
-        let mutex = open();
-        let holder = beside(&mutex, read);
-        let (uses, canceller) = Cancel::during(|| read(&mutex));
-        let uses = uses + read(&mutex) + total([holder]);
+        let fd = open();
+        let holder = beside(&fd, read);
+        let (uses, canceller) = Cancel::during(|| read(&fd));
+        let uses = uses + read(&fd) + total([holder]);
         canceller.join().unwrap();
-        assert_eq!(close(&mutex), Some(uses));
+        assert_eq!(close(&fd), Some(uses));
     });
 }
 
@@ -137,7 +149,7 @@ fn a_number_that_is_lent_during_a_close_stays_reserved() {
         let lease = Arc::new(Lease::reserve().unwrap()(socket));
         let lender = Arc::clone(&lease);
         let lender = thread::spawn(move || lender.lend().as_raw_fd());
-        drop(lease.close(|| ()));
+        drop(lease.close(&Registration::open().unwrap()));
         let lent = lender.join().unwrap();
         assert_eq!(lent == number, lease.lend().as_raw_fd() == number);
     });

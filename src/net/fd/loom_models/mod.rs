@@ -4,4 +4,5 @@ mod conn;
 mod deadlines;
 mod locking;
 mod moving;
+mod queueing;
 mod waiting;
