@@ -59,6 +59,7 @@ impl<T> Mutex<T> {
         }
     }
 
+    #[cfg_attr(all(test, loom), expect(dead_code))]
     pub(crate) fn get_mut(&mut self) -> &mut T {
         self.0.get_mut()
     }

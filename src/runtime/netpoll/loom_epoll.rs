@@ -60,7 +60,7 @@ impl Epoll {
                 .watches
                 .extend((new != Interest::NONE).then_some(Watch {
                     fd,
-                    token,
+                    token: token.to_bits(),
                     interest: new,
                     queued: true,
                 }));
@@ -94,7 +94,8 @@ impl Epoll {
         let mut watches = mem::take(&mut state.epolls[self.0].watches);
         let queued = watches.iter_mut().filter_map(|watch| {
             mem::take(&mut watch.queued).then_some(())?;
-            Some((watch.token, state.readiness(watch.fd, watch.interest)?))
+            let readiness = state.readiness(watch.fd, watch.interest)?;
+            Some((Token::from_bits(watch.token), readiness))
         });
         let fetched = queued.collect();
         state.epolls[self.0].watches = watches;

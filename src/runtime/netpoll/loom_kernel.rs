@@ -11,7 +11,6 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::epoll::{Block, Events};
-use super::poll_cache::Token;
 use super::poll_desc::{Interest, Readiness};
 use super::poller::{Poller, SHARED};
 use crate::runtime::Nanos;
@@ -54,7 +53,7 @@ pub(super) struct Instance {
 
 pub(super) struct Watch {
     pub(super) fd: RawFd,
-    pub(super) token: Token,
+    pub(super) token: u64,
     pub(super) interest: Interest,
     pub(super) queued: bool,
 }

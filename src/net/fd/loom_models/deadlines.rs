@@ -78,3 +78,14 @@ fn a_byte_that_races_with_the_deadline_goes_to_this_read_or_the_next() {
         assert_eq!(reader.join().unwrap().unwrap(), 1);
     });
 }
+
+#[test]
+fn an_earlier_deadline_erases_no_edge() {
+    from_both(3, |caller| {
+        let conn = Conn::open();
+        let reader = caller.spawn(conn.call(Conn::read));
+        conn.wire.send_byte();
+        conn.set_read_deadline(DISTANT);
+        assert_eq!(reader.join().unwrap().unwrap(), 1);
+    });
+}

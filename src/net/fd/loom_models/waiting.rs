@@ -1,8 +1,17 @@
 //! A wait against data, a hang-up, a close and a context.
 
+use std::time::Duration;
+
 use super::conn::Conn;
+use crate::net::fd::Intent;
 use crate::runtime::model::{Cancel, from_both};
 use crate::runtime::netpoll::loom_kernel::DISTANT;
+use crate::runtime::{Nanos, WaitReason, park_until};
+
+/// Lets a goroutine's worker poll, and uses up any wake that the caller has been given.
+fn pause() {
+    park_until(Nanos::after(Duration::from_millis(1)), WaitReason::Sleep);
+}
 
 #[test]
 fn data_ends_a_wait_whenever_it_arrives() {
@@ -30,13 +39,14 @@ fn a_short_read_misses_neither_the_next_byte_nor_the_end() {
 }
 
 #[test]
-fn a_short_read_misses_no_byte_that_comes_with_no_hang_up_after_it() {
-    from_both(4, |caller| {
+fn a_short_read_misses_no_edge_that_is_delivered_between_reads() {
+    from_both(3, |caller| {
         let conn = Conn::open();
         let reader = caller.spawn(conn.call(|conn| {
             let mut total = 0;
             while total < 2 {
                 total += conn.read().unwrap();
+                pause();
             }
         }));
         conn.wire.send_byte();
@@ -75,6 +85,25 @@ fn a_cancel_ends_a_wait() {
     from_both(3, |caller| {
         let conn = Conn::open();
         let reader = caller.spawn(conn.call(|conn| Cancel::during(|| conn.read())));
+        let (read, canceller) = reader.join().unwrap();
+        assert!(read.unwrap_err().is_canceled());
+        canceller.join().unwrap();
+    });
+}
+
+#[test]
+fn a_cancel_ends_a_wait_although_the_attempt_used_up_its_wake() {
+    from_both(2, |caller| {
+        let conn = Conn::open();
+        let reader = caller.spawn(conn.call(|conn| {
+            let turn = conn.fd.turn(Intent::Read).unwrap();
+            Cancel::during(|| {
+                turn.retry("read", |_| {
+                    pause();
+                    conn.wire.read()
+                })
+            })
+        }));
         let (read, canceller) = reader.join().unwrap();
         assert!(read.unwrap_err().is_canceled());
         canceller.join().unwrap();
