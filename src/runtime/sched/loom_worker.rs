@@ -49,7 +49,7 @@ impl ModelWorker {
             identity,
             body,
             stack: stack::Pool::of_size(STACK_SIZE).claim().unwrap(),
-            near: None,
+            tie: None,
         });
         receipt
     }
