@@ -84,12 +84,12 @@ fn main() -> Result<(), Box<dyn Error>> {
             let result = accept_clients(&l, &server, clients).and(l.close());
             // A listener that fails starts the same shutdown as a signal.
             signals_handle.close();
-            println!("draining");
+            eprintln!("draining");
             result
         });
         halt.cancel();
         result
     });
-    println!("stopped with {} goroutines", gonet::num_goroutine());
+    eprintln!("stopped with {} goroutines", gonet::num_goroutine());
     Ok(result?)
 }

@@ -11,8 +11,8 @@ const HALF_AN_ECHO: &str = "*2\r\n$4\r\nECHO\r\n$5\r\nhel";
 
 #[track_caller]
 fn assert_clean_exit(kv: Program) {
-    let stdout = kv.wait().assert_success().stdout;
-    assert!(stdout.ends_with("stopped with 0 goroutines\n"), "{stdout}");
+    let outcome = kv.wait().assert_success();
+    outcome.assert_stderr_has("stopped with 0 goroutines\n");
 }
 
 #[test]
