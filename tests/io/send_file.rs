@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 
 use gonet::{go, io, time};
 
-use crate::common::{Child, from_both, ms, on_goroutine, past, tcp_pair};
+use crate::common::{Child, from_both, ms, on_goroutine, past, tcp, tcp_pair};
 use crate::splice::make_blocking_through_a_duplicate;
 use crate::support::*;
 
@@ -110,7 +110,7 @@ fn an_idle_fifo_does_not_block_the_worker() {
 fn a_socket_that_a_duplicate_made_blocking_keeps_its_deadline() {
     from_both(|| {
         let (conn, _peer) = narrow_tcp_pair();
-        make_blocking_through_a_duplicate(&conn);
+        make_blocking_through_a_duplicate(tcp(&conn));
         conn.set_write_deadline(time::from_now(ms(20))).unwrap();
         let error = io::send_file(&conn, &file_of(&noise(PLENTY))).unwrap_err();
         assert!(error.is_timeout());

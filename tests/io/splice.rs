@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 use std::time::Instant;
 
-use gonet::net::DynConn;
+use gonet::net::{DynConn, UnixConn};
 use gonet::{go, io, time};
 use socket2::{SockRef, Socket};
 
@@ -117,8 +117,8 @@ fn urgent_data_neither_stalls_nor_ends_a_copy() {
     });
 }
 
-pub(crate) fn make_blocking_through_a_duplicate(conn: &DynConn) {
-    let duplicate = Socket::from(tcp(conn).as_fd().try_clone_to_owned().unwrap());
+pub(crate) fn make_blocking_through_a_duplicate(conn: &impl AsFd) {
+    let duplicate = Socket::from(conn.as_fd().try_clone_to_owned().unwrap());
     duplicate.set_nonblocking(false).unwrap();
 }
 
@@ -129,7 +129,7 @@ fn a_source_that_turns_blocking_under_a_copy_keeps_its_deadline() {
             let ((producer, src), (dst, consumer)) = (tcp_pair(), tcp_pair());
             let source = src.clone();
             let copy = blocked(move || io::copy(&dst, &source));
-            make_blocking_through_a_duplicate(&src);
+            make_blocking_through_a_duplicate(tcp(&src));
             pass_a_byte(&producer, &consumer);
             src.set_read_deadline(time::from_now(ms(5))).unwrap();
             let error = copy.join().unwrap().unwrap_err();
@@ -143,11 +143,14 @@ fn a_source_that_turns_blocking_under_a_copy_keeps_its_deadline() {
 fn a_destination_that_turns_blocking_under_a_full_pipe_loses_nothing() {
     Child::new().workers(1).run(|| {
         on_goroutine(|| {
-            let ((producer, src), (dst, consumer)) = (narrow_tcp_pair(), narrow_tcp_pair());
-            produce(producer, PLENTY);
-            let copy = go!([dst] io::copy(&dst, &src));
-            time::sleep(ms(20));
-            make_blocking_through_a_duplicate(&dst);
+            let ((producer, src), (dst, consumer)) = (narrow_tcp_pair(), unix_pair());
+            // Far less than is in the pipe, so that a blocking call could not finish.
+            let socket = dst.downcast_ref::<UnixConn>().unwrap();
+            socket.set_write_buffer(4096).unwrap();
+            blocked(move || producer.write(&noise(PLENTY)));
+            let to = dst.clone();
+            let copy = blocked(move || io::copy(&to, &src));
+            make_blocking_through_a_duplicate(socket);
             drop(dst);
             // On the one worker, this could not run if the copy blocked it.
             assert_same(&read_to_end(&consumer), &noise(PLENTY));
