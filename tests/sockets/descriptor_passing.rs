@@ -45,10 +45,8 @@ fn descriptors_arrive_in_order() {
     from_both(|| {
         let (a, b) = stream_pair();
         let [(x, x_peer), (y, y_peer), (z, z_peer)] = [(); 3].map(|()| watched_fd());
-        let control = [
-            ControlMessage::Rights(&[x.as_fd(), y.as_fd()]),
-            ControlMessage::Rights(&[z.as_fd()]),
-        ];
+        let (two, one) = ([x.as_fd(), y.as_fd()], [z.as_fd()]);
+        let control = [ControlMessage::Rights(&two), ControlMessage::Rights(&one)];
         a.write_msg(b"x", &control, None).unwrap();
         let fds: [_; 3] = receive(&b, 1).try_into().unwrap();
         for (n, fd) in (0..).zip(fds) {

@@ -104,7 +104,8 @@ fn a_control_buffer_of_any_short_length_reports_truncation() {
 fn control_messages_that_cannot_be_sent_fail_the_write() {
     from_both(|| {
         let (client, server) = udp_pair();
-        let rights = ControlMessage::Rights(&[server.as_fd()]);
+        let descriptors = [server.as_fd()];
+        let rights = ControlMessage::Rights(&descriptors);
         assert_fails(
             client.write_msg(b"x", &[rights], None),
             "need a Unix socket",
