@@ -1,22 +1,18 @@
 //! The loom switch: shared state is built from these types, so the models run the real code.
 
 use std::sync::PoisonError;
-
-#[cfg(all(test, loom))]
-use loom as provider;
 #[cfg(not(all(test, loom)))]
-use std as provider;
-
-pub(crate) use provider::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
-#[cfg(not(all(test, loom)))]
-pub(crate) use std::{thread, thread_local};
-
-#[cfg(all(test, loom))]
-pub(crate) use super::model::statics::{
-    model_statics as statics, model_thread_local as thread_local,
+pub(crate) use std::{
+    sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize},
+    thread, thread_local,
 };
+
 #[cfg(all(test, loom))]
-pub(crate) use super::model::thread;
+pub(crate) use super::model::{
+    atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize},
+    statics::{model_statics as statics, model_thread_local as thread_local},
+    thread,
+};
 
 /// Declares statics that each run of a loom model has afresh.
 #[cfg(not(all(test, loom)))]

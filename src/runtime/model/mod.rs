@@ -1,7 +1,8 @@
-//! What lets loom run the real runtime: its threads, its statics, and a way to start a model.
+//! What lets loom run the real runtime: atomics, threads, statics and a way to start a model.
 //!
 //! The kernel and the clock have their stand-in in [`loom_kernel`](super::netpoll::loom_kernel).
 
+pub(crate) mod atomic;
 mod caller;
 mod cancel;
 mod explore;

@@ -104,7 +104,7 @@ pub(crate) fn done_by() -> Nanos {
 }
 
 /// Returns the time before.
-pub(in crate::runtime) fn advance_to(time: Nanos) -> Nanos {
+pub(crate) fn advance_to(time: Nanos) -> Nanos {
     let kernel = KERNEL.with_borrow(Clone::clone);
     Nanos(kernel.map_or(0, |kernel| kernel.clock.fetch_max(time.0, Acquire)))
 }

@@ -3,7 +3,7 @@
 use super::conn::Conn;
 use crate::runtime::Nanos;
 use crate::runtime::model::{Caller, from_both};
-use crate::runtime::netpoll::loom_kernel::{DISTANT, LATER, SOON, done_by};
+use crate::runtime::netpoll::loom_kernel::{DISTANT, LATER, SOON, advance_to, done_by};
 
 /// Reads until it times out, and returns when that was.
 pub(super) fn time_out(conn: &Conn) -> Nanos {
@@ -17,7 +17,12 @@ fn move_deadline(caller: Caller, from: Nanos, to: Nanos) -> (Nanos, Nanos) {
     conn.set_read_deadline(from);
     let reader = caller.spawn(conn.call(time_out));
     conn.set_read_deadline(to);
-    (done_by(), reader.join().unwrap())
+    let moved = done_by();
+    // The old deadline comes, if it ever does, even while the reader is awake.
+    if from < DISTANT {
+        advance_to(from);
+    }
+    (moved, reader.join().unwrap())
 }
 
 #[test]
@@ -75,6 +80,7 @@ fn a_byte_that_races_with_the_deadline_goes_to_this_read_or_the_next() {
             })
         }));
         conn.wire.send_byte();
+        advance_to(SOON);
         assert_eq!(reader.join().unwrap().unwrap(), 1);
     });
 }
