@@ -45,15 +45,17 @@ pub fn blocking<T: Send>(f: impl FnOnce() -> T + Send) -> T {
     if on_pool_thread() {
         return f();
     }
+    // This panics in the last destructors of a thread, which must be before `f` has gone.
+    let caller = Waiter::current();
     let (task, receipt) = packet::pack(f, None);
-    // SAFETY: `join` waits until the closure has run and then takes the result. If the pool
+    // SAFETY: `join_as` waits until the closure has run and then takes the result. If the pool
     // refuses the job, it drops it, and with it the closure, before it returns.
     let job = unsafe { erase(task) };
     if let Err(error) = spawn_blocking(move || job.run(&|| ())) {
         panic!("cannot run a blocking call: {error}");
     }
     receipt
-        .join(WaitReason::Blocking)
+        .join_as(caller, WaitReason::Blocking)
         .unwrap_or_else(|payload| panic::resume_unwind(payload))
 }
 

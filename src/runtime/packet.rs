@@ -111,6 +111,8 @@ unsafe fn consume<F: FnOnce() -> T, T>(packet: NonNull<()>, finished: Option<&dy
     let packet = unsafe { pointer.as_ref() };
     // SAFETY: the closure is the task's.
     let take_closure = || packet.closure.with_mut(|f| unsafe { (*f).take() });
+    // It is dropped last, as its own destructor may panic.
+    let mut _payload = None;
     if let Some(finished) = finished {
         let run = || take_closure().expect("a task runs once")();
         let result = panic::catch_unwind(AssertUnwindSafe(run));
@@ -119,9 +121,7 @@ unsafe fn consume<F: FnOnce() -> T, T>(packet: NonNull<()>, finished: Option<&dy
         (packet.result).with_mut(|slot| unsafe { *slot = Some(result) });
     } else {
         // The receipt's holder must not be left waiting, whatever a destructor does.
-        drop(panic::catch_unwind(AssertUnwindSafe(|| {
-            drop(take_closure())
-        })));
+        _payload = panic::catch_unwind(AssertUnwindSafe(|| drop(take_closure()))).err();
     }
 
     let state = match packet.state.load(Acquire) {
@@ -166,9 +166,14 @@ impl<'a, T> Receipt<'a, T> {
     }
 
     pub(super) fn join(self, reason: WaitReason) -> thread::Result<T> {
+        self.join_as(Waiter::current(), reason)
+    }
+
+    /// Given the caller's waiter, it cannot unwind until the task has left.
+    pub(super) fn join_as(self, caller: Waiter, reason: WaitReason) -> thread::Result<T> {
         let packet = self.packet();
         // SAFETY: the task reads `joiner` only after awaited.
-        (packet.joiner).with_mut(|joiner| unsafe { *joiner = Some(Waiter::current()) });
+        (packet.joiner).with_mut(|joiner| unsafe { *joiner = Some(caller) });
         let _ = packet
             .state
             .compare_exchange(PENDING, AWAITED, AcqRel, Acquire);
@@ -185,7 +190,6 @@ impl<T> Drop for Receipt<'_, T> {
     #[inline]
     fn drop(&mut self) {
         let state = &self.packet().state;
-        // The state is awaited only if `join` is unwinding, and then the packet is leaked.
         if state.compare_exchange(PENDING, DETACHED, AcqRel, Acquire) == Err(DONE) {
             // SAFETY: the task has left, so this is the last owner.
             drop(unsafe { Box::from_raw(self.0.as_ptr()) });
@@ -201,10 +205,9 @@ impl<T, C: ?Sized> Drop for Packet<T, C> {
         let panicked = matches!(result, Some(Err(_)));
         // A result that nobody took is dropped on the runtime's time, which a panic must not end.
         let dropped = panic::catch_unwind(AssertUnwindSafe(|| drop(result)));
-        let unseen_panic = panicked || dropped.is_err();
-        drop(dropped);
+        // The observer hears before that panic's payload is dropped, which may panic again.
         if let Some(observer) = &self.observer {
-            observer.packet_dropped(unseen_panic);
+            observer.packet_dropped(panicked || dropped.is_err());
         }
     }
 }

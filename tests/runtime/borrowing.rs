@@ -3,14 +3,15 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use gonet::runtime::{self, Builder, scope};
 use gonet::time::sleep;
 use gonet::{blocking, go};
 
-use crate::common::{Child, from_both, ms, panic_message};
+use crate::common::{Child, from_both, in_child, ms, panic_message};
+use crate::sys;
 
 fn message_of_panic(f: impl FnOnce()) -> String {
     let payload = panic::catch_unwind(AssertUnwindSafe(f)).unwrap_err();
@@ -84,6 +85,62 @@ fn a_scope_ends_although_a_spawn_in_it_failed() {
     from_both(|| {
         let impossible = Builder::new().stack_size(usize::MAX / 2);
         assert!(scope(|s| impossible.go_scoped(s, || ()).is_err()));
+    });
+}
+
+/// Its destructor panics with a smaller one, until there is none.
+struct Bomb(u8);
+
+impl Drop for Bomb {
+    fn drop(&mut self) {
+        if let Some(smaller) = self.0.checked_sub(1) {
+            panic::panic_any(Self(smaller));
+        }
+    }
+}
+
+#[test]
+fn a_scope_ends_although_a_result_panics_with_a_payload_that_panics() {
+    from_both(|| {
+        let ended = panic::catch_unwind(|| {
+            scope(|s| {
+                let handle = s.go(|| Bomb(2));
+                while !handle.is_finished() {
+                    sleep(ms(1));
+                }
+            });
+        });
+        assert!(ended.is_err());
+    });
+}
+
+#[test]
+fn a_scope_ends_although_a_closure_that_cannot_start_panics_with_a_payload_that_panics() {
+    from_both(|| {
+        let (impossible, bomb) = (Builder::new().stack_size(usize::MAX / 2), Bomb(2));
+        let spawn = || scope(|s| impossible.go_scoped(s, move || drop(bomb)).is_ok());
+        assert!(panic::catch_unwind(spawn).is_err());
+    });
+}
+
+#[test]
+fn a_blocking_call_that_cannot_wait_does_not_leave_its_closure_running() {
+    in_child(|| {
+        let (report, holders) = mpsc::channel();
+        thread::spawn(|| {
+            sys::at_the_very_end_of_this_thread(move || {
+                let borrowed = Arc::new(());
+                let held = Arc::clone(&borrowed);
+                let _ = panic::catch_unwind(|| {
+                    blocking(move || {
+                        thread::sleep(ms(200));
+                        drop(held);
+                    });
+                });
+                report.send(Arc::strong_count(&borrowed)).unwrap();
+            });
+        });
+        assert_eq!(holders.recv(), Ok(1));
     });
 }
 

@@ -125,3 +125,39 @@ pub(crate) fn usage() -> (Duration, u64) {
         usage.ru_nvcsw as u64,
     )
 }
+
+/// Locks the pages of all later mappings as they are touched, if there is leave to lock so much.
+pub(crate) fn lock_future_memory() -> io::Result<()> {
+    let flags = libc::MCL_CURRENT | libc::MCL_FUTURE | libc::MCL_ONFAULT;
+    // SAFETY: the call takes no pointer.
+    match unsafe { libc::mlockall(flags) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Runs `f` as a C library's destructor would be, after std has torn down its record of the thread.
+pub(crate) fn at_the_very_end_of_this_thread(f: impl FnOnce() + 'static) {
+    /// std's own teardown is over by the third of the four rounds that POSIX promises.
+    const ROUNDS: u8 = 3;
+    struct Pending(libc::pthread_key_t, u8, Box<dyn FnOnce()>);
+
+    fn defer(pending: Pending) {
+        // SAFETY: the key exists, and its destructor takes the box back.
+        unsafe { libc::pthread_setspecific(pending.0, Box::into_raw(Box::new(pending)).cast()) };
+    }
+
+    extern "C" fn round(pending: *mut c_void) {
+        // SAFETY: `defer` stored a box, and the C library passes each value once.
+        match *unsafe { Box::from_raw(pending.cast::<Pending>()) } {
+            Pending(_, ROUNDS, f) => f(),
+            Pending(key, round, f) => defer(Pending(key, round + 1, f)),
+        }
+    }
+
+    let mut key = 0;
+    // SAFETY: `key` is live, and `round` suits the values that `defer` stores.
+    let status = unsafe { libc::pthread_key_create(&raw mut key, Some(round)) };
+    assert_eq!(status, 0);
+    defer(Pending(key, 1, Box::new(f)));
+}
