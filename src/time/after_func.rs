@@ -84,8 +84,12 @@ impl Alarm for Shared {
         let mut setting = self.setting.lock();
         let fires = setting.seq == seq && setting.pending.take().is_some();
         drop(setting);
+        let callback = Arc::clone(&self.callback);
+        drop(self);
         if fires {
-            Arc::clone(&self.callback).launch();
+            callback.launch();
+        } else {
+            callback.release();
         }
     }
 }

@@ -29,6 +29,15 @@ impl Callback {
         self.ring(0);
     }
 
+    /// Lets go of the function. What it holds may park or panic as it is dropped, and a poller must
+    /// do neither.
+    pub(super) fn release(self: Arc<Self>) {
+        if let Some(last) = Arc::into_inner(self) {
+            // With no goroutine to be had, it is dropped here after all.
+            let _ = Builder::new().name("after_func").go(move || drop(last));
+        }
+    }
+
     fn report(&self, fate: &str, error: &io::Error) {
         let at = self.registered_at;
         let _ = writeln!(
@@ -42,7 +51,7 @@ impl Alarm for Callback {
     fn ring(self: Arc<Self>, failures: u64) {
         let callback = Arc::clone(&self);
         let Err(error) = Builder::new().name("after_func").go(move || (callback.f)()) else {
-            return;
+            return self.release();
         };
         match try_start_timer(Nanos::after(RETRY_AFTER), self.clone(), failures + 1) {
             Ok(_) if failures > 0 => {}

@@ -131,3 +131,19 @@ fn stopping_a_contexts_function_drops_it_and_spares_the_next() {
         assert_eq!([never.stop(), never.stop()], [true, false]);
     });
 }
+
+#[test]
+fn what_a_function_holds_is_dropped_where_its_destructor_may_wait() {
+    watchdog(|| {
+        const TIMERS: usize = 2000;
+        let woken = Chan::new(TIMERS);
+        for n in 0..TIMERS {
+            // Its timer is the poller's to run, so on the poller it would wait for ever.
+            let held = scopeguard::guard(woken.clone(), |woken| {
+                woken.send(time::after(ms(1)).recv()).unwrap();
+            });
+            time::after_func(Duration::from_micros(50 * n as u64), move || held.len());
+        }
+        assert_eq!(woken.iter().take(TIMERS).count(), TIMERS);
+    });
+}
