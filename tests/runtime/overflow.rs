@@ -67,6 +67,20 @@ fn stacks_are_guarded_where_the_advice_is_refused_or_silently_ignored() {
 }
 
 #[test]
+fn stacks_are_made_and_guarded_after_the_process_has_locked_its_memory() {
+    let child = Child::new().workers(1).outcome(|| {
+        go(|| ()).join().unwrap();
+        match sys::lock_future_memory() {
+            Ok(()) => overflow(Builder::new().stack_size(128 << 10)),
+            Err(error) => skip(format_args!("no mlockall: {error}")),
+        }
+    });
+    if !child.stderr.contains("no mlockall") {
+        assert_overflow_was_reported(&child, 128);
+    }
+}
+
+#[test]
 fn another_fault_is_still_a_segmentation_fault() {
     let child = Child::new().outcome(|| go(|| sys::Reservation::new(1).touch()).join().unwrap());
     assert_eq!(child.status.signal(), Some(libc::SIGSEGV));

@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::{fs, io, ptr};
 
 use corosensei::stack::StackPointer;
+use corosensei::stack::valgrind::ValgrindStackRegistration;
 use once_cell::sync::Lazy;
 
 use crate::runtime::os;
@@ -50,7 +51,7 @@ impl GuardMethod {
             let written = os::check(unsafe { libc::uname(page.at(0).cast()) });
             written.is_err_and(|error| error.raw_os_error() == Some(libc::EFAULT))
         };
-        if page.guard(0, Self::Advice).is_ok() && faults() {
+        if page.advise_guard(0).is_ok() && faults() {
             return Ok(Self::Advice);
         }
         let max_mappings = fs::read_to_string("/proc/sys/vm/max_map_count")
@@ -93,15 +94,15 @@ impl Mapping {
     }
 
     /// Makes a page fault when touched. Called only before any stack is carved from the mapping.
-    fn guard(&self, offset: usize, method: GuardMethod) -> io::Result<()> {
-        let page = self.at(offset);
-        let status = match method {
-            // SAFETY: the page is inside this mapping and not yet in use.
-            GuardMethod::Advice => unsafe { libc::madvise(page, *PAGE, MADV_GUARD_INSTALL) },
-            // SAFETY: as above.
-            GuardMethod::Mprotect { .. } => unsafe { libc::mprotect(page, *PAGE, libc::PROT_NONE) },
-        };
-        os::check(status).map(drop)
+    fn advise_guard(&self, offset: usize) -> io::Result<()> {
+        // SAFETY: the page is inside this mapping and not yet in use.
+        os::check(unsafe { libc::madvise(self.at(offset), *PAGE, MADV_GUARD_INSTALL) }).map(drop)
+    }
+
+    /// Like [`advise_guard`](Self::advise_guard), by splitting the mapping.
+    fn protect(&self, offset: usize) -> io::Result<()> {
+        // SAFETY: the page is inside this mapping and not yet in use.
+        os::check(unsafe { libc::mprotect(self.at(offset), *PAGE, libc::PROT_NONE) }).map(drop)
     }
 }
 
@@ -125,6 +126,8 @@ pub(super) struct Stack {
     slab: Arc<Slab>,
     /// The address of the guard page.
     limit: usize,
+    /// Valgrind would otherwise take a switch to a nearby stack for a very large frame.
+    _valgrind: ValgrindStackRegistration,
 }
 
 impl Stack {
@@ -156,9 +159,12 @@ impl Stack {
         }
         let mapping = Mapping::new(stride * count)?;
         let offsets = (0..count).map(|index| index * stride);
-        offsets
-            .clone()
-            .try_for_each(|offset| mapping.guard(offset, method))?;
+        for offset in offsets.clone() {
+            // The advice is refused for locked memory, which `mlockall` may have begun since the probe.
+            if !(matches!(method, GuardMethod::Advice) && mapping.advise_guard(offset).is_ok()) {
+                mapping.protect(offset)?;
+            }
+        }
         let start = mapping.start;
         let slab = Arc::new(Slab { mapping, stride });
         MAPPED_STACKS.fetch_add(count, SeqCst);
@@ -166,6 +172,7 @@ impl Stack {
             .map(|offset| Self {
                 slab: Arc::clone(&slab),
                 limit: start + offset,
+                _valgrind: ValgrindStackRegistration::new(slab.mapping.at(offset).cast(), stride),
             })
             .collect())
     }
