@@ -1,11 +1,11 @@
 //! A worker's thread-local state, and what a running goroutine does with it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 use std::{ptr, thread};
 
 use super::coroutine::{self, Pause};
+use super::run_queue::{Lane, RunQueue};
 use super::seat::SeatNumber;
 use super::worker::Worker;
 use crate::runtime::netpoll::Poller;
@@ -19,8 +19,8 @@ const BUDGET: u32 = 128;
 // None has a destructor: workers never exit, and other threads leave the queue empty.
 thread_local! {
     static WORKER: Cell<Option<&'static Worker>> = const { Cell::new(None) };
-    static READY: ManuallyDrop<RefCell<VecDeque<SeatNumber>>> =
-        const { ManuallyDrop::new(RefCell::new(VecDeque::new())) };
+    static READY: ManuallyDrop<RefCell<RunQueue>> =
+        const { ManuallyDrop::new(RefCell::new(RunQueue::new())) };
     static BUDGET_LEFT: Cell<u32> = const { Cell::new(BUDGET) };
     static RECENT_TIME: Cell<Option<Nanos>> = const { Cell::new(None) };
 }
@@ -49,8 +49,8 @@ pub(in crate::runtime) fn current_poller() -> Option<&'static Poller> {
 }
 
 #[inline]
-pub(super) fn push_ready(worker: &Worker, seat: SeatNumber) {
-    READY.with(|ready| ready.borrow_mut().push_back(seat));
+pub(super) fn push_ready(worker: &Worker, seat: SeatNumber, lane: Lane) {
+    READY.with(|ready| ready.borrow_mut().push(seat, lane));
     worker.set_has_ready(true);
 }
 
@@ -58,8 +58,9 @@ pub(super) fn push_ready(worker: &Worker, seat: SeatNumber) {
 pub(super) fn pop_ready(worker: &Worker) -> Option<SeatNumber> {
     READY.with(|ready| {
         let mut ready = ready.borrow_mut();
-        worker.set_has_ready(ready.len() > 1);
-        ready.pop_front()
+        let next = ready.pop();
+        worker.set_has_ready(!ready.is_empty());
+        next
     })
 }
 

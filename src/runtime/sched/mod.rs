@@ -15,6 +15,7 @@ mod monitor;
 mod own_thread;
 mod placement;
 mod run_loop;
+mod run_queue;
 mod seat;
 mod worker;
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::coroutine::{Coroutine, Pause};
 use super::mail::{Origin, Unstarted};
+use super::run_queue::Lane;
 use super::seat::{ParkState, Seat, SeatNumber};
 use super::worker::Worker;
 use super::{burst, local, monitor, placement};
@@ -76,7 +77,7 @@ impl RunLoop {
         let worker = self.worker;
         let unstarted = worker.inbox.collect(|mail| {
             for seat in mail.woken.drain(..).filter(|seat| seat.state.deliver()) {
-                local::push_ready(worker, seat.number);
+                local::push_ready(worker, seat.number, Lane::Express);
             }
             let unstarted = mail.pop_unstarted();
             self.holds_burst = !mail.held.is_empty();
@@ -160,7 +161,7 @@ impl RunLoop {
         if pause == Some(Pause::Yielded) {
             // Its turn may have been long, and whoever became ready meanwhile goes first.
             self.look_around();
-            local::push_ready(self.worker, seat);
+            local::push_ready(self.worker, seat, Lane::Regular);
         } else if self.turns_since_clock_read >= TURNS_PER_CLOCK_READ {
             self.look_around();
         }

@@ -10,8 +10,9 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
-use super::local;
+use super::run_queue::Lane;
 use super::worker::Worker;
+use super::{coroutine, local};
 use crate::runtime::primitives::{AtomicBool, AtomicU8};
 
 const AWAKE: u8 = 0;
@@ -106,7 +107,13 @@ impl Seat {
         if !local::is_current(self.worker) {
             self.post();
         } else if self.state.notify() {
-            local::push_ready(self.worker, self.number);
+            let by_goroutine = coroutine::inside_coroutine();
+            let lane = if by_goroutine {
+                Lane::Express
+            } else {
+                Lane::Regular
+            };
+            local::push_ready(self.worker, self.number, lane);
         }
     }
 
