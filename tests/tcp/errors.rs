@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::num::ParseIntError;
 
-use gonet::net::{Cause, Error};
+use gonet::net::{Cause, DnsError, Error};
 
 use crate::common::{past, tcp_listener, tcp_pair, watchdog};
 use crate::support::{blocked_write, read, reset};
@@ -124,4 +124,43 @@ fn a_conn_of_the_users_own_can_make_every_kind_of_error() {
     let error = as_a_read(Error::other(mine.clone()));
     assert!(error.to_string().ends_with(&format!(": {mine}")));
     assert_eq!(error.downcast_ref(), Some(&mine));
+}
+
+#[test]
+fn an_error_of_the_users_answers_for_the_one_that_it_wraps() {
+    #[derive(Debug, thiserror::Error)]
+    #[error("fetching: {0}")]
+    struct Fetching<E: std::error::Error>(#[source] E);
+
+    let class = |error: &Error| {
+        let ended = (
+            error.is_closed(),
+            error.is_canceled(),
+            error.is_deadline_exceeded(),
+        );
+        let retry = (error.is_timeout(), error.is_temporary());
+        let name = error
+            .downcast_ref::<DnsError>()
+            .map(|error| error.name().to_owned());
+        (ended, retry, name, error.kind(), error.raw_os_error())
+    };
+    let from_the_kernel = [libc::ECONNRESET, libc::EMFILE, libc::ETIMEDOUT, libc::EINTR]
+        .map(|errno| Error::from(io::Error::from_raw_os_error(errno)));
+    let own = [
+        Error::timeout(),
+        Error::closed(),
+        DnsError::no_such_host("db").into(),
+    ];
+    for error in own.into_iter().chain(from_the_kernel) {
+        let once = Error::other(Fetching(error.clone()));
+        assert_eq!(once.to_string(), format!("fetching: {error}"));
+        assert_eq!(class(&once), class(&error));
+        let twice = io::Error::from(Error::other(Fetching(io::Error::from(once))));
+        assert_eq!(twice.kind(), error.kind());
+        assert_eq!(class(&twice.into()), class(&error));
+    }
+
+    assert!(Error::other(Fetching(gonet::context::Error::Canceled)).is_canceled());
+    let with_a_kind = io::Error::new(ErrorKind::InvalidData, Fetching(Error::timeout()));
+    assert_eq!(Error::from(with_a_kind).kind(), ErrorKind::InvalidData);
 }

@@ -2,12 +2,14 @@
 
 use std::error::Error as StdError;
 use std::io::{self, ErrorKind};
+use std::iter;
 use std::sync::Arc;
 
-use super::{AddrError, DnsError, ParseError};
+use super::{AddrError, DnsError, Error, ParseError};
+use crate::context;
 use crate::runtime::Interrupt;
 
-/// What went wrong in an [`Error`](super::Error): Go's sentinel errors and error types as one enum.
+/// What went wrong in an [`Error`]: Go's sentinel errors and error types as one enum.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Cause {
@@ -78,12 +80,36 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Looks inside a failed lookup for what ended it.
+    /// Looks inside a failed lookup, or an error of the user's, for what it began with.
     pub(super) fn innermost(&self) -> &Self {
         match self {
             Self::Dns(error) => error.cause().map_or(self, Self::innermost),
-            _ => self,
+            _ => self.wrapped().map_or(self, Self::innermost),
         }
+    }
+
+    /// The cause of the first of gonet's errors among the sources of one of the user's.
+    fn wrapped(&self) -> Option<&Self> {
+        let Self::Other(_) = self else { return None };
+        self.chain().find_map(|error| match error.downcast_ref() {
+            Some(context::Error::Canceled) => Some(&Self::Canceled),
+            Some(context::Error::DeadlineExceeded) => Some(&Self::DeadlineExceeded),
+            None => error.downcast_ref().map(Error::cause),
+        })
+    }
+
+    /// The payload and its sources. `source` alone would skip what an `Error` or an `io::Error`
+    /// carries, since those print it as their own text.
+    pub(super) fn chain(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+        iter::successors(Some(self.payload()), |&error| {
+            if let Some(ours) = error.downcast_ref::<Error>() {
+                Some(ours.cause().payload())
+            } else if let Some(carrier) = error.downcast_ref::<io::Error>() {
+                carrier.get_ref().map(|carried| carried as _)
+            } else {
+                error.source()
+            }
+        })
     }
 
     pub(super) fn is_timeout(&self) -> bool {
@@ -91,8 +117,8 @@ impl Cause {
             Self::DeadlineExceeded => true,
             Self::Dns(error) => error.is_timeout(),
             Self::Os { errno, .. } => matches!(*errno, libc::EAGAIN | libc::ETIMEDOUT),
-            Self::Other(error) => error.kind() == ErrorKind::TimedOut,
-            _ => false,
+            Self::Other(error) if error.kind() == ErrorKind::TimedOut => true,
+            _ => self.wrapped().is_some_and(Self::is_timeout),
         }
     }
 
@@ -103,7 +129,7 @@ impl Cause {
                 errno: libc::EINTR | libc::EMFILE | libc::ENFILE,
                 ..
             } => true,
-            _ => self.is_timeout(),
+            _ => self.is_timeout() || self.wrapped().is_some_and(Self::is_temporary),
         }
     }
 
@@ -127,7 +153,10 @@ impl Cause {
             }
             Self::Canceled | Self::Dns(_) => ErrorKind::Other,
             Self::Os { errno, .. } => io::Error::from_raw_os_error(*errno).kind(),
-            Self::Other(error) => error.kind(),
+            Self::Other(error) => match (error.kind(), self.wrapped()) {
+                (ErrorKind::Other, Some(wrapped)) => wrapped.kind(),
+                (chosen, _) => chosen,
+            },
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::error::Error as StdError;
 use std::sync::Arc;
-use std::{fmt, io, iter};
+use std::{fmt, io};
 
 use super::Cause;
 use crate::net::Addr;
@@ -74,6 +74,10 @@ impl Error {
 
     /// Carries a message or an error of your own, which [`downcast_ref`](Self::downcast_ref)
     /// finds again. To give it a kind, convert from [`io::Error::new`].
+    ///
+    /// If one of its [sources](StdError::source) is an `Error` or a context's error, the predicates,
+    /// [`kind`](Self::kind) and [`raw_os_error`](Self::raw_os_error) answer for that one, as
+    /// `errors.Is` does after Go's `%w`.
     pub fn other(error: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
         io::Error::other(error).into()
     }
@@ -192,8 +196,7 @@ impl Error {
     /// Finds a `T` among the cause and its sources, as Go's `errors.As` does.
     #[doc(alias = "As")]
     pub fn downcast_ref<T: StdError + 'static>(&self) -> Option<&T> {
-        iter::successors(Some(self.0.cause.payload()), |&error| error.source())
-            .find_map(|error| error.downcast_ref())
+        self.0.cause.chain().find_map(|error| error.downcast_ref())
     }
 
     /// The operation, such as `"read"` or `"dial"`.
@@ -263,17 +266,19 @@ impl From<Error> for io::Error {
     fn from(mut error: Error) -> Self {
         let kind = error.kind();
         let made_progress = error.0.transferred > 0 || !error.unwritten().is_empty();
-        let is_bare = error.0.ops.is_empty() && !made_progress && kind == error.0.cause.kind();
+        let is_bare = error.0.ops.is_empty() && !made_progress;
         // An error that came from an `io::Error`, and has gained nothing since, goes back as that.
         match error.0.cause {
             Cause::Os {
                 syscall: None,
                 errno,
-            } if is_bare => return Self::from_raw_os_error(errno),
-            Cause::Other(shared) if is_bare => match Arc::try_unwrap(shared) {
-                Ok(original) => return original,
-                Err(shared) => error.0.cause = Cause::Other(shared),
-            },
+            } if is_bare && kind == error.0.cause.kind() => return Self::from_raw_os_error(errno),
+            Cause::Other(shared) if is_bare && kind == shared.kind() => {
+                match Arc::try_unwrap(shared) {
+                    Ok(original) => return original,
+                    Err(shared) => error.0.cause = Cause::Other(shared),
+                }
+            }
             _ => {}
         }
         Self::new(kind, error)
