@@ -78,8 +78,11 @@ pub mod time;
 #[cfg(feature = "tls")]
 pub mod tls;
 
+#[doc(inline)]
 pub use runtime::{block_on, blocking, go, gosched, num_goroutine};
 /// Go's `defer`, except that it runs at the end of the enclosing block, not of the function.
+///
+/// The body borrows what it names until then, and its value must be `()`.
 ///
 /// ```
 /// let (ctx, cancel) = gonet::context::Context::background().with_cancel();

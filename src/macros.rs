@@ -28,12 +28,22 @@
 #[macro_export]
 macro_rules! go {
     ([$($name:ident $(= $source:expr)?),* $(,)?] $body:expr $(,)?) => {{
-        $(let $name = $crate::go!(@source $name $($source)?).clone();)*
+        $(let $name = $crate::__go_source!($name $($source)?).clone();)*
         $crate::go(move || $body)
     }};
-    (@source $name:ident) => { $name };
-    (@source $name:ident $source:expr) => { $source };
     ($($other:tt)*) => {
         ::core::compile_error!("expected `go!([handle, name = expression] { ... })`")
+    };
+}
+
+/// What an entry of `go!` clones.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __go_source {
+    ($name:ident) => {
+        $name
+    };
+    ($name:ident $source:expr) => {
+        $source
     };
 }

@@ -12,10 +12,10 @@ use super::{ZonedIp, join_host_port};
 #[non_exhaustive]
 pub enum Addr {
     /// A TCP address.
-    #[doc(alias = "TCPAddr")]
+    #[doc(alias("TCPAddr", "TCPAddrFromAddrPort"))]
     Tcp(SocketAddr),
     /// A UDP address.
-    #[doc(alias = "UDPAddr")]
+    #[doc(alias("UDPAddr", "UDPAddrFromAddrPort"))]
     Udp(SocketAddr),
     /// The address of a raw IP socket.
     Ip(ZonedIp),

@@ -46,7 +46,8 @@ use super::{Addr, Cause, Liveness, Result};
 /// # Implementing it
 ///
 /// The seven required methods make a conn. It should keep the rules above, which the `nettest`
-/// feature checks. To change a few methods of another conn, use [`embed!`](crate::embed). A conn
+/// feature checks. [`embed!`](crate::embed) writes those that a wrapper only passes on, and
+/// [`Deadline`](super::Deadline) serves a conn that is built on channels. To change a few methods of another conn, use [`embed!`](crate::embed). A conn
 /// that is built on channels keeps its deadlines in [`Deadline`](super::Deadline)s.
 pub trait Conn: Any + Send + Sync {
     /// Waits for data, and reads as much as is there and fits.

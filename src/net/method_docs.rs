@@ -5,7 +5,7 @@ macro_rules! method_doc {
     ($trait:ident::$name:ident) => {
         concat!(
             $crate::net::method_docs::summary!($trait::$name),
-            " [`",
+            " See [`",
             stringify!($trait),
             "::",
             stringify!($name),
@@ -13,7 +13,7 @@ macro_rules! method_doc {
             stringify!($trait),
             "::",
             stringify!($name),
-            ") has the details.",
+            ").",
         )
     };
 }

@@ -61,8 +61,6 @@ macro_rules! conn_methods {
         use $crate::net::{Addr, Conn, DynConn, Liveness, Result};
         use $crate::runtime::netpoll::Mode;
 
-        $crate::net::socket_methods::socket_methods!($conn, op_error);
-
         $crate::net::socket_methods::impl_with_own_methods! {
             impl Conn for $conn {
                 fn read(&self, buf: &mut [u8]) -> Result<usize> {
@@ -142,6 +140,8 @@ macro_rules! conn_methods {
             }
         }
 
+        $crate::net::socket_methods::socket_methods!($conn, op_error);
+
         impl From<$conn> for DynConn {
             fn from(conn: $conn) -> Self {
                 Self::new(conn)
@@ -200,8 +200,6 @@ macro_rules! listener_methods {
             use $crate::net::{Addr, DynConn, DynListener, Listener, Result};
             use $crate::runtime::netpoll::Mode;
 
-            $crate::net::socket_methods::socket_methods!($listener, local_op_error);
-
             $crate::net::socket_methods::impl_with_own_methods! {
                 impl Listener for $listener {
                     fn accept(&self) -> Result<DynConn> {
@@ -221,6 +219,8 @@ macro_rules! listener_methods {
                     }
                 }
             }
+
+            $crate::net::socket_methods::socket_methods!($listener, local_op_error);
 
             impl From<$listener> for DynListener {
                 fn from(listener: $listener) -> Self {

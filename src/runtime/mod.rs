@@ -1,14 +1,24 @@
 //! Goroutines, and the scheduler and netpoller beneath them.
 //!
-//! There is no runtime to build: the first [`go`] starts it. Goroutines have stacks of their own
-//! and share a few worker threads. One that has started never changes thread and is never
-//! preempted, so a call that blocks the *thread* (a std lock held across a wait, file I/O, a long
-//! computation) holds up every goroutine on that worker. The ways out are [`blocking`], the locks
-//! in [`sync`](crate::sync), [`Builder::own_thread`] and [`Scheduler::Threads`].
+//! There is no runtime to build: the first [`go`] starts it. [`Config`] or the environment sets it
+//! up, [`Builder`] has the options of one goroutine, and [`scope`] starts some that borrow. When a
+//! program hangs, [`dump`] says who waits for what.
 //!
-//! The goroutines of a worker share its thread-locals. A thread-local `RefCell` borrowed across a
-//! wait panics in the next borrower, and *scoped* thread-locals, which assume that scopes end in
-//! the reverse order of their start, are unsound across one.
+//! # Sharing a thread
+//!
+//! Goroutines have stacks of their own and share a few worker threads. One that has started never
+//! changes thread and is never preempted. The compiler warns of none of what follows from that.
+//!
+//! | hazard | way out |
+//! | --- | --- |
+//! | A call that blocks the *thread*, such as file I/O, std's `sleep` or a long computation, holds up every goroutine of that worker. | [`blocking`], [`time::sleep`](crate::time::sleep), [`gosched`] |
+//! | A std lock that is held across a wait deadlocks the worker if another goroutine there wants it. | the locks in [`sync`](crate::sync) |
+//! | A worker's goroutines share its thread-locals. A thread-local `RefCell` that is borrowed across a wait panics in the next borrower. | [`Builder::own_thread`] |
+//! | *Scoped* thread-locals assume that scopes end in the reverse order of their start, so they are **unsound** across a wait. | [`Builder::own_thread`] |
+//! | While a destructor waits in the middle of a panic, its neighbours seem to be panicking too, and can poison a std lock that they release. | the locks in [`sync`](crate::sync) |
+//! | A stack is 256 KiB by default and does not grow. An overflow aborts the process. | [`Builder::stack_size`], [`Config::stack_size`] |
+//!
+//! With [`Scheduler::Threads`] every goroutine is a thread, which leaves only the last.
 
 mod block_on;
 mod blocking;

@@ -2,6 +2,9 @@
 //!
 //! Everything here works between any mix of goroutines and plain threads. To wait on several
 //! channels at once there is [`select!`](crate::select).
+//!
+//! Use these in place of std's wherever a goroutine may have to wait. std's block the worker's
+//! thread, and with it the goroutine that would have ended the wait.
 
 mod chan;
 mod locks;

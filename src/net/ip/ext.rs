@@ -28,7 +28,9 @@ impl IpExt for Ipv6Addr {}
 /// `is_multicast` and `is_unspecified` do not, so call [`IpAddr::to_canonical`] before them on an
 /// address that did not come from gonet.
 ///
-/// A mask is an address too, as it is for [`IpNet::netmask`].
+/// A mask is an address too, as it is for [`IpNet::netmask`]. Go's `IPv4`, `IPv4zero`,
+/// `IPv6loopback` and their like are the constructors and constants of [`Ipv4Addr`] and
+/// [`Ipv6Addr`], and its `IPNet` is [`IpNet`].
 ///
 /// ```
 /// use gonet::net::{self, IpExt};
@@ -37,7 +39,9 @@ impl IpExt for Ipv6Addr {}
 /// assert!(ip.is_private());
 /// assert_eq!(ip.mask(net::cidr_mask(24, 32).unwrap()), net::parse_ip("172.16.5.0"));
 /// ```
-#[doc(alias("IP", "IPMask"))]
+#[doc(alias("IP", "IPMask", "IPNet", "IsLoopback", "IsMulticast", "IsUnspecified"))]
+#[doc(alias("IPv4", "IPv4Mask", "IPv4bcast", "IPv4len", "IPv4zero"))]
+#[doc(alias("IPv6len", "IPv6loopback", "IPv6unspecified", "IPv6zero"))]
 pub trait IpExt: sealed::Sealed {
     /// Whether it is in `10.0.0.0/8`, `172.16.0.0/12`, `192.168.0.0/16` or `fc00::/7`.
     #[doc(alias = "IsPrivate")]

@@ -18,7 +18,7 @@ use crate::net::{ParseError, Result};
 /// assert_eq!(parse_ip("::ffff:192.0.2.7"), Some([192, 0, 2, 7].into()));
 /// assert_eq!(parse_ip("192.168.001.010"), None);
 /// ```
-#[doc(alias = "ParseIP")]
+#[doc(alias("ParseIP", "UnmarshalText"))]
 pub fn parse_ip(s: &str) -> Option<IpAddr> {
     Some(s.parse::<IpAddr>().ok()?.to_canonical())
 }

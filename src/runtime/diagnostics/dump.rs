@@ -8,7 +8,9 @@ use crate::runtime::netpoll::POLL_CACHE;
 use crate::runtime::sched::{self, Workers};
 use crate::runtime::{Nanos, WaitReason};
 
-/// The live goroutines at one time. `Display` gives a line to each, in order of spawning:
+/// The live goroutines at one time.
+///
+/// `Display` gives a line to each, in order of spawning:
 ///
 /// ```text
 /// goroutine 7 "client" (spawned at src/main.rs:31:9) on worker 1: read on tcp 127.0.0.1:80->127.0.0.1:41172 for 12.503s
