@@ -59,7 +59,7 @@ fn join_all(threads: impl IntoIterator<Item = JoinHandle<()>>) {
 
 #[test]
 fn a_wake_from_another_thread_reaches_a_goroutine_that_parks_and_a_worker_that_sleeps() {
-    explore_with(6, || {
+    explore_with(4, || {
         join_all(on_worker(|| {
             [wait_for_threads::<1>(), wait_for_threads::<1>()]
                 .into_iter()

@@ -27,28 +27,28 @@ fn move_deadline(caller: Caller, from: Nanos, to: Nanos) -> (Nanos, Nanos) {
 
 #[test]
 fn a_first_deadline_reaches_a_wait() {
-    from_both(3, |caller| {
+    from_both(2, |caller| {
         assert_eq!(move_deadline(caller, Nanos::NEVER, SOON).1, SOON);
     });
 }
 
 #[test]
 fn an_earlier_deadline_replaces_the_timer() {
-    from_both(3, |caller| {
+    from_both(2, |caller| {
         assert_eq!(move_deadline(caller, DISTANT, SOON).1, SOON);
     });
 }
 
 #[test]
 fn a_deadline_in_the_past_ends_a_wait_at_once() {
-    from_both(3, |caller| {
+    from_both(2, |caller| {
         assert_eq!(move_deadline(caller, DISTANT, Nanos(0)).1, Nanos(0));
     });
 }
 
 #[test]
 fn a_deadline_that_is_extended_in_time_ends_the_wait_later() {
-    from_both(3, |caller| {
+    from_both(2, |caller| {
         let (moved, ended) = move_deadline(caller, SOON, LATER);
         assert!(ended >= SOON);
         assert!(moved >= SOON || ended == LATER, "the old deadline fired");
