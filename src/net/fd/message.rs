@@ -4,7 +4,7 @@ use std::io::IoSlice;
 
 use socket2::{MsgHdr, SockAddr, Type};
 
-use super::{Intent, NetFd, Peer, sys, sys_message};
+use super::{Intent, NetFd, Peer, sys};
 use crate::net::message::Encoded;
 use crate::net::{Addr, Cause, ControlMessage, Received, Result};
 
@@ -21,7 +21,7 @@ impl NetFd {
         let got = self
             .turn(Intent::Read)
             .and_then(|turn| {
-                turn.retry("recvmsg", |socket| sys_message::recv(socket, buf, control))
+                turn.retry("recvmsg", |socket| sys::message::recv(socket, buf, control))
             })
             .map_err(|error| self.op_error("read", error))?;
         Ok(Received {

@@ -11,13 +11,10 @@ mod net_fd;
 mod peer;
 mod stream;
 pub(crate) mod sys;
-mod sys_message;
-pub(crate) mod sys_option;
 mod turn;
 mod zero_copy;
 
 pub(crate) use net_fd::{Endpoints, NetFd};
 pub(crate) use peer::Peer;
-pub(crate) use sys::is_multipath;
 pub(crate) use turn::Intent;
 pub(crate) use zero_copy::Splicer;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::KeepAliveConfig;
 use crate::net::Result;
-use crate::net::fd::{NetFd, is_multipath};
+use crate::net::fd::NetFd;
+use crate::net::fd::sys::option::is_multipath;
 use crate::net::socket_methods::conn_methods;
 use crate::net::std_io::impl_std_io;
 

@@ -2,11 +2,11 @@
 
 use socket2::SockAddr;
 
-use super::mmsg::{self, MOST};
 use super::{Datagram, UdpConn};
 use crate::net::Result;
 use crate::net::addr::unmap;
 use crate::net::fd::Intent;
+use crate::net::fd::sys::mmsg::{self, MOST};
 use crate::runtime::spend_budget;
 
 impl UdpConn {

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use socket2::Domain;
 
-use crate::net::fd::{NetFd, sys_option};
+use crate::net::fd::{NetFd, sys};
 use crate::net::socket_methods::{conn_methods, packet_conn_methods};
 use crate::net::{ControlMessage, Received, Result};
 
@@ -103,8 +103,8 @@ impl UdpConn {
     pub fn set_receive_packet_info(&self, enable: bool) -> Result<()> {
         self.fd.set_option(|socket| match self.fd.domain() {
             // This covers the IPv4 datagrams of a dual-stack socket too.
-            Domain::IPV6 => sys_option::set_receive_packet_info_v6(socket, enable),
-            _ => sys_option::set_receive_packet_info_v4(socket, enable),
+            Domain::IPV6 => sys::option::set_receive_packet_info_v6(socket, enable),
+            _ => sys::option::set_receive_packet_info_v4(socket, enable),
         })
     }
 }

@@ -10,11 +10,11 @@ const LONGEST: usize = u16::MAX as usize;
 #[doc(alias("Message", "mmsghdr"))]
 #[derive(Clone, Debug)]
 pub struct Datagram {
-    pub(super) data: Vec<u8>,
+    pub(in crate::net) data: Vec<u8>,
     /// The most that a read puts in `data`, whose own capacity a clone would not keep.
-    pub(super) capacity: usize,
-    pub(super) addr: Option<SocketAddr>,
-    pub(super) truncated: bool,
+    pub(in crate::net) capacity: usize,
+    pub(in crate::net) addr: Option<SocketAddr>,
+    pub(in crate::net) truncated: bool,
 }
 
 impl Datagram {

@@ -3,7 +3,6 @@
 mod batch;
 mod conn;
 mod datagram;
-mod mmsg;
 mod multicast;
 
 pub use conn::UdpConn;

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use socket2::{Domain, InterfaceIndexOrAddress, Socket};
 
 use super::UdpConn;
-use crate::net::fd::sys_option;
+use crate::net::fd::sys;
 use crate::net::{Addr, AddrError, Error, Interface, Result, ZonedIp, listen_udp};
 
 /// Listens on the port of `group`, and joins that group on `interface`.
@@ -111,7 +111,7 @@ impl UdpConn {
 
     fn send_through(&self, socket: &Socket, index: u32) -> io::Result<()> {
         let setters = [
-            sys_option::set_multicast_interface_v4,
+            sys::option::set_multicast_interface_v4,
             Socket::set_multicast_if_v6,
         ];
         self.set_for_both(socket, setters, index)

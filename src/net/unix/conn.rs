@@ -2,7 +2,7 @@
 
 use socket2::{Domain, Socket};
 
-use crate::net::fd::{Endpoints, NetFd, sys_option};
+use crate::net::fd::{Endpoints, NetFd, sys};
 use crate::net::network::Network;
 use crate::net::socket_methods::{conn_methods, packet_conn_methods};
 use crate::net::std_io::impl_std_io;
@@ -145,7 +145,7 @@ impl UnixConn {
     /// The conn is closed, or is on `"unixgram"` and not one of a pair.
     #[doc(alias("SO_PEERCRED", "peer_cred", "GetsockoptUcred"))]
     pub fn peer_credentials(&self) -> Result<Credentials> {
-        let credentials = self.fd.control("getsockopt", sys_option::peer_credentials);
+        let credentials = self.fd.control("getsockopt", sys::option::peer_credentials);
         credentials.map_err(|error| self.fd.op_error("get", error))
     }
 

@@ -5,7 +5,6 @@
 //! result is `None`, nothing has been consumed, and an ordinary read or write should take over.
 
 mod pipes;
-mod sys;
 mod transfer;
 
 pub(crate) use pipes::{KernelPipe, Splicer};

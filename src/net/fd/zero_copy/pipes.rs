@@ -6,7 +6,7 @@
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use super::sys;
+use crate::net::fd::sys::zero_copy as sys;
 use crate::runtime::primitives::StaticMutex;
 
 /// The most that an unprivileged process may ask for by default.

@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use super::{KernelPipe, Splicer, sys};
+use super::{KernelPipe, Splicer};
 use crate::net::Result;
+use crate::net::fd::sys::zero_copy as sys;
 use crate::net::fd::{Intent, NetFd};
 use crate::runtime;
 

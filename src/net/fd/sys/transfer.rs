@@ -3,7 +3,6 @@
 //! They pass `MSG_DONTWAIT`, since a duplicate of the descriptor can clear `O_NONBLOCK`, and
 //! `MSG_NOSIGNAL`, since the host program may not ignore `SIGPIPE`. The busiest go around the
 //! C library's wrappers, which pay for thread cancellation on every call.
-#![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_long, c_short};
 use std::io::{self, IoSlice};
@@ -15,8 +14,8 @@ use socket2::{SockAddr, SockAddrStorage, Socket};
 pub(crate) const SEND_FLAGS: c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
 
 #[inline]
-pub(crate) fn count(result: c_long) -> io::Result<usize> {
-    usize::try_from(result).map_err(|_| io::Error::last_os_error())
+pub(super) fn count(result: impl TryInto<usize>) -> io::Result<usize> {
+    result.try_into().map_err(|_| io::Error::last_os_error())
 }
 
 /// # Safety
@@ -44,13 +43,13 @@ unsafe fn recvfrom(
 }
 
 #[inline]
-pub(super) fn recv(socket: &Socket, buf: &mut [u8]) -> io::Result<usize> {
+pub(crate) fn recv(socket: &Socket, buf: &mut [u8]) -> io::Result<usize> {
     // SAFETY: both pointers are null.
     unsafe { recvfrom(socket, buf, ptr::null_mut(), ptr::null_mut()) }
 }
 
 #[inline]
-pub(super) fn recv_from(socket: &Socket, buf: &mut [u8]) -> io::Result<(usize, SockAddr)> {
+pub(crate) fn recv_from(socket: &Socket, buf: &mut [u8]) -> io::Result<(usize, SockAddr)> {
     let mut from = SockAddrStorage::zeroed();
     let mut from_len = from.size_of();
     // SAFETY: `from_len` is the size of `from`.
@@ -60,12 +59,12 @@ pub(super) fn recv_from(socket: &Socket, buf: &mut [u8]) -> io::Result<(usize, S
 }
 
 #[inline]
-pub(super) fn send(socket: &Socket, buf: &[u8]) -> io::Result<usize> {
+pub(crate) fn send(socket: &Socket, buf: &[u8]) -> io::Result<usize> {
     send_to(socket, buf, None)
 }
 
 #[inline]
-pub(super) fn send_to(socket: &Socket, buf: &[u8], to: Option<&SockAddr>) -> io::Result<usize> {
+pub(crate) fn send_to(socket: &Socket, buf: &[u8], to: Option<&SockAddr>) -> io::Result<usize> {
     let (to, to_len) = to.map_or((ptr::null(), 0), |to| (to.as_ptr(), to.len() as usize));
     // SAFETY: the kernel reads at most `buf.len()` bytes of `buf`, and `to_len` of `to`.
     count(unsafe {
@@ -82,7 +81,7 @@ pub(super) fn send_to(socket: &Socket, buf: &[u8], to: Option<&SockAddr>) -> io:
 }
 
 /// Sends from as many of `bufs` as one call can take.
-pub(super) fn send_vectored(socket: &Socket, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+pub(crate) fn send_vectored(socket: &Socket, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
     let bufs = &bufs[..bufs.len().min(libc::UIO_MAXIOV as usize)];
     socket.send_vectored_with_flags(bufs, SEND_FLAGS)
 }
@@ -96,23 +95,13 @@ pub(crate) fn check_readable(socket: &Socket) -> io::Result<()> {
 }
 
 /// The `poll` events that would end a read's wait now. Unlike a peek, it leaves an error pending.
-pub(super) fn read_events(socket: &Socket) -> io::Result<c_short> {
+pub(crate) fn read_events(socket: &Socket) -> io::Result<c_short> {
     let mut entry = libc::pollfd {
         fd: socket.as_raw_fd(),
         events: libc::POLLIN | libc::POLLRDHUP,
         revents: 0,
     };
     // SAFETY: `entry` is one live `pollfd`.
-    count(unsafe { libc::poll(&raw mut entry, 1, 0) }.into())?;
+    count(unsafe { libc::poll(&raw mut entry, 1, 0) })?;
     Ok(entry.revents)
-}
-
-/// Whether the socket is using Multipath TCP, as opposed to having only asked for it.
-pub(crate) fn is_multipath(socket: &Socket) -> bool {
-    const SOL_MPTCP: c_int = 284;
-    const MPTCP_INFO: c_int = 1;
-    let (mut info, mut len) = (0_u8, 1);
-    let (fd, info) = (socket.as_raw_fd(), (&raw mut info).cast());
-    // SAFETY: the kernel writes at most `len` bytes to `info`, which has that many.
-    unsafe { libc::getsockopt(fd, SOL_MPTCP, MPTCP_INFO, info, &raw mut len) == 0 }
 }

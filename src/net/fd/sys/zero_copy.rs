@@ -1,37 +1,34 @@
-//! The system calls, and the guard against the `SIGPIPE` that they have no flag to prevent.
-#![allow(unsafe_code)]
+//! `splice` and `sendfile`, and the guard against the `SIGPIPE` that they have no flag to prevent.
 
 use std::ffi::c_int;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::{mem, ptr};
 
-fn count(result: isize) -> io::Result<usize> {
-    usize::try_from(result).map_err(|_| io::Error::last_os_error())
-}
+use super::transfer::count;
 
 /// There is no `SPLICE_F_MORE`, which would hold a small message back for 200 ms.
-pub(super) fn splice(from: BorrowedFd<'_>, to: BorrowedFd<'_>, len: usize) -> io::Result<usize> {
+pub(crate) fn splice(from: BorrowedFd<'_>, to: BorrowedFd<'_>, len: usize) -> io::Result<usize> {
     let (from, to, no_offset) = (from.as_raw_fd(), to.as_raw_fd(), ptr::null_mut());
     // SAFETY: both descriptors are open, and the pointers are null.
     count(unsafe { libc::splice(from, no_offset, to, no_offset, len, libc::SPLICE_F_NONBLOCK) })
 }
 
 /// Sends from the file's position, and advances it by exactly what was sent.
-pub(super) fn sendfile(from: BorrowedFd<'_>, to: BorrowedFd<'_>, len: usize) -> io::Result<usize> {
+pub(crate) fn sendfile(from: BorrowedFd<'_>, to: BorrowedFd<'_>, len: usize) -> io::Result<usize> {
     // SAFETY: both descriptors are open, and the pointer is null.
     count(unsafe { libc::sendfile(to.as_raw_fd(), from.as_raw_fd(), ptr::null_mut(), len) })
 }
 
 /// A refusal leaves the pipe as it was, which works too.
-pub(super) fn try_resize_pipe(pipe: BorrowedFd<'_>, bytes: c_int) {
+pub(crate) fn try_resize_pipe(pipe: BorrowedFd<'_>, bytes: c_int) {
     // SAFETY: the descriptor is open, and this command takes an integer.
     unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETPIPE_SZ, bytes) };
 }
 
 /// Calls `send`, which writes up to `len` bytes to a socket and must not park, and discards the
 /// `SIGPIPE` that it raises. The thread's mask is put back, since child processes inherit it.
-pub(super) fn without_sigpipe(
+pub(crate) fn without_sigpipe(
     len: usize,
     send: impl FnOnce() -> io::Result<usize>,
 ) -> io::Result<usize> {

@@ -1,5 +1,4 @@
 //! `recvmmsg` and `sendmmsg`, with their headers on the stack.
-#![allow(unsafe_code)]
 
 use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
@@ -7,12 +6,12 @@ use std::{array, mem, ptr};
 
 use socket2::{SockAddr, SockAddrStorage, Socket};
 
-use super::Datagram;
+use super::transfer::{SEND_FLAGS, count};
+use crate::net::Datagram;
 use crate::net::addr::unmap;
-use crate::net::fd::sys::{SEND_FLAGS, count};
 
 /// The most datagrams in one call. Their headers take 14 KiB.
-pub(super) const MOST: usize = 64;
+pub(crate) const MOST: usize = 64;
 
 fn blank_headers() -> [libc::mmsghdr; MOST] {
     // SAFETY: a `mmsghdr` is integers and pointers, for which zero is a value.
@@ -20,7 +19,7 @@ fn blank_headers() -> [libc::mmsghdr; MOST] {
 }
 
 /// Fills the start of `batch`, which has at most [`MOST`] entries, and returns how many.
-pub(super) fn recv(socket: &Socket, batch: &mut [Datagram]) -> io::Result<usize> {
+pub(crate) fn recv(socket: &Socket, batch: &mut [Datagram]) -> io::Result<usize> {
     let mut senders: [_; MOST] = array::from_fn(|_| SockAddrStorage::zeroed());
     let mut buffers = [libc::iovec {
         iov_base: ptr::null_mut(),
@@ -43,9 +42,8 @@ pub(super) fn recv(socket: &Socket, batch: &mut [Datagram]) -> io::Result<usize>
         libc::MSG_DONTWAIT as _,
     );
     // SAFETY: each header points to a live address and a live buffer, and gives their sizes.
-    let filled = count(
-        unsafe { libc::recvmmsg(fd, headers.as_mut_ptr(), len, flags, ptr::null_mut()) }.into(),
-    )?;
+    let filled =
+        count(unsafe { libc::recvmmsg(fd, headers.as_mut_ptr(), len, flags, ptr::null_mut()) })?;
     for ((header, datagram), sender) in headers[..filled].iter().zip(batch).zip(senders) {
         // SAFETY: the kernel wrote that many bytes. Without `MSG_TRUNC` it counts no more than fit.
         unsafe { datagram.data.set_len(header.msg_len as usize) };
@@ -59,7 +57,7 @@ pub(super) fn recv(socket: &Socket, batch: &mut [Datagram]) -> io::Result<usize>
 
 /// Sends the start of `batch`, as far as it has `destinations`, of which there are at most
 /// [`MOST`]. Returns how many went.
-pub(super) fn send(
+pub(crate) fn send(
     socket: &Socket,
     batch: &[Datagram],
     destinations: &[Option<SockAddr>],
@@ -79,5 +77,5 @@ pub(super) fn send(
     let (fd, len) = (socket.as_raw_fd(), headers.len() as _);
     // SAFETY: each header points to live data and gives its size, and the kernel writes only to
     // the headers. An `IoSlice` is an `iovec`.
-    count(unsafe { libc::sendmmsg(fd, headers.as_mut_ptr(), len, SEND_FLAGS as _) }.into())
+    count(unsafe { libc::sendmmsg(fd, headers.as_mut_ptr(), len, SEND_FLAGS as _) })
 }

@@ -1,5 +1,4 @@
 //! `recvmsg`, and taking ownership of the descriptors that it opens.
-#![allow(unsafe_code)]
 
 use std::ffi::c_int;
 use std::io::{self, IoSliceMut};
@@ -8,20 +7,20 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use socket2::{SockAddr, SockAddrStorage, Socket};
 
-use super::sys::count;
+use super::transfer::count;
 use crate::net::message::{SCM_PIDFD, records};
 
-pub(super) struct Message {
-    pub(super) len: usize,
-    pub(super) control_len: usize,
-    pub(super) flags: c_int,
-    pub(super) from: SockAddr,
-    pub(super) fds: Vec<OwnedFd>,
-    pub(super) pidfd: Option<OwnedFd>,
+pub(crate) struct Message {
+    pub(crate) len: usize,
+    pub(crate) control_len: usize,
+    pub(crate) flags: c_int,
+    pub(crate) from: SockAddr,
+    pub(crate) fds: Vec<OwnedFd>,
+    pub(crate) pidfd: Option<OwnedFd>,
 }
 
 /// Every descriptor that arrives has an owner before this returns, whatever the kind of socket.
-pub(super) fn recv(socket: &Socket, buf: &mut [u8], control: &mut [u8]) -> io::Result<Message> {
+pub(crate) fn recv(socket: &Socket, buf: &mut [u8], control: &mut [u8]) -> io::Result<Message> {
     let mut from = SockAddrStorage::zeroed();
     let mut buf = IoSliceMut::new(buf);
     // SAFETY: a `msghdr` is integers and pointers, for which zero is a value.
@@ -34,7 +33,7 @@ pub(super) fn recv(socket: &Socket, buf: &mut [u8], control: &mut [u8]) -> io::R
     header.msg_control = control.as_mut_ptr().cast();
     let flags = libc::MSG_DONTWAIT | libc::MSG_CMSG_CLOEXEC;
     // SAFETY: `header` points to live buffers and gives their sizes. An `IoSliceMut` is an `iovec`.
-    let len = count(unsafe { libc::recvmsg(socket.as_raw_fd(), &raw mut header, flags) } as _)?;
+    let len = count(unsafe { libc::recvmsg(socket.as_raw_fd(), &raw mut header, flags) })?;
     let mut message = Message {
         len,
         control_len: header.msg_controllen as _,

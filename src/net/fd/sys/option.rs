@@ -1,5 +1,4 @@
 //! The socket options that socket2 does not wrap.
-#![allow(unsafe_code)]
 
 use std::ffi::c_int;
 use std::io;
@@ -7,14 +6,14 @@ use std::os::fd::AsRawFd;
 
 use socket2::Socket;
 
-use super::sys::count;
+use super::transfer::count;
 use crate::net::Credentials;
 
 /// Sets an option whose value is so many 32-bit words, none of them a pointer.
 fn set(socket: &Socket, level: c_int, name: c_int, value: &[u32]) -> io::Result<()> {
     let (fd, len) = (socket.as_raw_fd(), size_of_val(value) as libc::socklen_t);
     // SAFETY: the kernel reads at most `len` bytes of `value`.
-    count(unsafe { libc::setsockopt(fd, level, name, value.as_ptr().cast(), len) }.into()).map(drop)
+    count(unsafe { libc::setsockopt(fd, level, name, value.as_ptr().cast(), len) }).map(drop)
 }
 
 pub(crate) fn set_receive_packet_info_v4(socket: &Socket, enable: bool) -> io::Result<()> {
@@ -44,10 +43,20 @@ pub(crate) fn peer_credentials(socket: &Socket) -> io::Result<Credentials> {
     // SAFETY: the kernel writes at most `len` bytes to `words`, and any bytes are integers.
     let result =
         unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, value, &raw mut len) };
-    count(result.into())?;
+    count(result)?;
     match words {
         // The kernel's way to say that it has none.
         [_, u32::MAX, _] => Err(io::Error::from_raw_os_error(libc::ENOTCONN)),
         [pid, uid, gid] => Ok(Credentials { pid, uid, gid }),
     }
+}
+
+/// Whether the socket is using Multipath TCP, as opposed to having only asked for it.
+pub(crate) fn is_multipath(socket: &Socket) -> bool {
+    const SOL_MPTCP: c_int = 284;
+    const MPTCP_INFO: c_int = 1;
+    let (mut info, mut len) = (0_u8, 1);
+    let (fd, info) = (socket.as_raw_fd(), (&raw mut info).cast());
+    // SAFETY: the kernel writes at most `len` bytes to `info`, which has that many.
+    unsafe { libc::getsockopt(fd, SOL_MPTCP, MPTCP_INFO, info, &raw mut len) == 0 }
 }

@@ -1,0 +1,11 @@
+//! The system calls on sockets that std and socket2 do not wrap, as safe functions.
+#![allow(unsafe_code)]
+
+pub(super) mod message;
+pub(crate) mod mmsg;
+pub(crate) mod option;
+mod transfer;
+pub(super) mod zero_copy;
+
+pub(crate) use transfer::check_readable;
+pub(super) use transfer::{SEND_FLAGS, read_events, recv, recv_from, send, send_to, send_vectored};
