@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gonet::time::sleep;
+use gonet::time::{sleep, until};
 
 use crate::common::{HOUR, past, tcp};
 use crate::dice::Dice;
@@ -75,11 +75,14 @@ fn choose_deadline(dice: &mut Dice) -> Option<Instant> {
 
 /// Moves the deadline about, lets the last one pass, and waits for the calls that it governs.
 fn expire(end: &End, direction: Direction, dice: &mut Dice) {
+    let mut deadline = dice.soon();
+    end.set_deadline(direction, Some(deadline));
     for _ in 0..dice.u8(..3) {
-        end.set_deadline(direction, Some(dice.soon()));
-        dice.dawdle();
+        // Long enough for a call to park under the old deadline.
+        sleep(until(deadline) / 2);
+        deadline = dice.choice([deadline, Instant::now()]).unwrap() + dice.moment();
+        end.set_deadline(direction, Some(deadline));
     }
-    end.set_deadline(direction, Some(dice.soon()));
     for call in end.calls() {
         if call.direction == direction {
             call.returned.recv();
@@ -126,11 +129,8 @@ impl Link<'_> {
             self.warn_of_the_cut();
             return close(self.near);
         }
-        for end in [self.near, self.far] {
-            if !end.half_closed.is_raised() {
-                half_close(end, dice);
-            }
-        }
+        half_close(self.near, dice);
+        half_close(self.far, dice);
     }
 
     fn end_suddenly(&mut self, dice: &mut Dice) {

@@ -53,8 +53,9 @@ pub(crate) struct Failure {
 pub(crate) struct Flag(AtomicBool);
 
 impl Flag {
-    pub(crate) fn raise(&self) {
-        self.0.store(true, SeqCst);
+    /// Returns whether it was down.
+    pub(crate) fn raise(&self) -> bool {
+        !self.0.swap(true, SeqCst)
     }
 
     pub(crate) fn is_raised(&self) -> bool {

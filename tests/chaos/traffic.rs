@@ -107,8 +107,11 @@ fn cut_up<'a>(mut bytes: &'a [u8], dice: &mut Dice) -> Vec<IoSlice<'a>> {
 
 /// In TLS that is a write, and can time out like one.
 pub(crate) fn half_close(end: &End, dice: &mut Dice) {
+    // TCP refuses a second one once both ends have shut.
+    if !end.half_closed.raise() {
+        return;
+    }
     Event::HalfCloses.count();
-    end.half_closed.raise();
     while let Err(failure) = end.call(Direction::Write, dice, |conn| {
         conn.close_write().map(|()| 0)
     }) && failure.verdict == Verdict::Resume
