@@ -4,8 +4,10 @@ use std::collections::VecDeque;
 use std::io::Read;
 use std::time::Instant;
 
+use crate::context::Context;
 use crate::net::{Conn, Deadline, Liveness, Result};
 use crate::runtime::primitives::StaticMutex;
+use crate::runtime::spend_budget;
 
 pub(super) struct Prefixed<C> {
     inner: C,
@@ -28,12 +30,14 @@ impl<C: Conn> Conn for Prefixed<C> {
     crate::embed!(Conn from self.inner, except read, close, liveness, set_read_deadline);
 
     fn read(&self, buf: &mut [u8]) -> Result<usize> {
+        spend_budget();
         let mut prefix = self.prefix.lock();
         if prefix.is_empty() {
             drop(prefix);
             return self.inner.read(buf);
         }
         self.read_deadline.check()?;
+        Context::current().err().map_or(Ok(()), Err)?;
         let count = prefix.read(buf)?;
         if prefix.is_empty() {
             prefix.shrink_to_fit();

@@ -59,6 +59,12 @@ pub fn send_signal(child: &Child, signal: c_int) {
     check(unsafe { libc::kill(child.id() as libc::pid_t, signal) }).unwrap();
 }
 
+/// Makes SIGPIPE fatal again, as it is in a program whose `main` is not Rust's.
+pub fn stop_ignoring_sigpipe() {
+    // SAFETY: the default action runs no code of ours.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+}
+
 /// Makes `command` run as root in network and mount namespaces of its own, with loopback up.
 pub(super) fn isolate(command: &mut Command) {
     // SAFETY: the call has no preconditions.

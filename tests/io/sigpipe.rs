@@ -7,13 +7,8 @@ use std::{mem, ptr};
 use gonet::io;
 use gonet::net::{self, DynConn};
 
-use crate::common::{from_both, in_child, tcp_pair};
+use crate::common::{from_both, in_child, stop_ignoring_sigpipe, tcp_pair};
 use crate::support::*;
-
-fn make_sigpipe_fatal() {
-    // SAFETY: the default disposition runs no code of ours.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-}
 
 /// Blocks or unblocks it for this thread, and returns whether it was blocked.
 fn mask_sigpipe(how: libc::c_int) -> bool {
@@ -60,7 +55,7 @@ fn write_in_every_way_to_broken_conns() {
 #[test]
 fn a_broken_conn_is_an_error_on_any_thread() {
     in_child(|| {
-        make_sigpipe_fatal();
+        stop_ignoring_sigpipe();
         from_both(|| {
             write_in_every_way_to_broken_conns();
             assert!(!mask_sigpipe(libc::SIG_UNBLOCK), "it was left blocked");
@@ -71,7 +66,7 @@ fn a_broken_conn_is_an_error_on_any_thread() {
 #[test]
 fn a_host_that_blocks_sigpipe_keeps_its_mask_and_its_pending_signal() {
     in_child(|| {
-        make_sigpipe_fatal();
+        stop_ignoring_sigpipe();
         mask_sigpipe(libc::SIG_BLOCK);
         write_in_every_way_to_broken_conns();
         assert!(!sigpipe_is_pending());

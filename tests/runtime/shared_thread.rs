@@ -90,6 +90,8 @@ fn a_destructor_may_park_while_its_goroutine_unwinds_and_the_neighbours_carry_on
             let (conn, peer) = tcp_pair();
             let lock = sync::Mutex::new(1);
             let held = lock.lock();
+            let of_std = std::sync::Mutex::new(());
+            let held_of_std = of_std.lock();
             let unwinding = blocked(move || {
                 let mut buffered = BufWriter::with_capacity(LEN + 1, conn);
                 buffered.write_all(&vec![0; LEN]).unwrap();
@@ -97,7 +99,8 @@ fn a_destructor_may_park_while_its_goroutine_unwinds_and_the_neighbours_carry_on
             });
 
             assert!(thread::panicking(), "the flag is the thread's");
-            drop(held);
+            drop((held, held_of_std));
+            assert!(of_std.is_poisoned(), "std takes the panic for its holder's");
             assert_eq!(*lock.lock(), 1);
             let second = go(|| panic!("meanwhile")).join().unwrap_err();
             assert_eq!(panic_message(&second), "meanwhile");

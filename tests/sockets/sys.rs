@@ -42,9 +42,3 @@ pub(crate) fn drop_capabilities() {
     let result = unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), none.as_ptr()) };
     assert_eq!(result, 0);
 }
-
-/// Lets `SIGPIPE` end the process, as it does in a C program.
-pub(crate) fn restore_sigpipe() {
-    // SAFETY: the default disposition runs no code of ours.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-}

@@ -8,11 +8,11 @@ use std::{io, iter};
 
 use gonet::net::{self, Addr, ControlMessage, UnixAddr, UnixConn, UnixNetwork};
 
-use crate::common::{blocked, from_both, in_child, spawn};
+use crate::common::{blocked, from_both, in_child, spawn, stop_ignoring_sigpipe};
 use crate::fixtures::{
     Place, UNIX_NETWORKS, assert_ends, assert_fails, assert_times_out, next, send_fd, stream_pair,
 };
-use crate::sys::{own_credentials, restore_sigpipe};
+use crate::sys::own_credentials;
 
 fn unixgram(place: &Place) -> UnixConn {
     net::listen_unixgram("unixgram", &place.addr(UnixNetwork::Datagram)).unwrap()
@@ -206,7 +206,7 @@ fn credentials_come_with_a_message_when_asked_for() {
 #[test]
 fn no_write_to_a_closed_peer_raises_sigpipe() {
     in_child(|| {
-        restore_sigpipe();
+        stop_ignoring_sigpipe();
         from_both(|| {
             let (conn, _) = stream_pair();
             assert_fails(conn.write(b"x"), "write: broken pipe");

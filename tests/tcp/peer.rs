@@ -6,10 +6,10 @@ use gonet::net::DynConn;
 use socket2::SockRef;
 
 use crate::common::{
-    Scenario, dial_to, eventually, from_both, in_child, tcp, tcp_listener, tcp_pair, wait_readable,
+    Scenario, dial_to, eventually, from_both, in_child, stop_ignoring_sigpipe, tcp, tcp_listener,
+    tcp_pair, wait_readable,
 };
 use crate::support::{BIG, blocked_read, blocked_write, deliver, read, reset, row};
-use crate::sys;
 
 /// Waits for a reset to arrive, without taking the error that it leaves.
 fn wait_for_the_reset(conn: &DynConn) {
@@ -115,7 +115,7 @@ fn a_reset_wakes_a_blocked_reader_and_a_blocked_writer_alike() {
 #[test]
 fn writing_to_a_reset_conn_is_an_error_even_where_sigpipe_is_fatal() {
     in_child(|| {
-        sys::stop_ignoring_sigpipe();
+        stop_ignoring_sigpipe();
         from_both(|| {
             let (conn, peer) = tcp_pair();
             reset(&peer);

@@ -19,9 +19,3 @@ pub(crate) fn backlog(listener: BorrowedFd<'_>) -> u32 {
     assert_eq!(status, 0);
     words[7]
 }
-
-/// Makes SIGPIPE fatal again, as it is in a program whose `main` is not Rust's.
-pub(crate) fn stop_ignoring_sigpipe() {
-    // SAFETY: the default action runs no code of ours.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-}

@@ -52,6 +52,8 @@ fn huge_durations_never_end() {
                 let sleeper = blocked(move || time::sleep(huge));
                 let (timer, ticker) = (Timer::new(huge), Ticker::new(huge));
                 let func = time::after_func(huge, || ());
+                assert!(timer.reset(huge) && func.reset(huge));
+                ticker.reset(huge);
                 let (ctx, _cancel) = Context::background().with_timeout(huge);
                 select! {
                     recv(timer.chan()) => panic!("the timer fired"),

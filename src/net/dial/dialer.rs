@@ -18,6 +18,7 @@ use crate::net::{
     Addr, AddrError, Cause, DynConn, Error, IpConn, KeepAliveConfig, Resolver, Result, TcpConn,
     UdpConn, UnixConn,
 };
+use crate::runtime::spend_budget;
 use crate::time;
 
 const DEFAULT_FALLBACK_DELAY: Duration = Duration::from_millis(300);
@@ -227,6 +228,8 @@ impl Dialer {
         (network, protocol): (Network, Option<Protocol>),
         local: &'a Addr,
     ) -> Dial<'a> {
+        // A dial can fail before it has a socket, and is often retried in a loop.
+        spend_budget();
         Dial {
             options: &self.options,
             name,

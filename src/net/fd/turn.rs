@@ -7,8 +7,8 @@ use socket2::Socket;
 
 use super::fd_mutex::Guard;
 use crate::net::{Cause, Error, Result};
-use crate::runtime::WaitReason;
 use crate::runtime::netpoll::{Mode, Next, PollError, Registration};
+use crate::runtime::{WaitReason, spend_budget};
 
 /// What a call wants of a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,10 +68,17 @@ impl Turn<'_> {
             next = match attempt(&self.socket) {
                 Ok(done) => return Ok(done),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => Next::Wait,
-                Err(error) if error.kind() == ErrorKind::Interrupted => Next::Try,
+                Err(error) if error.kind() == ErrorKind::Interrupted => self.start_over()?,
                 Err(error) => return Err(Error::syscall(syscall, error)),
             };
         }
+    }
+
+    /// An attempt that is interrupted every time must hold off neither neighbours nor the deadline.
+    #[cold]
+    fn start_over(&self) -> Result<Next> {
+        spend_budget();
+        self.poll.prepare(self.intent.mode()).map_err(poll_error)
     }
 
     /// Notes that a read found nothing more, so that the next one can wait without trying first.

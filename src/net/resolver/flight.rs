@@ -49,6 +49,7 @@ where
         key: K,
         work: impl FnOnce(&Context, &K) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        spend_budget();
         if let Some(interrupt) = interrupted() {
             return Err(Cause::interrupted(interrupt).into());
         }
@@ -58,7 +59,6 @@ where
         }
         loop {
             if let Some(outcome) = flight.outcome.get() {
-                spend_budget();
                 return outcome.clone();
             }
             if let Some(interrupt) = interrupted() {

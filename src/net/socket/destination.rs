@@ -30,8 +30,10 @@ pub(crate) fn inet_sockaddr(domain: Domain, addr: SocketAddr) -> Result<SockAddr
 pub(crate) fn unix_sockaddr(name: &OsStr) -> io::Result<SockAddr> {
     let addr = match name.as_bytes() {
         [b'@', rest @ ..] => SockAddr::unix(OsStr::from_bytes(&[b"\0", rest].concat())),
+        // The kernel would cut the path short there, and use another file.
+        [1..=u8::MAX, rest @ ..] if rest.contains(&0) => Err(io::ErrorKind::InvalidInput.into()),
         _ => SockAddr::unix(name),
     };
-    // The name is too long, which Go reports as the kernel would.
+    // Go reports a name that is too long as the kernel would.
     addr.map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))
 }

@@ -11,6 +11,7 @@ use rustls::Connection;
 use super::Stream;
 use super::shared::is_pause;
 use crate::net::{Cause, DynConn, Error, Liveness, Result};
+use crate::runtime::spend_budget;
 
 const OP: &str = "read";
 
@@ -71,6 +72,7 @@ impl Stream {
     }
 
     pub(in crate::tls) fn read(self: &Arc<Self>, buf: &mut [u8]) -> Result<usize> {
+        spend_budget();
         self.while_open(OP, || {
             self.handshake_for(OP, &self.read_deadline)?;
             let mut incoming = self.turn(OP, &self.incoming)?;

@@ -1,7 +1,7 @@
 //! Servers that are silent, broken or lying.
 
 use std::net::UdpSocket;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gonet::net::DnsError;
 
@@ -55,6 +55,17 @@ fn a_silent_server_is_asked_attempts_times_and_given_the_timeout_each_time() {
         );
         // Under load a try can run out of time before it has sent anything.
         assert!(server.queries().len() <= 3);
+    });
+}
+
+#[test]
+fn a_huge_timeout_is_no_limit() {
+    watchdog(|| {
+        let server = Server::new(|query| vec![answer(query, "127.0.0.2")]);
+        for huge in [Duration::MAX, Duration::from_secs(u64::MAX / 10)] {
+            let resolver = asking(&[&server]).timeout(huge).build();
+            assert_eq!(lookup_v4(&resolver, "a.test.").unwrap(), [ip("127.0.0.2")]);
+        }
     });
 }
 

@@ -1,0 +1,186 @@
+//! No loop of calls starves a worker, and a stuck worker strands nothing that it has used.
+
+use std::cell::Cell;
+use std::sync::mpsc;
+use std::time::Instant;
+
+use gonet::context::Context;
+use gonet::net::{self, Datagram, DynConn, Resolver};
+use gonet::time::from_now;
+use gonet::{go, gosched};
+
+use crate::common::{Child, HOUR, ms, on_goroutine, past, refusing_port};
+use crate::kinds::{conns, handed_on, pass_a_byte, read, servers, streams};
+
+/// Many times a turn's budget.
+const REPEATS: usize = 1000;
+
+/// Fails unless a neighbour on the caller's worker runs while `operation` is repeated.
+#[track_caller]
+fn assert_yields<T>(mut operation: impl FnMut() -> T) {
+    gosched();
+    let neighbour = go(|| ());
+    let has_yielded = (0..REPEATS).any(|_| {
+        operation();
+        neighbour.is_finished()
+    });
+    assert!(has_yielded, "the neighbour never ran");
+}
+
+fn cancelled() -> Context {
+    let (ctx, cancel) = Context::background().with_cancel();
+    cancel.cancel();
+    ctx
+}
+
+#[track_caller]
+fn on_the_only_worker(body: impl FnOnce() + Send + 'static) {
+    Child::new().workers(1).run(|| on_goroutine(body));
+}
+
+#[test]
+fn reads_and_writes_that_fail_at_once_still_yield() {
+    on_the_only_worker(|| {
+        for kind in conns() {
+            let (conn, _peer) = (kind.open)();
+            let ctx = cancelled();
+            assert_yields(|| ctx.run(|| read(&conn).unwrap_err()));
+            assert_yields(|| ctx.run(|| conn.write(b"x").unwrap_err()));
+            conn.set_deadline(past()).unwrap();
+            assert_yields(|| read(&conn).unwrap_err());
+            assert_yields(|| conn.write(b"x").unwrap_err());
+            conn.close().unwrap();
+            assert_yields(|| read(&conn).unwrap_err());
+            assert_yields(|| conn.write(b"x").unwrap_err());
+        }
+    });
+}
+
+#[test]
+fn calls_on_a_stream_that_the_peer_has_closed_still_yield() {
+    on_the_only_worker(|| {
+        for kind in streams() {
+            let (conn, peer) = (kind.open)();
+            peer.close().unwrap();
+            assert_yields(|| assert_eq!(read(&conn).unwrap(), 0));
+            assert_yields(|| conn.write(b"x"));
+        }
+    });
+}
+
+#[test]
+fn reads_of_what_has_arrived_still_yield() {
+    on_the_only_worker(|| {
+        // The pipe with no buffer has nothing that has arrived.
+        for kind in streams().filter(|kind| kind.name != "pipe") {
+            let (conn, peer) = (kind.open)();
+            assert_yields(|| conn.read(&mut []).unwrap());
+            peer.write(&[0; REPEATS]).unwrap();
+            assert_yields(|| conn.read(&mut [0]).unwrap());
+        }
+        let (conn, _peer) = handed_on(&[0; REPEATS]);
+        assert_yields(|| conn.read(&mut [0]).unwrap());
+    });
+}
+
+#[test]
+fn accepts_that_never_wait_still_yield() {
+    on_the_only_worker(|| {
+        for server in servers() {
+            let (listener, ctx) = (&server.listener, cancelled());
+            assert_yields(|| ((server.dial)(), listener.accept().unwrap()));
+            assert_yields(|| ctx.run(|| listener.accept().unwrap_err()));
+            listener.set_deadline(past()).unwrap();
+            assert_yields(|| listener.accept().unwrap_err());
+            listener.close().unwrap();
+            assert_yields(|| listener.accept().unwrap_err());
+        }
+    });
+}
+
+#[test]
+fn dials_and_lookups_that_fail_at_once_still_yield() {
+    on_the_only_worker(|| {
+        let (refusing, ctx) = (refusing_port(), cancelled());
+        let address = refusing.addr.to_string();
+        assert_yields(|| net::dial("tcp", &address).unwrap_err());
+        assert_yields(|| ctx.run(|| net::dial("tcp", &address).unwrap_err()));
+        let pipes = net::PipeListener::new(1);
+        assert_yields(|| ctx.run(|| pipes.dial().unwrap_err()));
+        let resolver = Resolver::from_fn(|_| Ok(Vec::new()));
+        assert_yields(|| resolver.lookup_host(&ctx, "name.test").unwrap_err());
+    });
+}
+
+#[test]
+fn batches_messages_and_raw_calls_that_never_wait_still_yield() {
+    on_the_only_worker(|| {
+        let socket = net::listen_udp("udp", "127.0.0.1:0".parse().unwrap()).unwrap();
+        let own = socket.local_addr().socket_addr();
+        assert_yields(|| socket.write_batch(&[Datagram::new("x", own)]).unwrap());
+        assert_yields(|| socket.write_msg(b"x", &[], own).unwrap());
+        assert_yields(|| socket.syscall_conn().wait_readable().unwrap());
+        assert_yields(|| socket.syscall_conn().write(|_| Ok(())).unwrap());
+    });
+}
+
+#[test]
+fn a_conn_that_last_waited_on_a_stuck_worker_keeps_its_data_and_its_deadlines() {
+    fn assert_prompt(conn: &DynConn, peer: &DynConn, deadline: Instant) {
+        assert!(read(conn).unwrap_err().is_timeout() && Instant::now() >= deadline);
+        conn.set_deadline(None).unwrap();
+        pass_a_byte(peer, conn);
+    }
+
+    Child::new().workers(2).run(|| {
+        for kind in conns() {
+            for is_on_a_worker in [false, true] {
+                let (opened, has_opened) = mpsc::channel();
+                let (release, released) = mpsc::channel::<()>();
+                let hog = go(move || {
+                    let (conn, peer) = (kind.open)();
+                    // This leaves the conn, and a timer, with this worker's poller.
+                    conn.set_deadline(from_now(HOUR)).unwrap();
+                    pass_a_byte(&peer, &conn);
+                    let deadline = Instant::now() + ms(20);
+                    conn.set_deadline(Some(deadline)).unwrap();
+                    opened.send((conn, peer, deadline)).unwrap();
+                    released.recv().unwrap_err();
+                });
+                let (conn, peer, deadline) = has_opened.recv().unwrap();
+                let check = move || assert_prompt(&conn, &peer, deadline);
+                if is_on_a_worker {
+                    on_goroutine(check);
+                } else {
+                    check();
+                }
+                drop(release);
+                hog.join().unwrap();
+            }
+        }
+    });
+}
+
+#[test]
+fn no_drop_gives_up_the_worker_even_with_a_peer_that_does_not_read() {
+    thread_local!(static NEIGHBOUR_RAN: Cell<bool> = const { Cell::new(false) });
+    fn assert_drops_in_one_turn<T>(mut make: impl FnMut() -> T) {
+        // More than a turn's budget.
+        let things = Vec::from_iter((0..130).map(|_| make()));
+        let neighbour = go(|| NEIGHBOUR_RAN.set(true));
+        drop(things);
+        assert!(!NEIGHBOUR_RAN.get());
+        neighbour.join().unwrap();
+        NEIGHBOUR_RAN.set(false);
+    }
+
+    on_the_only_worker(|| {
+        for kind in conns() {
+            assert_drops_in_one_turn(kind.open);
+        }
+        assert_drops_in_one_turn(|| {
+            let pipes = net::PipeListener::new(1);
+            (pipes.dial().unwrap(), pipes)
+        });
+    });
+}

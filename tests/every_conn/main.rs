@@ -1,0 +1,16 @@
+//! Faults that one kind of conn is known for, tried on every kind of conn and listener.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[cfg(feature = "tls")]
+#[allow(dead_code)]
+#[path = "../tls/pki.rs"]
+mod pki;
+
+mod accepting;
+mod addresses;
+mod closing;
+mod deadlines;
+mod fairness;
+mod kinds;
+mod sys;
