@@ -1,9 +1,8 @@
 //! Monotonic time that fits an atomic and never overflows.
 
 use std::ops::Add;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
-
-use once_cell::sync::Lazy;
 
 use super::os;
 
@@ -13,7 +12,9 @@ struct Epoch {
     monotonic: Duration,
 }
 
-static EPOCH: Lazy<Epoch> = Lazy::new(|| {
+/// The clock is read on the way into a park. `once_cell` would wait for another thread's first
+/// reading by parking this one, and so use up the wake that the real park needs.
+static EPOCH: LazyLock<Epoch> = LazyLock::new(|| {
     let sample = || Epoch {
         instant: Instant::now(),
         monotonic: os::monotonic_clock(),
