@@ -1,5 +1,8 @@
 //! The signatures that programs are written against. A change to one stops this file compiling.
-#![allow(clippy::type_complexity, reason = "each type is spelled as programs see it")]
+#![allow(
+    clippy::type_complexity,
+    reason = "each type is spelled as programs see it"
+)]
 
 use std::any::Any;
 use std::io::{ErrorKind, IoSlice};

@@ -12,5 +12,7 @@ mod addresses;
 mod closing;
 mod deadlines;
 mod fairness;
+mod inheritance;
 mod kinds;
+mod reading;
 mod sys;

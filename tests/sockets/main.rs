@@ -11,6 +11,7 @@ mod descriptor_passing;
 mod fixtures;
 mod liveness;
 mod multicast;
+mod multicast_v6;
 mod raw_access;
 mod raw_ip;
 mod sys;
