@@ -1,7 +1,7 @@
 //! `IpConn`: raw IP.
 
 use super::fd::NetFd;
-use super::socket_methods::{conn_methods, packet_conn_methods};
+use super::socket::methods::{conn_methods, packet_conn_methods};
 use super::{ControlMessage, Received, Result, ZonedIp};
 
 /// The fixed part of an IPv4 header, in bytes.

@@ -32,47 +32,42 @@
 //! | tests without sockets | [`pipe`], [`buffered_pipe`], [`PipeListener`] |
 //! | sockets from elsewhere | [`file_conn`], [`file_listener`], `try_from` on a concrete type |
 
+// From the bottom up. Code uses only its own group and those before it.
+
+// Values, which name each other: an error has addresses, and parsing an address can fail.
 mod addr;
-mod backoff;
-mod conn;
-mod deadline;
-mod dial;
-mod embed;
 mod error;
-pub(crate) mod fd;
-mod forward;
-mod host_port;
 mod interface;
 mod ip;
-mod ip_conn;
-mod listen;
-mod listener;
-mod liveness;
-mod mac;
 mod message;
-pub(crate) mod method_docs;
-mod network;
-mod packet_conn;
+
+// What a conn is, and those that need no socket.
 mod pipe;
-mod raw;
-mod resolve;
-mod resolver;
-mod service;
+pub(crate) mod traits;
+
+// A descriptor in the netpoller, and what every socket type builds on it.
+pub(crate) mod fd;
 mod socket;
-pub(crate) mod socket_methods;
-pub(crate) mod std_io;
-mod target;
+
+// The socket types.
+mod ip_conn;
 mod tcp;
 mod udp;
 mod unix;
 
-pub use addr::{Addr, UnixAddr};
-pub use backoff::accept_with_backoff;
-pub use conn::{Conn, DynConn};
-pub use deadline::Deadline;
+// The ways to get one. A dial looks names up, and the DNS client dials.
+mod convert;
+mod dial;
+mod listen;
+mod resolver;
+
+pub use addr::{
+    Addr, HardwareAddr, UnixAddr, UnixNetwork, join_host_port, lookup_port, parse_mac,
+    split_host_port,
+};
+pub use convert::{ConversionError, file_conn, file_listener, file_packet_conn};
 pub use dial::{DialFn, Dialer, dial, dial_ip, dial_tcp, dial_timeout, dial_udp, dial_unix};
 pub use error::{AddrError, Cause, DnsError, Error, ParseError, Result};
-pub use host_port::{join_host_port, split_host_port};
 pub use interface::{
     Flags, Interface, interface_addrs, interface_by_index, interface_by_name, interfaces,
 };
@@ -84,24 +79,22 @@ pub use ip_conn::IpConn;
 #[doc(no_inline)]
 pub use ipnet::IpNet;
 pub use listen::{
-    ListenConfig, listen, listen_ip, listen_packet, listen_tcp, listen_udp, listen_unix,
-    listen_unixgram,
+    ListenConfig, listen, listen_ip, listen_multicast_udp, listen_packet, listen_tcp, listen_udp,
+    listen_unix, listen_unixgram,
 };
-pub use listener::{DynListener, Listener};
-pub use liveness::Liveness;
-pub use mac::{HardwareAddr, parse_mac};
-pub use message::{ControlMessage, Credentials, PacketInfo, Received};
-pub use network::UnixNetwork;
-pub use packet_conn::{DynPacketConn, PacketConn};
+pub use message::{ControlMessage, Credentials, Datagram, PacketInfo, Received};
 pub use pipe::{PipeListener, buffered_pipe, pipe};
-pub use raw::{ConversionError, RawConn, file_conn, file_listener, file_packet_conn};
-pub use resolve::{resolve_ip_addr, resolve_tcp_addr, resolve_udp_addr, resolve_unix_addr};
 #[cfg(feature = "dns")]
 pub use resolver::{DnsConfig, lookup_mx, lookup_ns, lookup_srv, lookup_txt};
 pub use resolver::{
     Lookup, Mx, Ns, Resolver, Srv, lookup_addr, lookup_cname, lookup_host, lookup_ip,
+    resolve_ip_addr, resolve_tcp_addr, resolve_udp_addr, resolve_unix_addr,
 };
-pub use service::lookup_port;
-pub use tcp::{KeepAliveConfig, TcpConn, TcpListener};
-pub use udp::{Datagram, UdpConn, listen_multicast_udp};
+pub use socket::{KeepAliveConfig, RawConn};
+pub use tcp::{TcpConn, TcpListener};
+pub use traits::{
+    Conn, Deadline, DynConn, DynListener, DynPacketConn, Listener, Liveness, PacketConn,
+    accept_with_backoff,
+};
+pub use udp::UdpConn;
 pub use unix::{UnixConn, UnixListener};

@@ -12,8 +12,8 @@ use rustls::{ClientConfig, ClientConnection, ServerConfig, ServerConnection};
 use super::ConnectionState;
 use super::stream::Stream;
 use crate::context::Context;
-use crate::net::socket_methods::impl_with_own_methods;
-use crate::net::std_io::impl_std_io;
+use crate::net::traits::own_methods::impl_with_own_methods;
+use crate::net::traits::std_io::impl_std_io;
 use crate::net::{Addr, AddrError, Conn, DynConn, Error, Liveness, Result};
 
 /// Makes `conn` the client's end of a TLS connection. Nothing is sent until it is used.

@@ -7,10 +7,10 @@ use socket2::Protocol;
 
 use super::budget::{earlier, end_of_share};
 use crate::context::Context;
+use crate::net::addr::Network;
 use crate::net::fd::NetFd;
-use crate::net::network::Network;
+use crate::net::resolver::Target;
 use crate::net::socket::{NewSocket, Options};
-use crate::net::target::Target;
 use crate::net::{Addr, Cause, Error, Result, UnixNetwork};
 
 /// How often an address is dialled while the port that the kernel picks is of no use.

@@ -11,9 +11,9 @@ use super::attempt::Dial;
 use super::budget::earlier;
 use super::race::race;
 use crate::context::Context;
-use crate::net::network::Network;
+use crate::net::addr::Network;
+use crate::net::resolver::{NO_SUITABLE_ADDRESS, Target};
 use crate::net::socket::{Control, Options};
-use crate::net::target::{NO_SUITABLE_ADDRESS, Target};
 use crate::net::{
     Addr, AddrError, Cause, DynConn, Error, IpConn, KeepAliveConfig, Resolver, Result, TcpConn,
     UdpConn, UnixConn,

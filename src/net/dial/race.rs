@@ -7,7 +7,7 @@ use std::{iter, mem};
 
 use super::attempt::{Dial, Outcome};
 use crate::context::Context;
-use crate::net::target::Target;
+use crate::net::resolver::Target;
 use crate::runtime::{self, Builder};
 use crate::sync::Chan;
 use crate::{select, time};

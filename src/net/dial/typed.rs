@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use super::Dialer;
 use crate::context::Context;
+use crate::net::addr::Network;
 use crate::net::fd::NetFd;
-use crate::net::network::Network;
 use crate::net::{Addr, IpConn, Result, TcpConn, UdpConn, UnixAddr, UnixConn, ZonedIp};
 
 /// Connects to `remote` on a TCP network, from `local` or an address that the kernel picks.

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use socket2::{SockAddr, Socket};
 
 use super::{Endpoints, Intent, NetFd, sys};
-use crate::net::socket::to_addr;
+use crate::net::addr::sockaddr::to_addr;
 use crate::net::{Addr, Error, Result};
 use crate::runtime::spread_children;
 

@@ -12,7 +12,7 @@ use socket2::{Domain, Socket};
 
 use super::lease::Lease;
 use super::turn::{Intent, Turn, poll_error};
-use crate::net::network::Network;
+use crate::net::addr::Network;
 use crate::net::{Addr, Error, Result};
 use crate::runtime::netpoll::{Mode, Registration};
 use crate::runtime::{self, Nanos};

@@ -6,9 +6,8 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use socket2::SockAddr;
 
 use super::NetFd;
-use crate::net::addr::unmap;
-use crate::net::network::Network;
-use crate::net::socket::{inet_sockaddr, to_addr, unix_sockaddr};
+use crate::net::addr::sockaddr::{inet_sockaddr, to_addr, unix_sockaddr};
+use crate::net::addr::{Network, unmap};
 use crate::net::{Addr, Result, UnixAddr, ZonedIp};
 
 /// The sender of the empty read that a socket gives once it has been shut down.

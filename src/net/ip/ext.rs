@@ -149,7 +149,8 @@ pub trait IpExt: sealed::Sealed {
     }
 }
 
-/// The mask of `ones` leading ones among `bits`, or `None` unless `bits` is 32 or 128 and holds them.
+/// The mask of `ones` leading ones among `bits`, or `None` unless `bits` is 32 or 128 and holds
+/// them.
 ///
 /// ```
 /// use gonet::net;

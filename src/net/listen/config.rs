@@ -9,10 +9,10 @@ use std::time::Duration;
 use socket2::Protocol;
 
 use crate::context::Context;
+use crate::net::addr::Network;
 use crate::net::fd::NetFd;
-use crate::net::network::Network;
+use crate::net::resolver::Target;
 use crate::net::socket::{Control, NewSocket, Options};
-use crate::net::target::Target;
 use crate::net::{
     Addr, AddrError, DynListener, DynPacketConn, Error, IpConn, KeepAliveConfig, Result,
     TcpListener, UdpConn, UnixConn, UnixListener, UnixNetwork,

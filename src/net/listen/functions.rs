@@ -6,11 +6,11 @@ use socket2::Protocol;
 
 use super::ListenConfig;
 use crate::context::Context;
+use crate::net::addr::{Network, unknown_network};
 use crate::net::fd::NetFd;
-use crate::net::network::{Network, unknown_network};
 use crate::net::{
-    Addr, DynListener, DynPacketConn, IpConn, Result, TcpListener, UdpConn, UnixAddr, UnixConn,
-    UnixListener, ZonedIp,
+    Addr, DynListener, DynPacketConn, Interface, IpConn, Result, TcpListener, UdpConn, UnixAddr,
+    UnixConn, UnixListener, ZonedIp,
 };
 
 /// Listens on `address` of `"tcp"`, `"tcp4"`, `"tcp6"`, `"unix"` or `"unixpacket"`.
@@ -96,6 +96,28 @@ pub fn listen_unix(network: &str, local: &UnixAddr) -> Result<UnixListener> {
 #[doc(alias = "ListenUDP")]
 pub fn listen_udp(network: &str, local: SocketAddr) -> Result<UdpConn> {
     listen_on(network, Addr::Udp(local), packet_socket).map(UdpConn::new)
+}
+
+/// Listens on the port of `group`, and joins that group on `interface`.
+///
+/// With `None` the group's zone names the interface, or else the routing table does. Several
+/// sockets can listen on one group and port. As in Go, the socket is bound to the wildcard, so it
+/// gets other datagrams for that port too, and [loopback](UdpConn::set_multicast_loopback) is off.
+///
+/// # Errors
+///
+/// `network` is not `"udp"`, `"udp4"` or `"udp6"`, `group` is not a multicast address of that
+/// network, the port is taken, or there is no such interface or no route.
+#[doc(alias = "ListenMulticastUDP")]
+pub fn listen_multicast_udp(
+    network: &str,
+    interface: Option<&Interface>,
+    group: SocketAddr,
+) -> Result<UdpConn> {
+    let conn = listen_udp(network, group)?;
+    conn.listen_to_group(interface, group.into())
+        .map_err(|error| error.with_op("listen", network, Addr::Nil, Addr::Udp(group)))?;
+    Ok(conn)
 }
 
 /// [`listen_packet`] on an IP network with a protocol, with the concrete types.

@@ -9,7 +9,7 @@ use std::{fmt, io};
 use super::buffered::{check_capacity, connect};
 use super::direction::{NETWORK, check_context, pipe_addr};
 use crate::context::Context;
-use crate::net::socket_methods::impl_with_own_methods;
+use crate::net::traits::own_methods::impl_with_own_methods;
 use crate::net::{Addr, Deadline, DynConn, DynListener, Error, Listener, Result};
 use crate::runtime::spend_budget;
 use crate::select;

@@ -7,7 +7,7 @@ use super::flight::Flights;
 use super::runner::Runner;
 use super::{Lookup, Mx, Ns, Srv};
 use crate::context::Context;
-use crate::net::network::{Family, Network};
+use crate::net::addr::{Family, Network};
 use crate::net::{Cause, DnsError, Error, Result, ZonedIp};
 
 pub(super) struct Backend {

@@ -14,8 +14,8 @@ use super::source::FromFn;
 use super::system::System;
 use super::{Lookup, Mx, Ns, Srv};
 use crate::context::Context;
+use crate::net::addr::{Family, Network};
 use crate::net::ip::parse_zoned;
-use crate::net::network::{Family, Network};
 use crate::net::{self, AddrError, Cause, DnsError, Error, Result, ZonedIp};
 use crate::runtime::primitives::StaticMutex;
 

@@ -1,11 +1,13 @@
-//! Making sockets, and spelling addresses for the kernel.
+//! What the socket types share: how one is made, its options, and its methods.
 
-mod destination;
+mod keep_alive;
+pub(super) mod methods;
 mod new_socket;
 mod options;
-mod sockaddr;
+mod raw_conn;
 
-pub(crate) use destination::{inet_sockaddr, unix_sockaddr};
+pub use keep_alive::KeepAliveConfig;
+pub use raw_conn::RawConn;
+
 pub(crate) use new_socket::NewSocket;
 pub(crate) use options::{Control, Options};
-pub(crate) use sockaddr::to_addr;

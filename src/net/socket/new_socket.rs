@@ -7,10 +7,10 @@ use std::time::Instant;
 use socket2::{Domain, Protocol, Socket, Type};
 
 use super::Control;
-use super::sockaddr::{to_addr, to_raw};
 use crate::context::Context;
+use crate::net::addr::sockaddr::{to_addr, to_raw};
+use crate::net::addr::{Family, Network};
 use crate::net::fd::{Endpoints, NetFd};
-use crate::net::network::{Family, Network};
 use crate::net::{Addr, Error, Result};
 use crate::runtime::netpoll::Mode;
 

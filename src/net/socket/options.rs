@@ -8,7 +8,7 @@ use std::{fmt, io};
 use socket2::Protocol;
 
 use crate::context::Context;
-use crate::net::network::Network;
+use crate::net::addr::Network;
 use crate::net::{Addr, KeepAliveConfig, Result};
 
 #[derive(Clone, Debug, Default)]

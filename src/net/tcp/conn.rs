@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use super::KeepAliveConfig;
-use crate::net::Result;
 use crate::net::fd::NetFd;
 use crate::net::fd::sys::option::is_multipath;
-use crate::net::socket_methods::conn_methods;
-use crate::net::std_io::impl_std_io;
+use crate::net::socket::methods::conn_methods;
+use crate::net::traits::std_io::impl_std_io;
+use crate::net::{KeepAliveConfig, Result};
 
 /// A TCP connection. As in Go, it starts with `TCP_NODELAY` and keep-alive on.
 ///

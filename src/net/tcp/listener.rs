@@ -1,9 +1,9 @@
 //! `TcpListener`.
 
-use super::{KeepAliveConfig, TcpConn};
-use crate::net::Result;
+use super::TcpConn;
 use crate::net::fd::NetFd;
-use crate::net::socket_methods::listener_methods;
+use crate::net::socket::methods::listener_methods;
+use crate::net::{KeepAliveConfig, Result};
 
 /// A socket that accepts TCP connections.
 #[doc(alias = "TCPListener")]

@@ -2,11 +2,11 @@
 
 use socket2::SockAddr;
 
-use super::{Datagram, UdpConn};
-use crate::net::Result;
+use super::UdpConn;
 use crate::net::addr::unmap;
 use crate::net::fd::Intent;
 use crate::net::fd::sys::mmsg::{self, MOST};
+use crate::net::{Datagram, Result};
 use crate::runtime::spend_budget;
 
 impl UdpConn {

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use socket2::Domain;
 
 use crate::net::fd::{NetFd, sys};
-use crate::net::socket_methods::{conn_methods, packet_conn_methods};
+use crate::net::socket::methods::{conn_methods, packet_conn_methods};
 use crate::net::{ControlMessage, Received, Result};
 
 /// A UDP socket. One that was dialled is connected, and uses [`read`](Self::read) and

@@ -2,9 +2,6 @@
 
 mod batch;
 mod conn;
-mod datagram;
 mod multicast;
 
 pub use conn::UdpConn;
-pub use datagram::Datagram;
-pub use multicast::listen_multicast_udp;

@@ -1,41 +1,13 @@
 //! Joining multicast groups, and sending to them.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use socket2::{Domain, InterfaceIndexOrAddress, Socket};
 
 use super::UdpConn;
 use crate::net::fd::sys;
-use crate::net::{Addr, AddrError, Error, Interface, Result, ZonedIp, listen_udp};
-
-/// Listens on the port of `group`, and joins that group on `interface`.
-///
-/// With `None` the group's zone names the interface, or else the routing table does. Several
-/// sockets can listen on one group and port. As in Go, the socket is bound to the wildcard, so it
-/// gets other datagrams for that port too, and [loopback](UdpConn::set_multicast_loopback) is off.
-///
-/// # Errors
-///
-/// `network` is not `"udp"`, `"udp4"` or `"udp6"`, `group` is not a multicast address of that
-/// network, the port is taken, or there is no such interface or no route.
-#[doc(alias = "ListenMulticastUDP")]
-pub fn listen_multicast_udp(
-    network: &str,
-    interface: Option<&Interface>,
-    group: SocketAddr,
-) -> Result<UdpConn> {
-    let conn = listen_udp(network, group)?;
-    let group_ip = ZonedIp::from(group);
-    let index = interface.map_or(group_ip.scope_id, |interface| interface.index);
-    let joined = conn.fd.control("setsockopt", |socket| {
-        conn.send_through(socket, index)?;
-        conn.loop_back(socket, false)?;
-        join(socket, index, group_ip.ip)
-    });
-    joined.map_err(|error| error.with_op("listen", network, Addr::Nil, Addr::Udp(group)))?;
-    Ok(conn)
-}
+use crate::net::{AddrError, Error, Interface, Result, ZonedIp};
 
 impl UdpConn {
     /// Starts to receive what is sent to `group` and this socket's port, on `interface` or else on
@@ -107,6 +79,20 @@ impl UdpConn {
         let setters = [Socket::set_multicast_ttl_v4, Socket::set_multicast_hops_v6];
         self.fd
             .set_option(|socket| self.set_for_both(socket, setters, hops.into()))
+    }
+
+    /// Sets a new socket up as Go's `ListenMulticastUDP` does.
+    pub(crate) fn listen_to_group(
+        &self,
+        interface: Option<&Interface>,
+        group: ZonedIp,
+    ) -> Result<()> {
+        let index = interface.map_or(group.scope_id, |interface| interface.index);
+        self.fd.control("setsockopt", |socket| {
+            self.send_through(socket, index)?;
+            self.loop_back(socket, false)?;
+            join(socket, index, group.ip)
+        })
     }
 
     fn send_through(&self, socket: &Socket, index: u32) -> io::Result<()> {

@@ -2,10 +2,10 @@
 
 use socket2::{Domain, Socket};
 
+use crate::net::addr::Network;
 use crate::net::fd::{Endpoints, NetFd, sys};
-use crate::net::network::Network;
-use crate::net::socket_methods::{conn_methods, packet_conn_methods};
-use crate::net::std_io::impl_std_io;
+use crate::net::socket::methods::{conn_methods, packet_conn_methods};
+use crate::net::traits::std_io::impl_std_io;
 use crate::net::{
     Addr, ControlMessage, Credentials, Error, Received, Result, UnixAddr, UnixNetwork,
 };

@@ -4,7 +4,7 @@ use super::UnixConn;
 use super::socket_file::SocketFile;
 use crate::net::Result;
 use crate::net::fd::NetFd;
-use crate::net::socket_methods::listener_methods;
+use crate::net::socket::methods::listener_methods;
 
 /// A socket that accepts connections on `"unix"` or `"unixpacket"`.
 ///

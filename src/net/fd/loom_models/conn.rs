@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use socket2::{Domain, Socket, Type};
 
+use crate::net::addr::{Family, Network};
 use crate::net::fd::{Endpoints, Intent, NetFd};
-use crate::net::network::{Family, Network};
 use crate::net::{Addr, Result};
 use crate::runtime::Nanos;
 use crate::runtime::netpoll::Mode;

@@ -1,10 +1,40 @@
-//! The documentation of a trait's method where a type has it as its own.
+//! Giving a type the methods of a trait as its own, so that a call needs no import and is never
+//! ambiguous.
+
+/// Takes the `impl` of a trait, and gives the type each of its methods as its own as well.
+macro_rules! impl_with_own_methods {
+    (impl $trait:ident for $type:ty {$(
+        fn $name:ident(&$self:ident $(, $arg:ident: $ty:ty)*) -> $out:ty $body:block
+    )*} $(own already {$(
+        fn $own:ident(&self $(, $own_arg:ident: $own_ty:ty)*) -> $own_out:ty;
+    )*})?) => {
+        #[allow(clippy::missing_errors_doc, reason = "each links to the trait's method")]
+        impl $type {$(
+            #[doc = $crate::net::traits::own_methods::method_doc!($trait::$name)]
+            #[inline]
+            pub fn $name(&$self $(, $arg: $ty)*) -> $out $body
+        )*}
+
+        impl $trait for $type {$(
+            #[inline]
+            fn $name(&self $(, $arg: $ty)*) -> $out {
+                Self::$name(self $(, $arg)*)
+            }
+        )* $($(
+            #[inline]
+            fn $own(&self $(, $own_arg: $own_ty)*) -> $own_out {
+                Self::$own(self $(, $own_arg)*)
+            }
+        )*)?}
+    };
+}
+pub(crate) use impl_with_own_methods;
 
 /// A summary, and a link to the method of the trait, which has the contract.
 macro_rules! method_doc {
     ($trait:ident::$name:ident) => {
         concat!(
-            $crate::net::method_docs::summary!($trait::$name),
+            $crate::net::traits::own_methods::summary!($trait::$name),
             " See [`",
             stringify!($trait),
             "::",

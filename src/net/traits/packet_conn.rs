@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::forward::{forward, handle};
-use super::{Addr, Result};
+use crate::net::{Addr, Result};
 
-/// A socket for datagrams, each with its own peer. Its [deadlines](super::Conn#deadlines) are those
-/// of a `Conn`.
+/// A socket for datagrams, each with its own peer. Its [deadlines](crate::net::Conn#deadlines) are
+/// those of a `Conn`.
 pub trait PacketConn: Any + Send + Sync {
     /// Waits for a datagram, and returns its length and its sender.
     ///

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
-use super::{AddrError, Error, Result};
+use crate::net::{AddrError, Error, Result};
 
 /// The bytes in a MAC-48 or EUI-48, an EUI-64 and an IP over InfiniBand address.
 const LENGTHS: [usize; 3] = [6, 8, 20];

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::Result;
+use crate::net::Result;
 
 /// Implements `Read` and `Write` for types that have `Conn`'s methods as their own.
 macro_rules! impl_std_io {
@@ -17,11 +17,11 @@ macro_rules! impl_std_io {
         impl std::io::Write for $conn {
             #[inline]
             fn write(&mut self, buf: &[u8]) -> std::io::Result<usize> {
-                $crate::net::std_io::progress_first((*self).write(buf))
+                $crate::net::traits::std_io::progress_first((*self).write(buf))
             }
 
             fn write_vectored(&mut self, bufs: &[std::io::IoSlice<'_>]) -> std::io::Result<usize> {
-                $crate::net::std_io::progress_first((*self).write_vectored(bufs))
+                $crate::net::traits::std_io::progress_first((*self).write_vectored(bufs))
             }
 
             fn flush(&mut self) -> std::io::Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::forward::{forward, handle};
-use super::{Addr, Cause, DynConn, Result};
+use crate::net::{Addr, Cause, DynConn, Result};
 
 /// A source of connections that any number of goroutines and threads can use at once.
 pub trait Listener: Any + Send + Sync {
@@ -14,8 +14,8 @@ pub trait Listener: Any + Send + Sync {
     /// # Errors
     ///
     /// The listener is closed, its deadline has passed, or the caller's context ended. After one
-    /// that [`is_temporary`](super::Error::is_temporary), such as having no descriptor to spare,
-    /// the client is still queued: [`accept_with_backoff`](super::accept_with_backoff) waits a
+    /// that [`is_temporary`](crate::net::Error::is_temporary), such as having no descriptor to spare,
+    /// the client is still queued: [`accept_with_backoff`](crate::net::accept_with_backoff) waits a
     /// little and accepts again.
     #[doc(alias = "Accept")]
     fn accept(&self) -> Result<DynConn>;
@@ -32,7 +32,7 @@ pub trait Listener: Any + Send + Sync {
     #[doc(alias = "Addr")]
     fn addr(&self) -> Addr;
 
-    /// Sets the [deadline](super::Conn#deadlines) of blocked and later accepts. Conns do not
+    /// Sets the [deadline](crate::net::Conn#deadlines) of blocked and later accepts. Conns do not
     /// inherit it.
     ///
     /// # Errors

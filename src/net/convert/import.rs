@@ -6,9 +6,9 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use socket2::{Domain, SockRef, Type};
 
 use super::ConversionError;
+use crate::net::addr::sockaddr::to_addr;
+use crate::net::addr::{Family, Network};
 use crate::net::fd::{Endpoints, NetFd};
-use crate::net::network::{Family, Network};
-use crate::net::socket::to_addr;
 use crate::net::{Addr, Error, Result, UnixNetwork};
 
 /// The sockets that an import takes.

@@ -34,7 +34,7 @@ macro_rules! forward {
     ) => {
         #[allow(clippy::missing_errors_doc, reason = "each links to the trait's method")]
         impl $handle {$(
-            #[doc = $crate::net::method_docs::method_doc!($trait::$name)]
+            #[doc = $crate::net::traits::own_methods::method_doc!($trait::$name)]
             #[inline]
             pub fn $name(&self $(, $arg: $ty)*) -> $out {
                 self.0.$name($($arg),*)
@@ -69,7 +69,7 @@ macro_rules! handle {
             ///
             /// It looks through handles, `Arc` and `Box`, but never through a wrapper.
             pub fn downcast_ref<T: $trait>(&self) -> Option<&T> {
-                use $crate::net::forward::pointee;
+                use $crate::net::traits::forward::pointee;
 
                 let any: &dyn std::any::Any = self;
                 any.downcast_ref().or_else(|| pointee::<T>(any)).or_else(|| {

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 /// No UDP datagram is longer.
 const LONGEST: usize = u16::MAX as usize;
 
-/// A UDP datagram and its peer, for [`read_batch`](super::UdpConn::read_batch) and
-/// [`write_batch`](super::UdpConn::write_batch). Its buffer is used again by each read.
+/// A UDP datagram and its peer, for [`read_batch`](crate::net::UdpConn::read_batch) and
+/// [`write_batch`](crate::net::UdpConn::write_batch). Its buffer is used again by each read.
 #[doc(alias("Message", "mmsghdr"))]
 #[derive(Clone, Debug)]
 pub struct Datagram {

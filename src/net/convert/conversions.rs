@@ -6,8 +6,8 @@ use std::os::unix::net as std_unix;
 
 use super::ConversionError;
 use super::import::{Wanted, import};
+use crate::net::addr::Network;
 use crate::net::fd::NetFd;
-use crate::net::network::Network;
 use crate::net::{
     Error, IpConn, KeepAliveConfig, Result, TcpConn, TcpListener, UdpConn, UnixConn, UnixListener,
     UnixNetwork,

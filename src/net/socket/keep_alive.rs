@@ -32,7 +32,7 @@ pub struct KeepAliveConfig {
 
 impl KeepAliveConfig {
     /// Switches probes on, and changes nothing else.
-    pub(super) const ENABLE_ONLY: Self = Self {
+    pub(crate) const ENABLE_ONLY: Self = Self {
         enable: true,
         idle: None,
         interval: None,
@@ -72,11 +72,11 @@ impl KeepAliveConfig {
         Self { count, ..self }
     }
 
-    pub(super) fn is_enabled(self) -> bool {
+    pub(crate) fn is_enabled(self) -> bool {
         self.enable
     }
 
-    pub(super) fn apply(self, socket: &Socket) -> io::Result<()> {
+    pub(crate) fn apply(self, socket: &Socket) -> io::Result<()> {
         let mut timing = TcpKeepalive::new();
         if let Some(idle) = self.idle {
             timing = timing.with_time(idle);

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{AddrError, Result};
+use crate::net::{AddrError, Result};
 
 const MISSING_PORT: &str = "missing port in address";
 const TOO_MANY_COLONS: &str = "too many colons in address";

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::forward::{forward, handle};
 use super::std_io::impl_std_io;
-use super::{Addr, Cause, Liveness, Result};
+use crate::net::{Addr, Cause, Result};
 
 /// A connection that any number of goroutines and threads can use at once.
 ///
@@ -23,7 +23,7 @@ use super::{Addr, Cause, Liveness, Result};
 /// 5. One that is renewed before the blocked call has woken has never fired.
 /// 6. Closed outranks timed out.
 /// 7. A write that is cut short says exactly how far it got, in
-///    [`bytes_transferred`](super::Error::bytes_transferred).
+///    [`bytes_transferred`](crate::net::Error::bytes_transferred).
 ///
 /// ```
 /// use gonet::{net, time};
@@ -47,8 +47,7 @@ use super::{Addr, Cause, Liveness, Result};
 ///
 /// The seven required methods make a conn. It should keep the rules above, which the `nettest`
 /// feature checks. [`embed!`](crate::embed) writes those that a wrapper only passes on, and
-/// [`Deadline`](super::Deadline) serves a conn that is built on channels. To change a few methods of another conn, use [`embed!`](crate::embed). A conn
-/// that is built on channels keeps its deadlines in [`Deadline`](super::Deadline)s.
+/// [`Deadline`](crate::net::Deadline) serves a conn that is built on channels.
 pub trait Conn: Any + Send + Sync {
     /// Waits for data, and reads as much as is there and fits.
     ///
@@ -66,7 +65,7 @@ pub trait Conn: Any + Send + Sync {
     /// # Errors
     ///
     /// The conn is closed or broken, the write deadline has passed, or the caller's context ended.
-    /// [`bytes_transferred`](super::Error::bytes_transferred) says how much went out.
+    /// [`bytes_transferred`](crate::net::Error::bytes_transferred) says how much went out.
     #[doc(alias = "Write")]
     fn write(&self, buf: &[u8]) -> Result<usize>;
 
@@ -166,6 +165,23 @@ pub trait Conn: Any + Send + Sync {
             _ => self.write(&bufs.iter().map(|buf| &**buf).collect::<Vec<_>>().concat()),
         }
     }
+}
+
+/// What [`Conn::liveness`] found.
+///
+/// It is only what this host has heard: a peer that vanished without a word leaves a conn
+/// [`Idle`](Self::Idle) until a write or a keep-alive probe fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Liveness {
+    /// It is open, and nothing has arrived.
+    Idle,
+    /// It is open, and data is waiting. In a protocol of requests and replies that is a bad sign.
+    Readable,
+    /// It is closed, the stream has ended or an error is waiting. There may be data before that.
+    Dead,
+    /// This kind of conn cannot tell.
+    Unknown,
 }
 
 /// Any [`Conn`]: Go's `net.Conn` interface value.

@@ -1,11 +1,10 @@
-//! Reaching the descriptor under a socket, and making a socket from a descriptor.
+//! Conversions among the socket types, their handles, descriptors and std's sockets.
 
 mod conversion_error;
 mod conversions;
+mod downcast;
 mod file;
 mod import;
-mod raw_conn;
 
 pub use conversion_error::ConversionError;
 pub use file::{file_conn, file_listener, file_packet_conn};
-pub use raw_conn::RawConn;

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::{Error, Result};
+use crate::net::{Error, Result};
 use crate::runtime::Nanos;
 use crate::sync::{Receiver, Ticks};
 
-/// A [deadline](super::Conn#deadlines) that `select!` can wait for.
+/// A [deadline](crate::net::Conn#deadlines) that `select!` can wait for.
 ///
 /// A conn that is built on channels has one for reading and one for writing. Each call
 /// [`check`](Self::check)s it, waits with [`chan`](Self::chan) as an arm, and starts over if that

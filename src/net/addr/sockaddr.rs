@@ -1,14 +1,37 @@
-//! Spells an address as the kernel wants it for a bind, a connect or a send.
+//! Between the kernel's addresses and [`Addr`].
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::net::{Ipv6Addr, SocketAddr};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use socket2::{Domain, SockAddr};
 
-use crate::net::addr::unmap;
-use crate::net::{AddrError, Result};
+use super::{Addr, Network, UnixAddr, unmap};
+use crate::net::{AddrError, Error, Result};
+
+/// Reads an address that the kernel gave for a socket of `network`.
+pub(crate) fn to_addr(network: Network, raw: &SockAddr) -> Addr {
+    match (network, raw.as_socket().map(unmap)) {
+        (_, Some(addr)) => network.inet_addr(addr),
+        (Network::Unix(network), _) if raw.is_unix() => Addr::Unix(UnixAddr {
+            name: unix_name(raw),
+            network,
+        }),
+        _ => Addr::Nil,
+    }
+}
+
+/// Spells `addr` for `syscall` on a socket of `domain`.
+pub(crate) fn to_raw(syscall: &'static str, domain: Domain, addr: &Addr) -> Result<SockAddr> {
+    match (addr, addr.inet()) {
+        (_, Some(addr)) => inet_sockaddr(domain, addr),
+        (Addr::Unix(addr), _) => {
+            unix_sockaddr(&addr.name).map_err(|error| Error::syscall(syscall, error))
+        }
+        _ => Err(AddrError::new("unexpected address type", addr).into()),
+    }
+}
 
 /// Takes either spelling of an IPv4 address, and gives the one that suits a socket of `domain`.
 #[inline]
@@ -36,4 +59,14 @@ pub(crate) fn unix_sockaddr(name: &OsStr) -> io::Result<SockAddr> {
     };
     // Go reports a name that is too long as the kernel would.
     addr.map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))
+}
+
+fn unix_name(raw: &SockAddr) -> OsString {
+    match raw.as_pathname() {
+        Some(path) => path.into(),
+        None => {
+            let name = raw.as_abstract_namespace().unwrap_or_default();
+            OsString::from_vec([b"@", name].concat())
+        }
+    }
 }

@@ -4,10 +4,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use crate::net::fd::{Intent, NetFd, sys};
-use crate::net::{
-    Cause, Conn, Error, IpConn, Listener, PacketConn, Result, TcpConn, TcpListener, UdpConn,
-    UnixConn, UnixListener,
-};
+use crate::net::{Error, Result};
 
 /// Access to the descriptor of a socket, under its deadlines and its close.
 ///
@@ -116,25 +113,3 @@ impl<'a> RawConn<'a> {
 fn is_retried(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }
-
-/// Gives a trait object, and so its handle, the `syscall_conn` of whichever socket it is.
-macro_rules! syscall_conn_by_downcast {
-    ($trait:ident: $($socket:ident),+) => {
-        impl dyn $trait {
-            /// Access to the descriptor, if this is one of gonet's sockets.
-            ///
-            /// # Errors
-            ///
-            /// It is something else, such as a wrapper: [`Cause::Unsupported`].
-            #[doc(alias = "SyscallConn")]
-            pub fn syscall_conn(&self) -> Result<RawConn<'_>> {
-                None$(.or_else(|| self.downcast_ref().map($socket::syscall_conn)))+
-                    .ok_or_else(|| Cause::Unsupported.into())
-            }
-        }
-    };
-}
-
-syscall_conn_by_downcast!(Conn: TcpConn, UnixConn, UdpConn, IpConn);
-syscall_conn_by_downcast!(PacketConn: UdpConn, UnixConn, IpConn);
-syscall_conn_by_downcast!(Listener: TcpListener, UnixListener);

@@ -8,9 +8,9 @@ use std::fs;
 
 use once_cell::sync::Lazy;
 
-use super::ip::parse_decimal;
 use super::network::Network;
-use super::{AddrError, DnsError, Result};
+use crate::net::ip::parse_decimal;
+use crate::net::{AddrError, DnsError, Result};
 
 const BUILT_IN_SERVICES: &str = "
     ftp 21/tcp

@@ -2,12 +2,12 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use super::ip::parse_zoned;
-use super::network::{Family, Network};
-use super::{
+use crate::context::Context;
+use crate::net::addr::{Family, Network};
+use crate::net::ip::parse_zoned;
+use crate::net::{
     Addr, AddrError, IpExt, Resolver, Result, UnixAddr, ZonedIp, lookup_port, split_host_port,
 };
-use crate::context::Context;
 
 /// An address to dial or listen on.
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
 use super::network::{Network, UnixNetwork};
-use super::{ZonedIp, join_host_port};
+use crate::net::{ZonedIp, join_host_port};
 
 /// One end of a conn. It prints as Go's `String` does.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

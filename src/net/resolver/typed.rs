@@ -2,16 +2,17 @@
 
 use std::net::SocketAddr;
 
-use super::network::{Network, unknown_network};
 use super::target::Target;
-use super::{Result, UnixAddr, ZonedIp};
 use crate::context::Context;
+use crate::net::addr::{Network, unknown_network};
+use crate::net::{Result, UnixAddr, ZonedIp};
 
 /// The TCP address that `host:port` stands for on `"tcp"`, `"tcp4"`, `"tcp6"` or `""`.
 ///
 /// The host is a literal or a name, and the port a number or a name. No host gives the unspecified
 /// address, and a zone becomes the scope id. Of a name's addresses the first IPv4 one is chosen, or
-/// the first IPv6 one if the name is in brackets. To try them all, [`dial`](super::dial) the name.
+/// the first IPv6 one if the name is in brackets. To try them all, [`dial`](crate::net::dial) the
+/// name.
 ///
 /// ```
 /// let addr = gonet::net::resolve_tcp_addr("tcp", ":https")?;

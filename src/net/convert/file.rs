@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 
 use super::import::{Wanted, import_duplicate};
-use crate::net::network::Network;
+use crate::net::addr::Network;
 use crate::net::{
     DynConn, DynListener, DynPacketConn, IpConn, KeepAliveConfig, Result, TcpConn, TcpListener,
     UdpConn, UnixConn, UnixListener,

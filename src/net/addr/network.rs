@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use socket2::{Protocol, Type};
 
 use super::service::lookup_protocol;
-use super::{Addr, Cause, Error, Result};
+use crate::net::{Addr, Cause, Error, Result};
 
 /// The IP versions that a network's name allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Addr, DynConn, Error, Listener, Result};
 use crate::context::Context;
+use crate::net::{Addr, DynConn, Error, Listener, Result};
 use crate::{select, time};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);

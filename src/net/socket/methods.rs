@@ -1,7 +1,7 @@
 //! The methods that the socket types share, as Go's do by embedding `conn`.
 //!
-//! Each type is a struct with a field `fd: NetFd`. The methods are the type's own, so that a call
-//! needs no import and is never ambiguous, and the traits are implemented by calling them.
+//! Each type is a struct with a field `fd: NetFd`. The methods are the type's own, and the traits
+//! are implemented by calling them.
 
 /// What every socket has. `$op_error` is the method of `NetFd` that names it in an error.
 macro_rules! socket_methods {
@@ -61,7 +61,7 @@ macro_rules! conn_methods {
         use $crate::net::{Addr, Conn, DynConn, Liveness, Result};
         use $crate::runtime::netpoll::Mode;
 
-        $crate::net::socket_methods::impl_with_own_methods! {
+        $crate::net::traits::own_methods::impl_with_own_methods! {
             impl Conn for $conn {
                 fn read(&self, buf: &mut [u8]) -> Result<usize> {
                     self.fd.read(buf).map_err(|error| self.fd.op_error("read", error))
@@ -140,7 +140,7 @@ macro_rules! conn_methods {
             }
         }
 
-        $crate::net::socket_methods::socket_methods!($conn, op_error);
+        $crate::net::socket::methods::socket_methods!($conn, op_error);
 
         impl From<$conn> for DynConn {
             fn from(conn: $conn) -> Self {
@@ -161,7 +161,7 @@ macro_rules! packet_conn_methods {
             use $crate::net::fd::Peer;
             use $crate::net::{Addr, DynPacketConn, PacketConn, Result};
 
-            $crate::net::socket_methods::impl_with_own_methods! {
+            $crate::net::traits::own_methods::impl_with_own_methods! {
                 impl PacketConn for $conn {
                     fn read_from(&self, buf: &mut [u8]) -> Result<(usize, Addr)> {
                         let (count, from) = $read_from(self, buf)?;
@@ -200,7 +200,7 @@ macro_rules! listener_methods {
             use $crate::net::{Addr, DynConn, DynListener, Listener, Result};
             use $crate::runtime::netpoll::Mode;
 
-            $crate::net::socket_methods::impl_with_own_methods! {
+            $crate::net::traits::own_methods::impl_with_own_methods! {
                 impl Listener for $listener {
                     fn accept(&self) -> Result<DynConn> {
                         $accept(self).map(DynConn::new)
@@ -220,7 +220,7 @@ macro_rules! listener_methods {
                 }
             }
 
-            $crate::net::socket_methods::socket_methods!($listener, local_op_error);
+            $crate::net::socket::methods::socket_methods!($listener, local_op_error);
 
             impl From<$listener> for DynListener {
                 fn from(listener: $listener) -> Self {
@@ -231,32 +231,3 @@ macro_rules! listener_methods {
     };
 }
 pub(crate) use listener_methods;
-
-/// Takes the `impl` of a trait, and gives the type each of its methods as its own as well.
-macro_rules! impl_with_own_methods {
-    (impl $trait:ident for $type:ty {$(
-        fn $name:ident(&$self:ident $(, $arg:ident: $ty:ty)*) -> $out:ty $body:block
-    )*} $(own already {$(
-        fn $own:ident(&self $(, $own_arg:ident: $own_ty:ty)*) -> $own_out:ty;
-    )*})?) => {
-        #[allow(clippy::missing_errors_doc, reason = "each links to the trait's method")]
-        impl $type {$(
-            #[doc = $crate::net::method_docs::method_doc!($trait::$name)]
-            #[inline]
-            pub fn $name(&$self $(, $arg: $ty)*) -> $out $body
-        )*}
-
-        impl $trait for $type {$(
-            #[inline]
-            fn $name(&self $(, $arg: $ty)*) -> $out {
-                Self::$name(self $(, $arg)*)
-            }
-        )* $($(
-            #[inline]
-            fn $own(&self $(, $own_arg: $own_ty)*) -> $own_out {
-                Self::$own(self $(, $own_arg)*)
-            }
-        )*)?}
-    };
-}
-pub(crate) use impl_with_own_methods;
