@@ -78,6 +78,8 @@ fn a_wake_that_is_delivered_before_the_park_is_kept_for_it() {
     explore(|| {
         let waker = on_worker(|| {
             let waker = Event::new().raise_from_another_thread();
+            // A worker collects no mail between starting a goroutine and first resuming it.
+            gosched();
             gosched();
             park(WaitReason::Cond);
             waker
@@ -96,8 +98,8 @@ fn wakes_from_a_neighbour_and_from_another_thread_queue_a_goroutine_once() {
             worker.go(move || event.raise());
             near.wait();
             far.wait();
-            // It keeps the worker going, which would find a second entry in its queue.
-            worker.go(gosched);
+            // It keeps the worker going, which would then find a second entry for an empty seat.
+            worker.go(|| ());
             thread
         });
         worker.run();
