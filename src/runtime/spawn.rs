@@ -105,7 +105,7 @@ impl Builder {
     pub(super) fn launch(self, body: Task<'static>) -> io::Result<()> {
         let settings = Settings::get()?;
         if settings.dump_on_sigquit {
-            diagnostics::dump_on_sigquit()?;
+            diagnostics::dump_on_sigquit_once()?;
         }
         let request = sched::Request {
             name: self.name,

@@ -153,6 +153,30 @@ fn sigquit_prints_the_dump_and_exits_although_a_worker_is_stuck_holding_stderr()
 }
 
 #[test]
+fn asking_for_the_dump_again_takes_sigquit_back() {
+    let child = Child::new().outcome(|| {
+        runtime::dump_on_sigquit().unwrap();
+        crate::sys::exit_on(libc::SIGQUIT);
+        runtime::dump_on_sigquit().unwrap();
+        raise(libc::SIGQUIT).unwrap();
+        thread::sleep(LATE);
+    });
+    child.assert_stderr_has("SIGQUIT: quit\n");
+    assert_eq!(child.status.code(), Some(2));
+}
+
+#[test]
+fn only_the_first_goroutine_takes_sigquit() {
+    let child = Child::new().env("GONET_SIGQUIT", "on").outcome(|| {
+        go(|| ()).join().unwrap();
+        crate::sys::exit_on(libc::SIGQUIT);
+        go(|| ()).join().unwrap();
+        raise(libc::SIGQUIT).unwrap();
+    });
+    assert_eq!(child.status.code(), Some(libc::SIGQUIT));
+}
+
+#[test]
 fn sigquit_is_left_alone_unless_the_dump_is_asked_for() {
     let child = Child::new().env("GONET_SIGQUIT", "").outcome(|| {
         crate::sys::exit_on(libc::SIGQUIT);

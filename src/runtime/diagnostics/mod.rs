@@ -7,3 +7,5 @@ mod stats;
 pub use dump::{Dump, dump};
 pub use sigquit::dump_on_sigquit;
 pub use stats::{Stats, stats};
+
+pub(super) use sigquit::dump_on_sigquit_once;

@@ -23,22 +23,24 @@ static PIPE: OnceCell<PipeWriter> = OnceCell::new();
 ///
 /// When the system refuses the thread or the two descriptors that it needs.
 pub fn dump_on_sigquit() -> io::Result<()> {
-    let mut first = false;
     PIPE.get_or_try_init(|| {
         let (reader, writer) = io::pipe()?;
         Standby::spawn("gonet-sigquit".into())?.run(move || report_and_exit(reader));
-        first = true;
         io::Result::Ok(writer)
     })?;
-    if first {
-        // SAFETY: all zeroes is a valid `sigaction`, with an empty mask.
-        let mut action: libc::sigaction = unsafe { mem::zeroed() };
-        action.sa_sigaction = on_sigquit as extern "C" fn(c_int) as usize;
-        action.sa_flags = libc::SA_RESTART | libc::SA_ONSTACK;
-        // SAFETY: the handler only reads a cell that is already set, and calls `write`.
-        os::check(unsafe { libc::sigaction(libc::SIGQUIT, &raw const action, ptr::null_mut()) })?;
-    }
-    Ok(())
+    // SAFETY: all zeroes is a valid `sigaction`, with an empty mask.
+    let mut action: libc::sigaction = unsafe { mem::zeroed() };
+    action.sa_sigaction = on_sigquit as extern "C" fn(c_int) as usize;
+    action.sa_flags = libc::SA_RESTART | libc::SA_ONSTACK;
+    // SAFETY: the handler only reads a cell that is already set, and calls `write`.
+    let status = unsafe { libc::sigaction(libc::SIGQUIT, &raw const action, ptr::null_mut()) };
+    os::check(status).map(drop)
+}
+
+/// For every spawn to call. Only the first replaces a handler.
+pub(in crate::runtime) fn dump_on_sigquit_once() -> io::Result<()> {
+    static DONE: OnceCell<()> = OnceCell::new();
+    DONE.get_or_try_init(dump_on_sigquit).copied()
 }
 
 extern "C" fn on_sigquit(_: c_int) {
