@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::{BufWriter, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -114,6 +115,19 @@ fn a_destructor_may_park_while_its_goroutine_unwinds_and_the_neighbours_carry_on
             assert!(!thread::panicking());
         });
     });
+}
+
+#[test]
+fn a_panic_beside_a_panic_hook_that_waits_aborts_the_process() {
+    let child = Child::new().workers(1).outcome(|| {
+        panic::set_hook(Box::new(|_| Gate::new().wait()));
+        on_goroutine(|| {
+            blocked(|| panic!("into the hook"));
+            go(|| panic!("meanwhile")).join().unwrap_err();
+        });
+    });
+    child.assert_stderr_has("while processing panic");
+    assert_eq!(child.status.signal(), Some(libc::SIGABRT));
 }
 
 #[test]
