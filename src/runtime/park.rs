@@ -1,7 +1,9 @@
 //! The one way to wait, for goroutines and plain threads alike.
 //!
 //! As with std's threads, an unpark that comes first is kept for the next park, and a park may
-//! return for no reason, so callers check their condition in a loop.
+//! return for no reason, so callers check their condition in a loop. Off the workers that unpark is
+//! std's own, so nothing between the check and the park may call `thread::park`, as a contended
+//! `once_cell` does.
 //!
 //! The path from a channel operation down to the context switch is `#[inline(always)]`. A call
 //! that is open across a switch puts the processor's return predictor out of step, and the

@@ -91,16 +91,17 @@ pub fn dump() -> Dump {
 
 impl fmt::Display for Dump {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(
-            |Entry {
-                 identity,
-                 worker,
-                 status,
-             }| match worker {
-                Some(index) => writeln!(f, "{identity} on worker {index}: {status}"),
-                None => writeln!(f, "{identity} on its own thread: {status}"),
-            },
-        )
+        self.0.iter().try_for_each(|entry| writeln!(f, "{entry}"))
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (identity, status) = (&self.identity, &self.status);
+        match self.worker {
+            Some(index) => write!(f, "{identity} on worker {index}: {status}"),
+            None => write!(f, "{identity} on its own thread: {status}"),
+        }
     }
 }
 

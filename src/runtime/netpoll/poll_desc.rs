@@ -371,15 +371,11 @@ impl PollDesc {
     /// Takes the socket off its pollers. No wait may be in progress, or start later.
     pub(super) fn close(&self, fd: BorrowedFd<'_>) {
         let mut locked = self.locked.lock();
-        for mode in [Mode::Read, Mode::Write] {
-            if let Some(poller) = locked.side(mode).poller
-                && (mode == Mode::Read || !locked.read.is_on(poller))
-            {
-                let _ =
-                    poller
-                        .epoll
-                        .watch(fd, self.token(), locked.interest(poller), Interest::NONE);
-            }
+        // One system call serves both directions where they share a poller.
+        let of_writer_alone = (locked.write.poller).filter(|poller| !locked.read.is_on(poller));
+        for poller in [locked.read.poller, of_writer_alone].into_iter().flatten() {
+            let old = locked.interest(poller);
+            let _ = poller.epoll.watch(fd, self.token(), old, Interest::NONE);
         }
         for mode in [Mode::Read, Mode::Write] {
             let side = locked.side(mode);

@@ -6,12 +6,11 @@
 
 use std::collections::VecDeque;
 use std::io::Write;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::{self, Thread};
 use std::time::Duration;
-
-use once_cell::sync::OnceCell;
 
 use super::mail::Unstarted;
 use super::worker::Worker;
@@ -28,7 +27,7 @@ const REPORT_AFTER: Duration = Duration::from_secs(1);
 /// Goroutines that leave one queue in a tick, so that a long backlog is not copied to and fro.
 const MAX_MOVED: usize = 1024;
 
-static THREAD: OnceCell<Thread> = OnceCell::new();
+static THREAD: OnceLock<Thread> = OnceLock::new();
 static DOZING: AtomicBool = AtomicBool::new(false);
 
 /// Called by a worker that has just marked itself awake.

@@ -6,10 +6,8 @@ use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::mem::{self, MaybeUninit};
 use std::ops::Range;
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 use std::{process, ptr};
-
-use once_cell::sync::OnceCell;
 
 use crate::runtime::goroutine::{Goroutine, Identity};
 use crate::runtime::os::{self, RawStderr};
@@ -81,7 +79,7 @@ pub(in crate::runtime) fn watch_thread_stack(stack_size: usize) {
     install_handler();
 }
 
-static PREVIOUS: OnceCell<libc::sigaction> = OnceCell::new();
+static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 
 /// Returns only when the handler is in place, even if another thread is installing it.
 fn install_handler() {
@@ -94,8 +92,8 @@ fn install_handler() {
         let mut action = *PREVIOUS.get_or_init(|| previous);
         action.sa_sigaction = on_fault as InfoHandler as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-        // SAFETY: the handler has the signature that `SA_SIGINFO` calls for, and neither locks nor
-        // allocates.
+        // SAFETY: the handler has the signature that `SA_SIGINFO` calls for, allocates nothing,
+        // and gives up on the one lock that it tries.
         unsafe { libc::sigaction(libc::SIGSEGV, &raw const action, ptr::null_mut()) };
     });
 }

@@ -111,6 +111,7 @@ impl Pool {
         })
     }
 
+    /// Makes one batch of stale stacks cold. A sweep that finds none unmaps slabs instead.
     fn trim(&self, new_sweep: bool) -> Trim {
         let always_warm = ALWAYS_WARM_BYTES / self.size;
         let mut free = self.free.lock();
@@ -257,6 +258,7 @@ struct Cache {
 }
 
 impl Cache {
+    /// A cached stack stands behind no claim, so the one that it redeems is left over.
     fn swap_claim_for_stack(&mut self) -> Option<Stack> {
         let stack = self.stacks.pop()?;
         self.claims += 1;

@@ -7,14 +7,14 @@
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, LazyLock};
 use std::{fs, io, ptr};
 
 use corosensei::stack::StackPointer;
 use corosensei::stack::valgrind::ValgrindStackRegistration;
-use once_cell::sync::Lazy;
+use once_cell::sync::OnceCell;
 
 use crate::runtime::os;
 
@@ -25,7 +25,7 @@ const MAX_STACKS_IN_SLAB: usize = 64;
 /// Mappings that `mprotect` guards leave to the rest of the process, whose allocator needs some.
 const SPARE_MAPPINGS: usize = 1536;
 
-static PAGE: Lazy<usize> = Lazy::new(os::page_size);
+static PAGE: LazyLock<usize> = LazyLock::new(os::page_size);
 static MAPPED_STACKS: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ enum GuardMethod {
 
 impl GuardMethod {
     fn get() -> io::Result<Self> {
-        static METHOD: once_cell::sync::OnceCell<GuardMethod> = once_cell::sync::OnceCell::new();
+        static METHOD: OnceCell<GuardMethod> = OnceCell::new();
         METHOD.get_or_try_init(Self::probe).copied()
     }
 
