@@ -18,6 +18,6 @@ pub use sockets::{
     Port, dial_to, refusing_port, refusing_port_at, stalled_listener, stalled_listener_at, tcp,
     tcp_listener, tcp_pair,
 };
-pub use sys::{Limit, send_signal, set_limit, stop_ignoring_sigpipe, wait_readable};
+pub use sys::{Limit, send_signal, set_limit, stop_ignoring_sigpipe, switch_on, wait_readable};
 pub use waiting::{HOUR, LATE, eventually, ms, past};
 pub use watchdog::{panic_message, watchdog};

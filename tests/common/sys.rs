@@ -53,6 +53,14 @@ pub fn wait_readable(socket: &impl AsFd) {
     );
 }
 
+/// Sets a socket option to 1.
+pub fn switch_on(fd: impl AsFd, level: c_int, option: c_int) -> io::Result<()> {
+    let on: c_int = 1;
+    let (fd, value) = (fd.as_fd().as_raw_fd(), (&raw const on).cast());
+    // SAFETY: the pointer and the length are those of `on`.
+    check(unsafe { libc::setsockopt(fd, level, option, value, size_of_val(&on) as _) }).map(drop)
+}
+
 /// Signals a child that has not been waited for, whose id is therefore still its own.
 pub fn send_signal(child: &Child, signal: c_int) {
     // SAFETY: the call takes no pointer.

@@ -11,7 +11,7 @@ use gonet::context::Context;
 use gonet::net::{self, Addr, Dialer, ListenConfig};
 use socket2::{Domain, SockRef, Socket, Type};
 
-use crate::common::{from_both, has_ipv6, ms, stalled_listener, tcp_listener};
+use crate::common::{from_both, has_ipv6, ms, skip, stalled_listener, switch_on, tcp_listener};
 
 #[derive(Debug)]
 struct Forbidden;
@@ -174,5 +174,67 @@ fn a_local_port_that_turns_out_to_be_unavailable_is_replaced() {
         let conns: [net::DynConn; 2] = [(); 2].map(|()| dialer.dial("tcp", &address).unwrap());
         assert_ne!(conns[0].local_addr(), conns[1].local_addr());
         assert_eq!(calls.load(SeqCst), 3);
+    });
+}
+
+#[test]
+fn with_fast_open_the_dial_returns_and_the_first_write_makes_the_connection() {
+    // Without it, only a server whose cookie is known gets a deferred handshake.
+    const TCP_FASTOPEN_NO_COOKIE: i32 = 34;
+    let fast_open = |socket: &Socket| {
+        switch_on(socket, libc::IPPROTO_TCP, libc::TCP_FASTOPEN_CONNECT)?;
+        switch_on(socket, libc::IPPROTO_TCP, TCP_FASTOPEN_NO_COOKIE)
+    };
+    if fast_open(&Socket::new(Domain::IPV4, Type::STREAM, None).unwrap()).is_err() {
+        return skip("no TCP Fast Open");
+    }
+    from_both(move || {
+        let listener = tcp_listener();
+        let (dialer, _) = counting(move |_, socket| fast_open(socket));
+        let client = dialer.dial("tcp", &listener.addr().to_string()).unwrap();
+        assert_eq!(client.remote_addr(), listener.addr());
+
+        client.write(b"early").unwrap();
+        let server = listener.accept().unwrap();
+        assert_eq!(server.remote_addr(), client.local_addr());
+        assert_eq!(server.read(&mut [0; 16]).unwrap(), 5);
+    });
+}
+
+#[test]
+fn a_socket_that_the_hook_has_connected_is_the_conn() {
+    from_both(|| {
+        let listener = tcp_listener();
+        let addr = listener.addr().socket_addr().unwrap();
+        let (dialer, _) = counting(move |_, socket| {
+            socket.set_nonblocking(false)?;
+            socket.connect(&addr.into())
+        });
+        let client = dialer.dial("tcp", &addr.to_string()).unwrap();
+        assert_eq!(
+            listener.accept().unwrap().remote_addr(),
+            client.local_addr()
+        );
+    });
+}
+
+/// A transparent proxy depends on this. Moving the listener shows it without a firewall rule.
+#[test]
+fn a_conn_of_a_listener_that_others_have_had_gets_its_local_address_from_the_kernel() {
+    from_both(|| {
+        let listener = net::listen("tcp", "127.0.0.1:0").unwrap();
+        let listen_again = |fd: BorrowedFd<'_>| {
+            let socket = SockRef::from(&fd);
+            socket.shutdown(std::net::Shutdown::Read)?;
+            socket.listen(1)?;
+            Ok(socket.local_addr()?.as_socket().unwrap())
+        };
+        let moved = listener
+            .syscall_conn()
+            .unwrap()
+            .control(listen_again)
+            .unwrap();
+        let _client = net::dial_tcp("tcp", None, moved).unwrap();
+        assert_eq!(listener.accept().unwrap().local_addr(), Addr::Tcp(moved));
     });
 }

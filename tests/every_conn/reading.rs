@@ -30,8 +30,7 @@ fn an_empty_read_takes_nothing_and_ends_nothing() {
 #[test]
 fn an_empty_write_does_not_read_as_the_end_of_the_stream() {
     from_both(|| {
-        // As in Go, it does on the pipe with no buffer.
-        for kind in streams().filter(|kind| kind.name != "pipe") {
+        for kind in streams() {
             let (conn, peer) = (kind.open)();
             let reading = blocked_read(&conn);
             assert_eq!(peer.write(b"").unwrap(), 0);

@@ -222,3 +222,10 @@ fn the_free_functions_ask_the_default_resolver() {
         );
     });
 }
+
+#[test]
+fn a_network_may_name_a_protocol() {
+    let resolver = Resolver::from_fn(|_| Ok(vec![ip("::1"), ip("127.0.0.1")]));
+    let found = resolver.lookup_ip(&background(), "ip4:icmp", "a.test");
+    assert_eq!(found.unwrap(), [ip("127.0.0.1")]);
+}

@@ -5,13 +5,13 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use gonet::net::{self, ControlMessage, UnixConn, UnixNetwork};
 
 use crate::common::{
-    Limit, blocked, emulated, from_both, in_child, open_descriptors, set_limit, skip, tcp, tcp_pair,
+    Limit, blocked, emulated, from_both, in_child, open_descriptors, set_limit, skip, switch_on,
+    tcp, tcp_pair,
 };
 use crate::fixtures::{
     UNIX_NETWORKS, assert_ends, assert_fails, assert_silent, assert_times_out, next, send_fd,
     stream_pair, watched_fd,
 };
-use crate::sys::switch_on;
 
 const ROOM: usize = ControlMessage::space_for_fds(8);
 /// More than a socket's buffer holds.

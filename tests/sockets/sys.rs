@@ -1,8 +1,6 @@
 //! The system calls that these tests need and socket2 lacks.
 #![allow(unsafe_code)]
 
-use std::ffi::c_int;
-use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 
 use gonet::net::Credentials;
@@ -12,16 +10,6 @@ pub(crate) fn is_cloexec(fd: impl AsFd) -> bool {
     let flags = unsafe { libc::fcntl(fd.as_fd().as_raw_fd(), libc::F_GETFD) };
     assert_ne!(flags, -1);
     flags & libc::FD_CLOEXEC != 0
-}
-
-pub(crate) fn switch_on(fd: impl AsFd, level: c_int, option: c_int) -> io::Result<()> {
-    let on: c_int = 1;
-    let (fd, value) = (fd.as_fd().as_raw_fd(), (&raw const on).cast());
-    // SAFETY: the pointer and the length are those of `on`.
-    match unsafe { libc::setsockopt(fd, level, option, value, size_of_val(&on) as _) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
 }
 
 pub(crate) fn own_credentials() -> Credentials {

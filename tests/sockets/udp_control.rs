@@ -5,9 +5,8 @@ use std::os::fd::AsFd;
 
 use gonet::net::{self, ControlMessage, PacketInfo};
 
-use crate::common::{emulated, from_both, has_ipv6, skip};
+use crate::common::{emulated, from_both, has_ipv6, skip, switch_on};
 use crate::fixtures::{assert_fails, assert_silent, next, udp_pair, wildcard_udp_socket};
-use crate::sys::switch_on;
 
 /// The client is connected, so it would not take a reply from any other address.
 fn reply_from_the_address_asked(network: &str, asked: IpAddr) {

@@ -164,3 +164,11 @@ fn an_error_of_the_users_answers_for_the_one_that_it_wraps() {
     let with_a_kind = io::Error::new(ErrorKind::InvalidData, Fetching(Error::timeout()));
     assert_eq!(Error::from(with_a_kind).kind(), ErrorKind::InvalidData);
 }
+
+#[test]
+fn the_cause_of_a_context_is_classed_as_its_error_is() {
+    let (ctx, _) = gonet::context::Context::background().with_deadline(crate::common::past());
+    let error = Error::other(ctx.cause().unwrap());
+    assert!(error.is_timeout() && error.is_deadline_exceeded());
+    assert!(error.downcast_ref::<gonet::context::Error>().is_some());
+}

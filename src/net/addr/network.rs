@@ -100,6 +100,14 @@ impl Network {
         }
     }
 
+    /// Reads an IP network for a lookup, which has no need of a protocol.
+    pub(crate) fn parse_ip_family(name: &str) -> Result<Family> {
+        match Self::from_name(name).map_or_else(|| Self::parse(name), |bare| Ok((bare, None)))? {
+            (Self::Ip(family), _) => Ok(family),
+            _ => Err(unknown_network(name)),
+        }
+    }
+
     pub(crate) fn family(self) -> Family {
         match self {
             Self::Tcp(family) | Self::Udp(family) | Self::Ip(family) => family,

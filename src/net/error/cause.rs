@@ -98,14 +98,16 @@ impl Cause {
         })
     }
 
-    /// The payload and its sources. `source` alone would skip what an `Error` or an `io::Error`
-    /// carries, since those print it as their own text.
+    /// The payload and its sources. `source` alone would skip what an `Error`, an `io::Error` or
+    /// an `Arc` carries, since those print it as their own text.
     pub(super) fn chain(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
         iter::successors(Some(self.payload()), |&error| {
             if let Some(ours) = error.downcast_ref::<Error>() {
                 Some(ours.cause().payload())
             } else if let Some(carrier) = error.downcast_ref::<io::Error>() {
                 carrier.get_ref().map(|carried| carried as _)
+            } else if let Some(shared) = error.downcast_ref::<Arc<dyn StdError + Send + Sync>>() {
+                Some(&**shared)
             } else {
                 error.source()
             }

@@ -14,10 +14,15 @@ impl NetFd {
     pub(crate) fn connect(&self, addr: &SockAddr) -> Result<SockAddr> {
         let turn = self.turn(Intent::Connect)?;
         // Called once: the attempt goes on in the kernel, even after a signal.
-        if let Err(error) = turn.retry("connect", |socket| Ok(socket.connect(addr)))?
-            && !matches!(error.raw_os_error(), Some(libc::EINPROGRESS | libc::EINTR))
-        {
-            return Err(Error::syscall("connect", error));
+        let started = turn.retry("connect", |socket| Ok(socket.connect(addr)))?;
+        match started.map_err(|error| (error.raw_os_error(), error)) {
+            // A control hook has connected it, or has asked for Fast Open, which leaves the
+            // handshake to the first write. Until then the kernel names no peer.
+            Ok(()) | Err((Some(libc::EISCONN), _)) => {
+                return Ok(turn.socket.peer_addr().unwrap_or_else(|_| addr.clone()));
+            }
+            Err((Some(libc::EINPROGRESS | libc::EALREADY | libc::EINTR), _)) => {}
+            Err((_, error)) => return Err(Error::syscall("connect", error)),
         }
         // A wake proves nothing. Only a connected socket has a peer.
         turn.retry("connect", |socket| {
@@ -36,7 +41,10 @@ impl NetFd {
         drop(turn);
         let network = self.network();
         let local = match self.local_addr() {
-            Addr::Tcp(bound) if !bound.ip().is_unspecified() => Addr::Tcp(*bound),
+            // With an option such as `IP_TRANSPARENT`, a conn can be for any address.
+            Addr::Tcp(bound) if !bound.ip().is_unspecified() && !self.is_exposed() => {
+                Addr::Tcp(*bound)
+            }
             _ => (socket.local_addr()).map_or(Addr::Nil, |local| to_addr(network, &local)),
         };
         let endpoints = Endpoints {

@@ -17,7 +17,8 @@ use crate::sync::{Chan, TryRecvError};
 /// - Once an end is closed or dropped, the other reads the end of the stream, and every other
 ///   read, write or new deadline on either fails with [`Cause::ClosedPipe`].
 /// - A second close succeeds, and there is no half-close.
-/// - An empty write waits for a read, which returns `Ok(0)` although the stream has not ended.
+/// - An empty write waits for a read. Where Go's read then returns `0, nil`, this one goes on
+///   waiting, since `Ok(0)` is the end of the stream.
 ///
 /// [`buffered_pipe`](super::buffered_pipe) is nearer to TCP.
 ///
@@ -88,15 +89,19 @@ impl End {
             }
             self.reading.check()?;
             select! {
-                send(self.inbound.room, buf.len()) -> _ => break,
+                send(self.inbound.room, buf.len()) -> _ => {
+                    let bytes = self.inbound.bytes.recv().expect("a lane is never closed");
+                    // An empty write must not read as the end of the stream.
+                    if !bytes.is_empty() || buf.is_empty() {
+                        buf[..bytes.len()].copy_from_slice(&bytes);
+                        return Ok(bytes.len());
+                    }
+                }
                 recv(self.broken) => {}
                 recv(self.reading.deadline.chan()) => {}
                 recv(ctx.done()) => {}
             }
         }
-        let bytes = self.inbound.bytes.recv().expect("a lane is never closed");
-        buf[..bytes.len()].copy_from_slice(&bytes);
-        Ok(bytes.len())
     }
 
     /// Hands the start of `buf` to one read.

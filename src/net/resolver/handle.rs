@@ -12,11 +12,11 @@ use super::records::{order_mx, order_srv};
 use super::runner::Runner;
 use super::source::FromFn;
 use super::system::System;
-use super::{Lookup, Mx, Ns, Srv};
+use super::{Lookup, Mx, NO_SUITABLE_ADDRESS, Ns, Srv};
 use crate::context::Context;
 use crate::net::addr::{Family, Network};
 use crate::net::ip::parse_zoned;
-use crate::net::{self, AddrError, Cause, DnsError, Error, Result, ZonedIp};
+use crate::net::{self, AddrError, DnsError, Error, Result, ZonedIp};
 use crate::runtime::primitives::StaticMutex;
 
 static SYSTEM: Lazy<Resolver> = Lazy::new(|| {
@@ -112,22 +112,21 @@ impl Resolver {
         self.lookup_ip(ctx, "ip", host)
     }
 
-    /// The addresses of `host` on `network`, which is `"ip"`, `"ip4"` or `"ip6"`.
+    /// The addresses of `host` on `network`, which is `"ip"`, `"ip4"` or `"ip6"`, with or without a
+    /// protocol.
     ///
     /// # Errors
     ///
-    /// Those of [`lookup_host`](Self::lookup_host), [`Cause::UnknownNetwork`], or an [`AddrError`]
-    /// if all the addresses that were found are of the other family.
+    /// Those of [`lookup_host`](Self::lookup_host), an unknown network, or an [`AddrError`] if all
+    /// the addresses that were found are of the other family.
     #[doc(alias("LookupIP", "LookupNetIP"))]
     pub fn lookup_ip(&self, ctx: &Context, network: &str, host: &str) -> Result<Vec<IpAddr>> {
-        let Some(Network::Ip(family)) = Network::from_name(network) else {
-            return Err(Cause::UnknownNetwork(network.to_owned()).into());
-        };
+        let family = Network::parse_ip_family(network)?;
         let found = self.resolve(ctx, family, host)?;
         let ips = found.iter().map(|addr| addr.ip);
         let suitable: Vec<_> = ips.filter(|&ip| family.allows(ip)).collect();
         if suitable.is_empty() {
-            return Err(AddrError::new("no suitable address found", host).into());
+            return Err(AddrError::new(NO_SUITABLE_ADDRESS, host).into());
         }
         Ok(suitable)
     }

@@ -32,7 +32,7 @@ impl Lookup for System {
         let sockaddr = SockAddr::from(addr.with_port(0));
         let mut name = [0_u8; libc::NI_MAXHOST as usize];
         // SAFETY: both buffers are valid for the lengths given, and no service is asked for.
-        let code = unsafe {
+        look_up(&addr.ip.to_string(), || unsafe {
             libc::getnameinfo(
                 sockaddr.as_ptr().cast(),
                 sockaddr.len(),
@@ -42,8 +42,7 @@ impl Lookup for System {
                 0,
                 libc::NI_NAMEREQD,
             )
-        };
-        check(code, || addr.ip.to_string())?;
+        })?;
         let name = CStr::from_bytes_until_nul(&name).map_err(Error::other)?;
         Ok(vec![absolute(&name.to_string_lossy())])
     }
@@ -92,8 +91,9 @@ impl AddrInfo {
         };
         let mut list = ptr::null_mut();
         // SAFETY: the name ends in NUL, the service may be null, and the rest are live locals.
-        let code = unsafe { libc::getaddrinfo(c_host.as_ptr(), ptr::null(), &hints, &mut list) };
-        check(code, || host.to_owned())?;
+        look_up(host, || unsafe {
+            libc::getaddrinfo(c_host.as_ptr(), ptr::null(), &hints, &mut list)
+        })?;
         Ok(Self(list))
     }
 
@@ -129,19 +129,24 @@ impl Drop for AddrInfo {
     }
 }
 
-/// Interprets the result of the call just made, whose `errno` must still be in place.
-fn check(code: c_int, name: impl FnOnce() -> String) -> Result<()> {
+/// Makes a `call` that returns an `EAI_` code, and reports its failure as one to look up `name`.
+fn look_up(name: &str, call: impl FnOnce() -> c_int) -> Result<()> {
+    // SAFETY: the call has no preconditions.
+    let errno = unsafe { libc::__errno_location() };
+    // SAFETY: that is this thread's `errno`. Left as it is, an old error could pass for the call's.
+    unsafe { errno.write(0) };
+    let code = call();
     let errno = io::Error::last_os_error();
     let error = match code {
         0 => return Ok(()),
-        libc::EAI_NONAME | libc::EAI_NODATA => DnsError::no_such_host(&name()),
+        libc::EAI_NONAME | libc::EAI_NODATA => DnsError::no_such_host(name),
         // glibc can lose the error number when it runs out of descriptors.
         libc::EAI_SYSTEM if errno.raw_os_error() == Some(0) => {
-            DnsError::new(&name(), io::Error::from_raw_os_error(libc::EMFILE))
+            DnsError::new(name, io::Error::from_raw_os_error(libc::EMFILE))
         }
-        libc::EAI_SYSTEM => DnsError::new(&name(), errno),
-        libc::EAI_AGAIN => DnsError::new(&name(), describe(code)).temporary(),
-        _ => DnsError::new(&name(), describe(code)),
+        libc::EAI_SYSTEM => DnsError::new(name, errno),
+        libc::EAI_AGAIN => DnsError::new(name, describe(code)).temporary(),
+        _ => DnsError::new(name, describe(code)),
     };
     Err(error.into())
 }

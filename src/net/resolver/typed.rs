@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::target::Target;
 use crate::context::Context;
-use crate::net::addr::{Network, unknown_network};
+use crate::net::addr::{Family, Network, unknown_network};
 use crate::net::{Result, UnixAddr, ZonedIp};
 
 /// The TCP address that `host:port` stands for on `"tcp"`, `"tcp4"`, `"tcp6"` or `""`.
@@ -47,11 +47,11 @@ pub fn resolve_udp_addr(network: &str, address: &str) -> Result<SocketAddr> {
 /// As for [`resolve_tcp_addr`], or if the protocol is unknown.
 #[doc(alias = "ResolveIPAddr")]
 pub fn resolve_ip_addr(network: &str, address: &str) -> Result<ZonedIp> {
-    let (network, _) = match network {
-        name if name.contains(':') => Network::parse(name)?,
-        name => (network_like("ip", name)?, None),
+    let family = match network {
+        "" => Family::Any,
+        name => Network::parse_ip_family(name)?,
     };
-    resolve(network, address, address.contains(':')).map(ZonedIp::from)
+    resolve(Network::Ip(family), address, address.contains(':')).map(ZonedIp::from)
 }
 
 /// The address with this path or abstract name on `"unix"`, `"unixgram"` or `"unixpacket"`.
@@ -70,16 +70,13 @@ pub fn resolve_unix_addr(network: &str, address: &str) -> Result<UnixAddr> {
     }
 }
 
-fn resolve_inet(kind: &str, network: &str, address: &str) -> Result<SocketAddr> {
-    resolve(network_like(kind, network)?, address, address.contains('['))
-}
-
-/// The network `name`, which is `kind` with or without a version, or is empty.
-fn network_like(kind: &str, name: &str) -> Result<Network> {
+/// The network `name` is `kind` with or without a version, or is empty.
+fn resolve_inet(kind: &str, name: &str, address: &str) -> Result<SocketAddr> {
     let name = if name.is_empty() { kind } else { name };
-    Network::from_name(name)
+    let network = Network::from_name(name)
         .filter(|_| name.starts_with(kind))
-        .ok_or_else(|| unknown_network(name))
+        .ok_or_else(|| unknown_network(name))?;
+    resolve(network, address, address.contains('['))
 }
 
 fn resolve(network: Network, address: &str, prefer_v6: bool) -> Result<SocketAddr> {

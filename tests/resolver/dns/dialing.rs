@@ -46,6 +46,19 @@ fn a_reply_may_come_over_any_stream_a_byte_at_a_time() {
 }
 
 #[test]
+fn a_unixpacket_server_that_hangs_up_fails_the_query_at_once() {
+    watchdog(|| {
+        let dial = DialFn::new(|_, _, _| {
+            let (client, server) = UnixConn::pair(UnixNetwork::Packet)?;
+            gonet::go(move || server.read(&mut [0; 512]));
+            Ok(client.into())
+        });
+        let error = dns_error(lookup_v4(&asking(&[]).dial(dial).build(), "a.test."));
+        assert_eq!(error.reason(), "unexpected EOF");
+    });
+}
+
+#[test]
 fn a_panic_in_the_dial_function_fails_the_lookup() {
     watchdog(|| {
         let resolver = asking(&[])

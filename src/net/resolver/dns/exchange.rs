@@ -7,7 +7,7 @@ use hickory_proto::rr::Record;
 
 use super::message::{MAX_DATAGRAM, Reply, Request};
 use crate::context::Context;
-use crate::net::{Cause, Conn, DialFn, DynConn, Error, Result};
+use crate::net::{Cause, DialFn, DynConn, Error, Result};
 
 pub(super) struct Exchange<'a> {
     pub(super) dial: &'a DialFn,
@@ -48,11 +48,14 @@ impl Exchange<'_> {
 }
 
 fn over_datagrams(conn: &DynConn, request: &Request) -> Result<Reply> {
-    Conn::write(conn, &request.bytes)?;
+    conn.write(&request.bytes)?;
     // The spare byte shows that a datagram was too long.
     let mut buf = [0; MAX_DATAGRAM as usize + 1];
     loop {
-        let len = Conn::read(conn, &mut buf)?;
+        let len = conn.read(&mut buf)?;
+        if len == 0 && conn.local_addr().network() == "unixpacket" {
+            return Err(Cause::UnexpectedEof.into());
+        }
         // Anyone can send a datagram, so one that is not the reply must not end the wait.
         if let Ok(mut reply) = request.accept(&buf[..len]) {
             reply.is_truncated |= len == buf.len();
@@ -64,7 +67,7 @@ fn over_datagrams(conn: &DynConn, request: &Request) -> Result<Reply> {
 fn over_stream(conn: &DynConn, request: &Request) -> Result<Reply> {
     // One write, since some servers expect the length and the message in one segment.
     let len = u16::try_from(request.bytes.len()).map_err(Error::other)?;
-    Conn::write(conn, &[&len.to_be_bytes(), &request.bytes[..]].concat())?;
+    conn.write(&[&len.to_be_bytes(), &request.bytes[..]].concat())?;
 
     let mut len = [0; 2];
     fill(conn, &mut len)?;
