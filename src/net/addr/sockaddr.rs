@@ -5,7 +5,7 @@ use std::io;
 use std::net::{Ipv6Addr, SocketAddr};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use socket2::{Domain, SockAddr};
+use socket2::{Domain, SockAddr, Socket};
 
 use super::{Addr, Network, UnixAddr, unmap};
 use crate::net::{AddrError, Error, Result};
@@ -20,6 +20,13 @@ pub(crate) fn to_addr(network: Network, raw: &SockAddr) -> Addr {
         }),
         _ => Addr::Nil,
     }
+}
+
+/// The address that `socket` is bound to.
+pub(crate) fn local_addr(network: Network, socket: &Socket) -> Addr {
+    socket
+        .local_addr()
+        .map_or(Addr::Nil, |raw| to_addr(network, &raw))
 }
 
 /// Spells `addr` for `syscall` on a socket of `domain`.

@@ -3,10 +3,10 @@
 use std::os::fd::AsFd;
 
 use super::import::{Wanted, import_duplicate};
+use super::{to_conn, to_packet_conn};
 use crate::net::addr::Network;
 use crate::net::{
-    DynConn, DynListener, DynPacketConn, IpConn, KeepAliveConfig, Result, TcpConn, TcpListener,
-    UdpConn, UnixConn, UnixListener,
+    DynConn, DynListener, DynPacketConn, KeepAliveConfig, Result, TcpListener, UnixListener,
 };
 
 /// A conn on a duplicate of `fd`, which stays the caller's. Closing one leaves the other open.
@@ -27,12 +27,7 @@ pub fn file_conn(fd: impl AsFd) -> Result<DynConn> {
         network: |_| true,
     };
     let fd = import_duplicate(fd.as_fd(), wanted)?;
-    Ok(match fd.network() {
-        Network::Tcp(_) => TcpConn::new(fd, KeepAliveConfig::new()).into(),
-        Network::Udp(_) => UdpConn::new(fd).into(),
-        Network::Ip(_) => IpConn::new(fd).into(),
-        Network::Unix(_) => UnixConn::new(fd).into(),
-    })
+    Ok(to_conn(fd, KeepAliveConfig::new()))
 }
 
 /// Like [`file_conn`], for a socket that is listening, such as one from socket activation.
@@ -77,10 +72,5 @@ pub fn file_packet_conn(fd: impl AsFd) -> Result<DynPacketConn> {
         listening: false,
         network,
     };
-    let fd = import_duplicate(fd.as_fd(), wanted)?;
-    Ok(match fd.network() {
-        Network::Ip(_) => IpConn::new(fd).into(),
-        Network::Unix(_) => UnixConn::new(fd).into(),
-        _ => UdpConn::new(fd).into(),
-    })
+    import_duplicate(fd.as_fd(), wanted).map(to_packet_conn)
 }

@@ -2,9 +2,11 @@
 
 mod conversion_error;
 mod conversions;
-mod downcast;
 mod file;
+mod handles;
 mod import;
 
 pub use conversion_error::ConversionError;
 pub use file::{file_conn, file_listener, file_packet_conn};
+
+pub(crate) use handles::{to_conn, to_packet_conn};

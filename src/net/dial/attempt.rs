@@ -82,18 +82,18 @@ impl Dial<'_> {
     /// Connects to one address, and returns a bare cause if it cannot.
     #[doc(alias = "dialSingle")]
     pub(super) fn connect(self, remote: &Addr) -> Result<NetFd> {
+        let kernel_picks_port = self
+            .local
+            .socket_addr()
+            .is_none_or(|local| local.port() == 0);
+        let connect = |protocol| match self.network {
+            Network::Tcp(_) if kernel_picks_port => {
+                from_any_port(|| self.connect_once(protocol, remote))
+            }
+            _ => self.connect_once(protocol, remote),
+        };
         self.options
-            .try_protocols(self.network, self.protocol, |protocol| {
-                match (
-                    self.network,
-                    self.local.socket_addr().map(|local| local.port()),
-                ) {
-                    (Network::Tcp(_), None | Some(0)) => {
-                        from_any_port(|| self.connect_once(protocol, remote))
-                    }
-                    _ => self.connect_once(protocol, remote),
-                }
-            })
+            .try_protocols(self.network, self.protocol, connect)
     }
 
     fn connect_once(self, protocol: Option<Protocol>, remote: &Addr) -> Result<NetFd> {

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use socket2::Protocol;
@@ -12,12 +11,10 @@ use super::budget::earlier;
 use super::race::race;
 use crate::context::Context;
 use crate::net::addr::Network;
+use crate::net::convert::to_conn;
 use crate::net::resolver::{NO_SUITABLE_ADDRESS, Target};
-use crate::net::socket::{Control, Options};
-use crate::net::{
-    Addr, AddrError, Cause, DynConn, Error, IpConn, KeepAliveConfig, Resolver, Result, TcpConn,
-    UdpConn, UnixConn,
-};
+use crate::net::socket::{Control, Options, tcp_option_methods};
+use crate::net::{Addr, AddrError, Cause, DynConn, Error, Resolver, Result};
 use crate::runtime::spend_budget;
 use crate::time;
 
@@ -112,21 +109,7 @@ impl Dialer {
         self
     }
 
-    /// How long a TCP conn is silent before the first keep-alive probe: 15 seconds by default.
-    ///
-    /// `None` switches probes off. This replaces a [`keep_alive_config`](Self::keep_alive_config).
-    #[doc(alias = "KeepAlive")]
-    pub fn keep_alive(mut self, idle: impl Into<Option<Duration>>) -> Self {
-        self.options.set_keep_alive(idle.into());
-        self
-    }
-
-    /// All the keep-alive settings of TCP conns.
-    #[doc(alias = "KeepAliveConfig")]
-    pub fn keep_alive_config(mut self, config: KeepAliveConfig) -> Self {
-        self.options.keep_alive = config;
-        self
-    }
+    tcp_option_methods!();
 
     /// Calls `hook` with each new socket, before it is bound or connected.
     ///
@@ -163,21 +146,8 @@ impl Dialer {
         mut self,
         hook: impl Fn(&Context, &str, &Addr, BorrowedFd<'_>) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        self.options.control = Some(Control(Arc::new(hook)));
+        self.options.control = Some(Control::new(hook));
         self
-    }
-
-    /// Whether TCP dials try Multipath TCP, and plain TCP if that fails. By default they do not.
-    #[doc(alias("SetMultipathTCP", "mptcp"))]
-    pub fn multipath_tcp(mut self, enable: bool) -> Self {
-        self.options.multipath_tcp = enable;
-        self
-    }
-
-    /// What [`multipath_tcp`](Self::multipath_tcp) was given.
-    #[doc(alias = "MultipathTCP")]
-    pub fn uses_multipath_tcp(&self) -> bool {
-        self.options.multipath_tcp
     }
 
     /// Connects to `address` on `network`, as [`net::dial`](super::dial) does.
@@ -208,12 +178,7 @@ impl Dialer {
             };
             outcome.map_err(|failures| dial.summarize(failures))
         })?;
-        Ok(match dial.network {
-            Network::Tcp(_) => DynConn::new(TcpConn::new(fd, self.options.keep_alive)),
-            Network::Udp(_) => DynConn::new(UdpConn::new(fd)),
-            Network::Ip(_) => DynConn::new(IpConn::new(fd)),
-            Network::Unix(_) => DynConn::new(UnixConn::new(fd)),
-        })
+        Ok(to_conn(fd, self.options.keep_alive))
     }
 
     /// When a dial that starts now must end.

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use socket2::{SockAddr, Socket};
 
 use super::{Endpoints, Intent, NetFd, sys};
-use crate::net::addr::sockaddr::to_addr;
+use crate::net::addr::sockaddr::{local_addr, to_addr};
 use crate::net::{Addr, Error, Result};
 use crate::runtime::spread_children;
 
@@ -45,7 +45,7 @@ impl NetFd {
             Addr::Tcp(bound) if !bound.ip().is_unspecified() && !self.is_exposed() => {
                 Addr::Tcp(*bound)
             }
-            _ => (socket.local_addr()).map_or(Addr::Nil, |local| to_addr(network, &local)),
+            _ => local_addr(network, &socket),
         };
         let endpoints = Endpoints {
             network,

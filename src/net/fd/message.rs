@@ -6,7 +6,7 @@ use socket2::{MsgHdr, SockAddr, Type};
 
 use super::{Intent, NetFd, Peer, sys};
 use crate::net::message::Encoded;
-use crate::net::{Addr, Cause, ControlMessage, Received, Result};
+use crate::net::{Cause, ControlMessage, Received, Result};
 
 /// Like those for datagrams, these name the operation in their errors.
 impl NetFd {
@@ -74,10 +74,10 @@ impl NetFd {
 
     /// A connected socket takes no destination, and any other needs one.
     pub(crate) fn optional_destination(&self, to: Option<&impl Peer>) -> Result<Option<SockAddr>> {
-        match (to, self.remote_addr()) {
-            (Some(to), _) => self.destination(to).map(Some),
-            (None, Addr::Nil) => Err(Cause::MissingAddress.into()),
-            (None, _) => Ok(None),
+        match to {
+            Some(to) => self.destination(to).map(Some),
+            None if self.is_connected() => Ok(None),
+            None => Err(Cause::MissingAddress.into()),
         }
     }
 }

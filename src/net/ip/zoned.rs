@@ -34,6 +34,14 @@ impl ZonedIp {
             IpAddr::V6(ip) => SocketAddrV6::new(ip, port, 0, self.scope_id).into(),
         }
     }
+
+    /// Spells an IPv4-mapped address as plain IPv4, which has no zone.
+    pub(crate) fn unmapped(self) -> Self {
+        match self.ip.to_canonical() {
+            ip @ IpAddr::V4(_) => ip.into(),
+            IpAddr::V6(_) => self,
+        }
+    }
 }
 
 /// Like [`parse_ip`], but an IPv6 address may have a zone.
@@ -43,13 +51,11 @@ pub(crate) fn parse_zoned(host: &str) -> Option<ZonedIp> {
     match host.split_once('%') {
         None => parse_ip(host).map(ZonedIp::from),
         Some((_, "")) => None,
-        Some((ip, zone)) => Some(match ip.parse::<Ipv6Addr>().ok()?.to_canonical() {
-            ip @ IpAddr::V4(_) => ip.into(),
-            ip @ IpAddr::V6(_) => ZonedIp {
-                ip,
-                scope_id: zone_index(zone).unwrap_or(0),
-            },
-        }),
+        Some((ip, zone)) => {
+            let ip = IpAddr::V6(ip.parse().ok()?);
+            let scope_id = zone_index(zone).unwrap_or(0);
+            Some(ZonedIp { ip, scope_id }.unmapped())
+        }
     }
 }
 

@@ -3,19 +3,18 @@
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::BorrowedFd;
-use std::sync::Arc;
-use std::time::Duration;
 
 use socket2::Protocol;
 
 use crate::context::Context;
 use crate::net::addr::Network;
+use crate::net::convert::to_packet_conn;
 use crate::net::fd::NetFd;
 use crate::net::resolver::Target;
-use crate::net::socket::{Control, NewSocket, Options};
+use crate::net::socket::{Control, NewSocket, Options, tcp_option_methods};
 use crate::net::{
-    Addr, AddrError, DynListener, DynPacketConn, Error, IpConn, KeepAliveConfig, Result,
-    TcpListener, UdpConn, UnixConn, UnixListener, UnixNetwork,
+    Addr, AddrError, DynListener, DynPacketConn, Error, Result, TcpListener, UnixListener,
+    UnixNetwork,
 };
 
 /// Options for listening.
@@ -61,19 +60,7 @@ impl ListenConfig {
         self
     }
 
-    /// As [`Dialer::keep_alive`](crate::net::Dialer::keep_alive), for accepted conns.
-    #[doc(alias = "KeepAlive")]
-    pub fn keep_alive(mut self, idle: impl Into<Option<Duration>>) -> Self {
-        self.options.set_keep_alive(idle.into());
-        self
-    }
-
-    /// All the keep-alive settings of accepted TCP conns.
-    #[doc(alias = "KeepAliveConfig")]
-    pub fn keep_alive_config(mut self, config: KeepAliveConfig) -> Self {
-        self.options.keep_alive = config;
-        self
-    }
+    tcp_option_methods!();
 
     /// Calls `hook` with each new socket before it is bound, as
     /// [`Dialer::control`](crate::net::Dialer::control) does. Its error fails the call.
@@ -81,26 +68,10 @@ impl ListenConfig {
         mut self,
         hook: impl Fn(&str, &Addr, BorrowedFd<'_>) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let control = Control(Arc::new(move |_, network, addr, fd| {
+        self.options.control = Some(Control::new(move |_, network, addr, fd| {
             hook(network, addr, fd)
         }));
-        self.options.control = Some(control);
         self
-    }
-
-    /// Whether TCP listeners also accept Multipath TCP, where the kernel has it.
-    ///
-    /// Unlike Go's, by default they do not, since such sockets refuse some of TCP's options.
-    #[doc(alias("SetMultipathTCP", "mptcp"))]
-    pub fn multipath_tcp(mut self, enable: bool) -> Self {
-        self.options.multipath_tcp = enable;
-        self
-    }
-
-    /// What [`multipath_tcp`](Self::multipath_tcp) was given.
-    #[doc(alias = "MultipathTCP")]
-    pub fn uses_multipath_tcp(&self) -> bool {
-        self.options.multipath_tcp
     }
 
     /// [`net::listen`](super::listen) with these options. `ctx` limits the lookup of a host name,
@@ -131,15 +102,17 @@ impl ListenConfig {
         network: &str,
         address: &str,
     ) -> Result<DynPacketConn> {
-        listen_on_text(ctx, network, address, |network, protocol, local| {
-            let fd = || self.packet_socket(network, protocol, local);
-            Ok(match network {
-                Network::Udp(_) => DynPacketConn::new(UdpConn::new(fd()?)),
-                Network::Ip(_) => DynPacketConn::new(IpConn::new(fd()?)),
-                Network::Unix(UnixNetwork::Datagram) => DynPacketConn::new(UnixConn::new(fd()?)),
-                _ => return Err(unexpected_type(address)),
-            })
-        })
+        listen_on_text(
+            ctx,
+            network,
+            address,
+            |network, protocol, local| match network {
+                Network::Udp(_) | Network::Ip(_) | Network::Unix(UnixNetwork::Datagram) => self
+                    .packet_socket(network, protocol, local)
+                    .map(to_packet_conn),
+                _ => Err(unexpected_type(address)),
+            },
+        )
     }
 
     pub(super) fn tcp_listener(&self, network: Network, local: &Addr) -> Result<TcpListener> {

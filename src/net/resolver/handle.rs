@@ -152,7 +152,7 @@ impl Resolver {
             Some(literal) => vec![literal],
             None => non_empty(host, self.hosts.ip(ctx, family, host)?)?,
         };
-        Ok(found.into_iter().map(unmapped).collect())
+        Ok(found.into_iter().map(ZonedIp::unmapped).collect())
     }
 
     /// The same as [`net::lookup_port`], which asks no server and so has no wait for the context
@@ -173,7 +173,7 @@ impl Resolver {
     /// A [`DnsError`] if there are none, if the lookup fails, or if the context ends first.
     #[doc(alias("LookupAddr", "PTR"))]
     pub fn lookup_addr(&self, ctx: &Context, addr: impl Into<ZonedIp>) -> Result<Vec<String>> {
-        let addr = unmapped(addr.into());
+        let addr = addr.into().unmapped();
         let names = self.hosts.addr(ctx, addr)?;
         well_formed(&addr.ip.to_string(), names, |name| is_domain_name(name))
     }
@@ -269,13 +269,6 @@ impl Default for Resolver {
 impl fmt::Debug for Resolver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Resolver").finish_non_exhaustive()
-    }
-}
-
-fn unmapped(addr: ZonedIp) -> ZonedIp {
-    match addr.ip.to_canonical() {
-        ip @ IpAddr::V4(_) => ip.into(),
-        IpAddr::V6(_) => addr,
     }
 }
 

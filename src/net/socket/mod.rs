@@ -10,4 +10,4 @@ pub use keep_alive::KeepAliveConfig;
 pub use raw_conn::RawConn;
 
 pub(crate) use new_socket::NewSocket;
-pub(crate) use options::{Control, Options};
+pub(crate) use options::{Control, Options, tcp_option_methods};

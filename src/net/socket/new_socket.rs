@@ -8,7 +8,7 @@ use socket2::{Domain, Protocol, Socket, Type};
 
 use super::Control;
 use crate::context::Context;
-use crate::net::addr::sockaddr::{to_addr, to_raw};
+use crate::net::addr::sockaddr::{local_addr, to_addr, to_raw};
 use crate::net::addr::{Family, Network};
 use crate::net::fd::{Endpoints, NetFd};
 use crate::net::{Addr, Error, Result};
@@ -155,10 +155,4 @@ impl NewSocket {
         }
         Ok(fd)
     }
-}
-
-fn local_addr(network: Network, socket: &Socket) -> Addr {
-    socket
-        .local_addr()
-        .map_or(Addr::Nil, |raw| to_addr(network, &raw))
 }

@@ -2,7 +2,6 @@
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
-use std::time::Duration;
 use std::{fmt, io};
 
 use socket2::Protocol;
@@ -19,11 +18,6 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// Keep-alive with this idle time and Go's other defaults, or none.
-    pub(crate) fn set_keep_alive(&mut self, idle: Option<Duration>) {
-        self.keep_alive = KeepAliveConfig::new().enable(idle.is_some()).idle(idle);
-    }
-
     /// Calls `open` with the protocol for `network`, after Multipath TCP if that is wanted.
     ///
     /// Any failure leads on to plain TCP, since the kernel may lack Multipath TCP, a sysctl may
@@ -42,11 +36,59 @@ impl Options {
     }
 }
 
+/// The builder methods for TCP's options, in a type with a field `options: Options`.
+macro_rules! tcp_option_methods {
+    () => {
+        /// How long a TCP conn is silent before the first keep-alive probe: 15 seconds by default.
+        ///
+        /// `None` switches probes off. This replaces a
+        /// [`keep_alive_config`](Self::keep_alive_config).
+        #[doc(alias = "KeepAlive")]
+        pub fn keep_alive(self, idle: impl Into<Option<std::time::Duration>>) -> Self {
+            let idle = idle.into();
+            let config = $crate::net::KeepAliveConfig::new();
+            self.keep_alive_config(config.enable(idle.is_some()).idle(idle))
+        }
+
+        /// All the keep-alive settings of TCP conns.
+        #[doc(alias = "KeepAliveConfig")]
+        pub fn keep_alive_config(mut self, config: $crate::net::KeepAliveConfig) -> Self {
+            self.options.keep_alive = config;
+            self
+        }
+
+        /// Whether TCP sockets try Multipath TCP, and plain TCP if that fails.
+        ///
+        /// By default they do not, since such sockets refuse some of TCP's options. Go's listeners
+        /// do.
+        #[doc(alias("SetMultipathTCP", "mptcp"))]
+        pub fn multipath_tcp(mut self, enable: bool) -> Self {
+            self.options.multipath_tcp = enable;
+            self
+        }
+
+        /// What [`multipath_tcp`](Self::multipath_tcp) was given.
+        #[doc(alias = "MultipathTCP")]
+        pub fn uses_multipath_tcp(&self) -> bool {
+            self.options.multipath_tcp
+        }
+    };
+}
+pub(crate) use tcp_option_methods;
+
 type ControlFn = dyn Fn(&Context, &str, &Addr, BorrowedFd<'_>) -> io::Result<()> + Send + Sync;
 
 /// The user's hook into a socket that is not yet bound or connected.
 #[derive(Clone)]
-pub(crate) struct Control(pub(crate) Arc<ControlFn>);
+pub(crate) struct Control(pub(super) Arc<ControlFn>);
+
+impl Control {
+    pub(crate) fn new(
+        hook: impl Fn(&Context, &str, &Addr, BorrowedFd<'_>) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(hook))
+    }
+}
 
 impl fmt::Debug for Control {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -8,7 +8,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use ipnet::Ipv6Net;
 use socket2::{Domain, Socket, Type};
 
-use crate::net::ZonedIp;
+use crate::net::{IpExt, ZonedIp};
 use crate::runtime::spend_budget;
 
 const LINK_LOCAL: u8 = 0x2;
@@ -96,19 +96,15 @@ fn merit(destination: IpAddr, source: IpAddr) -> Merit {
 }
 
 fn policy(ip: IpAddr) -> Policy {
-    let ip = match ip {
-        IpAddr::V4(ip) => ip.to_ipv6_mapped(),
-        IpAddr::V6(ip) => ip,
-    };
-    let row = POLICIES.iter().find(|(prefix, _)| prefix.contains(&ip));
+    let row = POLICIES
+        .iter()
+        .find(|(prefix, _)| prefix.contains(&ip.to16()));
     row.map_or(DEFAULT_POLICY, |&(_, policy)| policy)
 }
 
 fn scope(ip: IpAddr) -> u8 {
     match ip {
-        _ if ip.is_loopback() => LINK_LOCAL,
-        IpAddr::V4(ip) if ip.is_link_local() => LINK_LOCAL,
-        IpAddr::V6(ip) if ip.is_unicast_link_local() => LINK_LOCAL,
+        _ if ip.is_loopback() || ip.is_link_local_unicast() => LINK_LOCAL,
         IpAddr::V6(ip) if ip.is_multicast() => ip.octets()[1] & 0xf,
         IpAddr::V6(ip) if ip.segments()[0] & 0xffc0 == 0xfec0 => SITE_LOCAL,
         _ => GLOBAL,

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::client::Client;
+use crate::net::DialFn;
 use crate::net::resolver::Resolver;
 use crate::net::resolver::runner::Runner;
-use crate::net::{DialFn, Dialer};
 
 /// Builds a [`Resolver`] that speaks DNS itself, as Go's does with `PreferGo`. Needs the `dns`
 /// feature.
@@ -68,10 +68,7 @@ impl DnsConfig {
             nsswitch_conf: "/etc/nsswitch.conf".into(),
             name_servers: Vec::new(),
             timeout: None,
-            // The dialer is made later: it needs the default resolver, which may be what this is for.
-            dial: DialFn::new(|ctx, network, address| {
-                Dialer::new().dial_context(ctx, network, address)
-            }),
+            dial: DialFn::default(),
             strict_errors: false,
             edns0: true,
         }
