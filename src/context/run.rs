@@ -84,7 +84,9 @@ impl Context {
     fn within(&self, outer: &Self) -> Self {
         match (self.node(), outer.node()) {
             (_, None) => self.clone(),
-            (Some(own), Some(outer)) if Arc::ptr_eq(own, outer) => self.clone(),
+            (Some(own), Some(outer)) if Arc::ptr_eq(own, outer) || own.will_end_with(outer) => {
+                self.clone()
+            }
             (Some(own), Some(outer)) => self.ending_with(Node::new(&[own, outer], None)),
             (None, Some(outer)) => self.ending_with(Arc::clone(outer)),
         }

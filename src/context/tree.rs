@@ -4,9 +4,9 @@
 //! them, and the timer heap, as it is dropped. No two nodes are locked at once, and neither ending
 //! nor dropping recurses, since a chain may be longer than a stack is deep.
 
-use std::mem;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
+use std::{iter, mem};
 
 use slab::Slab;
 
@@ -15,6 +15,9 @@ use crate::runtime::primitives::Mutex;
 use crate::runtime::{Alarm, TimerHandle, Waiter, start_timer};
 use crate::sync::{Chan, Receiver};
 use crate::time::Callback;
+
+/// How far up a search for an ancestor goes. Each step takes a lock.
+const MAX_GENERATIONS: usize = 8;
 
 /// What is told when a node ends.
 pub(super) enum Listener {
@@ -113,6 +116,14 @@ impl Node {
     /// Takes a listener back, unless the node has ended. A key is good for one call.
     pub(super) fn forget(&self, key: usize) -> Option<Listener> {
         self.links.lock().listeners.try_remove(key)
+    }
+
+    /// Whether `other` is a near ancestor whose end is still to come, and so will end this node.
+    pub(super) fn will_end_with(&self, other: &Arc<Self>) -> bool {
+        let parent = |node: &Self| Some(Arc::clone(&node.links.lock().parents.first()?.0));
+        let mut ancestors =
+            iter::successors(parent(self), |node| parent(node)).take(MAX_GENERATIONS);
+        other.ending.get().is_none() && ancestors.any(|ancestor| Arc::ptr_eq(&ancestor, other))
     }
 
     pub(super) fn done(self: &Arc<Self>) -> Receiver<()> {

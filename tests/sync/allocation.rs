@@ -1,9 +1,10 @@
-//! Sends, receives and selects stay off the heap.
+//! Sends, receives, selects and runs under a context stay off the heap.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
+use gonet::context::Context;
 use gonet::sync::Chan;
 use gonet::time::Timer;
 use gonet::{go, select};
@@ -69,4 +70,17 @@ fn selects_and_their_partners_allocate_nothing() {
             assert_eq!(allocations_in(1000), 0);
         });
     });
+}
+
+#[test]
+fn a_run_within_that_of_an_ancestor_allocates_nothing() {
+    let (server, _cancel) = Context::background().with_cancel();
+    let (client, _cancel) = server.with_cancel();
+    let (request, _cancel) = client.with_value(7).with_cancel();
+    let nest = || server.run(|| request.run(|| request.run(|| ())));
+    // The lists of listeners grow to size first.
+    nest();
+    let before = ALLOCATIONS.get();
+    nest();
+    assert_eq!(ALLOCATIONS.get(), before);
 }

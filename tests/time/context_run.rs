@@ -126,6 +126,20 @@ fn an_inner_run_ends_with_the_outer_context() {
 }
 
 #[test]
+fn an_inner_run_ends_with_an_outer_context_that_it_derives_from_however_remotely() {
+    from_both(|| {
+        for generations in [1, 2, 100] {
+            let (conn, _peer) = tcp_pair();
+            let read = cancelled(move || {
+                let inner = (0..generations).fold(Context::current(), |ctx, _| ctx.with_cancel().0);
+                inner.run(|| conn.read(&mut [0]))
+            });
+            assert!(read.unwrap_err().is_canceled());
+        }
+    });
+}
+
+#[test]
 fn an_outer_run_goes_on_after_the_inner_context_has_ended() {
     from_both(|| {
         let (conn, peer) = tcp_pair();
