@@ -23,8 +23,10 @@ impl Context {
     /// users of a connection notice nothing, and the connection stays usable. The error answers
     /// `is_canceled` or `is_timeout`, as the context ended.
     ///
-    /// Channels, locks and sleeps are not interrupted, and goroutines that `f` spawns are not
-    /// covered. Within another `run`, the calls end with whichever context ends first.
+    /// Channels, locks, sleeps and a `close` are not interrupted. Goroutines that `f` spawns are not
+    /// covered, nor is what it hands to [`blocking`](crate::blocking). Within another `run`, the
+    /// calls end with whichever context ends first, so a farewell that must still be sent belongs
+    /// after the outermost.
     ///
     /// ```
     /// use gonet::{context::Context, net};
@@ -36,12 +38,16 @@ impl Context {
     /// # Ok::<(), net::Error>(())
     /// ```
     pub fn run<T>(&self, f: impl FnOnce() -> T) -> T {
-        let ctx = self.within(&Self::current());
-        let listening = ctx.node().and_then(|node| {
+        self.within(&Self::current()).run_alone(f)
+    }
+
+    /// Like [`run`](Self::run), but a run that the caller is in has no effect on `f`.
+    pub(crate) fn run_alone<T>(&self, f: impl FnOnce() -> T) -> T {
+        let listening = self.node().and_then(|node| {
             let key = node.listen(Listener::Waiter(Waiter::current())).ok()?;
             Some((node, key))
         });
-        let outer = replace_interrupt_source(ctx.0.clone().map(|inner| inner as _));
+        let outer = replace_interrupt_source(self.0.clone().map(|inner| inner as _));
         scopeguard::defer! {
             replace_interrupt_source(outer);
             if let Some((node, key)) = listening {

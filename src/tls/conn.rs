@@ -101,8 +101,9 @@ fn refused_config(error: rustls::Error) -> Error {
 /// # Closing
 ///
 /// [`close`](Self::close) wakes blocked calls at once, waits up to five seconds to send
-/// `close_notify`, and closes the conn underneath whatever came of that. It fails if that wait was
-/// in vain. If it cuts a write short it sends nothing, so that the peer sees the truncation.
+/// `close_notify`, and closes the conn underneath whatever came of that. Neither a deadline nor a
+/// context shortens that wait, and the close fails if it was in vain. If it cuts a write short it
+/// sends nothing, so that the peer sees the truncation.
 ///
 /// [`close_write`](Self::close_write) is a write of `close_notify`, and leaves the conn underneath
 /// open in both directions. A drop sends `close_notify` from a goroutine, which the process does

@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::time::{Duration, Instant};
 
+use gonet::context::Context;
 use gonet::tls::rustls::Error;
 use gonet::{net, num_goroutine};
 
@@ -132,6 +133,23 @@ fn close_delivers_what_a_timed_out_write_counted() {
         let sent = cut_a_write_short(&client);
         let reading = spawn(move || drain(&server));
         client.close().unwrap();
+        let (got, end) = reading.join().unwrap();
+        end.unwrap();
+        assert!(got == pattern(sent));
+    });
+}
+
+#[test]
+fn a_close_under_an_ended_context_still_delivers_what_was_counted_and_a_clean_end() {
+    from_both(|| {
+        let pair = established();
+        converse(&pair);
+        let (client, server) = pair;
+        let sent = cut_a_write_short(&client);
+        let reading = spawn(move || drain(&server));
+        let (ctx, cancel) = Context::background().with_cancel();
+        cancel.cancel();
+        ctx.run(|| client.close()).unwrap();
         let (got, end) = reading.join().unwrap();
         end.unwrap();
         assert!(got == pattern(sent));

@@ -54,7 +54,7 @@ impl Stream {
         }
     }
 
-    /// Sends `close_notify` within [`LINGER`], whatever the write deadline was.
+    /// Sends `close_notify` within [`LINGER`], whatever the write deadline and the caller's context.
     fn take_leave(self: &Arc<Self>) -> Result<()> {
         let until = time::from_now(LINGER);
         let _ = self.transport.set_write_deadline(until);
@@ -66,7 +66,7 @@ impl Stream {
             draining.stop();
             cancel.cancel();
         }
-        linger.run(|| self.shut(&mut *self.turn(OP, &self.outgoing)?))
+        linger.run_alone(|| self.shut(&mut *self.turn(OP, &self.outgoing)?))
     }
 
     /// Discards what arrives, since a peer that is not reading may be waiting to write, or may be
