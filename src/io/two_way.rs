@@ -91,8 +91,17 @@ fn pass_on_end(dst: &dyn Conn, stopped: &AtomicBool) -> Result<()> {
             let _ = dst.close();
             Ok(())
         }
-        // The peer is gone, which the other way finds out after what it has still to deliver.
-        Err(error) if error.kind() == ErrorKind::NotConnected => Ok(()),
+        // The other way finds that out too, after what it has still to deliver.
+        Err(error) if peer_is_gone(&error) => Ok(()),
         other => other,
     }
+}
+
+/// A socket's half-close says so with the first kind, and one that is a write, as in TLS, with the
+/// others.
+fn peer_is_gone(error: &Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::NotConnected | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
+    )
 }

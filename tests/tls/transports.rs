@@ -1,7 +1,9 @@
 //! TLS over conns other than TCP, and as a conn for others to use.
 
+use std::io::Read;
+
 use gonet::net::{self, DynConn};
-use gonet::time;
+use gonet::{io, time};
 
 use crate::common::{from_both, ms, past, spawn, watchdog};
 use crate::pairs::{FLOOD, Pair, converse, establish, established, expect, fresh_over, pattern};
@@ -50,6 +52,24 @@ fn decrypted_data_outlives_a_transport_that_takes_no_more_deadlines() {
         server.net_conn().close().unwrap();
         assert!(client.set_read_deadline(None).is_err());
         expect(&client, b"b");
+    });
+}
+
+#[test]
+fn a_proxy_delivers_the_last_words_of_a_peer_that_is_too_far_gone_for_close_notify() {
+    from_both(|| {
+        let ends = net::buffered_pipe(FLOOD);
+        let (client, front) = establish(fresh_over(ends, client_config(), server_config()));
+        client.write(&pattern(1000)).unwrap();
+        client.close().unwrap();
+        let (back, mut server) = net::buffered_pipe(1);
+        server.close_write().unwrap();
+
+        let proxy = spawn(move || io::copy_bidirectional(&front, &back));
+        let mut got = Vec::new();
+        server.read_to_end(&mut got).unwrap();
+        assert_eq!(proxy.join().unwrap().unwrap(), (1000, 0));
+        assert!(got == pattern(1000));
     });
 }
 
