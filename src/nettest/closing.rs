@@ -35,14 +35,18 @@ pub(super) fn close(rig: &Rig) -> Outcome {
 
 pub(super) fn half_close(rig: &Rig) -> Outcome {
     rig.awaiting("the peer's stream to end after close_write");
-    let reader = rig.spawn(|rig| {
-        expect_bytes(&rig.peer, b"request")?;
-        Ok(rig.peer.read(&mut [0; 16]))
+    let is_supported = rig.spawn(|rig| {
+        write(&rig.conn, b"request")?;
+        match rig.conn.close_write() {
+            Err(error) if matches!(error.cause(), Cause::Unsupported) => Ok(false),
+            other => other.must_succeed("close_write").map(|()| true),
+        }
     });
-    write(&rig.conn, b"request")?;
-    match rig.conn.close_write() {
-        Err(error) if matches!(error.cause(), Cause::Unsupported) => return Ok(()),
-        other => other.must_succeed("close_write")?,
+    expect_bytes(&rig.peer, b"request")?;
+    // On a task, since it gets nothing if there is no half-close.
+    let reader = rig.spawn(|rig| Ok(rig.peer.read(&mut [0; 16])));
+    if !is_supported.join()? {
+        return Ok(());
     }
     let count = reader.join()?.must_succeed("the peer's read")?;
     ensure!(count == 0, "{count} bytes arrived after close_write");

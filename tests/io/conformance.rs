@@ -1,9 +1,10 @@
 //! gonet's own conns pass `nettest`.
 
-use gonet::net::{self, PipeListener};
+use gonet::net::{self, Conn, DynConn, PipeListener};
 use gonet::nettest::{self, Check, Suite};
+use gonet::time;
 
-use crate::common::{on_goroutine, tcp_pair};
+use crate::common::{ms, on_goroutine, tcp_pair};
 use crate::support::{Inverting, small_pipe};
 
 fn every_check() -> Suite {
@@ -38,5 +39,31 @@ fn the_suite_runs_from_a_goroutine_on_conns_that_buffer_without_limit() {
     on_goroutine(|| {
         let listener = PipeListener::new(usize::MAX);
         nettest::test_conn(|| Ok((listener.dial()?, listener.accept()?)));
+    });
+}
+
+#[test]
+fn a_slow_conn_may_do_without_half_close() {
+    struct Slow(DynConn);
+
+    impl Conn for Slow {
+        gonet::embed!(Conn from self.0, except read, close, close_write);
+
+        fn read(&self, buf: &mut [u8]) -> net::Result<usize> {
+            time::sleep(ms(5));
+            self.0.read(buf)
+        }
+
+        // The check is still under way when the read is made.
+        fn close(&self) -> net::Result<()> {
+            let closed = self.0.close();
+            time::sleep(ms(50));
+            closed
+        }
+    }
+
+    Suite::new().only(Check::HalfClose).test(|| {
+        let (a, b) = small_pipe();
+        Ok((Slow(a), Slow(b)))
     });
 }
