@@ -6,7 +6,7 @@
 //! most 8 KiB and 64 fields, a body 1 MiB, and each exchange 30 seconds. The descriptor limit
 //! bounds the number of clients.
 
-use std::io::{self, BufRead, IoSlice, Read};
+use std::io::{self, IoSlice, Read};
 use std::time::Duration;
 
 use gonet::io::BufReader;
@@ -107,7 +107,7 @@ fn response_head(status: Status, body_len: usize, keep_alive: bool) -> String {
 /// Answers one request, and returns whether another may follow.
 fn exchange(c: &DynConn, reader: &mut BufReader) -> net::Result<bool> {
     c.set_deadline(time::from_now(TIMEOUT))?;
-    if reader.fill_buf()?.is_empty() {
+    if reader.peek(1)?.is_none() {
         return Ok(false);
     }
     let head = match read_head(reader)? {

@@ -1,6 +1,6 @@
 //! Serving a connection, with a goroutine that reads and executes, and one that writes.
 
-use std::io::{self, BufRead, ErrorKind};
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -89,10 +89,9 @@ impl Server {
 
     /// Waits for the first byte of a request, unless the client hangs up or the server drains.
     fn request_begins(&self, reader: &mut BufReader) -> net::Result<bool> {
-        let peek = || net::Result::Ok(!reader.fill_buf()?.is_empty());
-        match self.draining.run(peek) {
+        match self.draining.run(|| reader.peek(1)) {
             Err(error) if error.is_canceled() => Ok(false),
-            begins => begins,
+            first => Ok(first?.is_some()),
         }
     }
 }

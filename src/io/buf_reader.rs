@@ -23,7 +23,7 @@ const DEFAULT_CAPACITY: usize = 4096;
 /// peer.write(b"$5\r\nhello")?;
 ///
 /// let mut reader = BufReader::new(conn);
-/// assert_eq!(reader.peek(1)?, b"$");
+/// assert_eq!(reader.peek(1)?, Some(&b"$"[..]));
 /// assert_eq!(reader.read_line(1024)?, Some(&b"$5"[..]));
 /// let mut body = [0; 5];
 /// reader.read_full(&mut body)?;
@@ -98,25 +98,29 @@ impl<C: Conn> BufReader<C> {
         &self.buf[self.start..self.end]
     }
 
-    /// Waits for the next `n` bytes, and returns them without consuming them.
+    /// Waits for the next `n` bytes, and returns them without consuming them, or `None` if the
+    /// stream ends before the first.
     ///
     /// # Errors
     ///
     /// That of a read, [`Cause::TooLong`] if `n` is over the [`capacity`](Self::capacity), or
-    /// [`Cause::UnexpectedEof`] if the stream ends sooner. What did arrive is in
+    /// [`Cause::UnexpectedEof`] if the stream ends part of the way. What did arrive is in
     /// [`buffer`](Self::buffer).
     #[doc(alias = "Peek")]
-    pub fn peek(&mut self, n: usize) -> Result<&[u8]> {
+    pub fn peek(&mut self, n: usize) -> Result<Option<&[u8]>> {
         let limit = self.capacity;
         if n > limit {
             return Err(Cause::TooLong { limit }.into());
+        }
+        if n > 0 && self.fill_if_empty()? == 0 {
+            return Ok(None);
         }
         while self.buffered() < n {
             if self.fill(limit)? == 0 {
                 return Err(Cause::UnexpectedEof.into());
             }
         }
-        Ok(&self.buffer()[..n])
+        Ok(Some(&self.buffer()[..n]))
     }
 
     /// Skips the next `n` bytes.
@@ -129,8 +133,10 @@ impl<C: Conn> BufReader<C> {
     pub fn discard(&mut self, n: usize) -> Result<()> {
         let mut skipped = 0;
         while skipped < n {
-            let next = self.peek(1).map(drop);
-            next.map_err(|error| error.with_bytes_transferred(skipped))?;
+            let more = self
+                .peek(1)
+                .and_then(|next| Ok(next.ok_or(Cause::UnexpectedEof)?));
+            more.map_err(|error| error.with_bytes_transferred(skipped))?;
             skipped += self.take_up_to(n - skipped).len();
         }
         Ok(())
@@ -172,9 +178,7 @@ impl<C: Conn> BufReader<C> {
     #[doc(alias = "ReadFull")]
     pub fn read_full(&mut self, buf: &mut [u8]) -> Result<usize> {
         if buf.len() <= self.capacity {
-            if !buf.is_empty() && self.fill_if_empty()? > 0 {
-                self.peek(buf.len())?;
-            }
+            self.peek(buf.len())?;
             return Ok(self.move_into(buf));
         }
         let filled = self.move_into(buf);

@@ -20,17 +20,28 @@ fn reader_of(data: &[u8]) -> BufReader {
 #[test]
 fn peek_shows_exactly_what_is_asked_for_and_consumes_nothing() {
     let mut reader = reader_of(b"0123456789abcdefghij");
-    assert_eq!(reader.peek(0).unwrap(), b"");
-    assert_eq!(reader.peek(2).unwrap(), b"01");
+    assert_eq!(reader.peek(0).unwrap().unwrap(), b"");
+    assert_eq!(reader.peek(2).unwrap().unwrap(), b"01");
     assert_eq!(reader.buffered(), 16);
     let error = reader.peek(17).unwrap_err();
     assert_eq!(error.to_string(), "longer than the limit of 16 bytes");
 
     reader.discard(10).unwrap();
-    assert_eq!(reader.peek(10).unwrap(), b"abcdefghij");
+    assert_eq!(reader.peek(10).unwrap().unwrap(), b"abcdefghij");
     let error = reader.peek(11).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::UnexpectedEof);
     assert_eq!(reader.buffer(), b"abcdefghij");
+}
+
+#[test]
+fn peek_tells_a_clean_end_from_one_part_of_the_way() {
+    let mut reader = reader_of(b"ab");
+    assert_eq!(reader.peek(3).unwrap_err().kind(), ErrorKind::UnexpectedEof);
+    reader.discard(2).unwrap();
+    for n in [1, 3] {
+        assert_eq!(reader.peek(n).unwrap(), None);
+    }
+    assert_eq!(reader.peek(0).unwrap().unwrap(), b"");
 }
 
 #[test]
@@ -115,7 +126,7 @@ fn any_call_that_timed_out_can_be_made_again() {
                 2 => reader.read_byte().map(Vec::from_iter),
                 3 => reader.read_slice(0, 5000).map(|got| got.unwrap().to_vec()),
                 _ => reader.peek(buf.len() % 17).map(|shown| {
-                    assert_eq!(shown, &rest[..buf.len() % 17], "seed {seed}");
+                    assert_eq!(shown.unwrap(), &rest[..buf.len() % 17], "seed {seed}");
                     Vec::new()
                 }),
             };
@@ -147,7 +158,7 @@ fn a_sniffed_conn_is_handed_on_whole() {
 
         peer.write(b"GET /").unwrap();
         let mut reader = BufReader::new(conn);
-        assert_eq!(reader.peek(3).unwrap(), b"GET");
+        assert_eq!(reader.peek(3).unwrap().unwrap(), b"GET");
         let conn = reader.into_conn();
         assert_eq!(conn.liveness(), Liveness::Readable);
         conn.set_deadline(past()).unwrap();
