@@ -7,6 +7,7 @@ use super::copy::transfer;
 use super::prefixed::Prefixed;
 use super::progress::Progress;
 use super::read::read_behind;
+use super::socket::read_some;
 use crate::net::{Cause, Conn, DynConn, Error, Result};
 
 const DEFAULT_CAPACITY: usize = 4096;
@@ -150,7 +151,7 @@ impl<C: Conn> BufReader<C> {
     #[doc(alias = "Read")]
     pub fn read(&mut self, buf: &mut [u8]) -> Result<usize> {
         if self.buffered() == 0 && buf.len() >= self.capacity {
-            return self.conn.read(buf);
+            return read_some(&self.conn, buf);
         }
         if !buf.is_empty() {
             self.fill_if_empty()?;
@@ -273,7 +274,7 @@ impl<C: Conn> BufReader<C> {
             self.buf.truncate(self.capacity);
             self.buf.shrink_to_fit();
         }
-        let read = self.conn.read(&mut self.buf[self.end..]);
+        let read = read_some(&self.conn, &mut self.buf[self.end..]);
         let count = read.map_err(|error| error.with_bytes_transferred(0))?;
         self.end += count;
         Ok(count)

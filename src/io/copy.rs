@@ -1,6 +1,7 @@
 //! Copying from one conn to another.
 
-use super::progress::{BUFFER_SIZE, Progress, stream_socket};
+use super::progress::{BUFFER_SIZE, Progress};
+use super::socket::{read_some, stream_socket};
 use crate::net::fd::Splicer;
 use crate::net::{Conn, Result};
 
@@ -54,7 +55,7 @@ pub(super) fn transfer(dst: &dyn Conn, src: &dyn Conn, progress: &mut Progress) 
     if progress.left() > BUFFER_SIZE {
         splice(dst, src, progress)?;
     }
-    progress.pump(dst, |buf| src.read(buf))
+    progress.pump(dst, |buf| read_some(src, buf))
 }
 
 /// Copies for as long as the kernel can. It leaves the rest, and the end, to be read.

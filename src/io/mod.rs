@@ -3,6 +3,9 @@
 //! Conns are std's `Read` and `Write` too, so [`std::io::copy`] and [`std::io::BufWriter`] work on
 //! them. What is here differs in two ways: a timeout loses neither bytes nor their count, and a
 //! copy to a socket stays in the kernel where it can.
+//!
+//! As in Go, an empty datagram on a UDP, IP or `unixgram` socket is passed over. Behind a wrapper
+//! it is an `Ok(0)` like any other, and is taken for the end.
 
 mod buf_reader;
 mod copy;
@@ -10,6 +13,7 @@ mod file;
 mod prefixed;
 mod progress;
 mod read;
+mod socket;
 mod two_way;
 
 pub use buf_reader::BufReader;

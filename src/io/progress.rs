@@ -2,19 +2,11 @@
 
 use std::io::{self, ErrorKind};
 
-use crate::net::fd::NetFd;
-use crate::net::{Cause, Conn, Error, Result, TcpConn, UnixConn};
+use crate::net::{Cause, Conn, Error, Result};
 use crate::runtime::spend_budget;
 
 /// It holds the longest UDP datagram.
 pub(super) const BUFFER_SIZE: usize = 64 << 10;
-
-/// The socket, if `conn` is a stream socket itself and no wrapper of one.
-pub(super) fn stream_socket(conn: &dyn Conn) -> Option<&NetFd> {
-    let tcp = conn.downcast_ref::<TcpConn>().map(|tcp| &tcp.fd);
-    let fd = tcp.or_else(|| conn.downcast_ref::<UnixConn>().map(|unix| &unix.fd))?;
-    (fd.network().socket_type() == socket2::Type::STREAM).then_some(fd)
-}
 
 /// How far a copy has got.
 pub(super) struct Progress {

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
+use super::socket::read_some;
 use crate::net::{Cause, Conn, Error, Result};
 
 /// Fills `buf` and returns its length, or returns 0 if the stream ends before the first byte.
@@ -52,7 +53,7 @@ pub(super) fn read_behind(
     min: usize,
 ) -> Result<usize> {
     while filled < min {
-        let error: Error = match c.read(&mut buf[filled..]) {
+        let error: Error = match read_some(c, &mut buf[filled..]) {
             Ok(0) if filled == 0 => break,
             Ok(0) => Cause::UnexpectedEof.into(),
             Ok(count) => {

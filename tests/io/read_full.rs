@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 
+use gonet::net::{UnixConn, UnixNetwork};
 use gonet::{io, net};
 
 use crate::common::{from_both, past, spawn};
@@ -53,5 +54,36 @@ fn read_at_least_takes_more_than_it_must_and_refuses_a_short_buffer() {
         let error = io::read_at_least(&a, &mut [0; 2], 3).unwrap_err();
         assert_eq!(error.to_string(), "short buffer: 3 bytes do not fit in 2");
         assert_eq!(io::read_at_least(&a, &mut [0; 8], 3).unwrap(), 5);
+    });
+}
+
+#[test]
+fn an_empty_datagram_ends_neither_a_read_nor_a_copy() {
+    fn check(conn: net::DynConn, send: impl Fn(&[u8])) {
+        let send_behind_empty = |text: &[u8]| [b"", text].into_iter().for_each(&send);
+        let mut buf = [0; 2];
+        send_behind_empty(b"a");
+        send_behind_empty(b"b");
+        assert_eq!((io::read_full(&conn, &mut buf).unwrap(), &buf), (2, b"ab"));
+
+        let (dst, _consumer) = small_pipe();
+        send_behind_empty(b"c");
+        assert_eq!(io::copy_n(&dst, &conn, 1).unwrap(), 1);
+
+        let mut reader = io::BufReader::with_capacity(16, conn);
+        send_behind_empty(b"d\n");
+        assert_eq!(reader.read_line(16).unwrap().unwrap(), b"d");
+        send_behind_empty(b"e");
+        assert_eq!(reader.read(&mut [0; 16]).unwrap(), 1);
+    }
+
+    from_both(|| {
+        let peer = net::listen_packet("udp", "127.0.0.1:0").unwrap();
+        let conn = net::dial("udp", &peer.local_addr().to_string()).unwrap();
+        let to = conn.local_addr();
+        check(conn, |text| _ = peer.write_to(text, &to).unwrap());
+
+        let (conn, peer) = UnixConn::pair(UnixNetwork::Datagram).unwrap();
+        check(conn.into(), |text| _ = peer.write(text).unwrap());
     });
 }
