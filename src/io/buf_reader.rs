@@ -19,6 +19,7 @@ const DEFAULT_CAPACITY: usize = 4096;
 ///
 /// ```
 /// use gonet::{io::BufReader, net};
+/// use std::io::Read;
 ///
 /// let (conn, peer) = net::buffered_pipe(64);
 /// peer.write(b"$5\r\nhello")?;
@@ -27,7 +28,7 @@ const DEFAULT_CAPACITY: usize = 4096;
 /// assert_eq!(reader.peek(1)?, Some(&b"$"[..]));
 /// assert_eq!(reader.read_line(1024)?, Some(&b"$5"[..]));
 /// let mut body = [0; 5];
-/// reader.read_full(&mut body)?;
+/// reader.read_exact(&mut body)?;
 /// assert_eq!(&body, b"hello");
 /// # Ok::<(), net::Error>(())
 /// ```
@@ -171,6 +172,9 @@ impl<C: Conn> BufReader<C> {
     }
 
     /// Fills `buf` and returns its length, or returns 0 if the stream ends before the first byte.
+    ///
+    /// **`Ok(0)` leaves `buf` as it was**, where Go returns `io.EOF`. Test for it at a header. For a
+    /// body that must follow, [`read_exact`](Read::read_exact) makes it an error.
     ///
     /// # Errors
     ///

@@ -7,6 +7,9 @@ use crate::net::{Cause, Conn, Error, Result};
 
 /// Fills `buf` and returns its length, or returns 0 if the stream ends before the first byte.
 ///
+/// **`Ok(0)` leaves `buf` as it was**, where Go returns `io.EOF`. Test for it at a header. For a
+/// body that must follow, std's [`read_exact`](std::io::Read::read_exact) makes it an error.
+///
 /// ```
 /// use gonet::{io, net};
 ///
@@ -32,6 +35,8 @@ pub fn read_full(c: &dyn Conn, buf: &mut [u8]) -> Result<usize> {
 }
 
 /// Like [`read_full`], but returns as soon as `buf` has `min` bytes or more.
+///
+/// **`Ok(0)` is the end of the stream** here too, unless `min` is 0.
 ///
 /// # Errors
 ///
