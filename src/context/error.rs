@@ -44,8 +44,8 @@ impl Error {
     }
 }
 
-/// The reason that was given for ending a context. `downcast_ref` recovers its type.
-pub type Cause = Arc<dyn std::error::Error + Send + Sync>;
+/// The reason that was given for ending a context.
+pub(super) type Cause = Arc<dyn std::error::Error + Send + Sync>;
 
 /// All that is known of a context's end. Its descendants get copies.
 #[derive(Clone, Debug)]

@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 
 use once_cell::sync::Lazy;
 
+use super::error::Cause;
 use super::tree::Node;
 use super::values::Values;
-use super::{Cancel, Cause, Error};
+use super::{Cancel, Error};
 use crate::sync::Receiver;
 use crate::time;
 
@@ -73,6 +74,10 @@ impl Context {
     }
 
     /// Like [`with_timeout`](Self::with_timeout), with the [`cause`](Self::cause) of its expiry.
+    ///
+    /// # Panics
+    ///
+    /// As [`with_timeout`](Self::with_timeout) does.
     #[doc(alias = "WithTimeoutCause")]
     #[must_use]
     pub fn with_timeout_cause(
@@ -84,6 +89,10 @@ impl Context {
     }
 
     /// Like [`with_deadline`](Self::with_deadline), with the [`cause`](Self::cause) of its expiry.
+    ///
+    /// # Panics
+    ///
+    /// As [`with_timeout`](Self::with_timeout) does.
     #[doc(alias = "WithDeadlineCause")]
     #[must_use]
     pub fn with_deadline_cause(
@@ -131,9 +140,10 @@ impl Context {
     }
 
     /// The reason that was given for the end of the context, or else its [`err`](Self::err).
+    /// `downcast_ref` recovers its type.
     #[doc(alias = "Cause")]
     #[must_use]
-    pub fn cause(&self) -> Option<Cause> {
+    pub fn cause(&self) -> Option<Arc<dyn StdError + Send + Sync>> {
         let ending = self.node()?.ending()?;
         let given = ending.cause.clone();
         Some(given.unwrap_or_else(|| Arc::new(ending.error)))

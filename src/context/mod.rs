@@ -30,5 +30,5 @@ mod values;
 
 pub use after_func::AfterFunc;
 pub use cancel::Cancel;
-pub use error::{Cause, Error};
+pub use error::Error;
 pub use handle::Context;

@@ -11,7 +11,7 @@ use gonet::{select, time};
 use crate::common::{Failure, HOUR, Scenario, blocked, from_both, ms, past, spawn, watchdog};
 
 /// An error or a cause, for comparison with Go's.
-struct Ended(gonet::context::Cause);
+struct Ended(std::sync::Arc<dyn std::error::Error + Send + Sync>);
 
 impl fmt::Display for Ended {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
