@@ -1,13 +1,12 @@
 //! Listeners whose conns are TLS servers.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use rustls::ServerConfig;
 
 use super::conn::server_session;
 use super::server;
-use crate::net::{self, Addr, DynConn, DynListener, Listener, Result};
+use crate::net::{self, DynConn, DynListener, Listener, Result};
 
 /// Listens as [`net::listen`] does, and secures the conns as [`new_listener`] does.
 ///
@@ -59,19 +58,9 @@ struct TlsListener {
 }
 
 impl Listener for TlsListener {
+    crate::embed!(Listener from self.inner, except accept);
+
     fn accept(&self) -> Result<DynConn> {
         server(self.inner.accept()?, Arc::clone(&self.config)).map(DynConn::new)
-    }
-
-    fn close(&self) -> Result<()> {
-        self.inner.close()
-    }
-
-    fn addr(&self) -> Addr {
-        self.inner.addr()
-    }
-
-    fn set_deadline(&self, t: Option<Instant>) -> Result<()> {
-        self.inner.set_deadline(t)
     }
 }
