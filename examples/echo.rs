@@ -27,7 +27,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let l = net::listen("tcp", &address)?;
     println!("listening on {}", l.addr());
     loop {
-        let c = l.accept()?;
+        let c = net::accept_with_backoff(&l, |error, _| eprintln!("{error}"))?;
         go(move || {
             if let Err(error) = echo(&c, idle) {
                 eprintln!("{error}");
