@@ -1,13 +1,15 @@
 //! TLS over any [`Conn`](crate::net::Conn), as Go's `crypto/tls` has it. Needs the `tls` feature.
 //!
 //! [`dial`] and [`listen`] make secure connections from addresses. [`client`], [`server`] and
-//! [`new_listener`] secure what is there already. The protocol is [`rustls`]'s, with `ring`, and so
+//! [`new_listener`] secure what is there already. The protocol is `rustls`'s, with `ring`, and so
 //! are the configuration types. Use them through the re-export here, which is always the version
 //! that fits. rustls trusts no authority by itself: take roots from a file, or from a crate such as
 //! `rustls-native-certs` or `webpki-roots`.
 //!
 //! rustls marks its `ring` provider as deprecated, because it has no post-quantum key exchange. A
-//! configuration that you build with another provider is used as it is.
+//! configuration that you build with another provider is used as it is. Name the provider, as
+//! below: the builders that do not take one panic if another crate turns on rustls's `aws_lc_rs`
+//! feature beside `ring`.
 //!
 //! ```
 //! use gonet::tls::rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
@@ -19,7 +21,7 @@
 //! # let (cert_pem, key_pem) = (made.cert.pem(), made.signing_key.serialize_pem());
 //! let cert = CertificateDer::from_pem_slice(cert_pem.as_bytes())?;
 //! let key = PrivateKeyDer::from_pem_slice(key_pem.as_bytes())?;
-//! #[allow(deprecated)]
+//! #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
 //! let provider = Arc::new(ring::default_provider());
 //!
 //! let config = ServerConfig::builder_with_provider(Arc::clone(&provider))
