@@ -1,12 +1,12 @@
 //! Conversions among the socket types, their handles, descriptors and std's sockets.
 
-mod conversion_error;
-mod conversions;
+mod error;
 mod file;
 mod handles;
 mod import;
+mod try_from;
 
-pub use conversion_error::ConversionError;
+pub use error::ConversionError;
 pub use file::{file_conn, file_listener, file_packet_conn};
 
 pub(crate) use handles::{to_conn, to_packet_conn};

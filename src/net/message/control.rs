@@ -27,6 +27,8 @@ pub enum ControlMessage<'a> {
     PacketInfo(PacketInfo),
     /// Any other, as the kernel spells it. A write refuses `SCM_RIGHTS` in this form, since a
     /// number does not show that the descriptor is the caller's to give.
+    ///
+    /// A message that arrives in this form may get a variant of its own in a later release.
     Other {
         /// The protocol, such as `SOL_UDP`.
         level: i32,

@@ -17,7 +17,7 @@ use crate::net::{Addr, Cause, Result};
 ///    `None` clears it. For an idle timeout, push it forward after each read, which costs a store.
 /// 2. It governs calls that are already blocked as well as later ones, so it can be extended,
 ///    shortened, cleared or expired from anywhere.
-/// 3. Reading and writing have a deadline each. Accept uses the first, and connect the second.
+/// 3. Reading and writing have a deadline each.
 /// 4. Once it has passed, calls fail even if data or the end of the stream is waiting. A new
 ///    deadline revives the conn with no byte lost.
 /// 5. One that is renewed before the blocked call has woken has never fired.
@@ -47,7 +47,9 @@ use crate::net::{Addr, Cause, Result};
 ///
 /// The seven required methods make a conn. It should keep the rules above, which the `nettest`
 /// feature checks. [`embed!`](crate::embed) writes those that a wrapper only passes on, and
-/// [`Deadline`](crate::net::Deadline) serves a conn that is built on channels.
+/// [`Deadline`](crate::net::Deadline) serves a conn that is built on channels. A method that a
+/// later release adds to this trait, [`Listener`](super::Listener) or
+/// [`PacketConn`](super::PacketConn) will have a default.
 pub trait Conn: Any + Send + Sync {
     /// Waits for data, and reads as much as is there and fits.
     ///
@@ -71,7 +73,8 @@ pub trait Conn: Any + Send + Sync {
 
     /// Fails every blocked call, and returns once the conn is really closed.
     ///
-    /// Dropping the last handle closes a socket too.
+    /// A socket waits for those calls to return, so one that is parked on a stuck worker holds the
+    /// close up. Dropping the last handle closes a socket too, and never waits.
     ///
     /// # Errors
     ///

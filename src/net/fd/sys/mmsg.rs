@@ -36,16 +36,14 @@ pub(crate) fn recv(socket: &Socket, batch: &mut [Datagram]) -> io::Result<usize>
         header.msg_hdr.msg_namelen = sender.size_of();
         header.msg_hdr.msg_name = ptr::from_mut(sender).cast();
     }
-    let (fd, len, flags) = (
-        socket.as_raw_fd(),
-        headers.len() as _,
-        libc::MSG_DONTWAIT as _,
-    );
+    let (fd, len) = (socket.as_raw_fd(), headers.len() as _);
+    let flags = libc::MSG_DONTWAIT as _;
     // SAFETY: each header points to a live address and a live buffer, and gives their sizes.
     let filled =
         count(unsafe { libc::recvmmsg(fd, headers.as_mut_ptr(), len, flags, ptr::null_mut()) })?;
     for ((header, datagram), sender) in headers[..filled].iter().zip(batch).zip(senders) {
-        // SAFETY: the kernel wrote that many bytes. Without `MSG_TRUNC` it counts no more than fit.
+        // SAFETY: the kernel wrote that many bytes. Without `MSG_TRUNC` it counts no more than fit,
+        // and the vector has room for `capacity`.
         unsafe { datagram.data.set_len(header.msg_len as usize) };
         // SAFETY: the kernel left an address and its length.
         let sender = unsafe { SockAddr::new(sender, header.msg_hdr.msg_namelen) };
