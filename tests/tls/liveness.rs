@@ -1,8 +1,9 @@
 //! What a pool learns about an idle TLS conn.
 
+use gonet::context::Context;
 use gonet::net::Liveness;
 
-use crate::common::{eventually, from_both, tcp, wait_readable, watchdog};
+use crate::common::{eventually, from_both, past, tcp, wait_readable, watchdog};
 use crate::duplex::forged_record;
 use crate::pairs::{blocked_on, established, expect, fresh, tls_error, with_bare_server};
 
@@ -12,6 +13,23 @@ fn session_tickets_are_not_data() {
         let (client, _server) = with_bare_server();
         wait_readable(tcp(client.net_conn()));
         assert_eq!(client.liveness(), Liveness::Idle);
+    });
+}
+
+#[test]
+fn it_minds_no_deadline_or_context_and_leaves_the_deadline_in_force() {
+    from_both(|| {
+        let (client, _server) = with_bare_server();
+        wait_readable(tcp(client.net_conn()));
+        client.set_deadline(past()).unwrap();
+        assert_eq!(client.liveness(), Liveness::Idle);
+        assert!(client.net_conn().read(&mut [0]).unwrap_err().is_timeout());
+
+        let (client, _server) = with_bare_server();
+        wait_readable(tcp(client.net_conn()));
+        let (ctx, cancel) = Context::background().with_cancel();
+        cancel.cancel();
+        assert_eq!(ctx.run(|| client.liveness()), Liveness::Idle);
     });
 }
 

@@ -56,6 +56,22 @@ impl Deadline {
         pass_down()
     }
 
+    /// Runs `call`, which must be brief, with the transport's deadline cleared by `pass_down`.
+    pub(super) fn lift_for<T>(
+        &self,
+        pass_down: impl Fn(Option<Instant>) -> Result<()>,
+        call: impl FnOnce() -> T,
+    ) -> T {
+        let _alone = self.setting.lock();
+        let lifted = self.get().filter(|_| pass_down(None).is_ok());
+        let result = call();
+        if let Some(at) = lifted {
+            // A transport refuses only once it has ended, and then no call waits on it.
+            let _ = pass_down(Some(at.into()));
+        }
+        result
+    }
+
     pub(super) fn has_passed(&self) -> bool {
         self.get().is_some_and(|at| Nanos::now() >= at)
     }

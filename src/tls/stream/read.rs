@@ -5,11 +5,13 @@ use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use rustls::Connection;
 
 use super::Stream;
 use super::shared::is_pause;
+use crate::context::Context;
 use crate::net::{Cause, DynConn, Error, Liveness, Result};
 use crate::runtime::spend_budget;
 
@@ -20,6 +22,8 @@ const MIN_BUFFER: usize = 2 << 10;
 const MAX_BUFFER: usize = 32 << 10;
 /// How many reads `liveness` spends on a peer that sends records with no data in them.
 const MAX_PROBES: usize = 16;
+/// Ends such a read if the transport was wrong to call itself readable.
+const PROBE_LIMIT: Duration = Duration::from_secs(1);
 
 /// Bytes from the transport that rustls has not had yet.
 #[derive(Default)]
@@ -112,13 +116,22 @@ impl Stream {
             } else if incoming.unread.is_empty() && below != Liveness::Readable {
                 return below;
             }
-            match self.receive_and_reply(incoming) {
+            match self.probe(incoming) {
                 Err(error) if is_pause(&error) => break,
                 Err(error) => incoming.failure = Some(error),
                 Ok(()) => {}
             }
         }
         Liveness::Readable
+    }
+
+    /// Takes in what has arrived, whatever the read deadline and the caller's context.
+    fn probe(self: &Arc<Self>, incoming: &mut Incoming) -> Result<()> {
+        let (limit, _) = Context::background().with_timeout(PROBE_LIMIT);
+        self.read_deadline.lift_for(
+            |t| self.transport.set_read_deadline(t),
+            || limit.run_alone(|| self.receive_and_reply(incoming)),
+        )
     }
 
     fn receive_and_reply(self: &Arc<Self>, incoming: &mut Incoming) -> Result<()> {
