@@ -4,10 +4,10 @@ use std::fmt;
 use std::io::{self, BufRead, Read};
 
 use super::copy::transfer;
+use super::own_conns::read_some;
 use super::prefixed::Prefixed;
 use super::progress::Progress;
 use super::read::read_behind;
-use super::socket::read_some;
 use crate::net::{Cause, Conn, DynConn, Error, Result};
 
 const DEFAULT_CAPACITY: usize = 4096;

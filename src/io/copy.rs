@@ -1,7 +1,7 @@
 //! Copying from one conn to another.
 
+use super::own_conns::{read_some, stream_socket};
 use super::progress::{BUFFER_SIZE, Progress};
-use super::socket::{read_some, stream_socket};
 use crate::net::fd::Splicer;
 use crate::net::{Conn, Result};
 

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 
+use super::own_conns::stream_socket;
 use super::progress::Progress;
-use super::socket::stream_socket;
 use crate::net::{Conn, Error, Result};
 use crate::runtime::off_worker;
 

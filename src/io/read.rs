@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
-use super::socket::read_some;
+use super::own_conns::read_some;
 use crate::net::{Cause, Conn, Error, Result};
 
 /// Fills `buf` and returns its length, or returns 0 if the stream ends before the first byte.

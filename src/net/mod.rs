@@ -83,6 +83,7 @@ pub use listen::{
     listen_unix, listen_unixgram,
 };
 pub use message::{ControlMessage, Credentials, Datagram, PacketInfo, Received};
+pub(crate) use pipe::is_unended_pipe;
 pub use pipe::{PipeListener, buffered_pipe, pipe};
 #[cfg(feature = "dns")]
 pub use resolver::{DnsConfig, lookup_mx, lookup_ns, lookup_srv, lookup_txt};

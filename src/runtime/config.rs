@@ -34,7 +34,7 @@ pub enum Scheduler {
 /// | `GONET_WATCHDOG` | `on`, `off` | `on` |
 /// | `GONET_SIGQUIT` | `on` calls [`dump_on_sigquit`](super::dump_on_sigquit), `off` | `off` |
 ///
-/// ```
+/// ```standalone_crate
 /// gonet::runtime::Config::new().workers(2).stack_size(1 << 20).apply()?;
 /// # Ok::<(), std::io::Error>(())
 /// ```

@@ -91,8 +91,7 @@ fn an_empty_write_waits_for_a_read() {
         let writer = a.clone();
         let write = blocked(move || writer.write(b""));
         go.note(format_args!("blocked={}", !write.is_finished()));
-        // Go's read had room. One that has room here waits on, as the next test shows.
-        go.count(b.read(&mut []));
+        go.count(b.read(&mut [0; 16]));
         go.count(write.join().unwrap());
     });
 }

@@ -7,4 +7,5 @@ mod synchronous;
 
 pub use buffered::buffered_pipe;
 pub use listener::PipeListener;
+pub(crate) use synchronous::is_unended_pipe;
 pub use synchronous::pipe;

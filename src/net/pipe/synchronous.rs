@@ -17,8 +17,8 @@ use crate::sync::{Chan, TryRecvError};
 /// - Once an end is closed or dropped, the other reads the end of the stream, and every other
 ///   read, write or new deadline on either fails with [`Cause::ClosedPipe`].
 /// - A second close succeeds, and there is no half-close.
-/// - An empty write waits for a read. Where Go's read then returns `0, nil`, this one goes on
-///   waiting, since `Ok(0)` is the end of the stream.
+/// - An empty write waits for a read, which returns `Ok(0)` although the stream has not ended.
+///   The helpers of [`io`](crate::io) read on, unless the pipe is behind a wrapper.
 ///
 /// [`buffered_pipe`](super::buffered_pipe) is nearer to TCP.
 ///
@@ -43,6 +43,12 @@ pub fn pipe() -> (DynConn, DynConn) {
         })
     };
     (end(&back, &there), end(&there, &back))
+}
+
+/// Whether `conn` is an end of a [`pipe`] whose last `Ok(0)` can only have been an empty write.
+pub(crate) fn is_unended_pipe(conn: &dyn Conn) -> bool {
+    conn.downcast_ref::<End>()
+        .is_some_and(|end| !end.has_ended())
 }
 
 /// One way through the pipe. A reader says how much it has room for, and the writer that takes the
@@ -81,27 +87,28 @@ impl End {
         }
     }
 
+    /// Whether the other end has closed, and this one has not.
+    fn has_ended(&self) -> bool {
+        self.check_unbroken().is_err() && !self.closed.load(SeqCst)
+    }
+
     fn receive(&self, buf: &mut [u8]) -> Result<usize> {
         let ctx = Context::current();
         loop {
             if let Err(error) = self.check_unbroken() {
-                return (!self.closed.load(SeqCst)).then_some(0).ok_or(error);
+                return self.has_ended().then_some(0).ok_or(error);
             }
             self.reading.check()?;
             select! {
-                send(self.inbound.room, buf.len()) -> _ => {
-                    let bytes = self.inbound.bytes.recv().expect("a lane is never closed");
-                    // An empty write must not read as the end of the stream.
-                    if !bytes.is_empty() || buf.is_empty() {
-                        buf[..bytes.len()].copy_from_slice(&bytes);
-                        return Ok(bytes.len());
-                    }
-                }
+                send(self.inbound.room, buf.len()) -> _ => break,
                 recv(self.broken) => {}
                 recv(self.reading.deadline.chan()) => {}
                 recv(ctx.done()) => {}
             }
         }
+        let bytes = self.inbound.bytes.recv().expect("a lane is never closed");
+        buf[..bytes.len()].copy_from_slice(&bytes);
+        Ok(bytes.len())
     }
 
     /// Hands the start of `buf` to one read.
