@@ -59,7 +59,7 @@ pub(crate) use goroutine::WaitReason;
 pub(crate) use interrupt::{
     Interrupt, InterruptSource, interrupt_source, interrupted, replace_interrupt_source,
 };
-pub(crate) use netpoll::{Alarm, TimerHandle, start_timer, try_start_timer};
+pub(crate) use netpoll::{Alarm, TimerHandle, prepare_timers, start_timer, try_start_timer};
 pub(crate) use park::{Waiter, park, park_until};
 pub(crate) use sched::{spend_budget, spread_children};
 pub(crate) use wait_queue::{Ticket, WaitQueue};

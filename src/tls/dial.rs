@@ -7,7 +7,8 @@ use rustls::ClientConfig;
 use super::conn::parse_server_name;
 use super::{TlsConn, client};
 use crate::context::Context;
-use crate::net::{self, Addr, Result};
+use crate::net::{self, Addr, Error, Result};
+use crate::runtime::prepare_timers;
 
 /// Connects as [`net::dial`] does, and does the handshake. Needs the `tls` feature.
 ///
@@ -86,8 +87,9 @@ impl Dialer {
     /// Those of [`dial`](Self::dial).
     #[doc(alias = "DialContext")]
     pub fn dial_context(&self, ctx: &Context, network: &str, address: &str) -> Result<TlsConn> {
-        let name = self.name_for(address);
-        let name = name.map_err(|error| error.with_op("dial", network, Addr::Nil, Addr::Nil))?;
+        let op_error = |error: Error| error.with_op("dial", network, Addr::Nil, Addr::Nil);
+        let name = self.name_for(address).map_err(op_error)?;
+        prepare_timers().map_err(|error| op_error(error.into()))?;
         let (ctx, _) = ctx.with_deadline(self.net_dialer.ends_at());
         let transport = self.net_dialer.dial_context(&ctx, network, address)?;
         let conn = client(transport, Arc::clone(&self.config), name)?;

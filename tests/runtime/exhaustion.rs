@@ -126,6 +126,20 @@ fn the_first_socket_fails_cleanly_at_each_descriptor_that_it_needs() {
 }
 
 #[test]
+fn a_first_dial_that_needs_a_timer_fails_without_descriptors() {
+    in_child(|| {
+        let both = |_: &str| Ok(vec![[127, 0, 0, 1].into(), [127, 0, 0, 2].into()]);
+        let racing = net::Dialer::new().resolver(net::Resolver::from_fn(both));
+        set_limit(Limit::Descriptors, 0);
+        for dialer in [racing.clone().timeout(ms(500)), racing] {
+            let error = dialer.dial("tcp", "both.test:1").unwrap_err();
+            assert_eq!(error.raw_os_error(), Some(libc::EMFILE), "{error}");
+            assert_eq!(error.op(), Some("dial"));
+        }
+    });
+}
+
+#[test]
 fn a_plain_threads_first_timer_says_what_it_lacks_and_works_later() {
     in_child(|| {
         let with_timeout = || Context::background().with_timeout(ms(500));

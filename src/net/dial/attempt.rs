@@ -12,6 +12,7 @@ use crate::net::fd::NetFd;
 use crate::net::resolver::Target;
 use crate::net::socket::{NewSocket, Options};
 use crate::net::{Addr, Cause, Error, Result, UnixNetwork};
+use crate::runtime::prepare_timers;
 
 /// How often an address is dialled while the port that the kernel picks is of no use.
 const PORT_TRIES: usize = 3;
@@ -61,10 +62,11 @@ impl Dial<'_> {
     }
 
     /// Calls `f` with a context that ends when the dial must.
-    pub(super) fn with_context<T>(self, f: impl FnOnce(&Context) -> T) -> T {
+    pub(super) fn with_context<T>(self, f: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
         if self.deadline.is_none() {
             return f(&Context::current());
         }
+        prepare_timers()?;
         let (ctx, cancel) = Context::current().with_deadline(self.deadline);
         scopeguard::defer!(cancel.cancel());
         f(&ctx)

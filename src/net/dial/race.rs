@@ -19,6 +19,7 @@ const MAX_RACERS: usize = 16;
 /// as one fails. Every socket but the winner's is closed by the time this returns.
 #[doc(alias = "dialParallel")]
 pub(super) fn race(dial: Dial<'_>, targets: &[Target], delay: Duration) -> Outcome {
+    runtime::prepare_timers().map_err(|error| vec![dial.op_error(&targets[0], error.into())])?;
     let mut waiting = alternate_families(targets);
     let (ctx, cancel) = Context::current().with_cancel();
     // With room for all, no attempt waits to report. Late winners are dropped with the channel.

@@ -16,7 +16,7 @@ mod wait_slot;
 
 pub(crate) use poll_desc::{Mode, PollError};
 pub(crate) use registration::{Next, Registration};
-pub(crate) use timer::{Alarm, TimerHandle, start_timer, try_start_timer};
+pub(crate) use timer::{Alarm, TimerHandle, prepare_timers, start_timer, try_start_timer};
 
 pub(super) use epoll::{Block, Events};
 pub(super) use poll_cache::POLL_CACHE;

@@ -62,6 +62,11 @@ pub(crate) fn start_timer(when: Nanos, alarm: Arc<dyn Alarm>, seq: u64) -> Timer
         .unwrap_or_else(|error| panic!("cannot start a timer: {error}"))
 }
 
+/// Makes sure that no later [`start_timer`] of the caller's will panic.
+pub(crate) fn prepare_timers() -> io::Result<()> {
+    Poller::current().map(drop)
+}
+
 /// Like [`start_timer`], with an error for its panic.
 pub(crate) fn try_start_timer(
     when: Nanos,

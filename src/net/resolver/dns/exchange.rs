@@ -8,6 +8,7 @@ use hickory_proto::rr::Record;
 use super::message::{MAX_DATAGRAM, Reply, Request};
 use crate::context::Context;
 use crate::net::{Cause, DialFn, DynConn, Error, Result};
+use crate::runtime::prepare_timers;
 
 pub(super) struct Exchange<'a> {
     pub(super) dial: &'a DialFn,
@@ -30,6 +31,7 @@ impl Exchange<'_> {
     }
 
     fn ask_over(&self, network: &str, ctx: &Context, request: &Request) -> Result<Reply> {
+        prepare_timers()?;
         let (ctx, cancel) = ctx.with_timeout(self.timeout);
         let reply = ctx.run(|| {
             let conn = self.dial.dial(&ctx, network, self.server)?;
