@@ -169,16 +169,17 @@ impl NetFd {
         if self.socket.is_closed() {
             return Err(Error::closed());
         }
-        self.move_deadline(modes, deadline.into());
+        let deadline = Nanos::from(deadline);
+        for &mode in modes {
+            self.move_deadline(mode, deadline);
+        }
         Ok(())
     }
 
     #[inline]
-    pub(super) fn move_deadline(&self, modes: &[Mode], deadline: Nanos) {
-        if self.poll.set_deadline(modes, deadline) {
-            for &mode in modes {
-                self.socket.hasten(mode, deadline);
-            }
+    pub(super) fn move_deadline(&self, mode: Mode, deadline: Nanos) {
+        if self.poll.set_deadline(mode, deadline) {
+            self.socket.hasten(mode, deadline);
         }
     }
 

@@ -1,6 +1,6 @@
 //! `PollDesc`: what the netpoller knows about one socket.
 //!
-//! A deadline is a number that calls compare with the clock, so setting one only stores it. The
+//! A deadline is a number that calls compare with the clock, so setting one is a single swap. The
 //! timer only has to wake a caller that is parked, and is kept by one rule: *while a waiter is
 //! parked, its direction has a timer on the waiter's poller, due no later than the deadline.*
 //!
@@ -81,7 +81,7 @@ pub(super) struct PollDesc {
     wg: WaitSlot,
     rd: AtomicU64,
     wd: AtomicU64,
-    /// Held to set a deadline, too. Taken before a poller's timer lock, never after.
+    /// Taken before a poller's timer lock, never after.
     locked: Mutex<Locked>,
 }
 
@@ -219,27 +219,19 @@ impl PollDesc {
         }
     }
 
-    /// Returns whether a deadline has moved earlier.
+    /// Returns whether the deadline has moved earlier.
     #[inline]
-    pub(super) fn set_deadline(&self, modes: &[Mode], deadline: Nanos) -> bool {
-        // The lock takes one atomic instruction, where a swap for each direction would take two.
-        let locked = self.locked.lock();
-        let mut earlier = false;
-        for &mode in modes {
-            earlier |= deadline < self.deadline(mode);
-            self.deadline_cell(mode).store(deadline.0, Release);
-        }
-        drop(locked);
+    pub(super) fn set_deadline(&self, mode: Mode, deadline: Nanos) -> bool {
+        let earlier = deadline.0 < self.deadline_cell(mode).swap(deadline.0, AcqRel);
         if earlier {
-            modes.iter().for_each(|&mode| self.unblock(mode));
+            self.unblock(mode);
         }
         earlier
     }
 
     /// The deadline, read so that whoever sets the next one sees all that the caller has done.
     pub(super) fn watch_deadline(&self, mode: Mode) -> Nanos {
-        let _setters_wait = self.locked.lock();
-        self.deadline(mode)
+        Nanos(self.deadline_cell(mode).fetch_add(0, AcqRel))
     }
 
     /// Parks until an edge has arrived since the last reset of the direction's slot.

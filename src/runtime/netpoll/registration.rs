@@ -94,11 +94,11 @@ impl Registration {
         self.desc.wait(mode, fd, poller, reason)
     }
 
-    /// Returns whether a deadline has moved earlier.
+    /// Returns whether the deadline has moved earlier.
     #[doc(alias = "runtime_pollSetDeadline")]
     #[inline]
-    pub(crate) fn set_deadline(&self, modes: &[Mode], deadline: Nanos) -> bool {
-        self.desc.set_deadline(modes, deadline)
+    pub(crate) fn set_deadline(&self, mode: Mode, deadline: Nanos) -> bool {
+        self.desc.set_deadline(mode, deadline)
     }
 
     /// The deadline, for a caller that waits elsewhere. Whoever sets the next one sees all that the

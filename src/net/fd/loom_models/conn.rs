@@ -49,7 +49,7 @@ impl Conn {
     }
 
     pub(super) fn set_read_deadline(&self, deadline: Nanos) {
-        self.fd.move_deadline(&[Mode::Read], deadline);
+        self.fd.move_deadline(Mode::Read, deadline);
     }
 
     /// `f` with a clone of this conn, for another thread to run.

@@ -20,7 +20,7 @@ fn poller() -> &'static Poller {
 /// Opens the one descriptor that a model has, and leaves it as a reader does that has waited.
 fn open(socket: impl AsFd, deadline: Nanos) -> &'static PollDesc {
     let desc = POLL_CACHE.alloc().unwrap();
-    desc.set_deadline(&[Mode::Read], deadline);
+    desc.set_deadline(Mode::Read, deadline);
     desc.enlist(Mode::Read, socket.as_fd(), poller()).unwrap();
     desc
 }
@@ -73,7 +73,7 @@ fn a_timer_of_the_last_owner_leaves_that_of_the_next_alone() {
 fn a_timer_that_queues_itself_again_does_not_outlive_a_close() {
     explore_with(5, || {
         let desc = open(first(), SOON);
-        desc.set_deadline(&[Mode::Read], DISTANT);
+        desc.set_deadline(Mode::Read, DISTANT);
         let polling = poll_once(SOON);
         close(desc, first());
         polling.join().unwrap();
@@ -87,7 +87,7 @@ fn a_timer_that_fires_as_it_is_replaced_leaves_one_in_the_heap() {
         let desc = open(first(), SOON);
         let polling = poll_once(SOON);
         for deadline in [Nanos(1), DISTANT] {
-            desc.set_deadline(&[Mode::Read], deadline);
+            desc.set_deadline(Mode::Read, deadline);
             desc.enlist(Mode::Read, first().as_fd(), poller()).unwrap();
         }
         polling.join().unwrap();

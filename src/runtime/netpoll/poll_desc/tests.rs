@@ -55,7 +55,7 @@ impl Stage {
 
     /// Arms the read timer, and returns the sequence number that it will fire with.
     fn arm(&self, deadline: Nanos) -> u64 {
-        self.desc.set_deadline(&[Mode::Read], deadline);
+        self.desc.set_deadline(Mode::Read, deadline);
         self.enlist();
         self.desc.locked.lock().read.seq
     }
@@ -137,14 +137,12 @@ fn an_earlier_deadline_turns_a_waiter_away_without_erasing_its_edge() {
     let mut stage = Stage::new();
     stage.peer.write_all(b"x").unwrap();
     stage.poll();
-    stage.desc.set_deadline(&[Mode::Read], Nanos::after(HOUR));
+    stage.desc.set_deadline(Mode::Read, Nanos::after(HOUR));
     assert!(stage.desc.rg.reset());
 
     stage.socket.read_exact(&mut [0]).unwrap();
     assert!(stage.desc.rg.begin());
-    stage
-        .desc
-        .set_deadline(&[Mode::Read], Nanos::after(HOUR / 2));
+    stage.desc.set_deadline(Mode::Read, Nanos::after(HOUR / 2));
     assert!(!stage.desc.rg.commit());
 }
 
@@ -165,7 +163,7 @@ fn a_later_deadline_leaves_the_waiter_and_the_heap_alone_until_the_old_timer_fir
             .map(|&(due, _)| due)
     };
 
-    stage.desc.set_deadline(&[Mode::Read], last);
+    stage.desc.set_deadline(Mode::Read, last);
     assert_eq!(due(), Some(first));
     stage.poller.run_timers(first);
     assert_eq!((due(), stage.poller.timer_count()), (Some(last), 1));
