@@ -29,6 +29,8 @@ fn a_close_ends_every_queued_read_and_write() {
 #[test]
 fn a_close_under_queued_reads_returns_with_the_descriptor_closed() {
     in_child(|| {
+        // A slow TLS close starts a goroutine, and the workers' descriptors must not be new then.
+        gonet::go(|| ()).join().unwrap();
         from_both(|| {
             for kind in conns().filter(|kind| !kind.name.contains("pipe")) {
                 let (conn, peer) = (kind.open)();
