@@ -61,5 +61,5 @@ pub(crate) use interrupt::{
 };
 pub(crate) use netpoll::{Alarm, TimerHandle, prepare_timers, start_timer, try_start_timer};
 pub(crate) use park::{Waiter, park, park_until};
-pub(crate) use sched::{spend_budget, spread_children};
+pub(crate) use sched::{spend_budget, spread_children, yield_if_overdue};
 pub(crate) use wait_queue::{Ticket, WaitQueue};

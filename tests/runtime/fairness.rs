@@ -87,6 +87,23 @@ fn a_socket_that_is_always_ready_does_not_starve_the_worker() {
 }
 
 #[test]
+fn a_goroutine_that_computes_between_writes_yields_long_before_its_budget_is_spent() {
+    Child::new().workers(1).run(|| {
+        on_goroutine(|| {
+            let (conn, _peer) = tcp_pair();
+            let neighbour = go(|| ());
+            let mut writes = 0;
+            while !neighbour.is_finished() {
+                std::thread::sleep(ms(1));
+                conn.write(b"x").unwrap();
+                writes += 1;
+            }
+            assert!(writes <= 2, "the neighbour waited for {writes} writes");
+        });
+    });
+}
+
+#[test]
 fn channels_locks_and_futures_that_are_always_ready_do_not_starve_the_worker() {
     Child::new().workers(1).run(|| {
         on_goroutine(|| {

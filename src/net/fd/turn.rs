@@ -8,7 +8,7 @@ use socket2::Socket;
 use super::fd_mutex::Guard;
 use crate::net::{Cause, Error, Result};
 use crate::runtime::netpoll::{Mode, Next, PollError, Registration};
-use crate::runtime::{WaitReason, spend_budget};
+use crate::runtime::{WaitReason, spend_budget, yield_if_overdue};
 
 /// What a call wants of a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +60,9 @@ impl Turn<'_> {
     ) -> Result<T> {
         let (mode, reason) = (self.intent.mode(), self.intent.reason());
         let mut next = self.poll.prepare(mode).map_err(poll_error)?;
+        if next == Next::Try {
+            yield_if_overdue();
+        }
         loop {
             if next == Next::Wait {
                 let fd = self.socket.as_fd();

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
+use std::time::Duration;
 use std::{ptr, thread};
 
 use super::coroutine::{self, Pause};
@@ -15,6 +16,9 @@ use crate::runtime::{Nanos, replace_interrupt_source};
 /// Operations that a goroutine may do in one turn. Without it, one whose socket or channel is
 /// always ready would never let its neighbours run.
 const BUDGET: u32 = 128;
+/// A turn that has lasted this long ends at a call on a socket, whatever is left of its budget. One
+/// that computes between requests could otherwise serve dozens while its neighbours wait.
+const SLICE: Duration = Duration::from_micros(250);
 
 // None has a destructor: workers never exit, and other threads leave the queue empty.
 thread_local! {
@@ -94,6 +98,19 @@ pub(crate) fn spend_budget() {
     match BUDGET_LEFT.get() {
         0 => end_turn(),
         left => BUDGET_LEFT.set(left - 1),
+    }
+}
+
+/// Yields if the calling goroutine's turn has lasted too long. It comes before a system call that
+/// has been charged to the budget, beside which a look at the clock is cheap.
+#[inline]
+pub(crate) fn yield_if_overdue() {
+    // The first operation is spared, since it is usually the reply that a peer waits for.
+    let is_first = BUDGET_LEFT.get() >= BUDGET - 1;
+    // The worker's reading is from the start of this turn, or from a few turns before.
+    let is_overdue = |start| Nanos::now() > start + SLICE;
+    if !is_first && RECENT_TIME.get().is_some_and(is_overdue) {
+        end_turn();
     }
 }
 

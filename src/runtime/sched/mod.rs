@@ -21,8 +21,8 @@ mod worker;
 
 pub use census::num_goroutine;
 pub(crate) use family::spread_children;
-pub(crate) use local::spend_budget;
 pub use local::{gosched, worker_index};
+pub(crate) use local::{spend_budget, yield_if_overdue};
 
 pub(super) use census::Request;
 pub(super) use family::Family;
