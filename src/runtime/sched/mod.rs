@@ -17,6 +17,7 @@ mod placement;
 mod run_loop;
 mod run_queue;
 mod seat;
+mod spinning;
 mod worker;
 
 pub use census::num_goroutine;

@@ -7,6 +7,7 @@ use super::coroutine::{Coroutine, Pause};
 use super::mail::{Origin, Unstarted};
 use super::run_queue::Lane;
 use super::seat::{ParkState, Seat, SeatNumber};
+use super::spinning::{SPIN, Spinning};
 use super::worker::Worker;
 use super::{burst, local, monitor, placement};
 use crate::runtime::Nanos;
@@ -19,9 +20,6 @@ use crate::runtime::stack;
 const TURNS_PER_CLOCK_READ: u32 = 8;
 /// It then polls the network too, if it has not for this long.
 const POLL_INTERVAL: Duration = Duration::from_micros(250);
-/// An idle worker spins for this long before it sleeps, if its last idle spell was ended by
-/// another thread within twice that: waking a sleeper costs both sides more.
-const SPIN: Duration = Duration::from_micros(50);
 const SPINS_PER_POLL: u32 = 64;
 
 /// What the worker keeps at each seat.
@@ -43,7 +41,7 @@ pub(super) struct RunLoop {
     next_poll: Nanos,
     /// Spinning helps only if whoever ends it has a core to run on meanwhile.
     may_spin: bool,
-    expects_mail: bool,
+    spinning: Spinning,
 }
 
 pub(super) fn run(worker: &'static Worker, stacks: &'static stack::Pool, settings: &Settings) -> ! {
@@ -68,7 +66,7 @@ impl RunLoop {
             turns_since_clock_read: 0,
             next_poll: local::read_clock(),
             may_spin,
-            expects_mail: false,
+            spinning: Spinning::default(),
         }
     }
 
@@ -196,11 +194,12 @@ impl RunLoop {
     fn idle(&mut self) {
         let since = self.may_spin.then(local::read_clock);
         if let Some(since) = since
-            && self.expects_mail
-            && self.spin(since + SPIN)
+            && self.spinning.is_worth_trying()
         {
-            self.expects_mail = self.worker.inbox.is_rung();
-            return;
+            if self.spin(since + SPIN) {
+                return self.spinning.found_work(self.worker.inbox.is_rung());
+            }
+            self.spinning.gave_up();
         }
         stack::flush_cache();
         if !self.worker.inbox.fall_asleep() {
@@ -210,8 +209,10 @@ impl RunLoop {
         self.worker.inbox.wake_up();
         monitor::rouse();
         let now = self.dispatch();
-        self.expects_mail =
-            self.worker.inbox.is_rung() && since.is_some_and(|since| now < since + 2 * SPIN);
+        if let Some(since) = since {
+            let by_mail = self.worker.inbox.is_rung();
+            self.spinning.woke_up(by_mail, now.since(since));
+        }
     }
 
     /// Returns whether work came before `until`.
