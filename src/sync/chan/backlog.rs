@@ -16,7 +16,7 @@ const PAUSES_PER_SPIN: u32 = 64;
 #[derive(Default)]
 pub(super) struct Backlog {
     admitted: u32,
-    /// The thread whose receive last let a sender in.
+    /// The thread whose receive last let a sender in, unless it has been seen to stop.
     admitter: Option<usize>,
 }
 
@@ -38,12 +38,15 @@ pub(super) struct Patience {
 impl Patience {
     /// Whether to spin and try again. A receiver on the caller's own thread could not run meanwhile.
     #[inline]
-    pub(super) fn lasts(&mut self, backlog: &Backlog) -> bool {
+    pub(super) fn lasts(&mut self, backlog: &mut Backlog) -> bool {
         self.spins += 1;
+        if self.admitted.replace(backlog.admitted) == Some(backlog.admitted) {
+            // The receiver has stopped, so the next sender need not spin to learn that.
+            backlog.admitter = None;
+        }
         backlog
             .admitter
             .is_some_and(|thread| thread != this_thread())
-            && self.admitted.replace(backlog.admitted) != Some(backlog.admitted)
             && self.spins <= MAX_SPINS
     }
 

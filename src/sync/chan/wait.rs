@@ -42,7 +42,7 @@ impl<T> Channel<T> {
             if side == Side::Recv
                 || !self
                     .0
-                    .open(&mut key, |state| patience.lasts(&state.backlog))
+                    .open(&mut key, |state| patience.lasts(&mut state.backlog))
             {
                 return self.wait(key, side, slot);
             }
