@@ -87,6 +87,17 @@ fn a_socket_that_is_always_ready_does_not_starve_the_worker() {
 }
 
 #[test]
+fn a_yield_in_a_goroutines_first_turn_lets_its_child_start() {
+    Child::new().workers(1).run(|| {
+        on_goroutine(|| {
+            let child = go(|| ());
+            gonet::gosched();
+            assert!(child.is_finished());
+        });
+    });
+}
+
+#[test]
 fn a_goroutine_that_computes_between_writes_yields_long_before_its_budget_is_spent() {
     Child::new().workers(1).run(|| {
         on_goroutine(|| {

@@ -82,10 +82,15 @@ impl RunLoop {
             unstarted
         });
         if let Some((goroutine, origin)) = unstarted.flatten() {
+            let has_old = local::has_ready();
             let seat = self.seat(goroutine);
             self.take_turn(seat);
             if origin == Origin::Held && self.places[seat as usize].coroutine.is_some() {
                 self.place_burst();
+            }
+            if !has_old {
+                // If it yielded, it must not resume ahead of the next new one.
+                return;
             }
         }
         match local::pop_ready(worker) {
