@@ -137,14 +137,17 @@ impl Link<'_> {
         let Self { near, far, .. } = *self;
         far.set_both_deadlines(None);
         self.warn_of_the_cut();
-        if near.kind.transport == Transport::Tcp && dice.bool() {
+        let closes_read = near.kind.has_close_read() && dice.one_in(4);
+        // After a half-close and `close_read`, Linux reopens no window. Without a reset, a far writer
+        // would probe for one until the closed socket timed out.
+        if near.kind.transport == Transport::Tcp && (closes_read || dice.bool()) {
             Event::Resets.count();
             let socket = tcp(&near.transport);
             socket.set_linger(Some(Duration::ZERO)).unwrap();
         } else {
             Event::SuddenCloses.count();
         }
-        if near.kind.has_close_read() && dice.one_in(4) {
+        if closes_read {
             near.set_deadline(Direction::Read, None);
             // It fails on a TCP connection that both ends have shut, whose readers end anyway.
             let _ = near.conn.close_read();

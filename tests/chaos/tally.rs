@@ -71,7 +71,7 @@ impl Totals {
 
     pub(crate) fn add_report(&mut self, report: &str) {
         for (total, line) in self.0.iter_mut().zip(report.lines()) {
-            *total += line.parse::<u64>().unwrap();
+            *total += line.parse::<u64>().expect(line);
         }
     }
 }
