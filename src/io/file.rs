@@ -15,6 +15,9 @@ use crate::runtime::off_worker;
 /// [`blocking`](crate::blocking) pool, so its worker does not. The deadline of `dst` bounds the
 /// writing, but cannot end a read of the file, such as that of an idle FIFO.
 ///
+/// The socket may still refer to the file's pages after this returns, so overwriting them can
+/// change what the peer receives. To update a file that is being served, rename a new one over it.
+///
 /// ```
 /// use gonet::{io, net};
 ///

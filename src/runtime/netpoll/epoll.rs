@@ -1,7 +1,7 @@
 //! The one file that knows the poller is epoll, an eventfd and a timerfd.
 //!
 //! All are edge-triggered. Each write to the eventfd and each expiry of the timerfd is a new edge,
-//! so neither is ever read.
+//! so neither is ever read. For the eventfd that is what Linux does, not what epoll(7) promises.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
