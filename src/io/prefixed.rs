@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use crate::context::Context;
 use crate::net::{Conn, Deadline, Liveness, Result};
+use crate::runtime::maybe_yield;
 use crate::runtime::primitives::StaticMutex;
-use crate::runtime::spend_budget;
 
 pub(super) struct Prefixed<C> {
     inner: C,
@@ -30,7 +30,7 @@ impl<C: Conn> Conn for Prefixed<C> {
     crate::embed!(Conn from self.inner, except read, close, liveness, set_read_deadline);
 
     fn read(&self, buf: &mut [u8]) -> Result<usize> {
-        spend_budget();
+        maybe_yield();
         let mut prefix = self.prefix.lock();
         if prefix.is_empty() {
             drop(prefix);

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use crate::net::{Cause, Conn, Error, Result};
-use crate::runtime::spend_budget;
+use crate::runtime::maybe_yield;
 
 /// It holds the longest UDP datagram.
 pub(super) const BUFFER_SIZE: usize = 64 << 10;
@@ -68,7 +68,7 @@ impl Progress {
                 count => self.write(dst, &buf[..count])?,
             }
             // A conn of the user's may never wait or yield.
-            spend_budget();
+            maybe_yield();
         }
         Ok(())
     }

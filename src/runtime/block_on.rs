@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll, Wake, Waker};
 
-use super::{WaitReason, Waiter, park, spend_budget};
+use super::{WaitReason, Waiter, maybe_yield, park};
 
 /// Runs a future to its end, parking the caller between polls.
 ///
@@ -24,7 +24,7 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     });
     let waker = Waker::from(Arc::clone(&signal));
     loop {
-        spend_budget();
+        maybe_yield();
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return output;
         }

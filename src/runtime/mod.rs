@@ -50,7 +50,9 @@ pub use config::{Config, Scheduler};
 pub use diagnostics::{Dump, Stats, dump, dump_on_sigquit, stats};
 pub use os::raise_fd_limit;
 pub use sched::{gosched, num_goroutine, worker_index};
-pub use spawn::{Builder, JoinHandle, go};
+pub use spawn::{Builder, JoinHandle, Placement, go, spawn_future};
+
+pub(crate) use spawn::{drop_on_goroutine, go_detached};
 
 pub(crate) use blocking::spawn_blocking;
 pub(crate) use borrow::off_worker;
@@ -61,5 +63,7 @@ pub(crate) use interrupt::{
 };
 pub(crate) use netpoll::{Alarm, TimerHandle, prepare_timers, start_timer, try_start_timer};
 pub(crate) use park::{Waiter, park, park_until};
-pub(crate) use sched::{spend_budget, spread_children, yield_if_overdue};
+pub(crate) use sched::{
+    maybe_yield, maybe_yield_before_syscall, note_accept, poll_failed, poll_succeeded, send_failed,
+};
 pub(crate) use wait_queue::{Ticket, WaitQueue};

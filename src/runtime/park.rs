@@ -9,11 +9,15 @@
 //! that is open across a switch puts the processor's return predictor out of step, and the
 //! mispredicted returns then cost more than all the rest of a round trip.
 
+use std::task::Waker;
+
 use super::goroutine::{Goroutine, Wait, WaitReason};
 use super::primitives::thread::{self, Thread};
 use super::{Nanos, sched};
 
-/// A handle that wakes a goroutine or thread from [`park`].
+/// A handle that wakes a goroutine or thread from [`park`], or a future.
+///
+/// A [`Waker`] runs foreign code, so wake, clone and drop a waiter outside the spin locks.
 #[derive(Clone, Debug)]
 pub(crate) struct Waiter(Parked);
 
@@ -21,6 +25,13 @@ pub(crate) struct Waiter(Parked);
 enum Parked {
     OnWorker(&'static sched::Seat),
     Thread(Thread),
+    Future(Waker),
+}
+
+impl From<Waker> for Waiter {
+    fn from(waker: Waker) -> Self {
+        Self(Parked::Future(waker))
+    }
 }
 
 impl Waiter {
@@ -36,7 +47,23 @@ impl Waiter {
         match &self.0 {
             Parked::OnWorker(seat) => seat.unpark(),
             Parked::Thread(thread) => thread.unpark(),
+            Parked::Future(waker) => waker.wake_by_ref(),
         }
+    }
+
+    /// The number of the worker that it runs on, if it is pinned to one.
+    #[inline]
+    pub(crate) fn worker(&self) -> Option<usize> {
+        match &self.0 {
+            Parked::OnWorker(seat) => Some(seat.worker_index()),
+            _ => None,
+        }
+    }
+
+    /// Whether another goroutine has kept its worker for a whole tick of the monitor.
+    #[inline]
+    pub(crate) fn is_stalled(&self) -> bool {
+        matches!(&self.0, Parked::OnWorker(seat) if seat.is_stalled())
     }
 }
 
@@ -54,7 +81,8 @@ pub(super) fn park_on_socket(reason: WaitReason, slot: u32) {
 
 /// Like [`park`], but no longer than until `when`.
 pub(crate) fn park_until(when: Nanos, reason: WaitReason) {
-    let timer = sched::current_poller().map(|poller| poller.unpark_at(when, Waiter::current()));
+    let timer =
+        super::netpoll::Poller::of_worker().map(|poller| poller.unpark_at(when, Waiter::current()));
     park_as(reason, None, || {
         thread::park_timeout(when.since(Nanos::now()));
     });

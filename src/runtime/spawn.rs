@@ -121,6 +121,55 @@ impl Builder {
     }
 }
 
+/// Which worker a goroutine starts on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// The runtime decides.
+    #[default]
+    Auto,
+    /// The spawner's worker.
+    Near,
+    /// Whichever worker has the least to do.
+    Spread,
+}
+
+/// Runs a future on the workers.
+#[track_caller]
+pub fn spawn_future<F>(future: F) -> JoinHandle<F::Output>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    go(|| super::block_on(future))
+}
+
+/// Starts a goroutine for a caller that cannot park, panic or be told of a failure, such as a
+/// poller. `site` is the user's line that asked for it.
+pub(crate) fn go_detached(
+    name: Option<&'static str>,
+    _site: &'static Location<'static>,
+    f: impl FnOnce() + Send + 'static,
+) {
+    let builder = Builder {
+        name: name.map(Box::from),
+        ..Builder::new()
+    };
+    let _ = builder.go(f);
+}
+
+/// Drops a user's value where its destructor may park or panic.
+#[track_caller]
+pub(crate) fn drop_on_goroutine(value: impl Send + 'static) {
+    go_detached(Some("drop"), Location::caller(), move || drop(value));
+}
+
+impl Builder {
+    /// Chooses the worker that it starts on.
+    pub fn placement(self, _placement: Placement) -> Self {
+        self
+    }
+}
+
 /// The right to wait for a goroutine's result. Dropping it lets the goroutine run on.
 pub struct JoinHandle<T>(Receipt<'static, T>);
 

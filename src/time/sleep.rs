@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::runtime::{Nanos, WaitReason, park_until, spend_budget};
+use crate::runtime::{Nanos, WaitReason, maybe_yield, park_until};
 
 /// Pauses the calling goroutine or thread for at least `duration`.
 ///
@@ -15,5 +15,5 @@ pub fn sleep(duration: Duration) {
         park_until(end, WaitReason::Sleep);
     }
     // A loop of sleeps too short to park must still let its neighbours run.
-    spend_budget();
+    maybe_yield();
 }

@@ -15,7 +15,7 @@ use crate::net::convert::to_conn;
 use crate::net::resolver::{NO_SUITABLE_ADDRESS, Target};
 use crate::net::socket::{Control, Options, tcp_option_methods};
 use crate::net::{Addr, AddrError, Cause, DynConn, Error, Resolver, Result};
-use crate::runtime::spend_budget;
+use crate::runtime::maybe_yield;
 use crate::time;
 
 const DEFAULT_FALLBACK_DELAY: Duration = Duration::from_millis(300);
@@ -194,7 +194,7 @@ impl Dialer {
         local: &'a Addr,
     ) -> Dial<'a> {
         // A dial can fail before it has a socket, and is often retried in a loop.
-        spend_budget();
+        maybe_yield();
         Dial {
             options: &self.options,
             name,

@@ -7,7 +7,7 @@ use socket2::{SockAddr, Socket};
 use super::{Endpoints, Intent, NetFd, sys};
 use crate::net::addr::sockaddr::{local_addr, to_addr};
 use crate::net::{Addr, Error, Result};
-use crate::runtime::spread_children;
+use crate::runtime::note_accept;
 
 impl NetFd {
     /// Connects under the write deadline, and returns the peer's address.
@@ -35,7 +35,7 @@ impl NetFd {
 
     pub(crate) fn accept(&self) -> Result<Self> {
         // Whoever accepts is about to start a goroutine for each conn, and those need every core.
-        spread_children();
+        note_accept();
         let turn = self.turn(Intent::Accept)?;
         let (socket, peer) = turn.retry("accept4", |listener| self.try_accept(listener))?;
         drop(turn);

@@ -127,7 +127,7 @@ impl NetFd {
     /// Waits until no other call uses the direction.
     #[inline]
     pub(crate) fn turn(&self, intent: Intent) -> Result<Turn<'_>> {
-        runtime::spend_budget();
+        runtime::maybe_yield();
         let socket = self.socket.lock(intent.mode(), intent.reason(), &self.poll);
         Ok(Turn {
             socket: socket.map_err(poll_error)?,

@@ -8,7 +8,7 @@ use socket2::Type;
 use super::turn::Turn;
 use super::{Intent, NetFd, sys};
 use crate::net::{Liveness, Result};
-use crate::runtime::spend_budget;
+use crate::runtime::maybe_yield;
 
 impl NetFd {
     #[inline]
@@ -59,7 +59,7 @@ impl NetFd {
             if count > 0 {
                 bufs.to_mut()[first].advance(count);
             }
-            spend_budget();
+            maybe_yield();
         }
     }
 
@@ -87,7 +87,7 @@ impl Turn<'_> {
         mut written: usize,
     ) -> Result<usize> {
         while written < buf.len() {
-            spend_budget();
+            maybe_yield();
             written += self
                 .retry(syscall, |socket| sys::send(socket, &buf[written..]))
                 .map_err(|error| error.with_bytes_transferred(written))?;

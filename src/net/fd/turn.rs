@@ -8,7 +8,7 @@ use socket2::Socket;
 use super::fd_mutex::Guard;
 use crate::net::{Cause, Error, Result};
 use crate::runtime::netpoll::{Mode, Next, PollError, Registration};
-use crate::runtime::{WaitReason, spend_budget, yield_if_overdue};
+use crate::runtime::{WaitReason, maybe_yield, maybe_yield_before_syscall};
 
 /// What a call wants of a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Turn<'_> {
         let (mode, reason) = (self.intent.mode(), self.intent.reason());
         let mut next = self.poll.prepare(mode).map_err(poll_error)?;
         if next == Next::Try {
-            yield_if_overdue();
+            maybe_yield_before_syscall();
         }
         loop {
             if next == Next::Wait {
@@ -80,7 +80,7 @@ impl Turn<'_> {
     /// An attempt that is interrupted every time must hold off neither neighbours nor the deadline.
     #[cold]
     fn start_over(&self) -> Result<Next> {
-        spend_budget();
+        maybe_yield();
         self.poll.prepare(self.intent.mode()).map_err(poll_error)
     }
 

@@ -11,7 +11,7 @@ use super::direction::{NETWORK, check_context, pipe_addr};
 use crate::context::Context;
 use crate::net::traits::own_methods::impl_with_own_methods;
 use crate::net::{Addr, Deadline, DynConn, DynListener, Error, Listener, Result};
-use crate::runtime::spend_budget;
+use crate::runtime::maybe_yield;
 use crate::select;
 use crate::sync::Chan;
 
@@ -88,7 +88,7 @@ impl PipeListener {
     }
 
     fn enqueue(&self, conn: DynConn) -> Result<()> {
-        spend_budget();
+        maybe_yield();
         let (ctx, mut conn) = (Context::current(), Some(conn));
         loop {
             check_context()?;
@@ -102,7 +102,7 @@ impl PipeListener {
     }
 
     fn dequeue(&self) -> Result<DynConn> {
-        spend_budget();
+        maybe_yield();
         let ctx = Context::current();
         loop {
             self.check_open()?;

@@ -12,7 +12,7 @@ use super::runner::{JobId, Runner};
 use crate::context::{Cancel, Context};
 use crate::net::{Cause, Error, Result};
 use crate::runtime::primitives::StaticMutex;
-use crate::runtime::{Ticket, WaitQueue, WaitReason, Waiter, interrupted, park, spend_budget};
+use crate::runtime::{Ticket, WaitQueue, WaitReason, Waiter, interrupted, maybe_yield, park};
 
 /// The open flights for questions `K` with answers `T`.
 pub(super) struct Flights<K, T>(Arc<StaticMutex<HashMap<K, Open<T>>>>);
@@ -49,7 +49,7 @@ where
         key: K,
         work: impl FnOnce(&Context, &K) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        spend_budget();
+        maybe_yield();
         if let Some(interrupt) = interrupted() {
             return Err(Cause::interrupted(interrupt).into());
         }

@@ -7,7 +7,7 @@ use crate::net::addr::unmap;
 use crate::net::fd::Intent;
 use crate::net::fd::sys::mmsg::{self, MOST};
 use crate::net::{Datagram, Result};
-use crate::runtime::spend_budget;
+use crate::runtime::maybe_yield;
 
 impl UdpConn {
     /// Waits for a datagram, then fills the start of `batch` with those that are there, up to 64,
@@ -75,7 +75,7 @@ impl UdpConn {
         while let rest @ [_, ..] = &batch[*sent..] {
             let ready = self.spell_destinations(rest, &mut destinations)?;
             *sent += turn.retry("sendmmsg", |socket| mmsg::send(socket, rest, ready))?;
-            spend_budget();
+            maybe_yield();
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 //! Each worker drives a poller of its own. One more has a thread to itself and serves plain
 //! threads, so that no goroutine can delay them.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, io};
 
@@ -12,12 +13,16 @@ use super::epoll::{Block, Epoll, Events};
 use super::poll_cache::POLL_CACHE;
 use super::timer::{Action, TimerHandle};
 use super::timer_heap::{TimerHeap, TimerKey};
-use crate::runtime::primitives::{AtomicU64, Mutex, statics};
+use crate::runtime::primitives::{AtomicU64, Mutex, statics, thread_local};
 use crate::runtime::standby::Standby;
-use crate::runtime::{Nanos, Waiter, sched};
+use crate::runtime::{Nanos, Waiter};
 
 statics! {
     pub(super) static SHARED: OnceCell<&'static Poller> = OnceCell::new();
+}
+
+thread_local! {
+    static OF_WORKER: Cell<Option<&'static Poller>> = const { Cell::new(None) };
 }
 
 pub(in crate::runtime) struct Poller {
@@ -39,10 +44,21 @@ impl Poller {
         })
     }
 
+    /// Declares that the calling thread, a worker, drives this poller.
+    pub(in crate::runtime) fn bind_to_thread(&'static self) {
+        OF_WORKER.set(Some(self));
+    }
+
+    /// The poller of the calling thread, if that is a worker.
+    #[inline]
+    pub(in crate::runtime) fn of_worker() -> Option<&'static Self> {
+        OF_WORKER.get()
+    }
+
     /// The poller that will wake the caller.
     #[inline]
     pub(super) fn current() -> io::Result<&'static Self> {
-        sched::current_poller().map_or_else(Self::shared, Ok)
+        Self::of_worker().map_or_else(Self::shared, Ok)
     }
 
     /// The poller for plain threads, started if need be.

@@ -9,7 +9,7 @@ use std::{fmt, io};
 use super::poll_cache::POLL_CACHE;
 use super::poll_desc::{Label, Mode, PollDesc, PollError};
 use super::poller::Poller;
-use crate::runtime::{Nanos, WaitReason, sched};
+use crate::runtime::{Nanos, WaitReason};
 
 /// With less than this left, a read always tries the socket first. Otherwise a busy worker could
 /// time it out while the data that it asked for in good time was waiting.
@@ -60,7 +60,7 @@ impl Registration {
         }
         self.drained.store(false, Relaxed);
         // A plain thread waits through another thread, which costs more than the call would.
-        let on_worker = sched::current_poller().is_some();
+        let on_worker = Poller::of_worker().is_some();
         let skip = !had_edge && !self.desc.is_unusual() && left >= AMPLE_TIME && on_worker;
         Ok(if skip { Next::Wait } else { Next::Try })
     }

@@ -39,7 +39,7 @@ impl Family {
 
 /// Marks the calling goroutine as an accept loop, whose children are spread from the first.
 #[inline]
-pub(crate) fn spread_children() {
+pub(crate) fn note_accept() {
     if let Some(goroutine) = Goroutine::current() {
         goroutine.family.accepts.store(true, Relaxed);
     }

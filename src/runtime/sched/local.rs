@@ -9,7 +9,6 @@ use super::coroutine::{self, Pause};
 use super::run_queue::{Lane, RunQueue};
 use super::seat::SeatNumber;
 use super::worker::Worker;
-use crate::runtime::netpoll::Poller;
 use crate::runtime::primitives::thread_local;
 use crate::runtime::{Nanos, replace_interrupt_source};
 
@@ -31,6 +30,7 @@ thread_local! {
 
 pub(super) fn become_worker(worker: &'static Worker) {
     WORKER.set(Some(worker));
+    worker.poller.bind_to_thread();
 }
 
 #[inline]
@@ -41,15 +41,6 @@ pub(super) fn is_current(worker: &Worker) -> bool {
 /// The number of the worker that runs the caller, from zero, or `None` on any other thread.
 pub fn worker_index() -> Option<usize> {
     WORKER.get().map(|worker| worker.index)
-}
-
-/// The poller of the worker that runs the calling goroutine.
-#[inline]
-pub(in crate::runtime) fn current_poller() -> Option<&'static Poller> {
-    WORKER
-        .get()
-        .filter(|_| coroutine::inside_coroutine())
-        .map(|worker| &worker.poller)
 }
 
 #[inline]
@@ -94,7 +85,7 @@ pub(super) fn refill_budget() {
 
 /// Charges one operation to the calling goroutine, and yields if its turn is over.
 #[inline]
-pub(crate) fn spend_budget() {
+pub(crate) fn maybe_yield() {
     match BUDGET_LEFT.get() {
         0 => end_turn(),
         left => BUDGET_LEFT.set(left - 1),
@@ -104,7 +95,7 @@ pub(crate) fn spend_budget() {
 /// Yields if the calling goroutine's turn has lasted too long. It comes before a system call that
 /// has been charged to the budget, beside which a look at the clock is cheap.
 #[inline]
-pub(crate) fn yield_if_overdue() {
+pub(crate) fn maybe_yield_before_syscall() {
     // The first operation is spared, since it is usually the reply that a peer waits for.
     let is_first = BUDGET_LEFT.get() >= BUDGET - 1;
     // The worker's reading is from the start of this turn, or from a few turns before.
@@ -149,4 +140,23 @@ fn pause(why: Pause) {
     if source.is_some() {
         replace_interrupt_source(source);
     }
+}
+
+/// Records that a call which cannot wait has succeeded. It never switches.
+#[inline]
+pub(crate) fn poll_succeeded() {
+    refill_budget();
+}
+
+/// Records that a call which cannot wait found nothing to take. It switches once the caller has
+/// done nothing else for long, so that a loop which only polls lets its neighbours run.
+#[inline]
+pub(crate) fn poll_failed() {
+    maybe_yield();
+}
+
+/// Like [`poll_failed`], for a send that found no room.
+#[inline]
+pub(crate) fn send_failed() {
+    maybe_yield();
 }

@@ -21,13 +21,15 @@ mod spinning;
 mod worker;
 
 pub use census::num_goroutine;
-pub(crate) use family::spread_children;
+pub(crate) use family::note_accept;
 pub use local::{gosched, worker_index};
-pub(crate) use local::{spend_budget, yield_if_overdue};
+pub(crate) use local::{
+    maybe_yield, maybe_yield_before_syscall, poll_failed, poll_succeeded, send_failed,
+};
 
 pub(super) use census::Request;
 pub(super) use family::Family;
-pub(super) use local::{current_poller, recent_time};
+pub(super) use local::recent_time;
 pub(super) use own_thread::{records_on_threads, spawn_on_thread};
 pub(super) use placement::spawn_on_worker;
 pub(super) use seat::Seat;

@@ -88,6 +88,14 @@ pub(in crate::runtime) struct Seat {
 }
 
 impl Seat {
+    pub(in crate::runtime) fn worker_index(&self) -> usize {
+        self.worker.index
+    }
+
+    pub(in crate::runtime) fn is_stalled(&self) -> bool {
+        self.worker.stalled.load(Relaxed)
+    }
+
     /// Parks the calling goroutine, whose seat this is.
     #[inline(always)]
     pub(in crate::runtime) fn park(&self) {

@@ -14,7 +14,7 @@ use super::backlog::Patience;
 use super::lock::{Key, Lock};
 use super::state::{Attempt, Channel, Side};
 use super::wait_list::{Node, Sleeper};
-use crate::runtime::{WaitReason, Waiter, spend_budget};
+use crate::runtime::{WaitReason, Waiter, maybe_yield};
 
 impl<T> Channel<T> {
     /// Sends from `slot` or receives into it, unless that would block. Returns whether it is done.
@@ -81,7 +81,7 @@ fn conclude(partner: Option<Waiter>) {
     if let Some(partner) = partner {
         partner.unpark();
     }
-    spend_budget();
+    maybe_yield();
 }
 
 /// An unwind would free nodes that lists still point to.

@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::raw_mutex::RawMutex;
 use crate::runtime::primitives::{UnsafeCell, const_fn};
-use crate::runtime::{WaitReason, spend_budget};
+use crate::runtime::{WaitReason, maybe_yield};
 
 /// A lock that parks the goroutine or thread that waits for it, and so may be held across I/O.
 ///
@@ -66,7 +66,7 @@ impl<T: ?Sized> Mutex<T> {
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         // Charged first, so that a turn does not end with the lock just taken.
-        spend_budget();
+        maybe_yield();
         self.raw.lock(WaitReason::Mutex);
         MutexGuard::of_locked(self)
     }
@@ -78,7 +78,7 @@ impl<T: ?Sized> Mutex<T> {
         &self,
         give_up: impl Fn() -> Option<E>,
     ) -> Result<MutexGuard<'_, T>, E> {
-        spend_budget();
+        maybe_yield();
         self.raw.lock_unless(give_up)?;
         Ok(MutexGuard::of_locked(self))
     }
@@ -88,7 +88,7 @@ impl<T: ?Sized> Mutex<T> {
     #[inline]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         // A failure is charged too, or a loop of attempts would keep the holder from running.
-        spend_budget();
+        maybe_yield();
         self.lock_if_free()
     }
 

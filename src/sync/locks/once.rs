@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::raw_mutex::RawMutex;
 use crate::runtime::primitives::{AtomicBool, const_fn};
-use crate::runtime::{WaitReason, spend_budget};
+use crate::runtime::{WaitReason, maybe_yield};
 
 /// Runs one closure, which may block, and parks other callers until it has returned.
 ///
@@ -49,7 +49,7 @@ impl Once {
         if !self.is_completed() {
             self.run_or_wait(f);
         }
-        spend_budget();
+        maybe_yield();
     }
 
     /// Whether the first call has ended.

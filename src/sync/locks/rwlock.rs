@@ -5,8 +5,8 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 
 use super::raw_rwlock::RawRwLock;
+use crate::runtime::maybe_yield;
 use crate::runtime::primitives::{UnsafeCell, const_fn};
-use crate::runtime::spend_budget;
 
 /// A lock for many readers or one writer, which parks the goroutine or thread that waits for it.
 ///
@@ -63,7 +63,7 @@ impl<T: ?Sized> RwLock<T> {
     #[doc(alias = "RLock")]
     #[inline]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
-        spend_budget();
+        maybe_yield();
         self.raw.read();
         RwLockReadGuard(self)
     }
@@ -71,7 +71,7 @@ impl<T: ?Sized> RwLock<T> {
     /// Shares the lock if that needs no wait.
     #[doc(alias = "TryRLock")]
     pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
-        spend_budget();
+        maybe_yield();
         self.read_if_free()
     }
 
@@ -79,7 +79,7 @@ impl<T: ?Sized> RwLock<T> {
     #[doc(alias = "Lock")]
     #[inline]
     pub fn write(&self) -> RwLockWriteGuard<'_, T> {
-        spend_budget();
+        maybe_yield();
         self.raw.write();
         RwLockWriteGuard(self)
     }
@@ -87,7 +87,7 @@ impl<T: ?Sized> RwLock<T> {
     /// Takes the lock if nobody holds it.
     #[doc(alias = "TryLock")]
     pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
-        spend_budget();
+        maybe_yield();
         self.raw.try_write().then(|| RwLockWriteGuard(self))
     }
 

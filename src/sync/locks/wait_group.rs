@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::line::{call_all, wait_until_called};
 use crate::runtime::primitives::{AtomicU64, Mutex};
-use crate::runtime::{self, WaitQueue, WaitReason, Waiter, spend_budget};
+use crate::runtime::{self, WaitQueue, WaitReason, Waiter, maybe_yield};
 
 const AWAITED: u64 = 1;
 const TASK: u64 = 2;
@@ -123,7 +123,7 @@ impl WaitGroup {
         if let Some(ticket) = ticket {
             wait_until_called(&self.0.waiters, ticket, WaitReason::WaitGroup);
         }
-        spend_budget();
+        maybe_yield();
     }
 }
 

@@ -13,7 +13,7 @@ use super::Stream;
 use super::shared::is_pause;
 use crate::context::Context;
 use crate::net::{Cause, DynConn, Error, Liveness, Result};
-use crate::runtime::spend_budget;
+use crate::runtime::maybe_yield;
 
 const OP: &str = "read";
 
@@ -76,7 +76,7 @@ impl Stream {
     }
 
     pub(in crate::tls) fn read(self: &Arc<Self>, buf: &mut [u8]) -> Result<usize> {
-        spend_budget();
+        maybe_yield();
         self.while_open(OP, || {
             self.handshake_for(OP, &self.read_deadline)?;
             let mut incoming = self.turn(OP, &self.incoming)?;

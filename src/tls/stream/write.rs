@@ -13,7 +13,7 @@ use rustls::Connection;
 use super::Stream;
 use super::shared::is_pause;
 use crate::net::{Error, Result};
-use crate::runtime::{Builder, spend_budget};
+use crate::runtime::{Builder, maybe_yield};
 
 const OP: &str = "write";
 
@@ -79,7 +79,7 @@ impl Stream {
         op: &'static str,
         call: impl FnOnce(&mut Outgoing) -> Result<()>,
     ) -> Result<()> {
-        spend_budget();
+        maybe_yield();
         // Counted before `closed` is read, so that a close either sees this call or stops it.
         self.writes.fetch_add(1, SeqCst);
         scopeguard::defer! { self.writes.fetch_sub(1, SeqCst); }

@@ -49,7 +49,7 @@ impl NetFd {
             if poured?.is_none() {
                 return Ok(None);
             }
-            runtime::spend_budget();
+            runtime::maybe_yield();
         }
         Ok(Some(()))
     }

@@ -9,7 +9,7 @@ use ipnet::Ipv6Net;
 use socket2::{Domain, Socket, Type};
 
 use crate::net::{IpExt, ZonedIp};
-use crate::runtime::spend_budget;
+use crate::runtime::maybe_yield;
 
 const LINK_LOCAL: u8 = 0x2;
 const SITE_LOCAL: u8 = 0x5;
@@ -73,7 +73,7 @@ fn sort_given_sources(addrs: &mut [ZonedIp], source_for: impl Fn(ZonedIp) -> Opt
 
 /// Connecting a UDP socket makes the kernel choose a route. It sends nothing and does not wait.
 fn source_for(addr: ZonedIp) -> Option<IpAddr> {
-    spend_budget();
+    maybe_yield();
     let destination = addr.with_port(53);
     let socket = Socket::new(Domain::for_address(destination), Type::DGRAM, None).ok()?;
     socket.connect(&destination.into()).ok()?;
