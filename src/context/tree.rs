@@ -14,7 +14,7 @@ use super::error::{Cause, Ending, Error};
 use crate::runtime::primitives::Mutex;
 use crate::runtime::{Alarm, TimerHandle, Waiter, start_timer};
 use crate::sync::{Chan, Receiver};
-use crate::time::Callback;
+use crate::time::{self, Callback};
 
 /// How far up a search for an ancestor goes. Each step takes a lock.
 const MAX_GENERATIONS: usize = 8;
@@ -87,7 +87,7 @@ impl Node {
             error: Error::DeadlineExceeded,
             cause,
         };
-        if deadline <= Instant::now() {
+        if deadline <= time::now() {
             return self.end(&ending);
         }
         let expiry = Arc::new(Expiry(Arc::downgrade(self), ending));

@@ -2,21 +2,23 @@
 
 use std::time::{Duration, Instant};
 
+use super::now;
+
 /// The deadline that is `duration` away: Go's `time.Now().Add(d)`.
 ///
 /// Where the sum overflows the result is `None`, which to a connection means no deadline.
 ///
 /// ```
 /// use gonet::time;
-/// use std::time::{Duration, Instant};
+/// use std::time::Duration;
 ///
-/// assert!(time::from_now(Duration::from_secs(30)) > Some(Instant::now()));
+/// assert!(time::from_now(Duration::from_secs(30)) > Some(time::now()));
 /// assert_eq!(time::from_now(Duration::MAX), None);
 /// ```
 #[inline]
 #[must_use]
 pub fn from_now(duration: Duration) -> Option<Instant> {
-    Instant::now().checked_add(duration)
+    now().checked_add(duration)
 }
 
 /// The time left before `deadline`, or zero if it has passed.
@@ -24,5 +26,5 @@ pub fn from_now(duration: Duration) -> Option<Instant> {
 #[inline]
 #[must_use]
 pub fn until(deadline: Instant) -> Duration {
-    deadline.saturating_duration_since(Instant::now())
+    deadline.saturating_duration_since(now())
 }

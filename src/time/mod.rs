@@ -5,12 +5,14 @@
 
 mod after_func;
 mod callback;
+mod clock;
 mod deadline;
 mod sleep;
 mod ticker;
 mod timer;
 
 pub use after_func::{FuncTimer, after_func};
+pub use clock::{now, since};
 pub use deadline::{from_now, until};
 pub use sleep::sleep;
 pub use ticker::Ticker;
