@@ -53,7 +53,7 @@ impl<T: Send> Chan<T> {
         SendError::if_left(slot)
     }
 
-    /// Sends `value` if that needs no wait. Like any channel operation, it may yield.
+    /// Sends `value` if that needs no wait.
     ///
     /// # Errors
     ///

@@ -87,7 +87,7 @@ macro_rules! impl_receiving_handle {
                 self.channel.recv()
             }
 
-            /// Receives a value if that needs no wait. Like any channel operation, it may yield.
+            /// Receives a value if that needs no wait.
             ///
             /// # Errors
             ///

@@ -14,18 +14,24 @@ use super::backlog::Patience;
 use super::lock::{Key, Lock};
 use super::state::{Attempt, Channel, Side};
 use super::wait_list::{Node, Sleeper};
-use crate::runtime::{WaitReason, Waiter, maybe_yield};
+use crate::runtime::{WaitReason, Waiter, maybe_yield, poll_failed, poll_succeeded, send_failed};
 
 impl<T> Channel<T> {
     /// Sends from `slot` or receives into it, unless that would block. Returns whether it is done.
     #[inline]
     pub(super) fn try_exchange(&self, side: Side, slot: &mut Option<T>) -> bool {
-        let (done, partner) = match self.0.with(|state| state.attempt(side, slot)) {
-            Attempt::Done(partner) => (true, partner),
-            Attempt::WouldBlock => (false, None),
+        let Attempt::Done(partner) = self.0.with(|state| state.attempt(side, slot)) else {
+            side.poll_failed();
+            return false;
         };
-        conclude(partner);
-        done
+        wake(partner);
+        // On a closed channel no value has moved, and a loop that waits for one must still yield.
+        if slot.is_some() == (side == Side::Recv) {
+            poll_succeeded();
+        } else {
+            side.poll_failed();
+        }
+        true
     }
 
     /// Sends from `slot` or receives into it. A close leaves the slot as it was.
@@ -37,7 +43,8 @@ impl<T> Channel<T> {
             if let Attempt::Done(partner) = self.0.open(&mut key, |state| state.attempt(side, slot))
             {
                 drop(key);
-                return conclude(partner);
+                wake(partner);
+                return maybe_yield();
             }
             if side == Side::Recv
                 || !self
@@ -74,14 +81,22 @@ impl<T> Channel<T> {
     }
 }
 
-/// Ends an operation that did not park. One that failed is charged too, or a loop that polls a
-/// channel would shut out the neighbour that it is waiting for.
+impl Side {
+    /// Tells the scheduler that an operation which cannot wait moved no value.
+    #[inline]
+    fn poll_failed(self) {
+        match self {
+            Self::Send => send_failed(),
+            Self::Recv => poll_failed(),
+        }
+    }
+}
+
 #[inline(always)]
-fn conclude(partner: Option<Waiter>) {
+fn wake(partner: Option<Waiter>) {
     if let Some(partner) = partner {
         partner.unpark();
     }
-    maybe_yield();
 }
 
 /// An unwind would free nodes that lists still point to.
@@ -95,6 +110,8 @@ fn without_unwinding<R>(f: impl FnOnce() -> R) -> R {
 
 /// An [`Operation`] without its type. Each `key` is that of its channel.
 trait Case {
+    fn side(&self) -> Side;
+
     fn attempt(&mut self, key: &mut Key<'_>) -> Attempt;
 
     fn expect_waiter(&self, key: &mut Key<'_>);
@@ -114,6 +131,10 @@ trait Case {
 }
 
 impl<T> Case for Operation<'_, T> {
+    fn side(&self) -> Side {
+        self.target().1
+    }
+
     fn attempt(&mut self, key: &mut Key<'_>) -> Attempt {
         let (channel, side) = self.target();
         channel.0.open(key, |state| state.attempt(side, self.slot))
@@ -191,7 +212,12 @@ pub fn select<const N: usize>(mut arms: [Option<Arm<'_>>; N], may_park: bool) {
             && let Attempt::Done(partner) = arm.case.attempt(keys.of(at))
         {
             drop(keys);
-            conclude(partner);
+            wake(partner);
+            if may_park {
+                maybe_yield();
+            } else {
+                poll_succeeded();
+            }
             return arm.case.report();
         }
     }
@@ -199,7 +225,8 @@ pub fn select<const N: usize>(mut arms: [Option<Arm<'_>>; N], may_park: bool) {
         wait_for_any(&mut arms, keys);
     } else {
         drop(keys);
-        conclude(None);
+        let sends = enabled(&mut arms).any(|(_, arm)| arm.case.side() == Side::Send);
+        if sends { Side::Send } else { Side::Recv }.poll_failed();
     }
 }
 

@@ -16,3 +16,14 @@ pub use mutex::{Mutex, MutexGuard};
 pub use once::Once;
 pub use rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use wait_group::WaitGroup;
+
+/// Tells the scheduler how an attempt to lock without waiting went, so that a loop of failed
+/// attempts lets the holder run.
+#[inline]
+fn polled<G>(guard: Option<G>) -> Option<G> {
+    match guard {
+        Some(_) => crate::runtime::poll_succeeded(),
+        None => crate::runtime::poll_failed(),
+    }
+    guard
+}

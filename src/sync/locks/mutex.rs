@@ -5,6 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
+use super::polled;
 use super::raw_mutex::RawMutex;
 use crate::runtime::primitives::{UnsafeCell, const_fn};
 use crate::runtime::{WaitReason, maybe_yield};
@@ -65,7 +66,7 @@ impl<T: ?Sized> Mutex<T> {
     /// Waits for the lock, which is held until the guard is dropped.
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        // Charged first, so that a turn does not end with the lock just taken.
+        // This comes first, so that a time slice does not end with the lock just taken.
         maybe_yield();
         self.raw.lock(WaitReason::Mutex);
         MutexGuard::of_locked(self)
@@ -87,9 +88,7 @@ impl<T: ?Sized> Mutex<T> {
     #[doc(alias = "TryLock")]
     #[inline]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        // A failure is charged too, or a loop of attempts would keep the holder from running.
-        maybe_yield();
-        self.lock_if_free()
+        polled(self.lock_if_free())
     }
 
     /// Reaches the value without locking, which the exclusive borrow makes needless.

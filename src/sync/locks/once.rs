@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::raw_mutex::RawMutex;
 use crate::runtime::primitives::{AtomicBool, const_fn};
-use crate::runtime::{WaitReason, maybe_yield};
+use crate::runtime::{WaitReason, poll_succeeded};
 
 /// Runs one closure, which may block, and parks other callers until it has returned.
 ///
@@ -46,10 +46,11 @@ impl Once {
     #[doc(alias = "Do")]
     #[inline]
     pub fn call_once(&self, f: impl FnOnce()) {
-        if !self.is_completed() {
+        if self.is_completed() {
+            poll_succeeded();
+        } else {
             self.run_or_wait(f);
         }
-        maybe_yield();
     }
 
     /// Whether the first call has ended.

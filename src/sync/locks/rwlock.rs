@@ -4,6 +4,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
+use super::polled;
 use super::raw_rwlock::RawRwLock;
 use crate::runtime::maybe_yield;
 use crate::runtime::primitives::{UnsafeCell, const_fn};
@@ -71,8 +72,7 @@ impl<T: ?Sized> RwLock<T> {
     /// Shares the lock if that needs no wait.
     #[doc(alias = "TryRLock")]
     pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
-        maybe_yield();
-        self.read_if_free()
+        polled(self.read_if_free())
     }
 
     /// Waits until it has the lock to itself.
@@ -87,8 +87,7 @@ impl<T: ?Sized> RwLock<T> {
     /// Takes the lock if nobody holds it.
     #[doc(alias = "TryLock")]
     pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
-        maybe_yield();
-        self.raw.try_write().then(|| RwLockWriteGuard(self))
+        polled(self.raw.try_write().then(|| RwLockWriteGuard(self)))
     }
 
     /// Reaches the value without locking, which the exclusive borrow makes needless.
