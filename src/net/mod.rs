@@ -93,6 +93,8 @@ pub use resolver::{
 };
 pub use socket::{KeepAliveConfig, RawConn};
 pub use tcp::{TcpConn, TcpListener};
+#[doc(hidden)]
+pub use traits::ProbeRef as __ProbeRef;
 pub use traits::{
     Conn, Deadline, DynConn, DynListener, DynPacketConn, Listener, Liveness, PacketConn,
     accept_with_backoff,

@@ -12,6 +12,7 @@ use rustls::{ClientConfig, ClientConnection, ServerConfig, ServerConnection};
 use super::ConnectionState;
 use super::stream::Stream;
 use crate::context::Context;
+use crate::net::traits::ProbeRef;
 use crate::net::traits::own_methods::impl_with_own_methods;
 use crate::net::traits::std_io::impl_std_io;
 use crate::net::{Addr, AddrError, Conn, DynConn, Error, Liveness, Result};
@@ -196,6 +197,10 @@ impl_with_own_methods! {
             self.0.close()
         }
 
+        fn abort(&self) -> Result<()> {
+            self.0.abort()
+        }
+
         fn close_write(&self) -> Result<()> {
             self.0.close_write()
         }
@@ -223,6 +228,11 @@ impl_with_own_methods! {
 
         fn set_write_deadline(&self, t: Option<Instant>) -> Result<()> {
             self.0.set_write_deadline(t)
+        }
+    }
+    trait only {
+        fn __probe(&self) -> ProbeRef<'_> {
+            self.net_conn().__probe()
         }
     }
 }

@@ -92,3 +92,39 @@ fn no_write_to_a_peer_that_has_gone_raises_sigpipe() {
         });
     });
 }
+
+#[test]
+fn an_abort_reaches_the_peer_as_an_error_after_the_data_that_had_arrived() {
+    from_both(|| {
+        for kind in streams() {
+            let (conn, peer) = (kind.open)();
+            let reading = blocked_read(&peer);
+            conn.write(b"half").unwrap();
+            conn.abort().unwrap();
+            assert_eq!(reading.join().unwrap().unwrap(), 4);
+            match kind.name {
+                "unix" => assert_eq!(read(&peer).unwrap(), 0),
+                _ => assert_eq!(read(&peer).unwrap_err().kind(), ErrorKind::ConnectionReset),
+            }
+        }
+    });
+}
+
+#[test]
+fn an_abort_ends_blocked_calls_and_leaves_the_conn_closed() {
+    from_both(|| {
+        for kind in streams() {
+            let (conn, _peer) = (kind.open)();
+            let calls = [blocked_read(&conn), blocked_write(&conn)];
+            conn.abort().unwrap();
+            for call in calls {
+                assert!(is_closed(&call.join().unwrap().unwrap_err()));
+            }
+            // As in Go, the pipe with no buffer can be closed twice.
+            if kind.name != "pipe" {
+                assert!(conn.abort().unwrap_err().is_closed());
+                assert!(conn.close().unwrap_err().is_closed());
+            }
+        }
+    });
+}

@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, IoSlice, Read};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
@@ -177,4 +178,40 @@ fn a_packet_conn_can_be_wrapped() {
         let received = conn.read_from(&mut [0; 16]).unwrap();
         assert_eq!(received, (2, conn.local_addr()));
     });
+}
+
+#[test]
+fn an_embedded_abort_resets_the_conn_and_still_calls_the_wrappers_close() {
+    struct Counted(DynConn, Arc<AtomicUsize>);
+    impl Conn for Counted {
+        gonet::embed!(net::Conn from self.0, except close);
+
+        fn close(&self) -> net::Result<()> {
+            self.1.fetch_add(1, SeqCst);
+            self.0.close()
+        }
+    }
+
+    let ((conn, peer), closes) = (small_pipe(), Arc::default());
+    Counted(conn, Arc::clone(&closes)).abort().unwrap();
+    assert_eq!(closes.load(SeqCst), 1);
+    let error = peer.read(&mut [0]).unwrap_err();
+    assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
+}
+
+#[test]
+fn the_default_abort_is_a_close() {
+    struct Plain(DynConn);
+    impl Conn for Plain {
+        gonet::embed!(::gonet::net::Conn from self.0, except close, abort);
+
+        fn close(&self) -> net::Result<()> {
+            self.0.close()
+        }
+    }
+
+    let (conn, peer) = small_pipe();
+    let conn = Plain(conn);
+    conn.abort().unwrap();
+    assert_eq!(peer.read(&mut [0]).unwrap(), 0);
 }

@@ -3,6 +3,7 @@
 mod connect;
 mod datagram;
 mod fd_mutex;
+mod hangup;
 mod lease;
 #[cfg(all(test, loom))]
 mod loom_models;

@@ -6,7 +6,8 @@ use std::mem;
 use std::sync::{Arc, MutexGuard};
 use std::time::Instant;
 
-use super::direction::{Direction, NETWORK, pipe_addr};
+use super::direction::{Direction, NETWORK, pipe_addr, reset};
+use crate::net::traits::{Probe, ProbeRef};
 use crate::net::{Addr, Cause, Conn, DynConn, Error, Liveness, Result};
 use crate::runtime::primitives::StaticMutex;
 use crate::sync::Chan;
@@ -46,12 +47,14 @@ pub(super) fn check_capacity(capacity: usize) {
 
 pub(super) fn connect(capacity: usize, first: &Addr, second: &Addr) -> (DynConn, DynConn) {
     let (there, back) = (Stream::new(capacity), Stream::new(capacity));
+    let hangup = Chan::new(0);
     let end = |inbound: &Arc<Stream>, outbound: &Arc<Stream>, local: &Addr, remote: &Addr| {
         DynConn::new(End {
             inbound: Arc::clone(inbound),
             outbound: Arc::clone(outbound),
             reading: Direction::new(),
             writing: Direction::new(),
+            hangup: hangup.clone(),
             local: local.clone(),
             remote: remote.clone(),
         })
@@ -85,6 +88,8 @@ struct State {
     bytes: VecDeque<u8>,
     reader: Stage,
     writer: Stage,
+    /// The writer was aborted before it had ended the stream.
+    is_reset: bool,
 }
 
 impl State {
@@ -95,7 +100,7 @@ impl State {
 
 /// One way through the pipe.
 ///
-/// Readers take turns and so do writers, so each of the channels has at most one waiter, and one
+/// One read and one write run at a time, so each of the channels has at most one waiter, and one
 /// value is enough to make it look again. They are closed once neither has reason to wait.
 struct Stream {
     state: StaticMutex<State>,
@@ -120,6 +125,9 @@ impl Stream {
             state.reader.check()?;
             direction.check()?;
             let count = buf.len().min(state.bytes.len());
+            if state.is_reset && state.bytes.is_empty() && !buf.is_empty() {
+                return Err(reset());
+            }
             if count > 0 || buf.is_empty() || !state.is_open() {
                 state.bytes.read_exact(&mut buf[..count])?;
                 drop(state);
@@ -158,7 +166,7 @@ impl Stream {
         state.bytes = VecDeque::new();
         let stage = stage.max(state.reader);
         let before = mem::replace(&mut state.reader, stage);
-        self.wake_for_good(state);
+        self.wake_all(state);
         before.check()
     }
 
@@ -167,11 +175,11 @@ impl Stream {
         let mut state = self.state.lock();
         let stage = stage.max(state.writer);
         let before = mem::replace(&mut state.writer, stage);
-        self.wake_for_good(state);
+        self.wake_all(state);
         before.check()
     }
 
-    fn wake_for_good(&self, state: MutexGuard<'_, State>) {
+    fn wake_all(&self, state: MutexGuard<'_, State>) {
         drop(state);
         self.readable.close();
         self.writable.close();
@@ -183,6 +191,8 @@ struct End {
     outbound: Arc<Stream>,
     reading: Direction,
     writing: Direction,
+    /// Closed by the first end to close.
+    hangup: Chan<()>,
     local: Addr,
     remote: Addr,
 }
@@ -208,7 +218,7 @@ impl End {
 impl Conn for End {
     fn read(&self, buf: &mut [u8]) -> Result<usize> {
         let read = || self.inbound.read(&self.reading, buf);
-        self.named("read", self.reading.in_turn(read))
+        self.named("read", self.reading.exclusively(read))
     }
 
     fn write(&self, buf: &[u8]) -> Result<usize> {
@@ -220,7 +230,15 @@ impl Conn for End {
         // This order keeps a peer that has seen the end of the stream from writing into the void.
         let reading = self.inbound.stop_reading(Stage::Closed);
         let _ = self.outbound.stop_writing(Stage::Closed);
+        self.hangup.close();
         self.named("close", reading)
+    }
+
+    fn abort(&self) -> Result<()> {
+        let mut state = self.outbound.state.lock();
+        state.is_reset |= state.is_open();
+        drop(state);
+        self.close()
     }
 
     fn close_read(&self) -> Result<()> {
@@ -253,6 +271,27 @@ impl Conn for End {
 
     fn set_write_deadline(&self, t: Option<Instant>) -> Result<()> {
         self.set_deadline_of(&self.writing, t)
+    }
+
+    fn __probe(&self) -> ProbeRef<'_> {
+        ProbeRef(Some(self))
+    }
+}
+
+impl Probe for End {
+    fn has_hung_up(&self) -> bool {
+        self.outbound.state.lock().reader == Stage::Closed
+    }
+
+    fn wait_for_hangup(&self) -> Result<()> {
+        loop {
+            let stage = self.inbound.state.lock().reader;
+            self.named("read", stage.check().and_then(|()| self.reading.check()))?;
+            if self.has_hung_up() {
+                return Ok(());
+            }
+            self.reading.wait(&self.hangup);
+        }
     }
 }
 

@@ -1,7 +1,9 @@
-//! What the pipes share: a direction's deadline and turn, and their addresses.
+//! What the pipes share: a direction's deadline and lock, and their addresses.
+
+use std::io;
 
 use crate::context::Context;
-use crate::net::{Addr, Cause, Deadline, Result};
+use crate::net::{Addr, Cause, Deadline, Error, Result};
 use crate::runtime::interrupted;
 use crate::select;
 use crate::sync::Chan;
@@ -15,6 +17,11 @@ pub(super) fn pipe_addr(address: impl Into<String>) -> Addr {
     }
 }
 
+/// What the peer of an aborted end reads.
+pub(super) fn reset() -> Error {
+    io::Error::from_raw_os_error(libc::ECONNRESET).into()
+}
+
 pub(super) fn check_context() -> Result<()> {
     interrupted().map_or(Ok(()), |why| Err(Cause::interrupted(why).into()))
 }
@@ -23,14 +30,14 @@ pub(super) fn check_context() -> Result<()> {
 pub(super) struct Direction {
     pub(super) deadline: Deadline,
     /// A lock that a context can end the wait for. It holds a value while it is taken.
-    turn: Chan<()>,
+    lock: Chan<()>,
 }
 
 impl Direction {
     pub(super) fn new() -> Self {
         Self {
             deadline: Deadline::new(),
-            turn: Chan::new(1),
+            lock: Chan::new(1),
         }
     }
 
@@ -42,28 +49,28 @@ impl Direction {
 
     /// Runs `call` when no other does. That one is bound by the same deadline and the same close,
     /// so neither is watched here.
-    pub(super) fn in_turn(&self, call: impl FnOnce() -> Result<usize>) -> Result<usize> {
-        // A free turn comes first, so that `call` can rank a close above an ended context.
-        while self.turn.try_send(()).is_err() {
+    pub(super) fn exclusively(&self, call: impl FnOnce() -> Result<usize>) -> Result<usize> {
+        // A free lock comes first, so that `call` can rank a close above an ended context.
+        while self.lock.try_send(()).is_err() {
             check_context()?;
             let ctx = Context::current();
             select! {
-                send(self.turn, ()) -> _ => break,
+                send(self.lock, ()) -> _ => break,
                 recv(ctx.done()) => {}
             }
         }
         let result = call();
-        self.turn.recv();
+        self.lock.recv();
         result
     }
 
-    /// Writes all of `buf` in one turn, by calling `send` with the rest at least once.
+    /// Writes all of `buf` under the lock, by calling `send` with the rest at least once.
     pub(super) fn write_all(
         &self,
         buf: &[u8],
         send: impl Fn(&[u8]) -> Result<usize>,
     ) -> Result<usize> {
-        self.in_turn(|| {
+        self.exclusively(|| {
             let mut written = 0;
             loop {
                 let sent = send(&buf[written..]);

@@ -1,11 +1,13 @@
 //! Go's `net.Pipe`, in which a write meets its reads.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
-use super::direction::{Direction, NETWORK, pipe_addr};
+use super::direction::{Direction, NETWORK, pipe_addr, reset};
 use crate::context::Context;
+use crate::net::traits::{Probe, ProbeRef};
 use crate::net::{Addr, Cause, Conn, DynConn, Error, Liveness, Result};
 use crate::select;
 use crate::sync::{Chan, TryRecvError};
@@ -32,6 +34,7 @@ use crate::sync::{Chan, TryRecvError};
 #[must_use]
 pub fn pipe() -> (DynConn, DynConn) {
     let (there, back, broken) = (Lane::new(), Lane::new(), Chan::new(0));
+    let aborted = Arc::default();
     let end = |inbound: &Lane, outbound: &Lane| {
         DynConn::new(End {
             inbound: inbound.clone(),
@@ -39,6 +42,7 @@ pub fn pipe() -> (DynConn, DynConn) {
             reading: Direction::new(),
             writing: Direction::new(),
             closed: AtomicBool::new(false),
+            aborted: Arc::clone(&aborted),
             broken: broken.clone(),
         })
     };
@@ -75,6 +79,8 @@ struct End {
     writing: Direction,
     /// Set before `broken` is closed.
     closed: AtomicBool,
+    /// Whether the first end to close was aborted. Set before `broken` is closed.
+    aborted: Arc<AtomicBool>,
     /// Closed by the first end to close.
     broken: Chan<()>,
 }
@@ -96,7 +102,11 @@ impl End {
         let ctx = Context::current();
         loop {
             if let Err(error) = self.check_unbroken() {
-                return self.has_ended().then_some(0).ok_or(error);
+                return match (self.has_ended(), self.aborted.load(SeqCst)) {
+                    (true, false) => Ok(0),
+                    (true, true) => Err(reset()),
+                    (false, _) => Err(error),
+                };
             }
             self.reading.check()?;
             select! {
@@ -165,6 +175,13 @@ impl Conn for End {
         Ok(())
     }
 
+    fn abort(&self) -> Result<()> {
+        if self.check_unbroken().is_ok() {
+            self.aborted.store(true, SeqCst);
+        }
+        self.close()
+    }
+
     fn liveness(&self) -> Liveness {
         // A writer that is waiting cannot be seen without reading from it.
         let unbroken = self.check_unbroken();
@@ -185,6 +202,24 @@ impl Conn for End {
 
     fn set_write_deadline(&self, t: Option<Instant>) -> Result<()> {
         self.set_deadline_of(&self.writing, t)
+    }
+
+    fn __probe(&self) -> ProbeRef<'_> {
+        ProbeRef(Some(self))
+    }
+}
+
+impl Probe for End {
+    fn has_hung_up(&self) -> bool {
+        self.check_unbroken().is_err()
+    }
+
+    fn wait_for_hangup(&self) -> Result<()> {
+        while !self.has_hung_up() {
+            self.reading.check()?;
+            self.reading.wait(&self.broken);
+        }
+        Ok(())
     }
 }
 

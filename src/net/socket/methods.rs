@@ -79,6 +79,10 @@ macro_rules! conn_methods {
                     self.fd.close().map_err(|error| self.fd.op_error("close", error))
                 }
 
+                fn abort(&self) -> Result<()> {
+                    self.fd.abort().map_err(|error| self.fd.op_error("close", error))
+                }
+
                 $(fn $half_close(&self) -> Result<()> {
                     let result = self.fd.shutdown(std::net::Shutdown::$how);
                     result.map_err(|error| self.fd.op_error("close", error))
@@ -106,6 +110,11 @@ macro_rules! conn_methods {
 
                 fn set_write_deadline(&self, t: Option<Instant>) -> Result<()> {
                     self.set_deadline_of(&[Mode::Write], t)
+                }
+            }
+            trait only {
+                fn __probe(&self) -> $crate::net::traits::ProbeRef<'_> {
+                    self.fd.probe()
                 }
             }
         }

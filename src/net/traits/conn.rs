@@ -5,6 +5,7 @@ use std::io::IoSlice;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::ProbeRef;
 use super::forward::{forward, handle};
 use super::std_io::impl_std_io;
 use crate::net::{Addr, Cause, Result};
@@ -55,6 +56,10 @@ pub trait Conn: Any + Send + Sync {
     ///
     /// **`Ok(0)` is the end of the stream**, Go's `io.EOF`, unless `buf` is empty or the conn
     /// carries datagrams, which can be empty.
+    ///
+    /// **A read that fails has read nothing.** Where Go's returns `n > 0` beside an error, return
+    /// `Ok(n)`, and give the error to the next call. Callers do not look for data in `buf` after an
+    /// error, whatever its [`bytes_transferred`](crate::net::Error::bytes_transferred) says.
     ///
     /// # Errors
     ///
@@ -117,6 +122,36 @@ pub trait Conn: Any + Send + Sync {
         self.set_write_deadline(t)
     }
 
+    /// Closes the conn so that the peer sees a failure, and not the end of the stream.
+    ///
+    /// Use it when a reply cannot be completed, so that the part that was sent does not pass for
+    /// the whole. It does not wait for the peer, and data that has not reached the peer may be lost.
+    ///
+    /// | conn | after the data that had arrived, the peer reads |
+    /// | --- | --- |
+    /// | TCP, and pipes | `ConnectionReset` |
+    /// | TLS | an error, since no `close_notify` is sent and the conn underneath is aborted |
+    /// | Unix sockets, which have no reset | what it would after a close |
+    ///
+    /// The default calls [`close`](Self::close).
+    ///
+    /// ```
+    /// let (conn, peer) = gonet::net::buffered_pipe(64);
+    /// conn.write(b"the first half")?;
+    /// conn.abort()?;
+    /// let error = std::io::read_to_string(peer).unwrap_err();
+    /// assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
+    /// # Ok::<(), gonet::net::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It was closed already.
+    #[doc(alias("reset", "RST"))]
+    fn abort(&self) -> Result<()> {
+        self.close()
+    }
+
     /// Shuts the reading side.
     ///
     /// # Errors
@@ -168,11 +203,17 @@ pub trait Conn: Any + Send + Sync {
             _ => self.write(&bufs.iter().map(|buf| &**buf).collect::<Vec<_>>().concat()),
         }
     }
+
+    /// For gonet's own use: the state of the socket or pipe under this conn. `embed!` passes it on.
+    #[doc(hidden)]
+    fn __probe(&self) -> ProbeRef<'_> {
+        ProbeRef::default()
+    }
 }
 
 /// What [`Conn::liveness`] found.
 ///
-/// It is only what this host has heard: a peer that vanished without a word leaves a conn
+/// It is only what this host has heard: a peer that has silently vanished leaves a conn
 /// [`Idle`](Self::Idle) until a write or a keep-alive probe fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -202,6 +243,7 @@ forward! {
         fn read(&self, buf: &mut [u8]) -> Result<usize>;
         fn write(&self, buf: &[u8]) -> Result<usize>;
         fn close(&self) -> Result<()>;
+        fn abort(&self) -> Result<()>;
         fn local_addr(&self) -> Addr;
         fn remote_addr(&self) -> Addr;
         fn set_read_deadline(&self, t: Option<Instant>) -> Result<()>;
@@ -211,6 +253,9 @@ forward! {
         fn close_write(&self) -> Result<()>;
         fn liveness(&self) -> Liveness;
         fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> Result<usize>;
+    }
+    trait only {
+        fn __probe(&self) -> ProbeRef<'_>;
     }
 }
 

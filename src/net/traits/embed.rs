@@ -3,7 +3,8 @@
 /// Fills in an `impl` of [`Conn`], [`Listener`] or [`PacketConn`] with methods that call those of a
 /// field, as embedding an interface does in Go.
 ///
-/// List the methods that you write yourself after `except`.
+/// Name the trait with or without its path, and list the methods that you write yourself after
+/// `except`.
 ///
 /// ```
 /// use gonet::net::{self, Conn, DynConn, DynListener, Listener};
@@ -40,6 +41,8 @@
 /// # Nothing goes around a wrapper
 ///
 /// - If `write` is yours, `write_vectored` goes through it.
+/// - If `close` is yours, `abort` aborts the field and then calls your `close`, whose result it
+///   ignores. If your `close` must leave the field open, list `abort` too.
 /// - If `set_read_deadline` or `set_write_deadline` is yours, `set_deadline` goes through it.
 /// - [`io::copy`](crate::io::copy) and its relatives call a wrapper's `read` and `write`, and
 ///   `downcast_ref` does not find what it wraps.
@@ -67,9 +70,15 @@ macro_rules! embed {
     ($trait:ident from self $(.$field:tt)+ $(, except $($own:ident),+)? $(,)?) => {
         $crate::__embed!($trait [$($field)+] [$($($own)+)?]);
     };
+    ($($module:ident)? :: $($rest:tt)+) => {
+        $crate::embed!($($rest)+);
+    };
+    ($($other:tt)*) => {
+        ::core::compile_error!("expected `embed!(Conn from self.field, except method, method)`");
+    };
 }
 
-/// Lists a trait's methods, and writes each `@unless` one of the wrapper's own stands in for it.
+/// Lists a trait's methods. `@unless` writes one of them, unless the wrapper has its own.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __embed {
@@ -78,10 +87,12 @@ macro_rules! __embed {
             read(buf: &mut [u8]) -> $crate::net::Result<usize>;
             write(buf: &[u8]) -> $crate::net::Result<usize>;
             write_vectored(bufs: &[::std::io::IoSlice<'_>]) -> $crate::net::Result<usize>;
+            abort() -> $crate::net::Result<()>;
             close_read() -> $crate::net::Result<()>;
             close_write() -> $crate::net::Result<()>;
             liveness() -> $crate::net::Liveness;
             remote_addr() -> $crate::net::Addr;
+            __probe() -> $crate::net::__ProbeRef<'_>;
         }
         $crate::__embed!(@either_conn Conn $field $own);
     };
@@ -120,7 +131,22 @@ macro_rules! __embed {
     (@unless write_vectored [write $($rest:tt)*] $method:tt) => {};
     (@unless set_deadline [set_read_deadline $($rest:tt)*] $method:tt) => {};
     (@unless set_deadline [set_write_deadline $($rest:tt)*] $method:tt) => {};
+    // A wrapper with a half-close of its own has streams that end apart from the field's.
+    (@unless __probe [close_write $($rest:tt)*] $method:tt) => {};
+    // The search for `abort` goes on under another name, which remembers that `close` was listed.
+    (@unless abort [close $($rest:tt)*] $method:tt) => {
+        $crate::__embed!(@unless abort_and_close [$($rest)*] $method);
+    };
+    (@unless abort_and_close [abort $($rest:tt)*] $method:tt) => {};
+    (@unless abort_and_close [] ($trait:ident [$($field:tt)+] $own:tt $args:tt $out:ty)) => {
+        fn abort(&self) -> $out {
+            let aborted = $crate::net::Conn::abort(&self$(.$field)+);
+            let _ = $crate::net::Conn::close(self);
+            aborted
+        }
+    };
     // A macro can compare two names only by spelling them out.
+    (@unless abort [abort $($rest:tt)*] $method:tt) => {};
     (@unless accept [accept $($rest:tt)*] $method:tt) => {};
     (@unless addr [addr $($rest:tt)*] $method:tt) => {};
     (@unless close [close $($rest:tt)*] $method:tt) => {};

@@ -8,19 +8,19 @@
 macro_rules! forward {
     (impl $(<$any:ident>)? $trait:ident for $handle:ident, pointers to $pointee:ty {
         $($methods:tt)*
-    }) => {
+    } $(trait only { $($hidden:tt)* })?) => {
         forward!(@inherent $trait $handle $($methods)*);
 
         impl $trait for $handle {
-            forward!(@methods $trait $($methods)*);
+            forward!(@methods $trait $($methods)* $($($hidden)*)?);
         }
 
         impl$(<$any: $trait + ?Sized>)? $trait for std::sync::Arc<$pointee> {
-            forward!(@methods $trait $($methods)*);
+            forward!(@methods $trait $($methods)* $($($hidden)*)?);
         }
 
         impl$(<$any: $trait + ?Sized>)? $trait for Box<$pointee> {
-            forward!(@methods $trait $($methods)*);
+            forward!(@methods $trait $($methods)* $($($hidden)*)?);
         }
     };
     (@methods $trait:ident $(fn $name:ident(&self $(, $arg:ident: $ty:ty)*) -> $out:ty;)*) => {$(

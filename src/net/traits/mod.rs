@@ -9,6 +9,7 @@ pub(super) mod forward;
 mod listener;
 pub(crate) mod own_methods;
 mod packet_conn;
+mod probe;
 pub(crate) mod std_io;
 
 pub use backoff::accept_with_backoff;
@@ -16,3 +17,5 @@ pub use conn::{Conn, DynConn, Liveness};
 pub use deadline::Deadline;
 pub use listener::{DynListener, Listener};
 pub use packet_conn::{DynPacketConn, PacketConn};
+pub(crate) use probe::Probe;
+pub use probe::ProbeRef;

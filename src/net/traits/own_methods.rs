@@ -7,7 +7,7 @@ macro_rules! impl_with_own_methods {
         fn $name:ident(&$self:ident $(, $arg:ident: $ty:ty)*) -> $out:ty $body:block
     )*} $(own already {$(
         fn $own:ident(&self $(, $own_arg:ident: $own_ty:ty)*) -> $own_out:ty;
-    )*})?) => {
+    )*})? $(trait only { $($hidden:tt)* })?) => {
         #[allow(clippy::missing_errors_doc, reason = "each links to the trait's method")]
         impl $type {$(
             #[doc = $crate::net::traits::own_methods::method_doc!($trait::$name)]
@@ -25,7 +25,7 @@ macro_rules! impl_with_own_methods {
             fn $own(&self $(, $own_arg: $own_ty)*) -> $own_out {
                 Self::$own(self $(, $own_arg)*)
             }
-        )*)?}
+        )*)? $($($hidden)*)?}
     };
 }
 pub(crate) use impl_with_own_methods;
@@ -54,6 +54,7 @@ macro_rules! summary {
     (Conn::read) => { "Waits for data, and reads what fits. On a stream, `Ok(0)` is the end." };
     (Conn::write) => { "Writes all of `buf`, or fails and says how far it got." };
     (Conn::write_vectored) => { "Writes all of `bufs` as one write." };
+    (Conn::abort) => { "Closes the conn so that the peer sees a failure, where that is possible." };
     (Conn::close_read) => { "Shuts the reading side." };
     (Conn::close_write) => { "Ends the stream that the peer reads, and leaves reading open." };
     (Conn::liveness) => { "Says, without waiting, whether the conn is still fit to use." };

@@ -42,6 +42,16 @@ impl Stream {
         notified.or_else(|error| if is_pause(&error) { Err(error) } else { Ok(()) })
     }
 
+    /// The transport is aborted even after a close has begun, which ends that close's wait.
+    pub(in crate::tls) fn abort(&self) -> Result<()> {
+        let was_closed = self.closed.swap(true, SeqCst);
+        let aborted = self.transport.abort();
+        match was_closed {
+            true => Err(self.error(OP, Cause::Closed)),
+            false => aborted,
+        }
+    }
+
     /// Does for a dropped conn what a close would, without parking the caller. The transport is
     /// dropped afterwards.
     pub(in crate::tls) fn abandon(self: &Arc<Self>) {

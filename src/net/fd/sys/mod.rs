@@ -4,8 +4,10 @@
 pub(super) mod message;
 pub(crate) mod mmsg;
 pub(crate) mod option;
+mod send_queue;
 mod transfer;
 pub(super) mod zero_copy;
 
+pub(super) use send_queue::unacknowledged;
 pub(crate) use transfer::check_readable;
 pub(super) use transfer::{SEND_FLAGS, read_events, recv, recv_from, send, send_to, send_vectored};
