@@ -12,19 +12,31 @@ import (
 )
 
 const (
-	loopback         = "127.0.0.1:0"
-	idleTimeout      = 60 * time.Second
-	bufferSize       = 1024
-	batch            = 1000
-	dialBatch        = 20
-	locksEach        = 20_000
-	fanInCapacity    = 128
-	pipelineCapacity = 16
-	messageLen       = 64
+	loopback            = "127.0.0.1:0"
+	idleTimeout         = 60 * time.Second
+	bufferSize          = 1024
+	batch               = 1000
+	dialBatch           = 20
+	locksEach           = 20_000
+	fanInCapacity       = 128
+	pipelineCapacity    = 16
+	messageLen          = 64
+	broadcastByte       = 0x5a
+	jobBatch            = 100
+	poolCapacity        = 32
+	queuedJobs          = 30_000
+	logCapacity         = 1024
+	frameLen            = 1 + 4096
+	stepsPerMicrosecond = 500
 )
 
 func announceServer(address net.Addr) {
 	fmt.Println(os.Getpid(), address)
+	go exitWithStdin()
+}
+
+func announceRunning() {
+	fmt.Println(os.Getpid())
 	go exitWithStdin()
 }
 
@@ -64,15 +76,28 @@ func farDelay(n int) time.Duration {
 	return time.Hour + scatter(n, 3_600_000)*time.Millisecond
 }
 
-// answer turns a request into its reply. No connection is tied to a thread, so the worker is 0.
-func answer(message []byte) {
-	steps, value, worker := message[0:], message[8:], message[16:]
-	x := binary.LittleEndian.Uint64(value)
-	for range binary.LittleEndian.Uint64(steps) {
+// answer turns a request into its reply.
+func answer(message []byte, report uint64) {
+	le := binary.LittleEndian
+	steps, value, reported := message[0:], message[8:], message[16:]
+	le.PutUint64(value, xorshift(le.Uint64(value), le.Uint64(steps)))
+	if le.Uint64(reported) != 0 {
+		le.PutUint64(reported, report)
+	}
+}
+
+func work(micros uint64) {
+	xorshift(1, micros*stepsPerMicrosecond)
+}
+
+// Inlined into work, which drops the result, the computation would be removed.
+//
+//go:noinline
+func xorshift(x, steps uint64) uint64 {
+	for range steps {
 		x ^= x << 13
 		x ^= x >> 7
 		x ^= x << 17
 	}
-	binary.LittleEndian.PutUint64(value, x)
-	binary.LittleEndian.PutUint64(worker, 0)
+	return x
 }

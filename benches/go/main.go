@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -22,6 +23,7 @@ var programs = map[string]func(args) error{
 	"pipeline":          server(pipeline),
 	"compute":           server(compute),
 	"copy":              server(copyBack),
+	"mux":               server(mux),
 	"udp":               udp,
 	"udp-batch":         udp,
 	"dial":              dial,
@@ -34,6 +36,17 @@ var programs = map[string]func(args) error{
 	"select":            selectThree,
 	"mutex":             mutex,
 	"fan-in":            fanIn,
+	"pool":              pool(poolCapacity),
+	"pool-unbuffered":   pool(0),
+	"fan-out":           fanOut,
+	"fan-out-wait":      fanOutAfterWait,
+	"stages":            stages,
+	"divide":            divide,
+	"busy-broadcast":    serverWithControl(busyBroadcast),
+	"busy-accept":       serverWithControl(busyAccept),
+	"busy-drain":        serverWithControl(busyDrain),
+	"beside-jobs":       besideJobs,
+	"logger":            logger,
 	"deadline-push":     pushDeadline,
 	"deadline-store":    storeDeadline,
 	"deadline-lateness": lateness,
@@ -51,7 +64,8 @@ func run(words []string) (err error) {
 	if len(words) < 1 || len(words) > 3 {
 		return errors.New("usage: PROGRAM [COUNT [MILLISECONDS]]")
 	}
-	program, ok := programs[words[0]]
+	name, watched := strings.CutPrefix(words[0], "watched-")
+	program, ok := programs[name]
 	if !ok {
 		return fmt.Errorf("no program is named %q", words[0])
 	}
@@ -61,5 +75,10 @@ func run(words []string) (err error) {
 			return err
 		}
 	}
-	return program(args{numbers[0], time.Duration(numbers[1]) * time.Millisecond})
+	a := args{numbers[0], time.Duration(numbers[1]) * time.Millisecond}
+	if watched {
+		a.duration = time.Hour
+		announceRunning()
+	}
+	return program(a)
 }

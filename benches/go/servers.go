@@ -10,28 +10,43 @@ import (
 	"time"
 )
 
+// listen listens, and tells the driver where.
+func listen() (net.Listener, error) {
+	l, err := net.Listen("tcp", loopback)
+	if err == nil {
+		announceServer(l.Addr())
+	}
+	return l, err
+}
+
 func server(handle func(net.Conn)) func(args) error {
 	return func(args) error {
-		l, err := net.Listen("tcp", loopback)
+		l, err := listen()
 		if err != nil {
 			return err
 		}
-		announceServer(l.Addr())
 		return acceptLoop(l, handle)
 	}
 }
 
 func acceptLoop(l net.Listener, handle func(net.Conn)) error {
 	for {
-		c, err := l.Accept()
-		if err != nil {
+		if err := acceptOne(l, handle); err != nil {
 			return err
 		}
-		go func() {
-			defer c.Close()
-			handle(c)
-		}()
 	}
+}
+
+func acceptOne(l net.Listener, handle func(net.Conn)) error {
+	c, err := l.Accept()
+	if err != nil {
+		return err
+	}
+	go func() {
+		defer c.Close()
+		handle(c)
+	}()
+	return nil
 }
 
 // readRequests passes on what arrives, and pushes the deadline forward each time.
@@ -76,17 +91,54 @@ func pipeline(c net.Conn) {
 	})
 }
 
+// No connection is tied to a thread, so the worker that compute reports is 0.
 func compute(c net.Conn) {
+	answerRequests(c, func([]byte) uint64 { return 0 })
+}
+
+// answerRequests does the work that each request asks for.
+// report gives the number that a reply can carry.
+func answerRequests(c net.Conn, report func([]byte) uint64) {
 	message := make([]byte, messageLen)
 	for {
 		c.SetDeadline(time.Now().Add(idleTimeout))
 		if _, err := io.ReadFull(c, message); err != nil {
 			return
 		}
-		answer(message)
+		answer(message, report(message))
 		if _, err := c.Write(message); err != nil {
 			return
 		}
+	}
+}
+
+// mux has one reader, one writer, and a goroutine for each stream that echoes its frames.
+func mux(c net.Conn) {
+	replies := make(chan []byte, pipelineCapacity)
+	go func() {
+		for frame := range replies {
+			if _, err := c.Write(frame); err != nil {
+				return
+			}
+		}
+	}()
+	streams := map[byte]chan []byte{}
+	for {
+		frame := make([]byte, frameLen)
+		if _, err := io.ReadFull(c, frame); err != nil {
+			return
+		}
+		frames, ok := streams[frame[0]]
+		if !ok {
+			frames = make(chan []byte, pipelineCapacity)
+			streams[frame[0]] = frames
+			go func() {
+				for frame := range frames {
+					replies <- frame
+				}
+			}()
+		}
+		frames <- frame
 	}
 }
 

@@ -10,8 +10,8 @@ use crate::workload::{Figure, Row, Workload};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Summary {
     pub median: f64,
-    /// Half the distance from the lowest round to the highest, as a share of the median.
-    pub spread: f64,
+    /// Half the distance from the lowest round to the highest, as a share of a median above 0.
+    pub spread: Option<f64>,
 }
 
 impl Summary {
@@ -19,7 +19,7 @@ impl Summary {
         rounds.sort_by(f64::total_cmp);
         let last = rounds.len() - 1;
         let median = rounds[last / 2].midpoint(rounds[last.div_ceil(2)]);
-        let spread = (rounds[last] - rounds[0]) / 2.0 / median;
+        let spread = (median > 0.0).then(|| (rounds[last] - rounds[0]) / 2.0 / median);
         Self { median, spread }
     }
 }
@@ -27,10 +27,18 @@ impl Summary {
 /// A target, and what was measured against it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Verdict {
-    /// The peer that `value` is a share of. A growth is judged by itself.
-    pub against: Option<Contender>,
+    pub scale: Scale,
     pub value: f64,
     pub limit: f64,
+}
+
+/// What a verdict's numbers are.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scale {
+    /// Shares of a peer's figure.
+    ShareOf(Contender),
+    /// The figure itself.
+    Absolute(Figure),
 }
 
 impl Verdict {
@@ -65,28 +73,30 @@ impl<'a> Line<'a> {
         self.summaries.len() == self.workload.contenders().count()
     }
 
-    /// gonet's median as a share of `peer`'s. Growths are ratios already, and have none.
+    /// gonet's median as a share of `peer`'s, if the figure is a cost.
     pub fn ratio(&self, peer: Contender) -> Option<f64> {
         let ratio = self.median(Contender::Gonet)? / self.median(peer)?;
-        (self.row.figure != Figure::Growth && peer != Contender::Gonet).then_some(ratio)
+        (self.row.figure.is_cost() && peer != Contender::Gonet).then_some(ratio)
     }
 
     /// The row's targets, apart from those whose contenders did not run.
     pub fn verdicts(&self) -> impl Iterator<Item = Verdict> {
         let shares = self.row.targets.iter().filter_map(|(&peer, &limit)| {
             Some(Verdict {
-                against: Some(peer),
+                scale: Scale::ShareOf(peer),
                 value: self.ratio(peer)?,
                 limit,
             })
         });
-        let growth = self
-            .median(Contender::Gonet)
-            .filter(|_| self.row.figure == Figure::Growth);
-        shares.chain(growth.map(|value| Verdict {
-            against: None,
+        let limit = match self.row.figure {
+            Figure::Growth => Some(self.workload.logarithmic_growth()),
+            _ => self.row.limit,
+        };
+        let absolute = self.median(Contender::Gonet).zip(limit);
+        shares.chain(absolute.map(|(value, limit)| Verdict {
+            scale: Scale::Absolute(self.row.figure),
             value,
-            limit: self.workload.logarithmic_growth(),
+            limit,
         }))
     }
 
@@ -100,7 +110,7 @@ mod tests {
     use clap::Parser;
 
     use super::*;
-    use crate::contender::Contender::{Go, Gonet, Tokio};
+    use crate::contender::Contender::{Epoll, Go, Gonet, Tokio};
     use crate::options::Options;
 
     /// Whether each target of a workload's first row holds, given one round's figures.
@@ -118,7 +128,7 @@ mod tests {
             Summary::of(vec![9.0, 1.0, 2.0]),
             Summary {
                 median: 2.0,
-                spread: 2.0
+                spread: Some(2.0)
             }
         );
         assert_eq!(Summary::of(vec![9.0, 1.0, 5.0, 3.0]).median, 4.0);
@@ -127,14 +137,20 @@ mod tests {
     #[test]
     fn each_target_is_judged_against_its_own_peer() {
         assert_eq!(
-            judge("echo", &[(Gonet, 7.0), (Go, 10.0), (Tokio, 6.0)]),
-            [true, false]
+            judge("echo", &[(Gonet, 7.0), (Tokio, 6.0), (Epoll, 6.5)]),
+            [false, true]
         );
     }
 
     #[test]
     fn a_target_whose_peer_did_not_run_is_not_judged() {
-        assert_eq!(judge("echo", &[(Gonet, 8.0), (Go, 10.0)]), [false]);
+        assert_eq!(judge("echo", &[(Gonet, 8.0), (Epoll, 7.0)]), [false]);
+    }
+
+    #[test]
+    fn a_limit_is_judged_whatever_the_peers_measure() {
+        assert_eq!(judge("busy-drain", &[(Gonet, 9e6), (Go, 3e5)]), [true]);
+        assert_eq!(judge("logger", &[(Gonet, 0.002), (Go, 0.5)]), [false]);
     }
 
     #[test]

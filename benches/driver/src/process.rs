@@ -1,5 +1,6 @@
 //! A contender's process, and what the kernel says that it has used.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
@@ -73,10 +74,47 @@ impl Server {
     /// Reads a server's announcement.
     pub fn announced(line: &str) -> Result<Self> {
         let (pid, address) = line.split_once(' ').context("no address was announced")?;
-        let address: SocketAddr = address.parse()?;
-        ensure!(address.ip().is_loopback(), "{address} is not on loopback");
+        let address = loopback_address(address)?;
         let pid = Pid::from_raw(pid.parse()?);
         Ok(Self { pid, address })
+    }
+}
+
+/// Parses an address that a program has given, which must be on loopback.
+pub fn loopback_address(text: &str) -> Result<SocketAddr> {
+    let address: SocketAddr = text.parse()?;
+    ensure!(address.ip().is_loopback(), "{address} is not on loopback");
+    Ok(address)
+}
+
+/// The CPU time that each of a process's threads had used at one moment.
+#[derive(Debug)]
+pub struct ThreadTimes {
+    pid: Pid,
+    nanoseconds: BTreeMap<i32, u64>,
+}
+
+impl ThreadTimes {
+    pub fn read(pid: Pid) -> Result<Self> {
+        // A thread that ends meanwhile is left out.
+        let threads = procfs::process::Process::new(pid.as_raw())?
+            .tasks()?
+            .flatten();
+        let times = threads.filter_map(|t| Some((t.tid, t.schedstat().ok()?.sum_exec_runtime)));
+        Ok(Self {
+            pid,
+            nanoseconds: times.collect(),
+        })
+    }
+
+    /// The largest share that one thread has had of the CPU time used since then.
+    pub fn busiest_share(&self) -> Result<f64> {
+        let now = Self::read(self.pid)?.nanoseconds;
+        let used = now
+            .iter()
+            .map(|(id, time)| time - self.nanoseconds.get(id).unwrap_or(&0));
+        let most = used.clone().max().context("the program has ended")?;
+        Ok(most as f64 / used.sum::<u64>() as f64)
     }
 }
 

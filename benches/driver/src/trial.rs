@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::Command;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -10,7 +12,7 @@ use nix::unistd::Pid;
 
 use crate::contender::Contender;
 use crate::options::Options;
-use crate::process::{self, Program, Server};
+use crate::process::{self, Program, Server, ThreadTimes};
 use crate::workload::{Figure, Method, Workload};
 use crate::{load, machine};
 
@@ -90,6 +92,11 @@ impl<'a> Bench<'a> {
         let mut command = self.command(contender);
         command.arg(&workload.program);
         command.args([count.to_string(), duration.as_millis().to_string()]);
+        if let Some(workers) = workload.workers {
+            for variable in ["GONET_WORKERS", "GOMAXPROCS"] {
+                command.env(variable, workers.to_string());
+            }
+        }
 
         let (program_cores, client_cores) = match workload.pinned {
             true => (&self.cores[..1], &self.cores[self.cores.len() - 1..]),
@@ -106,10 +113,18 @@ impl<'a> Bench<'a> {
                 .map(|time| [(Figure::Time, time)].into())
                 .context(line),
             Method::Parked => weigh(Pid::from_raw(line.parse()?), count),
+            Method::Watched => watch(Pid::from_raw(line.parse()?), duration),
             Method::Idle => load::idle(server()?, count),
             Method::Requests => load::requests(server()?, count, duration),
             Method::HeavyAmongLight => load::heavy_among_light(server()?, count, duration),
             Method::OneWorker => load::one_worker(server()?, count, duration),
+            Method::Paired => load::paired(server()?, count, duration),
+            Method::Logged => load::logged(server()?, count, duration),
+            Method::BesideJobs => load::beside_jobs(server()?, count, duration),
+            Method::Busy => load::busy(server()?, duration),
+            Method::BusyBroadcast => load::busy_broadcast(server()?, count, duration),
+            Method::BusyAccept => load::busy_accept(server()?, count, duration),
+            Method::Streams => load::streams(server()?, count, duration),
             Method::Bulk => load::bulk(server()?, duration),
             Method::Datagrams => load::datagrams(server()?, duration),
         }?;
@@ -132,4 +147,11 @@ impl<'a> Bench<'a> {
 
 fn weigh(pid: Pid, goroutines: usize) -> Result<Figures> {
     Ok([(Figure::Memory, process::memory(pid)? / goroutines as f64)].into())
+}
+
+fn watch(pid: Pid, duration: Duration) -> Result<Figures> {
+    thread::sleep(harness::warm_up_for(duration));
+    let threads = ThreadTimes::read(pid)?;
+    thread::sleep(duration);
+    Ok([(Figure::Busiest, threads.busiest_share()?)].into())
 }

@@ -24,6 +24,8 @@ pub struct Workload {
     /// Whether the program has one core, and the client another.
     #[serde(default)]
     pub pinned: bool,
+    /// The number of worker threads, where it is not to follow the cores.
+    pub workers: Option<usize>,
     /// A factor on the duration, for what needs longer to settle.
     pub stretch: Option<u32>,
     /// A limit on the rounds, for what is slow and hardly varies.
@@ -34,7 +36,7 @@ pub struct Workload {
     pub rows: Vec<Row>,
 }
 
-/// How a program is measured. All but the first two load a server.
+/// How a program is measured. All but the first three load a server.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
@@ -43,6 +45,8 @@ pub enum Method {
     Timed,
     /// It parks goroutines, and is weighed.
     Parked,
+    /// It computes, and the CPU time of its threads is read.
+    Watched,
     /// Connections make one request each, and the server is weighed.
     Idle,
     /// Connections make one request after another.
@@ -51,6 +55,20 @@ pub enum Method {
     HeavyAmongLight,
     /// Connections that all belong to one worker ask for some computing.
     OneWorker,
+    /// Connections that stay idle alternate with connections that ask for some computing.
+    Paired,
+    /// Connections make requests, and the server reports how many log records it has dropped.
+    Logged,
+    /// Connections take turns at a request, and the server reports how many jobs it has done.
+    BesideJobs,
+    /// The server times a task of its own, while connections keep it busy.
+    Busy,
+    /// The same, where the task is to write to many more connections.
+    BusyBroadcast,
+    /// The same, where the task is to accept many queued clients.
+    BusyAccept,
+    /// Streams that share one connection send one frame after another.
+    Streams,
     /// One connection streams as fast as it can.
     Bulk,
     /// One socket sends bursts of datagrams.
@@ -73,6 +91,22 @@ pub enum Figure {
     Memory,
     /// The factor by which a cost rises at ten times the count.
     Growth,
+    /// The busiest thread's share of the process's CPU time.
+    Busiest,
+    /// The share of records that are dropped.
+    Dropped,
+    /// The jobs that a neighbour finishes during one round trip.
+    Jobs,
+}
+
+impl Figure {
+    /// Whether a ratio to a peer's means anything. The others are ratios already, or can be zero.
+    pub fn is_cost(self) -> bool {
+        !matches!(
+            self,
+            Self::Growth | Self::Busiest | Self::Dropped | Self::Jobs
+        )
+    }
 }
 
 /// A row of the table.
@@ -84,6 +118,8 @@ pub struct Row {
     /// The most that gonet's figure may be, as a share of each of these peers'.
     #[serde(default)]
     pub targets: BTreeMap<Contender, f64>,
+    /// The most that gonet's figure itself may be.
+    pub limit: Option<f64>,
 }
 
 #[derive(Deserialize)]

@@ -1,5 +1,7 @@
 //! The benchmark's programs, written with gonet.
 
+mod fairness;
+mod parallel;
 mod servers;
 mod tasks;
 mod timers;
@@ -31,6 +33,7 @@ fn run(args: &Args) -> Result<()> {
         "pipeline" => servers::serve(servers::pipeline),
         "compute" => servers::serve(servers::compute),
         "copy" => servers::serve(servers::copy),
+        "mux" => servers::serve(servers::mux),
         "udp" => servers::udp(),
         "udp-batch" => servers::udp_batch(),
         "dial" => servers::dial(args),
@@ -41,6 +44,17 @@ fn run(args: &Args) -> Result<()> {
         "select" => tasks::select_three(args),
         "mutex" => tasks::mutex(args),
         "fan-in" => tasks::fan_in(args),
+        "pool" => parallel::pool(args),
+        "pool-unbuffered" => parallel::unbuffered_pool(args),
+        "fan-out" => parallel::fan_out(args),
+        "fan-out-wait" => parallel::fan_out_after_wait(args),
+        "stages" => parallel::stages(args),
+        "divide" => parallel::divide(args),
+        "busy-broadcast" => fairness::busy_broadcast(args),
+        "busy-accept" => fairness::busy_accept(args),
+        "busy-drain" => fairness::busy_drain(args),
+        "beside-jobs" => fairness::beside_jobs(args),
+        "logger" => fairness::logger(),
         "deadline-push" => timers::push_deadline(args),
         "deadline-store" => timers::store_deadline(args),
         "deadline-lateness" => timers::lateness(args),

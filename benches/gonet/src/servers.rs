@@ -1,11 +1,14 @@
 //! The programs that move bytes.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, ensure};
 use gonet::net::{self, Datagram, DynConn, DynListener, UdpConn};
 use gonet::sync::Chan;
 use gonet::{defer, go, io, runtime, time};
-use harness::sizes::{BUFFER, DIAL_BATCH, IDLE_TIMEOUT, LOOPBACK, PIPELINE_CAPACITY};
-use harness::{Args, Meter, message};
+use harness::message::{self, Message};
+use harness::sizes::{BUFFER, DIAL_BATCH, FRAME, IDLE_TIMEOUT, LOOPBACK, PIPELINE_CAPACITY};
+use harness::{Args, Meter};
 
 use crate::wait_for;
 
@@ -13,10 +16,15 @@ const DATAGRAM_BATCH: usize = 32;
 
 type Handler = fn(DynConn) -> Result<()>;
 
-pub fn serve(handle: Handler) -> Result<()> {
+/// Listens, and tells the driver where.
+pub fn listen() -> Result<DynListener> {
     let listener = net::listen("tcp", LOOPBACK)?;
     harness::announce_server(listener.addr());
-    accept_loop(&listener, handle)
+    Ok(listener)
+}
+
+pub fn serve(handle: Handler) -> Result<()> {
+    accept_loop(&listen()?, handle)
 }
 
 /// Starts a server within this process, and returns its address.
@@ -27,9 +35,12 @@ pub fn start(handle: Handler) -> Result<String> {
     Ok(address)
 }
 
-fn accept_loop(listener: &DynListener, handle: Handler) -> Result<()> {
+pub fn accept_loop(
+    listener: &DynListener,
+    handle: impl Fn(DynConn) -> Result<()> + Clone + Send + 'static,
+) -> Result<()> {
     loop {
-        let c = listener.accept()?;
+        let (c, handle) = (listener.accept()?, handle.clone());
         go(move || handle(c));
     }
 }
@@ -70,14 +81,39 @@ pub fn pipeline(c: DynConn) -> Result<()> {
 
 pub fn compute(c: DynConn) -> Result<()> {
     let worker = runtime::worker_index().unwrap_or(0);
+    answer_requests(&c, |_| worker)
+}
+
+/// Does the work that each request asks for. `report` gives the number that a reply can carry.
+pub fn answer_requests(c: &DynConn, report: impl Fn(&Message) -> usize) -> Result<()> {
     let mut request = [0; message::LEN];
     loop {
         c.set_deadline(time::from_now(IDLE_TIMEOUT))?;
-        if io::read_full(&c, &mut request)? == 0 {
+        if io::read_full(c, &mut request)? == 0 {
             return Ok(());
         }
-        message::answer(&mut request, worker);
+        let report = report(&request);
+        message::answer(&mut request, report);
         c.write(&request)?;
+    }
+}
+
+/// One reader, one writer, and a goroutine for each stream that echoes its frames.
+pub fn mux(c: DynConn) -> Result<()> {
+    let replies = Chan::<Vec<u8>>::new(PIPELINE_CAPACITY);
+    go!([c, replies] replies.iter().try_for_each(|frame| c.write(&frame).map(drop)));
+    let mut streams = HashMap::new();
+    loop {
+        let mut frame = vec![0; FRAME];
+        if io::read_full(&c, &mut frame)? == 0 {
+            return Ok(());
+        }
+        let stream = streams.entry(frame[0]).or_insert_with(|| {
+            let frames = Chan::new(PIPELINE_CAPACITY);
+            go!([frames, replies] frames.iter().try_for_each(|frame| replies.send(frame)));
+            frames
+        });
+        stream.send(frame)?;
     }
 }
 

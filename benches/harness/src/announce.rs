@@ -12,6 +12,12 @@ pub fn announce_server(address: impl Display) {
     thread::spawn(exit_with_stdin);
 }
 
+/// Says that the process is about to compute for as long as the driver watches it.
+pub fn announce_running() {
+    println!("{}", process::id());
+    thread::spawn(exit_with_stdin);
+}
+
 /// Says that every goroutine is parked, and holds the process as it is.
 pub fn announce_parked() -> ! {
     println!("{}", process::id());

@@ -9,7 +9,9 @@ mod args;
 pub mod message;
 pub mod sizes;
 mod timing;
+mod work;
 
-pub use announce::{announce_parked, announce_server};
+pub use announce::{announce_parked, announce_running, announce_server};
 pub use args::Args;
 pub use timing::{Lateness, Meter, far_delay, quantile, warm_up_for};
+pub use work::{STEPS_PER_MICROSECOND, work};

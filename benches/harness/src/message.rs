@@ -2,11 +2,16 @@
 //!
 //! It is eight little-endian words. An echo server returns them all as they are.
 
+use crate::work::xorshift;
+
 /// Bytes in a request and in its reply.
 pub const LEN: usize = 64;
 
 /// A request or a reply.
 pub type Message = [u8; LEN];
+
+/// What a server sends to each of its subscribers.
+pub const BROADCAST: Message = [0x5a; LEN];
 
 /// The words of a message that have a meaning.
 #[derive(Clone, Copy, Debug)]
@@ -15,8 +20,9 @@ pub enum Word {
     Steps,
     /// The input of that work, which the reply replaces with its result.
     Value,
-    /// If not zero, the reply replaces it with the worker that the connection is tied to.
-    Worker,
+    /// If not zero, the reply replaces it with a number that the server reports. A `compute`
+    /// server reports the worker that the connection is tied to, or 0 where it is tied to none.
+    Report,
     /// A number that no other request has.
     Serial,
 }
@@ -33,18 +39,11 @@ impl Word {
     }
 }
 
-/// Turns a request into its reply. `worker` is 0 where connections are tied to none.
-///
-/// Each step of the work (xorshift) needs the one before, so no compiler can do better than another.
-pub fn answer(message: &mut Message, worker: usize) {
-    let mut value = Word::Value.get(message);
-    for _ in 0..Word::Steps.get(message) {
-        value ^= value << 13;
-        value ^= value >> 7;
-        value ^= value << 17;
-    }
+/// Turns a request into its reply.
+pub fn answer(message: &mut Message, report: usize) {
+    let value = xorshift(Word::Value.get(message), Word::Steps.get(message));
     Word::Value.set(message, value);
-    if Word::Worker.get(message) != 0 {
-        Word::Worker.set(message, worker as u64);
+    if Word::Report.get(message) != 0 {
+        Word::Report.set(message, report as u64);
     }
 }

@@ -20,3 +20,13 @@ pub const LOCKS_EACH: usize = 20_000;
 pub const FAN_IN_CAPACITY: usize = 128;
 /// The capacity of the channels between a connection's reader, handler and writer.
 pub const PIPELINE_CAPACITY: usize = 16;
+/// Jobs of a pool, or values through stages, between two looks at the clock.
+pub const JOB_BATCH: usize = 100;
+/// The capacity of a pool's channel.
+pub const POOL_CAPACITY: usize = 32;
+/// Jobs of a millisecond that outlast the longest trial.
+pub const QUEUED_JOBS: usize = 30_000;
+/// The capacity of a logger's channel.
+pub const LOG_CAPACITY: usize = 1024;
+/// Bytes in a multiplexer's frame: one that names the stream, and 4 KiB of data.
+pub const FRAME: usize = 1 + 4096;

@@ -10,7 +10,7 @@ pub fn warm_up_for(duration: Duration) -> Duration {
 }
 
 /// The sample with `fraction` of the others below it, or `None` if there are no samples.
-pub fn quantile(samples: &mut [Duration], fraction: f64) -> Option<Duration> {
+pub fn quantile<T: Copy + Ord>(samples: &mut [T], fraction: f64) -> Option<T> {
     let rank = samples.len().checked_sub(1)? as f64 * fraction;
     Some(*samples.select_nth_unstable(rank.round() as usize).1)
 }

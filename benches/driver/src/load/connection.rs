@@ -19,6 +19,25 @@ pub fn connect(address: SocketAddr) -> Result<TcpStream> {
     Ok(stream)
 }
 
+/// Makes one request that needs no work, and returns the number that the server reports.
+pub fn ask_for_report(mut stream: &TcpStream) -> Result<u64> {
+    let mut request = Job::new(0).request;
+    Word::Report.set(&mut request, 1);
+    stream.write_all(&request)?;
+    let mut reply = [0; message::LEN];
+    stream.read_exact(&mut reply).context("no reply")?;
+    let report = Word::Report.get(&reply);
+    Word::Report.set(&mut request, report);
+    ensure!(reply == request, "a reply is wrong");
+    Ok(report)
+}
+
+/// Opens `count` connections whose requests each ask for `steps` of work.
+pub fn open(address: SocketAddr, count: usize, steps: u64) -> Result<Vec<Connection>> {
+    let job = Job::new(steps);
+    (0..count).map(|_| Connection::open(address, job)).collect()
+}
+
 /// A request and the reply that it must get, worked out once.
 #[derive(Clone, Copy, Debug)]
 pub struct Job {
@@ -31,7 +50,7 @@ impl Job {
     pub fn new(steps: u64) -> Self {
         let mut request = [0xa5; message::LEN];
         Word::Steps.set(&mut request, steps);
-        Word::Worker.set(&mut request, 0);
+        Word::Report.set(&mut request, 0);
         let mut reply = request;
         message::answer(&mut reply, 0);
         Self { request, reply }
@@ -51,15 +70,8 @@ pub struct Connection {
 impl Connection {
     /// Connects and makes a first request, so the server's backlog never holds more than one.
     pub fn open(address: SocketAddr, job: Job) -> Result<Self> {
-        let mut stream = connect(address)?;
-        let mut greeting = Job::new(0).request;
-        Word::Worker.set(&mut greeting, 1);
-        stream.write_all(&greeting)?;
-        let mut reply = [0; message::LEN];
-        stream.read_exact(&mut reply).context("no first reply")?;
-        let worker = Word::Worker.get(&reply);
-        Word::Worker.set(&mut greeting, worker);
-        ensure!(reply == greeting, "the first reply is wrong");
+        let stream = connect(address)?;
+        let worker = ask_for_report(&stream)?;
         stream.set_nonblocking(true)?;
         Ok(Self {
             stream,

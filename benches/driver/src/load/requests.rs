@@ -1,20 +1,20 @@
 //! Loads of 64-byte requests over many TCP connections.
 
-use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use harness::STEPS_PER_MICROSECOND;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
-use super::connection::{Connection, Job};
+use super::connection::{Connection, Job, ask_for_report, connect, open};
 use super::window::{self, REPLY_TIMEOUT};
 use crate::process::{self, Server};
 use crate::trial::Figures;
 use crate::workload::Figure;
 
 const HEAVY_CONNECTIONS: usize = 4;
-const HEAVY_STEPS: u64 = 500_000;
-const MODERATE_STEPS: u64 = 25_000;
+const HEAVY_STEPS: u64 = 1000 * STEPS_PER_MICROSECOND;
+pub const MODERATE_STEPS: u64 = 50 * STEPS_PER_MICROSECOND;
 
 /// The memory that `count` more connections take, once the first has started the server's runtime.
 pub fn idle(server: Server, count: usize) -> Result<Figures> {
@@ -54,13 +54,53 @@ pub fn one_worker(server: Server, count: usize, duration: Duration) -> Result<Fi
     ClosedLoop::new(staying, 0)?.measure(server, duration)
 }
 
-fn open(address: SocketAddr, count: usize, steps: u64) -> Result<Vec<Connection>> {
-    let job = Job::new(steps);
-    (0..count).map(|_| Connection::open(address, job)).collect()
+/// `count` clients that each open a connection that stays idle, and then one that asks for work.
+pub fn paired(server: Server, count: usize, duration: Duration) -> Result<Figures> {
+    let job = Job::new(MODERATE_STEPS);
+    let (mut idle, mut working) = (Vec::new(), Vec::new());
+    for _ in 0..count {
+        idle.push(Connection::open(server.address, job)?);
+        working.push(Connection::open(server.address, job)?);
+    }
+    ClosedLoop::new(working, 0)?.measure(server, duration)
+}
+
+/// The share of the requests of `count` connections whose log records the server reports as dropped.
+pub fn logged(server: Server, count: usize, duration: Duration) -> Result<Figures> {
+    let mut load = ClosedLoop::new(open(server.address, count, 0)?, 0)?;
+    let observer = connect(server.address)?;
+    load.run(harness::warm_up_for(duration))?;
+    let before = ask_for_report(&observer)?;
+    let requests = load.run(duration)?;
+    let dropped = ask_for_report(&observer)? - before;
+    Ok([(Figure::Dropped, dropped as f64 / requests as f64)].into())
+}
+
+/// The jobs that the server reports as done during a round trip, which `count` connections make in
+/// turn. The figure is the median of the connection that waits longest.
+pub fn beside_jobs(server: Server, count: usize, duration: Duration) -> Result<Figures> {
+    let streams = (0..count).map(|_| connect(server.address));
+    let streams = streams.collect::<Result<Vec<_>>>()?;
+    let start = Instant::now();
+    let mut done = 0;
+    while done == 0 {
+        ensure!(start.elapsed() < REPLY_TIMEOUT, "no job is ever done");
+        done = ask_for_report(&streams[0])?;
+    }
+    let (start, mut jobs) = (Instant::now(), vec![Vec::new(); count]);
+    while jobs[0].is_empty() || start.elapsed() < duration {
+        for (stream, jobs) in streams.iter().zip(&mut jobs) {
+            let before = std::mem::replace(&mut done, ask_for_report(stream)?);
+            jobs.push(done - before);
+        }
+    }
+    let median = |jobs: &mut Vec<u64>| harness::quantile(jobs, 0.5);
+    let worst = jobs.iter_mut().filter_map(median).max();
+    Ok([(Figure::Jobs, worst.context("no round trips")? as f64)].into())
 }
 
 /// Connections that each send a request as soon as the last one is answered.
-struct ClosedLoop {
+pub struct ClosedLoop {
     connections: Vec<Connection>,
     /// The first connections are heavy. If there are any, only their requests count as operations.
     heavy: usize,
@@ -71,7 +111,7 @@ struct ClosedLoop {
 }
 
 impl ClosedLoop {
-    fn new(connections: Vec<Connection>, heavy: usize) -> Result<Self> {
+    pub fn new(connections: Vec<Connection>, heavy: usize) -> Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         let interest = EpollFlags::EPOLLIN | EpollFlags::EPOLLET;
         for (connection, index) in connections.iter().zip(0..) {
@@ -97,6 +137,11 @@ impl ClosedLoop {
 
     fn run(&mut self, duration: Duration) -> Result<usize> {
         let end = Instant::now() + duration;
+        self.run_while(|now| now < end)
+    }
+
+    /// Sends requests while `goes_on` says so, waits for the replies, and counts the operations.
+    pub fn run_while(&mut self, goes_on: impl Fn(Instant) -> bool) -> Result<usize> {
         self.round_trips.clear();
         let mut in_flight = self.connections.len();
         (0..in_flight).try_for_each(|index| self.send(index, Instant::now()))?;
@@ -118,7 +163,7 @@ impl ClosedLoop {
                 } else {
                     self.round_trips.push(now - sent_at);
                 }
-                if now < end {
+                if goes_on(now) {
                     self.send(index, now)?;
                 } else {
                     in_flight -= 1;

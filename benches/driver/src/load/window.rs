@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::process::{Server, cpu_time};
+use crate::process::{Server, ThreadTimes, cpu_time};
 use crate::trial::Figures;
 use crate::workload::Figure;
 
@@ -21,9 +21,15 @@ pub fn measure(
     mut load: impl FnMut(Duration) -> Result<usize>,
 ) -> Result<Figures> {
     load(harness::warm_up_for(duration))?;
+    let threads = ThreadTimes::read(server.pid)?;
     let (cpu_before, start) = (cpu_time(server.pid)?, Instant::now());
     let operations = load(duration)?;
     let (time, cpu) = (start.elapsed(), cpu_time(server.pid)? - cpu_before);
     let each = |total: Duration| total.as_nanos() as f64 / operations as f64;
-    Ok([(Figure::Time, each(time)), (Figure::Cpu, each(cpu))].into())
+    Ok([
+        (Figure::Time, each(time)),
+        (Figure::Cpu, each(cpu)),
+        (Figure::Busiest, threads.busiest_share()?),
+    ]
+    .into())
 }

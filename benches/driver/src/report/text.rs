@@ -2,21 +2,33 @@
 
 use std::fmt;
 
-use crate::outcome::{Line, Summary, Verdict};
+use crate::outcome::{Line, Scale, Summary, Verdict};
 use crate::workload::Figure;
 
-/// A median to three digits, with its unit and spread.
+/// A median with its unit and spread.
 pub fn measurement(figure: Figure, summary: Summary) -> String {
-    let units: &[_] = match figure {
-        Figure::Time | Figure::Cpu | Figure::Median | Figure::P99 => &[" ns", " µs", " ms", " s"],
-        Figure::Memory => &[" B", " KB", " MB"],
-        Figure::Growth => &["×"],
+    let median = quantity(figure, summary.median);
+    match summary.spread {
+        Some(spread) => format!("{median} ±{:.0}%", spread * 100.0),
+        None => median,
+    }
+}
+
+/// A value to three digits, with its unit.
+fn quantity(figure: Figure, value: f64) -> String {
+    let (value, units): (_, &[_]) = match figure {
+        Figure::Time | Figure::Cpu | Figure::Median | Figure::P99 => {
+            (value, &[" ns", " µs", " ms", " s"])
+        }
+        Figure::Memory => (value, &[" B", " KB", " MB"]),
+        Figure::Growth => (value, &["×"]),
+        Figure::Busiest | Figure::Dropped => (value * 100.0, &["%"]),
+        Figure::Jobs => return format!("{value} jobs"),
     };
-    let thousands = ((summary.median.log10() / 3.0) as usize).min(units.len() - 1);
-    let value = summary.median / 1000_f64.powi(thousands as i32);
+    let thousands = ((value.log10() / 3.0) as usize).min(units.len() - 1);
+    let value = value / 1000_f64.powi(thousands as i32);
     let decimals = 2_usize.saturating_sub(value.log10() as usize);
-    let (unit, spread) = (units[thousands], summary.spread * 100.0);
-    format!("{value:.decimals$}{unit} ±{spread:.0}%")
+    format!("{value:.decimals$}{}", units[thousands])
 }
 
 /// How many of the targets hold.
@@ -29,9 +41,9 @@ pub fn tally(lines: &[Line]) -> String {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let word = if self.holds() { "holds" } else { "MISSED" };
-        match self.against {
-            Some(peer) => write!(f, "{:.2} of {peer}: {word}", self.limit),
-            None => write!(f, "{:.2}×: {word}", self.limit),
+        match self.scale {
+            Scale::ShareOf(peer) => write!(f, "{:.2} of {peer}: {word}", self.limit),
+            Scale::Absolute(figure) => write!(f, "{}: {word}", quantity(figure, self.limit)),
         }
     }
 }
@@ -47,7 +59,7 @@ mod tests {
                 figure,
                 Summary {
                     median,
-                    spread: 0.031,
+                    spread: Some(0.031),
                 },
             )
         };
@@ -55,5 +67,6 @@ mod tests {
         assert_eq!(show(Figure::Time, 118.4), "118 ns ±3%");
         assert_eq!(show(Figure::Memory, 47_000.0), "47.0 KB ±3%");
         assert_eq!(show(Figure::Growth, 0.954), "0.95× ±3%");
+        assert_eq!(show(Figure::Dropped, 0.254), "25.4% ±3%");
     }
 }
