@@ -35,6 +35,9 @@ fn main() -> Result<()> {
     }
 
     let bench = Bench::prepare(&options, &workloads)?;
+    if options.build {
+        return Ok(());
+    }
     let setting = machine::describe(&options)?;
     println!("{setting}");
     let mut lines = Vec::new();

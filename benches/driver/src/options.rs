@@ -37,8 +37,12 @@ pub struct Options {
     pub go: PathBuf,
 
     /// Rewrite the table in docs/performance.md and draw docs/performance.svg
-    #[arg(long, conflicts_with_all = ["workloads", "peers", "wrap", "list"])]
+    #[arg(long, conflicts_with_all = ["workloads", "peers", "wrap", "build", "list"])]
     pub publish: bool,
+
+    /// Build what the workloads need, and run nothing
+    #[arg(short, long)]
+    pub build: bool,
 
     /// List the workloads, and run nothing
     #[arg(short, long)]
