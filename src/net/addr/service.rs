@@ -4,11 +4,12 @@
 //! for systems that have no such files.
 
 use std::collections::HashMap;
-use std::fs;
+use std::{fs, io};
 
-use once_cell::sync::Lazy;
+use once_cell::sync::OnceCell;
 
 use super::network::Network;
+use crate::net::error::is_shortage;
 use crate::net::ip::parse_decimal;
 use crate::net::{AddrError, DnsError, Result};
 
@@ -39,12 +40,13 @@ const BUILT_IN_PROTOCOLS: &str = "
 ";
 
 /// Once a port's digits have reached this, Go takes one more to mean that it is no name.
-const LONGER_THAN_A_NAME: i64 = 1 << 30;
+const LONGER_THAN_A_NAME: u32 = 1 << 30;
+/// Go takes a protocol of this value or more for a name.
+const PROTOCOL_LIMIT: i32 = 0xff_ffff;
 
 /// Ports by `transport/name`. Of two entries for a name, the later holds.
-static SERVICES: Lazy<HashMap<String, u16>> = Lazy::new(|| {
-    let text = with_file(BUILT_IN_SERVICES, "/etc/services");
-    let ports = entries(&text).filter_map(|(name, value)| {
+static SERVICES: Table<u16> = Table::new("/etc/services", BUILT_IN_SERVICES, |text| {
+    let ports = entries(text).filter_map(|(name, value)| {
         let (port, transport) = value.split_once('/')?;
         let port = parse_decimal(port).filter(|&port| port != 0)?;
         Some((format!("{transport}/{name}"), port))
@@ -53,12 +55,55 @@ static SERVICES: Lazy<HashMap<String, u16>> = Lazy::new(|| {
 });
 
 /// Protocol numbers by name. Of two entries for a name, the earlier holds.
-static PROTOCOLS: Lazy<HashMap<String, i32>> = Lazy::new(|| {
-    let text = with_file(BUILT_IN_PROTOCOLS, "/etc/protocols");
+static PROTOCOLS: Table<i32> = Table::new("/etc/protocols", BUILT_IN_PROTOCOLS, |text| {
     let numbers =
-        entries(&text).filter_map(|(name, value)| Some((name.to_owned(), parse_decimal(value)?)));
+        entries(text).filter_map(|(name, value)| Some((name.to_owned(), parse_decimal(value)?)));
     numbers.rev().collect()
 });
+
+/// The built-in names, and those of a file.
+struct Table<T> {
+    path: &'static str,
+    built_in: &'static str,
+    parse: fn(&str) -> HashMap<String, T>,
+    loaded: OnceCell<HashMap<String, T>>,
+}
+
+impl<T: Copy> Table<T> {
+    const fn new(
+        path: &'static str,
+        built_in: &'static str,
+        parse: fn(&str) -> HashMap<String, T>,
+    ) -> Self {
+        Self {
+            path,
+            built_in,
+            parse,
+            loaded: OnceCell::new(),
+        }
+    }
+
+    /// The value of the first of `keys` that has one.
+    ///
+    /// If the file cannot be opened for lack of a descriptor, the next call tries again. Meanwhile
+    /// a name that is not built in is an error, since the file may have it.
+    fn find(&self, keys: &[String]) -> io::Result<Option<T>> {
+        let find_in =
+            |table: &HashMap<String, T>| keys.iter().find_map(|key| table.get(key).copied());
+        let load = || {
+            let file = match fs::read(self.path) {
+                Err(error) if is_shortage(&error) => return Err(error),
+                read => read.unwrap_or_default(),
+            };
+            let text = self.built_in.to_owned() + &String::from_utf8_lossy(&file);
+            Ok((self.parse)(&text))
+        };
+        match self.loaded.get_or_try_init(load) {
+            Ok(table) => Ok(find_in(table)),
+            Err(error) => find_in(&(self.parse)(self.built_in)).map(Some).ok_or(error),
+        }
+    }
+}
 
 /// The port that `service` stands for, which is a number or a name in any case.
 ///
@@ -85,13 +130,16 @@ pub fn lookup_port(network: &str, service: &str) -> Result<u16> {
 
 /// The value of `service`, roughly if it is huge, or `None` if it is a name.
 fn port_number(service: &str) -> Option<i64> {
-    let mut value = 0;
+    // Go keeps only the low 32 bits. They decide where reading stops, and so which error a service
+    // with a letter after many digits gets, but they never pass for the port.
+    let (mut value, mut low_bits) = (0_i64, 0_u32);
     for character in service.strip_prefix(['+', '-']).unwrap_or(service).chars() {
         let digit = character.to_digit(10)?;
-        if value >= LONGER_THAN_A_NAME {
-            break;
+        value = value.saturating_mul(10).saturating_add(digit.into());
+        match low_bits.wrapping_mul(10).checked_add(digit) {
+            Some(next) if low_bits < LONGER_THAN_A_NAME => low_bits = next,
+            _ => break,
         }
-        value = value * 10 + i64::from(digit);
     }
     Some(if service.starts_with('-') {
         -value
@@ -108,22 +156,22 @@ fn named_port(network: &str, service: &str) -> Result<u16> {
         _ => return Err(AddrError::new("unknown network", network).into()),
     };
     let name = service.to_ascii_lowercase();
-    let port = transports
-        .iter()
-        .find_map(|transport| SERVICES.get(&format!("{transport}/{name}")));
-    port.copied()
-        .ok_or_else(|| DnsError::not_found(&format!("{shown}/{service}"), "unknown port").into())
+    let keys: Vec<_> = transports.iter().map(|t| format!("{t}/{name}")).collect();
+    let shown = || format!("{shown}/{service}");
+    match SERVICES.find(&keys) {
+        Ok(Some(port)) => Ok(port),
+        Ok(None) => Err(DnsError::not_found(&shown(), "unknown port").into()),
+        Err(error) => Err(DnsError::new(&shown(), error).into()),
+    }
 }
 
 /// The IP protocol that `protocol` stands for, which is a number or a name in any case.
 pub(super) fn lookup_protocol(protocol: &str) -> Result<i32> {
-    parse_decimal(protocol)
-        .or_else(|| PROTOCOLS.get(&protocol.to_ascii_lowercase()).copied())
-        .ok_or_else(|| AddrError::new("unknown IP protocol specified", protocol).into())
-}
-
-fn with_file(built_in: &str, path: &str) -> String {
-    built_in.to_owned() + &String::from_utf8_lossy(&fs::read(path).unwrap_or_default())
+    if let Some(number) = parse_decimal(protocol).filter(|&number| number < PROTOCOL_LIMIT) {
+        return Ok(number);
+    }
+    let number = PROTOCOLS.find(&[protocol.to_ascii_lowercase()])?;
+    number.ok_or_else(|| AddrError::new("unknown IP protocol specified", protocol).into())
 }
 
 /// Each name and its value, from lines of the form `name value aliases... # comment`.

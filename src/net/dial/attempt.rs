@@ -13,6 +13,7 @@ use crate::net::resolver::Target;
 use crate::net::socket::{NewSocket, Options};
 use crate::net::{Addr, Cause, Error, Result, UnixNetwork};
 use crate::runtime::prepare_timers;
+use crate::time;
 
 /// How often an address is dialled while the port that the kernel picks is of no use.
 const PORT_TRIES: usize = 3;
@@ -35,12 +36,14 @@ pub(super) struct Dial<'a> {
 }
 
 impl Dial<'_> {
-    /// Tries each of `targets` when the one before has failed.
+    /// Tries each of `targets` when the one before has failed. If `more_may_come`, it leaves a share
+    /// of the time for them.
     #[doc(alias = "dialSerial")]
-    pub(super) fn in_turn(self, targets: &[Target]) -> Outcome {
+    pub(super) fn in_turn(self, targets: &[Target], more_may_come: bool) -> Outcome {
+        let sharers = targets.len() + usize::from(more_may_come);
         let mut failures = Vec::new();
         for (tried, target) in targets.iter().enumerate() {
-            match self.with_share(targets.len() - tried).connect(&target.addr) {
+            match self.with_share(sharers - tried).connect(&target.addr) {
                 Ok(fd) => return Ok(fd),
                 Err(error) => failures.push(self.op_error(target, error)),
             }
@@ -54,7 +57,7 @@ impl Dial<'_> {
     /// The same dial, with only the time that is due to the first of so many `addresses`.
     pub(super) fn with_share(self, addresses: usize) -> Self {
         let end = earlier(self.deadline, Context::current().deadline());
-        let share = end.and_then(|end| end_of_share(Instant::now(), end, addresses));
+        let share = end.and_then(|end| end_of_share(time::now(), end, addresses));
         Self {
             deadline: share.or(self.deadline),
             ..self
@@ -76,7 +79,7 @@ impl Dial<'_> {
     pub(super) fn check(self) -> Result<()> {
         match Context::current().err() {
             Some(ended) => Err(ended.into()),
-            None if self.deadline.is_some_and(|end| end <= Instant::now()) => Err(Error::timeout()),
+            None if self.deadline.is_some_and(|end| end <= time::now()) => Err(Error::timeout()),
             None => Ok(()),
         }
     }

@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 
 use socket2::Protocol;
 
-use super::attempt::Dial;
+use super::attempt::{Dial, Outcome};
 use super::budget::earlier;
 use super::race::race;
+use super::targets::{self, Late};
 use crate::context::Context;
 use crate::net::addr::Network;
 use crate::net::convert::to_conn;
-use crate::net::resolver::{NO_SUITABLE_ADDRESS, Target};
+use crate::net::resolver::Target;
 use crate::net::socket::{Control, Options, tcp_option_methods};
-use crate::net::{Addr, AddrError, Cause, DynConn, Error, Resolver, Result};
+use crate::net::{Addr, DynConn, Error, Resolver, Result};
 use crate::runtime::maybe_yield;
 use crate::time;
 
@@ -41,6 +42,8 @@ const DEFAULT_FALLBACK_DELAY: Duration = Duration::from_millis(300);
 /// On TCP the addresses race, IPv4 and IPv6 by turns. Each attempt starts a
 /// [`fallback_delay`](Self::fallback_delay) after the last, or as soon as one fails, and at most 16
 /// are in progress. The first to connect wins, and the rest are closed before the dial returns.
+/// With the client of the `dns` feature, the race starts without an IP version whose answer is
+/// more than 50 ms behind the other's, and its addresses join when they arrive.
 ///
 /// If the dial has a time limit, an attempt gets an equal share of what is left among the remaining
 /// addresses of its IP version, and at least two seconds.
@@ -171,11 +174,9 @@ impl Dialer {
         let parsed = Network::parse(network).map_err(unresolved)?;
         let dial = self.begin(network, parsed, &self.local);
         let fd = ctx.run(|| {
-            let targets = self.targets(dial, address).map_err(unresolved)?;
-            let outcome = match (dial.network, self.fallback_delay) {
-                (Network::Tcp(_), Some(delay)) if targets.len() > 1 => race(dial, &targets, delay),
-                _ => dial.in_turn(&targets),
-            };
+            let resolved = targets::resolve(dial, self.resolver.as_ref(), address);
+            let (targets, late) = resolved.map_err(unresolved)?;
+            let outcome = self.try_all(dial, targets, late);
             outcome.map_err(|failures| dial.summarize(failures))
         })?;
         Ok(to_conn(fd, self.options.keep_alive))
@@ -205,28 +206,35 @@ impl Dialer {
         }
     }
 
-    /// Those addresses of `address` that the local address can reach, which are at least one.
-    fn targets(&self, dial: Dial<'_>, address: &str) -> Result<Vec<Target>> {
-        if address.is_empty() {
-            return Err(Cause::MissingAddress.into());
+    /// Tries `targets`, and then those of `late` that have not been tried meanwhile.
+    fn try_all(
+        &self,
+        dial: Dial<'_>,
+        mut targets: Vec<Target>,
+        mut late: Option<Late<'_>>,
+    ) -> Outcome {
+        let mut failures = Vec::new();
+        while !targets.is_empty() {
+            let has_rivals = targets.len() > 1 || late.is_some();
+            let outcome = match (dial.network, self.fallback_delay) {
+                (Network::Tcp(_), Some(delay)) if has_rivals => {
+                    race(dial, &targets, &mut late, delay)
+                }
+                _ => dial.in_turn(&targets, late.is_some()),
+            };
+            match outcome {
+                Ok(fd) => return Ok(fd),
+                Err(errors) => failures.extend(errors),
+            }
+            let Some(late) = late.take().filter(|_| dial.check().is_ok()) else {
+                break;
+            };
+            targets = late.wait().unwrap_or_else(|error| {
+                failures.push(error.with_op("dial", dial.name, Addr::Nil, Addr::Nil));
+                Vec::new()
+            });
         }
-        let mut targets = Target::resolve(dial.network, address, |family, host| {
-            let resolver = self.resolver.clone().unwrap_or_default();
-            dial.with_context(|ctx| resolver.resolve(ctx, family, host))
-        })?;
-        let Some(local) = self.local.non_nil() else {
-            return Ok(targets);
-        };
-        if local.network() != targets[0].addr.network() {
-            return Err(AddrError::new("mismatched local address type", local).into());
-        }
-        targets.retain(|Target { addr, .. }| {
-            local.is_unspecified() || addr.is_unspecified() || local.is_ipv6() == addr.is_ipv6()
-        });
-        if targets.is_empty() {
-            return Err(AddrError::new(NO_SUITABLE_ADDRESS, local).into());
-        }
-        Ok(targets)
+        Err(failures)
     }
 }
 

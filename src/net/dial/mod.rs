@@ -6,6 +6,7 @@ mod dial_fn;
 mod dialer;
 mod functions;
 mod race;
+mod targets;
 mod typed;
 
 pub use dial_fn::DialFn;

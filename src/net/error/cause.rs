@@ -181,6 +181,14 @@ impl Cause {
     }
 }
 
+/// Whether a call failed for lack of descriptors or memory, and so may work later.
+pub(crate) fn is_shortage(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
+    )
+}
+
 /// Go's texts are the C library's, with a capital kept only where it starts an abbreviation.
 fn describe_errno(syscall: Option<&str>, errno: i32) -> String {
     let mut text = io::Error::from_raw_os_error(errno).to_string();

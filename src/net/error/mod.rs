@@ -9,3 +9,5 @@ pub use cause::Cause;
 pub use dns::DnsError;
 pub use net_error::{Error, Result};
 pub use syntax::{AddrError, ParseError};
+
+pub(crate) use cause::is_shortage;

@@ -14,4 +14,4 @@ pub use well_known::{
 pub use zoned::ZonedIp;
 
 pub(crate) use parse::parse_decimal;
-pub(crate) use zoned::parse_zoned;
+pub(crate) use zoned::{IpLiteral, parse_zoned};

@@ -1,8 +1,8 @@
 //! An IP address together with its IPv6 zone.
 
-use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use std::str::FromStr;
+use std::{fmt, io};
 
 use super::parse_ip;
 use crate::net::interface::{zone_index, zone_name};
@@ -44,19 +44,44 @@ impl ZonedIp {
     }
 }
 
-/// Like [`parse_ip`], but an IPv6 address may have a zone.
-///
-/// As in Go, a zone that is neither an interface nor a number counts as none.
-pub(crate) fn parse_zoned(host: &str) -> Option<ZonedIp> {
-    match host.split_once('%') {
-        None => parse_ip(host).map(ZonedIp::from),
-        Some((_, "")) => None,
-        Some((ip, zone)) => {
-            let ip = IpAddr::V6(ip.parse().ok()?);
-            let scope_id = zone_index(zone).unwrap_or(0);
-            Some(ZonedIp { ip, scope_id }.unmapped())
-        }
+/// An address as it was written, before its zone has been matched to an interface.
+#[derive(Clone, Debug)]
+pub(crate) struct IpLiteral {
+    /// Never IPv4-mapped.
+    pub(crate) ip: IpAddr,
+    zone: Option<Box<str>>,
+}
+
+impl IpLiteral {
+    /// Like [`parse_ip`], but an IPv6 address may have a zone.
+    pub(crate) fn parse(host: &str) -> Option<Self> {
+        let (ip, zone) = match host.split_once('%') {
+            None => (parse_ip(host)?, None),
+            Some((_, "")) => return None,
+            Some((ip, zone)) => (ip.parse::<Ipv6Addr>().ok()?.to_canonical(), Some(zone)),
+        };
+        let zone = zone.filter(|_| ip.is_ipv6()).map(Box::from);
+        Some(Self { ip, zone })
     }
+
+    /// The address with the index that its zone has now, or `None` if there is no such zone.
+    pub(crate) fn resolve(&self) -> io::Result<Option<ZonedIp>> {
+        let (ip, scope_id) = (
+            self.ip,
+            self.zone.as_deref().map_or(Ok(Some(0)), zone_index)?,
+        );
+        Ok(scope_id.map(|scope_id| ZonedIp { ip, scope_id }))
+    }
+
+    /// As in Go, a zone that is neither an interface nor a number counts as none.
+    pub(crate) fn resolve_or_unzoned(&self) -> ZonedIp {
+        self.resolve().ok().flatten().unwrap_or(self.ip.into())
+    }
+}
+
+/// Reads an [`IpLiteral`] and resolves its zone at once.
+pub(crate) fn parse_zoned(host: &str) -> Option<ZonedIp> {
+    Some(IpLiteral::parse(host)?.resolve_or_unzoned())
 }
 
 impl FromStr for ZonedIp {

@@ -4,6 +4,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use super::flight::Flights;
+use super::partial::{Found, LookupInParts};
 use super::runner::Runner;
 use super::{Lookup, Mx, Ns, Srv};
 use crate::context::Context;
@@ -12,7 +13,10 @@ use crate::net::{Cause, DnsError, Error, Result, ZonedIp};
 
 pub(super) struct Backend {
     source: Arc<dyn Lookup>,
+    /// The same source, if it can give a dial the addresses of one IP version early.
+    in_parts: Option<Arc<dyn LookupInParts>>,
     runner: Runner,
+    ip_for_dial: Flights<String, Found>,
     ip: Flights<(Family, String), Vec<ZonedIp>>,
     addr: Flights<ZonedIp, Vec<String>>,
     cname: Flights<String, String>,
@@ -23,10 +27,16 @@ pub(super) struct Backend {
 }
 
 impl Backend {
-    pub(super) fn new(source: impl Lookup, runner: Runner) -> Arc<Self> {
+    pub(super) fn new(
+        source: Arc<dyn Lookup>,
+        in_parts: Option<Arc<dyn LookupInParts>>,
+        runner: Runner,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            source: Arc::new(source),
+            source,
+            in_parts,
             runner,
+            ip_for_dial: Flights::default(),
             ip: Flights::default(),
             addr: Flights::default(),
             cname: Flights::default(),
@@ -41,6 +51,16 @@ impl Backend {
         let key = (family, host.to_owned());
         self.ask(ctx, host, &self.ip, key, |source, ctx, (family, host)| {
             source.lookup_ip(ctx, Network::Ip(*family).name(), host)
+        })
+    }
+
+    pub(super) fn ip_for_dial(&self, ctx: &Context, family: Family, host: &str) -> Result<Found> {
+        let Some(source) = self.in_parts.clone().filter(|_| family == Family::Any) else {
+            return self.ip(ctx, family, host).map(Found::all);
+        };
+        let key = host.to_owned();
+        self.ask(ctx, host, &self.ip_for_dial, key, |_, ctx, host| {
+            Found::look_up(source, ctx, host)
         })
     }
 

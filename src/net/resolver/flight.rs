@@ -89,10 +89,7 @@ where
         let job = {
             let (flights, key, flight) = (Self(self.0.clone()), key.clone(), flight.clone());
             move || {
-                let work = AssertUnwindSafe(|| flight.ctx.run(|| work(&flight.ctx, &key)));
-                // The panic hook has reported the payload.
-                let outcome = panic::catch_unwind(work)
-                    .unwrap_or_else(|_| Err(Error::other("the resolver panicked")));
+                let outcome = run_source(&flight.ctx, || work(&flight.ctx, &key));
                 flights.finish(&key, &flight, outcome);
             }
         };
@@ -148,4 +145,11 @@ impl<T> Open<T> {
             callers: WaitQueue::new(),
         }
     }
+}
+
+/// Calls a source under `ctx`, and turns its panic into an error.
+pub(super) fn run_source<T>(ctx: &Context, call: impl FnOnce() -> Result<T>) -> Result<T> {
+    // The panic hook has reported the payload.
+    panic::catch_unwind(AssertUnwindSafe(|| ctx.run(call)))
+        .unwrap_or_else(|_| Err(Error::other("the resolver panicked")))
 }

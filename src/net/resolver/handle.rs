@@ -8,6 +8,7 @@ use once_cell::sync::Lazy;
 
 use super::backend::Backend;
 use super::name::is_domain_name;
+use super::partial::Found;
 use super::records::{order_mx, order_srv};
 use super::runner::Runner;
 use super::source::FromFn;
@@ -87,8 +88,11 @@ impl Resolver {
         Self::new(FromFn(lookup))
     }
 
-    pub(super) fn with_runner(source: impl Lookup, runner: Runner) -> Self {
-        let hosts = Backend::new(source, runner);
+    fn with_runner(source: impl Lookup, runner: Runner) -> Self {
+        Self::with_backend(Backend::new(Arc::new(source), None, runner))
+    }
+
+    pub(super) fn with_backend(hosts: Arc<Backend>) -> Self {
         let records = Arc::clone(&hosts);
         Self { hosts, records }
     }
@@ -148,11 +152,24 @@ impl Resolver {
         family: Family,
         host: &str,
     ) -> Result<Vec<ZonedIp>> {
-        let found = match parse_zoned(host) {
-            Some(literal) => vec![literal],
-            None => non_empty(host, self.hosts.ip(ctx, family, host)?)?,
-        };
-        Ok(found.into_iter().map(ZonedIp::unmapped).collect())
+        match parse_zoned(host) {
+            Some(literal) => Ok(vec![literal]),
+            None => usable(host, self.hosts.ip(ctx, family, host)?),
+        }
+    }
+
+    /// Like [`resolve`](Self::resolve) for a name, but may return before all addresses are known.
+    pub(crate) fn resolve_for_dial(
+        &self,
+        ctx: &Context,
+        family: Family,
+        host: &str,
+    ) -> Result<Found> {
+        let found = self.hosts.ip_for_dial(ctx, family, host)?;
+        Ok(Found {
+            addrs: usable(host, found.addrs)?,
+            ..found
+        })
     }
 
     /// The same as [`net::lookup_port`], which asks no server and so has no wait for the context
@@ -270,6 +287,10 @@ impl fmt::Debug for Resolver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Resolver").finish_non_exhaustive()
     }
+}
+
+fn usable(host: &str, addrs: Vec<ZonedIp>) -> Result<Vec<ZonedIp>> {
+    non_empty(host, addrs.into_iter().map(ZonedIp::unmapped).collect())
 }
 
 fn non_empty<T>(name: &str, records: Vec<T>) -> Result<Vec<T>> {

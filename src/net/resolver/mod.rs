@@ -11,6 +11,7 @@ mod flight;
 mod functions;
 mod handle;
 mod name;
+mod partial;
 mod records;
 mod runner;
 mod source;
@@ -28,4 +29,5 @@ pub use records::{Mx, Ns, Srv};
 pub use source::Lookup;
 pub use typed::{resolve_ip_addr, resolve_tcp_addr, resolve_udp_addr, resolve_unix_addr};
 
+pub(crate) use partial::Pending;
 pub(crate) use target::{NO_SUITABLE_ADDRESS, Target};

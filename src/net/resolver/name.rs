@@ -7,8 +7,13 @@ const MAX_LABEL_LEN: usize = 63;
 /// Whether `name` is a host name, underscores allowed, that could not be taken for a number.
 pub(super) fn is_domain_name(name: &str) -> bool {
     let labels = name.strip_suffix('.').unwrap_or(name);
-    let is_numeric = labels.bytes().all(|b| b.is_ascii_digit() || b == b'.');
-    name == "." || (labels.len() < MAX_ROOTED_LEN && !is_numeric && labels.split('.').all(is_label))
+    name == "."
+        || (labels.len() < MAX_ROOTED_LEN && !is_numeric(labels) && labels.split('.').all(is_label))
+}
+
+/// Whether `name` is nothing but digits and dots.
+pub(super) fn is_numeric(name: &str) -> bool {
+    name.bytes().all(|b| b.is_ascii_digit() || b == b'.')
 }
 
 fn is_label(label: &str) -> bool {
@@ -26,6 +31,12 @@ pub(super) fn absolute(name: &str) -> String {
     } else {
         name.to_owned()
     }
+}
+
+/// Adds the final dot.
+#[cfg(feature = "dns")]
+pub(super) fn rooted(name: &str) -> String {
+    format!("{}.", name.strip_suffix('.').unwrap_or(name))
 }
 
 #[cfg(test)]

@@ -8,9 +8,10 @@ use std::{io, iter, mem, ptr};
 
 use socket2::SockAddr;
 
-use super::name::absolute;
+use super::name::{absolute, is_numeric};
 use super::{Lookup, Mx, Ns, Srv};
 use crate::context::Context;
+use crate::net::error::is_shortage;
 use crate::net::{DnsError, Error, Result, ZonedIp};
 
 pub(super) struct System;
@@ -24,7 +25,7 @@ impl Lookup for System {
         };
         // With these flags, as in Go, a host that has only IPv4 addresses is unsuitable for IPv6
         // rather than unknown.
-        let list = AddrInfo::get(host, family, libc::AI_V4MAPPED | libc::AI_ALL)?;
+        let list = AddrInfo::of_name(host, family, libc::AI_V4MAPPED | libc::AI_ALL)?;
         Ok(list.addrs().map(ZonedIp::from).collect())
     }
 
@@ -48,7 +49,7 @@ impl Lookup for System {
     }
 
     fn lookup_cname(&self, _: &Context, host: &str) -> Result<String> {
-        let list = AddrInfo::get(host, libc::AF_UNSPEC, libc::AI_CANONNAME)?;
+        let list = AddrInfo::of_name(host, libc::AF_UNSPEC, libc::AI_CANONNAME)?;
         let canonical = list.canonical_name().map(CStr::to_string_lossy);
         Ok(absolute(canonical.as_deref().unwrap_or(host)))
     }
@@ -79,6 +80,15 @@ fn needs_dns_feature(record_type: &str) -> Error {
 struct AddrInfo(*mut libc::addrinfo);
 
 impl AddrInfo {
+    /// The C library also reads `127.1`, `0x7f000001` and the octal `127.0.0.011` as addresses.
+    /// They would get past a filter that is built on `parse_ip`, so they are no hosts at all.
+    fn of_name(host: &str, family: c_int, flags: c_int) -> Result<Self> {
+        if is_numeric(host) || Self::get(host, libc::AF_UNSPEC, libc::AI_NUMERICHOST).is_ok() {
+            return Err(DnsError::no_such_host(host).into());
+        }
+        Self::get(host, family, flags)
+    }
+
     fn get(host: &str, family: c_int, flags: c_int) -> Result<Self> {
         let c_host = CString::new(host).map_err(Error::other)?;
         let hints = libc::addrinfo {
@@ -139,6 +149,8 @@ fn look_up(name: &str, call: impl FnOnce() -> c_int) -> Result<()> {
     let errno = io::Error::last_os_error();
     let error = match code {
         0 => return Ok(()),
+        // When glibc cannot open its own configuration, it says that there is no such name.
+        _ if is_shortage(&errno) => DnsError::new(name, errno),
         libc::EAI_NONAME | libc::EAI_NODATA => DnsError::no_such_host(name),
         // glibc can lose the error number when it runs out of descriptors.
         libc::EAI_SYSTEM if errno.raw_os_error() == Some(0) => {

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use crate::context::Context;
 use crate::net::addr::{Family, Network};
-use crate::net::ip::parse_zoned;
+use crate::net::ip::IpLiteral;
 use crate::net::{
     Addr, AddrError, IpExt, Resolver, Result, UnixAddr, ZonedIp, lookup_port, split_host_port,
 };
@@ -93,11 +93,8 @@ fn host_ips(
 ) -> Result<Vec<ZonedIp>> {
     let any_v4 = IpAddr::V4(Ipv4Addr::UNSPECIFIED).into();
     let any_v6 = IpAddr::V6(Ipv6Addr::UNSPECIFIED).into();
-    let mut ips = match parse_zoned(host) {
-        Some(literal) if has_lost_its_zone(host, literal) => {
-            return Err(AddrError::new("no such network interface", host).into());
-        }
-        Some(literal) => vec![literal],
+    let mut ips = match IpLiteral::parse(host) {
+        Some(literal) => vec![with_zone(host, &literal)?],
         None if !host.is_empty() => lookup(family, host)?,
         None => vec![if family == Family::V6 { any_v6 } else { any_v4 }],
     };
@@ -114,10 +111,15 @@ fn host_ips(
 
 pub(crate) const NO_SUITABLE_ADDRESS: &str = "no suitable address found";
 
-/// Whether `host` names a zone that does not exist, for an address that means nothing without one.
-fn has_lost_its_zone(host: &str, ZonedIp { ip, scope_id }: ZonedIp) -> bool {
+/// A zone that does not exist is an error if the address means nothing without one.
+fn with_zone(host: &str, literal: &IpLiteral) -> Result<ZonedIp> {
+    let ip = literal.ip;
     let needs_zone = ip.is_link_local_unicast()
         || ip.is_link_local_multicast()
         || ip.is_interface_local_multicast();
-    ip.is_ipv6() && needs_zone && scope_id == 0 && host.contains('%')
+    match literal.resolve()? {
+        Some(resolved) => Ok(resolved),
+        None if needs_zone => Err(AddrError::new("no such network interface", host).into()),
+        None => Ok(ip.into()),
+    }
 }

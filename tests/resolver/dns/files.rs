@@ -118,7 +118,7 @@ fn a_name_server_may_have_a_zone() {
     watchdog(|| {
         let found =
             servers("nameserver fe80::1%lo\nnameserver fe80::2%no-such.0\noptions attempts:1");
-        assert_eq!(found, ["udp [fe80::1%lo]:53", "udp [fe80::2]:53"]);
+        assert_eq!(found, ["udp [fe80::1%lo]:53", "udp [fe80::2%no-such.0]:53"]);
     });
 }
 

@@ -1,26 +1,30 @@
 //! The DNS client as a source of answers.
 
-use std::time::Instant;
+use std::env;
+use std::path::Path;
 
-use hickory_proto::rr::RecordType::{A, AAAA, CNAME, MX, NS, PTR, SRV, TXT};
-use hickory_proto::rr::{Name, RData, Record, RecordType};
+use domain::base::Rtype;
 
 use super::DnsConfig;
 use super::address_order::sort_addresses;
-use super::hosts::{Host, Hosts};
+use super::hosts::{Aliases, Host, Hosts};
+use super::message::{Data, Record, reverse_name};
 use super::nsswitch::Order;
 use super::resolv_conf::ResolvConf;
 use super::search::Search;
 use super::watched::Watched;
 use crate::context::Context;
+use crate::net::resolver::partial::{LookupInParts, Report};
 use crate::net::resolver::{Lookup, Mx, Ns, Srv};
 use crate::net::{DnsError, Result, ZonedIp};
+use crate::time;
 
 pub(super) struct Client {
     config: DnsConfig,
     resolv_conf: Watched<ResolvConf>,
     hosts: Watched<Hosts>,
     order: Watched<Order>,
+    aliases: Option<Watched<Aliases>>,
 }
 
 impl Client {
@@ -29,6 +33,7 @@ impl Client {
             resolv_conf: Watched::new(&config.resolv_conf),
             hosts: Watched::new(&config.hosts),
             order: Watched::new(&config.nsswitch_conf),
+            aliases: env::var_os("HOSTALIASES").map(|path| Watched::new(Path::new(&path))),
             config,
         }
     }
@@ -39,7 +44,7 @@ impl Client {
         in_files: impl FnOnce(&Hosts) -> Option<T>,
         in_dns: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let now = Instant::now();
+        let now = time::now();
         let in_files = || self.hosts.get(now).map(|hosts| in_files(&hosts));
         match *self.order.get(now)? {
             Order::FilesThenDns => in_files()?.map_or_else(in_dns, Ok),
@@ -49,124 +54,161 @@ impl Client {
         }
     }
 
-    fn search(&self, ctx: &Context, name: &str, kinds: &[RecordType]) -> Result<Vec<Record>> {
-        let search = Search {
-            ctx,
-            config: &self.config,
-            file: self.resolv_conf.get(Instant::now())?,
-            name,
+    /// The full names that `name` may stand for, in the order to try them.
+    fn candidates(&self, file: &ResolvConf, name: &str) -> Result<Vec<String>> {
+        let full_name = match &self.aliases {
+            Some(aliases) if !name.contains('.') => aliases.get(time::now())?.full_name(name),
+            _ => None,
         };
-        Ok(search.run(kinds)?)
+        Ok(file.candidates(full_name.as_deref().unwrap_or(name)))
     }
 
-    fn records<T>(
+    /// At least one record.
+    fn search(&self, ctx: &Context, name: &str, kinds: &[Rtype]) -> Result<Vec<Record>> {
+        let file = self.resolv_conf.get(time::now())?;
+        self.search_with(ctx, &file, name, kinds, None)
+    }
+
+    fn search_with(
         &self,
         ctx: &Context,
+        file: &ResolvConf,
         name: &str,
-        kind: RecordType,
-        convert: fn(&RData) -> Option<T>,
-    ) -> Result<Vec<T>> {
-        Ok(select(&self.search(ctx, name, &[kind])?, convert))
+        kinds: &[Rtype],
+        on_records: Option<&(dyn Fn(&[Record]) + Sync)>,
+    ) -> Result<Vec<Record>> {
+        let mut kinds = kinds.to_vec();
+        kinds.retain(|&kind| !(file.no_aaaa && kind == Rtype::AAAA));
+        let search = Search {
+            config: &self.config,
+            file,
+            name,
+            on_records,
+        };
+        Ok(search.run(ctx, &self.candidates(file, name)?, &kinds)?)
     }
 
-    fn host(&self, ctx: &Context, name: &str, kinds: &[RecordType]) -> Result<Host> {
-        let in_dns = || {
-            let records = self.search(ctx, name, kinds)?;
-            Ok(Host {
-                canonical: canonical_name(&records),
-                addrs: select(&records, |data| data.ip_addr().map(ZonedIp::from)),
-            })
+    fn addresses(
+        &self,
+        ctx: &Context,
+        host: &str,
+        kinds: &[Rtype],
+        report: Option<Report<'_>>,
+    ) -> Result<Vec<ZonedIp>> {
+        let in_files = |hosts: &Hosts| {
+            let Host { mut addrs, .. } = hosts.host(host)?;
+            sort_addresses(&mut addrs);
+            Some(addrs)
         };
-        self.in_files_or_dns(name, |hosts| hosts.host(name), in_dns)
+        let in_dns = || {
+            let file = self.resolv_conf.get(time::now())?;
+            let on_records = report.map(|report| {
+                let file = &file;
+                move |records: &[Record]| report(best_first(file, records))
+            });
+            let on_records = on_records.as_ref().map(|f| f as _);
+            let records = self.search_with(ctx, &file, host, kinds, on_records)?;
+            Ok(best_first(&file, &records))
+        };
+        self.in_files_or_dns(host, in_files, in_dns)
     }
 }
 
 impl Lookup for Client {
     fn lookup_ip(&self, ctx: &Context, network: &str, host: &str) -> Result<Vec<ZonedIp>> {
         let kinds: &[_] = match network {
-            "ip4" => &[A],
-            "ip6" => &[AAAA],
-            _ => &[A, AAAA],
+            "ip4" => &[Rtype::A],
+            "ip6" => &[Rtype::AAAA],
+            _ => &[Rtype::A, Rtype::AAAA],
         };
-        let mut addrs = self.host(ctx, host, kinds)?.addrs;
-        sort_addresses(&mut addrs);
-        Ok(addrs)
+        self.addresses(ctx, host, kinds, None)
     }
 
     fn lookup_addr(&self, ctx: &Context, addr: ZonedIp) -> Result<Vec<String>> {
         let in_dns = || {
-            let name = Name::from(addr.ip).to_ascii();
-            self.records(ctx, &name, PTR, |data| match data {
-                RData::PTR(ptr) => Some(ptr.to_ascii()),
-                _ => None,
-            })
+            let records = self.search(ctx, &reverse_name(addr.ip), &[Rtype::PTR])?;
+            Ok(select(records, as_name))
         };
         self.in_files_or_dns(&addr.ip.to_string(), |hosts| hosts.names(addr), in_dns)
     }
 
     fn lookup_cname(&self, ctx: &Context, host: &str) -> Result<String> {
-        // Addresses bring the whole chain. The third query finds an alias that leads to none.
-        Ok(self.host(ctx, host, &[A, AAAA, CNAME])?.canonical)
+        let in_dns = || {
+            // Addresses bring the whole chain. The third query finds an alias that leads to none.
+            let kinds = [Rtype::A, Rtype::AAAA, Rtype::CNAME];
+            let Record { owner, data } = self.search(ctx, host, &kinds)?.swap_remove(0);
+            Ok(as_name(data).unwrap_or(owner))
+        };
+        self.in_files_or_dns(host, |hosts| Some(hosts.host(host)?.canonical), in_dns)
     }
 
     fn lookup_mx(&self, ctx: &Context, name: &str) -> Result<Vec<Mx>> {
-        self.records(ctx, name, MX, |data| match data {
-            RData::MX(mx) => Some(Mx {
-                host: mx.exchange.to_ascii(),
-                pref: mx.preference,
-            }),
+        let records = self.search(ctx, name, &[Rtype::MX])?;
+        Ok(select(records, |data| match data {
+            Data::Mx(mx) => Some(mx),
             _ => None,
-        })
+        }))
     }
 
     fn lookup_ns(&self, ctx: &Context, name: &str) -> Result<Vec<Ns>> {
-        self.records(ctx, name, NS, |data| match data {
-            RData::NS(ns) => Some(Ns {
-                host: ns.to_ascii(),
-            }),
-            _ => None,
-        })
+        let records = self.search(ctx, name, &[Rtype::NS])?;
+        Ok(select(records, |data| {
+            as_name(data).map(|host| Ns { host })
+        }))
     }
 
     fn lookup_srv(&self, ctx: &Context, name: &str) -> Result<(String, Vec<Srv>)> {
-        let records = self.search(ctx, name, &[SRV])?;
-        let servers = select(&records, |data| match data {
-            RData::SRV(srv) => Some(Srv {
-                target: srv.target.to_ascii(),
-                port: srv.port,
-                priority: srv.priority,
-                weight: srv.weight,
-            }),
+        let records = self.search(ctx, name, &[Rtype::SRV])?;
+        let canonical = records[0].owner.clone();
+        let servers = select(records, |data| match data {
+            Data::Srv(srv) => Some(srv),
             _ => None,
         });
-        Ok((canonical_name(&records), servers))
+        Ok((canonical, servers))
     }
 
     fn lookup_txt(&self, ctx: &Context, name: &str) -> Result<Vec<String>> {
-        self.records(ctx, name, TXT, |data| match data {
-            RData::TXT(txt) => Some(String::from_utf8_lossy(&txt.txt_data.concat()).into_owned()),
-            // hickory's name for a record with no data.
-            RData::Update0(TXT) => Some(String::new()),
+        let records = self.search(ctx, name, &[Rtype::TXT])?;
+        Ok(select(records, |data| match data {
+            Data::Text(text) => Some(text),
             _ => None,
-        })
+        }))
     }
 }
 
-fn select<T>(records: &[Record], convert: impl Fn(&RData) -> Option<T>) -> Vec<T> {
-    records.iter().filter_map(|r| convert(&r.data)).collect()
+impl LookupInParts for Client {
+    fn lookup_in_parts(
+        &self,
+        ctx: &Context,
+        host: &str,
+        report: Report<'_>,
+    ) -> Result<Vec<ZonedIp>> {
+        // With strict errors, one family is no answer until the other has been heard from.
+        let report = (!self.config.strict_errors).then_some(report);
+        self.addresses(ctx, host, &[Rtype::A, Rtype::AAAA], report)
+    }
 }
 
-/// The owner of the records that were asked for or, with nothing but aliases, the first target.
-fn canonical_name(records: &[Record]) -> String {
-    let owner = records
-        .iter()
-        .find(|r| matches!(r.record_type(), A | AAAA | SRV));
-    let target = || {
-        records.iter().find_map(|record| match &record.data {
-            RData::CNAME(target) => Some(&target.0),
-            _ => None,
-        })
-    };
-    let name = owner.map(|record| &record.name).or_else(target);
-    name.map(Name::to_ascii).unwrap_or_default()
+fn select<T>(records: Vec<Record>, convert: fn(Data) -> Option<T>) -> Vec<T> {
+    let data = records.into_iter().map(|record| record.data);
+    data.filter_map(convert).collect()
+}
+
+fn as_name(data: Data) -> Option<String> {
+    match data {
+        Data::Name(name) => Some(name),
+        _ => None,
+    }
+}
+
+/// The addresses among `records`. Where RFC 6724 has no preference, `sortlist` decides.
+fn best_first(file: &ResolvConf, records: &[Record]) -> Vec<ZonedIp> {
+    let addrs = records.iter().filter_map(|record| match record.data {
+        Data::Address(ip) => Some(ZonedIp::from(ip)),
+        _ => None,
+    });
+    let mut addrs: Vec<_> = addrs.collect();
+    addrs.sort_by_key(|addr| file.sort_position(addr.ip));
+    sort_addresses(&mut addrs);
+    addrs
 }

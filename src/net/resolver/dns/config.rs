@@ -2,11 +2,13 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::client::Client;
 use crate::net::DialFn;
 use crate::net::resolver::Resolver;
+use crate::net::resolver::backend::Backend;
 use crate::net::resolver::runner::Runner;
 
 /// Builds a [`Resolver`] that speaks DNS itself, as Go's does with `PreferGo`. Needs the `dns`
@@ -24,27 +26,44 @@ use crate::net::resolver::runner::Runner;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// # Files
+/// # Files and variables
 ///
-/// | File | What is used |
+/// | Source | What is used |
 /// | --- | --- |
-/// | `/etc/resolv.conf` | the first three `nameserver`s; `search` or `domain`; the options `ndots`, `timeout`, `attempts`, `rotate`, `single-request`, `single-request-reopen`, `use-vc`, `trust-ad` and `no-reload` |
+/// | `/etc/resolv.conf` | the first three `nameserver`s; `search` or `domain`; `sortlist`; the options `ndots`, `timeout`, `attempts`, `rotate`, `single-request`, `single-request-reopen`, `use-vc`, `trust-ad`, `no-aaaa`, `no-tld-query` and `no-reload` |
 /// | `/etc/hosts` | every entry |
 /// | `/etc/nsswitch.conf` | whether `hosts` lists `files` and `dns`, and in which order |
+/// | `LOCALDOMAIN` | a search list, which replaces that of `resolv.conf` |
+/// | `RES_OPTIONS` | options, which are applied after those of `resolv.conf` |
+/// | `HOSTALIASES` | the path of a file that gives full names for short ones, as in hostname(7) |
 ///
-/// A lookup checks a file for changes if five seconds have passed since the last check. Lines
-/// that make no sense are skipped, and a file that is missing or forbidden counts as empty. Any
-/// other failure to read one leaves the last version in use, or fails the lookup with
-/// `error reading DNS config` if there is none.
+/// The other options have no effect: EDNS0 is on unless [`edns0`](Self::edns0) turns it off, and
+/// names in replies are always checked. As in Go, `timeout` and `attempts` may exceed glibc's
+/// limits of 30 and 5. The zone of an address, as in `fe80::53%lan0`, is resolved each time that
+/// the address is used, so the interface may come up later.
+///
+/// A lookup checks a file for changes if five seconds have passed since the last check. It reads
+/// the file on a worker thread, so keep these files on a local file system. Lines that make no
+/// sense are skipped, and a file that is missing or forbidden counts as empty. Any other failure to
+/// read one leaves the last version in use, or fails the lookup with `error reading DNS config` if
+/// there is none.
 ///
 /// # Protocol and limits
 ///
 /// Each query has a random id and a new socket, whose port the kernel picks at random. Datagrams
-/// that do not repeat the id and the question are ignored until the timeout. A reply may have
-/// 1,232 bytes over UDP, as the query announces with EDNS0; if it is truncated or longer, the
-/// query is repeated over TCP, where the limit is 65,535 bytes. No reply leads to any other query:
-/// the server is expected to follow aliases. Addresses are sorted by RFC 6724, and names under
-/// `.onion` are never sent.
+/// that do not repeat the id and the question are ignored until the timeout, except that a refusal
+/// may leave the question out. A reply may have 1,232 bytes over UDP, as the query announces with
+/// EDNS0; if it is truncated or longer, the query is repeated over TCP, where the limit is 65,535
+/// bytes. After FORMERR or NOTIMP it is repeated without EDNS0. No reply leads to any other query:
+/// the server is expected to follow aliases.
+///
+/// A record counts only if it belongs to the name that was asked for, or to the end of that name's
+/// chain of aliases. One with malformed data is left out, and is an error if no other is left.
+/// Addresses are sorted by RFC 6724, and names under `.onion` are never sent.
+///
+/// A dial does not wait more than 50 ms for the second IP version (RFC 8305). It starts on the
+/// addresses that it has, and tries the others too if they arrive in time. A lookup by itself waits
+/// for both, as does a dial with [`strict_errors`](Self::strict_errors).
 #[doc(alias = "PreferGo")]
 #[derive(Clone, Debug)]
 #[must_use = "it does nothing until `build`"]
@@ -136,7 +155,12 @@ impl DnsConfig {
 
     /// Makes the resolver. No file is read until its first lookup.
     pub fn build(self) -> Resolver {
-        Resolver::with_runner(Client::new(self), Runner::Goroutines)
+        let client = Arc::new(Client::new(self));
+        Resolver::with_backend(Backend::new(
+            client.clone(),
+            Some(client),
+            Runner::Goroutines,
+        ))
     }
 }
 

@@ -3,9 +3,7 @@
 use std::io::{ErrorKind, Read};
 use std::time::Duration;
 
-use hickory_proto::rr::Record;
-
-use super::message::{MAX_DATAGRAM, Reply, Request};
+use super::message::{Answer, MAX_DATAGRAM, Reply, Request};
 use crate::context::Context;
 use crate::net::{Cause, DialFn, DynConn, Error, Result};
 use crate::runtime::prepare_timers;
@@ -19,15 +17,15 @@ pub(super) struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
-    pub(super) fn ask(&self, ctx: &Context, request: &Request) -> Result<Vec<Record>> {
+    pub(super) fn ask(&self, ctx: &Context, request: &Request) -> Result<Answer> {
         if !self.use_tcp {
             let reply = self.ask_over("udp", ctx, request)?;
             if !reply.is_truncated {
-                return Ok(reply.answers?);
+                return Ok(reply.answer?);
             }
         }
         // There is no third way, so even a truncated reply has to do.
-        Ok(self.ask_over("tcp", ctx, request)?.answers?)
+        Ok(self.ask_over("tcp", ctx, request)?.answer?)
     }
 
     fn ask_over(&self, network: &str, ctx: &Context, request: &Request) -> Result<Reply> {

@@ -1,15 +1,26 @@
 //! Queries and replies as bytes.
+//!
+//! Only the records that answer the question are decoded, so damage to any other does no harm.
 
-use hickory_proto::op::{Edns, Header, Message, MessageType, OpCode, Query, ResponseCode};
-use hickory_proto::rr::{Name, Record, RecordType};
-use hickory_proto::serialize::binary::{BinDecodable, BinDecoder};
+use std::collections::HashMap;
+use std::net::IpAddr;
 
+use domain::base::iana::{Class, OptRcode, Rcode};
+use domain::base::name::{Label, ToLabelIter};
+use domain::base::{Message, MessageBuilder, Name, ParsedRecord, Question, Rtype};
+use domain::dep::octseq::Array;
+use domain::rdata;
+
+use crate::net::resolver::{Mx, Srv};
 use crate::net::{Error, Result};
 
 /// The most that crosses any IPv6 link in one piece.
 pub(super) const MAX_DATAGRAM: u16 = 1232;
+/// Room for a header, the longest name and an EDNS0 record.
+const MAX_QUERY: usize = 512;
+const MAX_NAME: usize = 255;
 
-/// Why a query brought no records, in Go's words.
+/// Why a query brought no answer, in Go's words.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub(super) enum Fault {
     #[error("cannot marshal DNS message")]
@@ -20,6 +31,9 @@ pub(super) enum Fault {
     Mismatched,
     #[error("lame referral")]
     LameReferral,
+    /// FORMERR or NOTIMP, which is what a server that predates EDNS0 says to it.
+    #[error("server misbehaving")]
+    NotUnderstood,
     #[error("server misbehaving")]
     Refused,
     #[error("server misbehaving")]
@@ -34,36 +48,67 @@ impl From<Fault> for Error {
 
 pub(super) struct Request {
     id: u16,
-    question: Query,
+    question: Question<Name<Array<MAX_NAME>>>,
     pub(super) bytes: Vec<u8>,
 }
 
 pub(super) struct Reply {
     pub(super) is_truncated: bool,
-    /// Empty if the name does not exist.
-    pub(super) answers: std::result::Result<Vec<Record>, Fault>,
+    pub(super) answer: std::result::Result<Answer, Fault>,
 }
 
-impl Request {
-    pub(super) fn new(name: &str, kind: RecordType, edns0: bool, trust_ad: bool) -> Result<Self> {
-        let labels = name.split_terminator('.').filter(|_| name != ".");
-        let name = Name::from_labels(labels.map(str::as_bytes)).map_err(|_| Fault::Unencodable)?;
-        let question = Query::query(name, kind);
+pub(super) enum Answer {
+    /// At least one, all of the type that was asked for.
+    Records(Vec<Record>),
+    /// The name has no record of that type.
+    NoData,
+    /// NXDOMAIN: the name has no record of any type.
+    NoSuchName,
+}
 
+pub(super) struct Record {
+    /// The name that was asked for, or the last in its chain of aliases.
+    pub(super) owner: String,
+    pub(super) data: Data,
+}
+
+pub(super) enum Data {
+    Address(IpAddr),
+    /// The target of a CNAME, NS or PTR record.
+    Name(String),
+    Mx(Mx),
+    Srv(Srv),
+    Text(String),
+}
+
+type RawRecord<'a> = ParsedRecord<'a, [u8]>;
+
+impl Request {
+    pub(super) fn new(name: &str, kind: Rtype, edns0: bool, trust_ad: bool) -> Result<Self> {
+        let name = Name::from_chars(name.chars()).map_err(|_| Fault::Unencodable)?;
         // From the kernel's generator: an id that could be predicted would let replies be forged.
         let mut id = [0; 2];
         getrandom::fill(&mut id).map_err(|error| Error::other(error.to_string()))?;
-        let id = u16::from_ne_bytes(id);
+        let (id, question) = (u16::from_ne_bytes(id), Question::new_in(name, kind));
 
-        let mut message = Message::new(id, MessageType::Query, OpCode::Query);
-        message.metadata.recursion_desired = true;
-        message.metadata.authentic_data = trust_ad;
-        message.add_query(question.clone());
-        if edns0 {
-            let edns = message.edns.insert(Edns::new());
-            edns.set_max_payload(MAX_DATAGRAM);
-        }
-        let bytes = message.to_vec().map_err(|_| Fault::Unencodable)?;
+        let encode = || {
+            let mut message = MessageBuilder::from_target(Array::<MAX_QUERY>::new()).ok()?;
+            message.header_mut().set_id(id);
+            message.header_mut().set_rd(true);
+            message.header_mut().set_ad(trust_ad);
+            let mut message = message.question();
+            message.push(&question).ok()?;
+            let mut message = message.additional();
+            if edns0 {
+                let added = message.opt(|opt| {
+                    opt.set_udp_payload_size(MAX_DATAGRAM);
+                    Ok(())
+                });
+                added.ok()?;
+            }
+            Some(message.as_slice().to_vec())
+        };
+        let bytes = encode().ok_or(Fault::Unencodable)?;
         Ok(Self {
             id,
             question,
@@ -73,48 +118,121 @@ impl Request {
 
     /// Fails unless `bytes` are a reply to this very request.
     pub(super) fn accept(&self, bytes: &[u8]) -> std::result::Result<Reply, Fault> {
-        let mut decoder = BinDecoder::new(bytes);
-        let header = Header::read(&mut decoder).map_err(|_| Fault::Undecodable)?;
-        let question = Query::read(&mut decoder).map_err(|_| Fault::Undecodable)?;
-        let is_ours = header.message_type == MessageType::Response
-            && header.id == self.id
-            && header.counts.queries == 1
-            && question == self.question;
-        if !is_ours {
+        let message = Message::from_slice(bytes).map_err(|_| Fault::Undecodable)?;
+        let header = message.header();
+        let repeats_question = match message.first_question() {
+            Some(question) => message.header_counts().qdcount() == 1 && question == self.question,
+            // A server that turns a query down may send only a header, which can forge no record.
+            None if !matches!(header.rcode(), Rcode::NOERROR | Rcode::NXDOMAIN) => true,
+            None => return Err(Fault::Undecodable),
+        };
+        if !(header.qr() && header.id() == self.id && repeats_question) {
             return Err(Fault::Mismatched);
         }
         Ok(Reply {
-            is_truncated: header.truncation,
-            answers: read_answers(&header, &mut decoder),
+            is_truncated: header.tc(),
+            answer: self.read_answer(message),
         })
+    }
+
+    /// Damage after the answer section is tolerated, since home routers are known to cause it.
+    fn read_answer(&self, message: &Message<[u8]>) -> std::result::Result<Answer, Fault> {
+        match message.opt_rcode() {
+            OptRcode::NOERROR => {}
+            OptRcode::NXDOMAIN => return Ok(Answer::NoSuchName),
+            OptRcode::FORMERR | OptRcode::NOTIMP => return Err(Fault::NotUnderstood),
+            OptRcode::SERVFAIL => return Err(Fault::ServerFailure),
+            _ => return Err(Fault::Refused),
+        }
+        let (header, counts) = (message.header(), message.header_counts());
+        if counts.ancount() == 0 && counts.arcount() == 0 && !(header.aa() || header.ra()) {
+            return Err(Fault::LameReferral);
+        }
+        let section = message.answer().and_then(Iterator::collect);
+        let mut section: Vec<RawRecord<'_>> = section.map_err(|_| Fault::Undecodable)?;
+        section.retain(|record| record.class() == Class::IN);
+
+        let (name, kind) = (to_text(self.question.qname()), self.question.qtype());
+        let owner = match kind {
+            Rtype::CNAME => name,
+            _ => follow_aliases(name, &section)?,
+        };
+        section.retain(|r| r.rtype() == kind && to_text(&r.owner()).eq_ignore_ascii_case(&owner));
+        let records: Vec<_> = section.iter().filter_map(decode).collect();
+        match (&section[..], &records[..]) {
+            ([], _) => Ok(Answer::NoData),
+            (_, []) => Err(Fault::Undecodable),
+            _ => Ok(Answer::Records(records)),
+        }
     }
 }
 
-/// Damage after the answers is tolerated, since home routers are known to cause it.
-fn read_answers(
-    header: &Header,
-    decoder: &mut BinDecoder<'_>,
-) -> std::result::Result<Vec<Record>, Fault> {
-    let counts = header.counts;
-    let mut records = std::iter::from_fn(|| Record::read(decoder).ok()).fuse();
-    let answers: Vec<_> = records.by_ref().take(counts.answers.into()).collect();
-    let additionals = records.skip(counts.authorities.into());
-    let additionals: Vec<_> = additionals.take(counts.additionals.into()).collect();
-
-    // EDNS0 keeps the high bits of the response code in the first byte of its record's TTL.
-    let opt = additionals
-        .iter()
-        .find(|r| r.record_type() == RecordType::OPT);
-    let high_bits = opt.map_or(0, |opt| opt.ttl.to_be_bytes()[0]);
-    let is_lame = answers.is_empty()
-        && additionals.is_empty()
-        && !(header.authoritative || header.recursion_available);
-    match ResponseCode::from(high_bits, header.response_code.low()) {
-        ResponseCode::NXDomain => Ok(Vec::new()),
-        ResponseCode::NoError if answers.len() < counts.answers.into() => Err(Fault::Undecodable),
-        ResponseCode::NoError if is_lame => Err(Fault::LameReferral),
-        ResponseCode::NoError => Ok(answers),
-        ResponseCode::ServFail => Err(Fault::ServerFailure),
-        _ => Err(Fault::Refused),
+/// The end of the chain of aliases that starts at `name`, in whatever order they are listed.
+fn follow_aliases(
+    mut name: String,
+    section: &[RawRecord<'_>],
+) -> std::result::Result<String, Fault> {
+    let aliases = section.iter().filter(|r| r.rtype() == Rtype::CNAME);
+    let mut aliases: HashMap<_, _> = aliases
+        .map(|alias| (to_text(&alias.owner()).to_ascii_lowercase(), alias))
+        .collect();
+    // Each is used once, so a loop of aliases ends.
+    while let Some(alias) = aliases.remove(&name.to_ascii_lowercase()) {
+        match decode(alias).map(|record| record.data) {
+            Some(Data::Name(target)) => name = target,
+            _ => return Err(Fault::Undecodable),
+        }
     }
+    Ok(name)
+}
+
+/// `None` if the data is malformed.
+fn decode(record: &RawRecord<'_>) -> Option<Record> {
+    macro_rules! parse {
+        ($data:ty) => {
+            record.to_record::<$data>().ok()??.into_data()
+        };
+    }
+    let data = match record.rtype() {
+        Rtype::A => Data::Address(parse!(rdata::A).addr().into()),
+        Rtype::AAAA => Data::Address(parse!(rdata::Aaaa).addr().into()),
+        Rtype::CNAME => Data::Name(to_text(parse!(rdata::Cname<_>).cname())),
+        Rtype::NS => Data::Name(to_text(parse!(rdata::Ns<_>).nsdname())),
+        Rtype::PTR => Data::Name(to_text(parse!(rdata::Ptr<_>).ptrdname())),
+        Rtype::MX => {
+            let mx = parse!(rdata::Mx<_>);
+            Data::Mx(Mx {
+                host: to_text(mx.exchange()),
+                pref: mx.preference(),
+            })
+        }
+        Rtype::SRV => {
+            let srv = parse!(rdata::Srv<_>);
+            Data::Srv(Srv {
+                target: to_text(srv.target()),
+                port: srv.port(),
+                priority: srv.priority(),
+                weight: srv.weight(),
+            })
+        }
+        Rtype::TXT => {
+            let bytes: Vec<_> = parse!(rdata::Txt<_>).iter().flatten().copied().collect();
+            Data::Text(String::from_utf8_lossy(&bytes).into_owned())
+        }
+        _ => return None,
+    };
+    let owner = to_text(&record.owner());
+    Some(Record { owner, data })
+}
+
+/// With the final dot. A dot or an unprintable byte inside a label is escaped.
+fn to_text(name: &impl ToLabelIter) -> String {
+    let labels = name.iter_labels().filter(|label| !label.is_root());
+    labels.map(Label::to_string).collect::<Vec<_>>().join(".") + "."
+}
+
+/// The name that has the PTR records of `ip`.
+pub(super) fn reverse_name(ip: IpAddr) -> String {
+    let name = Name::<Array<MAX_NAME>>::reverse_from_addr(ip);
+    to_text(&name.expect("the longest has 74 bytes"))
 }

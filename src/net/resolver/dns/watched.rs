@@ -1,4 +1,7 @@
 //! Configuration files that are parsed again when they change.
+//!
+//! They are small and local, so they are read on the lookup's own goroutine. On the blocking pool,
+//! a lookup would have to wait for whatever else had filled it.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -8,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::net::{Addr, Error, Result};
-use crate::runtime::blocking;
+use crate::runtime::maybe_yield;
 use crate::sync::Mutex;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -48,13 +51,14 @@ impl<T: ConfigFile> Watched<T> {
     pub(super) fn get(&self, now: Instant) -> Result<Arc<T>> {
         let mut current = self.current.lock();
         let Some(version) = &mut *current else {
-            let first = blocking(|| self.read(now)).map_err(|error| self.explain(error))?;
+            let first = self.read(now).map_err(|error| self.explain(error))?;
             return Ok(Arc::clone(&current.insert(first).parsed));
         };
         if now >= version.checked + CHECK_INTERVAL && !version.parsed.is_final() {
             version.checked = now;
-            let changed = || (self.stamp() != version.stamp).then(|| self.read(now));
-            if let Some(Ok(newer)) = blocking(changed) {
+            if self.stamp() != version.stamp
+                && let Ok(newer) = self.read(now)
+            {
                 *version = newer;
             }
         }
@@ -86,11 +90,16 @@ impl<T: ConfigFile> Watched<T> {
     }
 }
 
-/// The words of each line, up to a `#`.
-pub(super) fn lines_of_words(text: &str) -> impl Iterator<Item = impl Iterator<Item = &str>> {
-    text.lines().map(|line| {
-        let (content, _comment) = line.split_once('#').unwrap_or((line, ""));
-        content.split_ascii_whitespace()
+/// The words of each line, up to a character that starts a comment.
+pub(super) fn lines_of_words<'a>(
+    text: &'a str,
+    comment: &[char],
+) -> impl Iterator<Item = Vec<&'a str>> {
+    text.lines().map(move |line| {
+        // A hosts file that blocks advertising has a hundred thousand lines.
+        maybe_yield();
+        let (content, _comment) = line.split_once(comment).unwrap_or((line, ""));
+        content.split_ascii_whitespace().collect()
     })
 }
 
