@@ -1,0 +1,198 @@
+//! `Error`, which handlers return and the client reports.
+
+use std::error::Error as StdError;
+use std::{fmt, io, iter};
+
+use crate::{context, net};
+
+/// The result of an HTTP call, or of a handler.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why an HTTP call or a handler failed.
+///
+/// `?` converts to it from [`io::Error`], [`net::Error`] and [`context::Error`], and from it to the
+/// first two, with nothing lost. Any other error goes through [`other`](Self::other).
+///
+/// ```
+/// use gonet::{context, http};
+///
+/// fn parse_id(text: &str) -> http::Result<u64> {
+///     text.parse().map_err(http::Error::other)
+/// }
+///
+/// let error = parse_id("seven").unwrap_err();
+/// assert!(error.downcast_ref::<std::num::ParseIntError>().is_some());
+/// assert!(http::Error::from(context::Error::DeadlineExceeded).is_timeout());
+/// ```
+#[derive(Clone)]
+pub struct Error(net::Error);
+
+impl Error {
+    /// Carries a message or an error of your own, which [`downcast_ref`](Self::downcast_ref) finds
+    /// again. If one of gonet's errors is among its sources, the predicates answer for that one.
+    pub fn other(error: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+        Self(net::Error::other(error))
+    }
+
+    pub(super) fn new(
+        kind: io::ErrorKind,
+        error: impl Into<Box<dyn StdError + Send + Sync>>,
+    ) -> Self {
+        io::Error::new(kind, error).into()
+    }
+
+    /// The same error, with `prefix` and a colon in front of its text.
+    pub(super) fn prefixed(self, prefix: impl fmt::Display) -> Self {
+        let (prefix, source) = (prefix.to_string(), self.0);
+        Self::new(source.kind(), Prefixed { prefix, source })
+    }
+
+    /// hyper's types are not part of this crate's interface, so this is not a `From`.
+    pub(super) fn from_hyper(error: hyper::Error) -> Self {
+        let causes = || iter::successors(error.source(), |&cause| cause.source());
+        let io_error = causes().find_map(|cause| cause.downcast_ref::<io::Error>());
+        let of_conn = io_error.and_then(|error| error.get_ref()?.downcast_ref::<net::Error>());
+        if let Some(of_conn) = of_conn {
+            return Self(of_conn.clone());
+        }
+        let kind = match io_error {
+            Some(io_error) => io_error.kind(),
+            None if error.is_incomplete_message() => io::ErrorKind::UnexpectedEof,
+            None if error.is_timeout() => io::ErrorKind::TimedOut,
+            None if error.is_parse() => io::ErrorKind::InvalidData,
+            None => io::ErrorKind::Other,
+        };
+        match kind {
+            io::ErrorKind::UnexpectedEof => Self(net::Cause::UnexpectedEof.into()),
+            _ => Self::new(kind, Protocol(error)),
+        }
+    }
+
+    /// Whether time ran out: a timeout, a deadline, a context or a name lookup.
+    #[doc(alias = "Timeout")]
+    pub fn is_timeout(&self) -> bool {
+        self.0.is_timeout()
+    }
+
+    /// Whether a deadline or a context expired, as opposed to one of the kernel's own timers.
+    #[doc(alias = "ErrDeadlineExceeded")]
+    pub fn is_deadline_exceeded(&self) -> bool {
+        self.0.is_deadline_exceeded()
+    }
+
+    /// Whether this side had closed the conn or listener.
+    #[doc(alias = "ErrClosed")]
+    pub fn is_closed(&self) -> bool {
+        self.0.is_closed()
+    }
+
+    /// Whether the call's context was cancelled.
+    pub fn is_canceled(&self) -> bool {
+        self.0.is_canceled()
+    }
+
+    /// Whether the same call may succeed later, as after a timeout or with no descriptor to spare.
+    #[doc(alias = "Temporary")]
+    pub fn is_temporary(&self) -> bool {
+        self.0.is_temporary()
+    }
+
+    /// The nearest of std's kinds. A body that was cut short is `UnexpectedEof`.
+    pub fn kind(&self) -> io::ErrorKind {
+        self.0.kind()
+    }
+
+    /// The `errno`, if a system call failed.
+    pub fn raw_os_error(&self) -> Option<i32> {
+        self.0.raw_os_error()
+    }
+
+    /// Finds a `T` among the error and its sources, as Go's `errors.As` does.
+    #[doc(alias = "As")]
+    pub fn downcast_ref<T: StdError + 'static>(&self) -> Option<&T> {
+        self.0.downcast_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.0, f)
+    }
+}
+
+/// The source is the [`net::Error`] that this one is made of, so that an error which wraps this one
+/// still answers the predicates.
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(&self.0)
+    }
+}
+
+macro_rules! convert_from {
+    ($($source:ty => $convert:expr,)+) => {$(
+        impl From<$source> for Error {
+            fn from(error: $source) -> Self {
+                Self($convert(error))
+            }
+        }
+    )+};
+}
+
+convert_from! {
+    net::Error => std::convert::identity,
+    io::Error => net::Error::from,
+    context::Error => net::Error::from,
+    http::Error => net::Error::other,
+    http::header::InvalidHeaderName => net::Error::other,
+    http::header::InvalidHeaderValue => net::Error::other,
+    http::header::ToStrError => net::Error::other,
+    http::uri::InvalidUri => net::Error::other,
+}
+
+impl From<Error> for net::Error {
+    fn from(error: Error) -> Self {
+        error.0
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        error.0.into()
+    }
+}
+
+/// A request's body is longer than its [limit](super::Request::limit_body).
+///
+/// [`Error::downcast_ref`] finds it. If a handler returns it, the client gets a 413, not a 500.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("http: request body too large")]
+#[non_exhaustive]
+pub struct MaxBytesError {
+    /// The most bytes that the body may have.
+    pub limit: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{prefix}: {source}")]
+struct Prefixed {
+    prefix: String,
+    source: net::Error,
+}
+
+/// Prints hyper's error with its causes, which hyper's own text leaves out.
+#[derive(Debug, thiserror::Error)]
+struct Protocol(#[source] hyper::Error);
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "http: {}", self.0)?;
+        iter::successors(self.0.source(), |&cause| cause.source())
+            .try_for_each(|cause| write!(f, ": {cause}"))
+    }
+}

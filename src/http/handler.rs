@@ -1,0 +1,64 @@
+//! `Handler`, and the functions and pointers that are one.
+
+use std::sync::Arc;
+
+use super::{Request, ResponseWriter, Result};
+
+/// Answers HTTP requests.
+///
+/// The server calls it on a goroutine for each request, so it may wait as long as it likes. A
+/// function or closure with the signature of [`serve_http`](Self::serve_http) is a handler.
+///
+/// Middleware is a function from one handler to another:
+///
+/// ```
+/// use gonet::http::{self, Handler, StatusCode, header};
+///
+/// fn require_token(token: &'static str, next: impl Handler) -> impl Handler {
+///     http::handler_func(move |w, r| match r.headers().get(header::AUTHORIZATION) {
+///         Some(given) if given == token => next.serve_http(w, r),
+///         _ => http::error(w, "who are you?", StatusCode::UNAUTHORIZED),
+///     })
+/// }
+/// ```
+pub trait Handler: Send + Sync + 'static {
+    /// Writes the response to `r` into `w`. The response ends when this returns.
+    ///
+    /// # Errors
+    ///
+    /// An error, like a panic, is logged, and its text is not sent to the client. If none of the
+    /// response has been sent, the client gets a 500 in its place. Otherwise the response is
+    /// aborted, so that the client cannot take it for a whole one.
+    #[doc(alias = "ServeHTTP")]
+    fn serve_http(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()>;
+}
+
+/// Returns `f` as it is, which lets the compiler infer the types of a closure's parameters.
+#[doc(alias = "HandlerFunc")]
+pub fn handler_func<F>(f: F) -> F
+where
+    F: Fn(&mut ResponseWriter, &mut Request) -> Result<()> + Send + Sync + 'static,
+{
+    f
+}
+
+impl<F> Handler for F
+where
+    F: Fn(&mut ResponseWriter, &mut Request) -> Result<()> + Send + Sync + 'static,
+{
+    fn serve_http(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()> {
+        self(w, r)
+    }
+}
+
+impl<H: Handler + ?Sized> Handler for Arc<H> {
+    fn serve_http(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()> {
+        (**self).serve_http(w, r)
+    }
+}
+
+impl Handler for Box<dyn Handler> {
+    fn serve_http(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()> {
+        (**self).serve_http(w, r)
+    }
+}

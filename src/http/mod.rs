@@ -1,0 +1,37 @@
+//! Go's `net/http`, with plain blocking handlers. Needs the `http` feature.
+//!
+//! hyper and h2 speak the protocols, on gonet's own workers. No async runtime runs.
+
+// From the bottom up. Code uses only its own group and those before it.
+
+// What the client and the server share.
+mod body;
+mod error;
+mod form;
+mod timer;
+
+// What a handler sees.
+mod exchange;
+mod handler;
+mod reply;
+mod request;
+mod sniff;
+mod writer;
+
+pub mod httptest;
+
+#[doc(no_inline)]
+pub use ::http::{
+    Extensions, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, header,
+};
+#[doc(no_inline)]
+pub use bytes::Bytes;
+
+pub use body::Body;
+pub use error::{Error, MaxBytesError, Result};
+pub use form::Values;
+pub use handler::{Handler, handler_func};
+pub use reply::{error, not_found, redirect};
+pub use request::Request;
+pub use sniff::detect_content_type;
+pub use writer::ResponseWriter;

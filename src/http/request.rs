@@ -1,0 +1,337 @@
+//! `Request`, as a server receives it and as a client sends it.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::sync::{Arc, OnceLock};
+use std::{fmt, mem};
+
+use http::header::{CONTENT_TYPE, HOST};
+use http::request::Parts;
+use http::{Extensions, HeaderMap, Method, Uri, Version};
+
+use super::exchange::Exchange;
+use super::{Body, Error, Result, Values};
+use crate::context::Context;
+use crate::net::Addr;
+#[cfg(feature = "tls")]
+use crate::tls::ConnectionState;
+
+const MAX_FORM_BYTES: u64 = 10 << 20;
+
+/// A request that a server has received, or that a client will send.
+pub struct Request {
+    head: Parts,
+    body: Body,
+    context: OnceLock<Context>,
+    /// `None` unless a server received the request.
+    exchange: Option<Arc<Exchange>>,
+    origin: Option<Arc<Origin>>,
+    post_form: Option<Result<Values>>,
+}
+
+/// What the requests of one conn have in common.
+#[derive(Clone)]
+pub(super) struct Origin {
+    pub(super) local_addr: Addr,
+    pub(super) remote_addr: Addr,
+    #[cfg(feature = "tls")]
+    pub(super) tls: Option<Arc<ConnectionState>>,
+    /// The parent of each request's context.
+    pub(super) context: Context,
+}
+
+static UNKNOWN_ADDR: Addr = Addr::Nil;
+
+impl Default for Origin {
+    fn default() -> Self {
+        Self {
+            local_addr: Addr::Nil,
+            remote_addr: Addr::Nil,
+            #[cfg(feature = "tls")]
+            tls: None,
+            context: Context::background(),
+        }
+    }
+}
+
+impl Request {
+    /// A request for a client to send, or for a test to give to a handler.
+    ///
+    /// # Errors
+    ///
+    /// `url` is malformed.
+    #[doc(alias = "NewRequest")]
+    pub fn new(method: Method, url: &str, body: impl Into<Body>) -> Result<Self> {
+        let invalid = |error| Error::from(error).prefixed(format_args!("parse {url:?}"));
+        let mut request = http::Request::new(body);
+        *request.method_mut() = method;
+        *request.uri_mut() = url.parse::<Uri>().map_err(invalid)?;
+        Ok(request.into())
+    }
+
+    fn from_parts(head: Parts, body: Body) -> Self {
+        Self {
+            head,
+            body,
+            context: OnceLock::new(),
+            exchange: None,
+            origin: None,
+            post_form: None,
+        }
+    }
+
+    pub(super) fn received(
+        head: Parts,
+        body: Body,
+        exchange: Arc<Exchange>,
+        origin: Arc<Origin>,
+    ) -> Self {
+        Self {
+            exchange: Some(exchange),
+            origin: Some(origin),
+            ..Self::from_parts(head, body)
+        }
+    }
+
+    /// A copy for another goroutine, which takes the body with it.
+    pub(super) fn split_off(&mut self) -> Self {
+        Self {
+            head: self.head.clone(),
+            body: mem::take(&mut self.body),
+            context: self.context.clone(),
+            exchange: self.exchange.clone(),
+            origin: self.origin.clone(),
+            post_form: self.post_form.clone(),
+        }
+    }
+
+    pub(super) fn into_parts(self) -> (Parts, Body, Context) {
+        let context = self.context().clone();
+        (self.head, self.body, context)
+    }
+
+    /// The method.
+    pub fn method(&self) -> &Method {
+        &self.head.method
+    }
+
+    /// The method, to change.
+    pub fn method_mut(&mut self) -> &mut Method {
+        &mut self.head.method
+    }
+
+    /// The target, still percent-encoded. What a server receives over HTTP/1 is usually a path and
+    /// a query alone.
+    #[doc(alias("URL", "RequestURI"))]
+    pub fn uri(&self) -> &Uri {
+        &self.head.uri
+    }
+
+    /// The target, to change.
+    pub fn uri_mut(&mut self) -> &mut Uri {
+        &mut self.head.uri
+    }
+
+    /// The version of HTTP that the request came in.
+    #[doc(alias = "Proto")]
+    pub fn version(&self) -> Version {
+        self.head.version
+    }
+
+    /// The header's fields.
+    #[doc(alias = "Header")]
+    pub fn headers(&self) -> &HeaderMap {
+        &self.head.headers
+    }
+
+    /// The header's fields, to change.
+    pub fn headers_mut(&mut self) -> &mut HeaderMap {
+        &mut self.head.headers
+    }
+
+    /// Values that middleware has attached to the request, by type.
+    pub fn extensions(&self) -> &Extensions {
+        &self.head.extensions
+    }
+
+    /// The attached values, to change.
+    pub fn extensions_mut(&mut self) -> &mut Extensions {
+        &mut self.head.extensions
+    }
+
+    /// The host that the request is for, with its port if it names one: that of the target, or else
+    /// the `Host` field. It is empty if there is neither.
+    #[doc(alias = "Host")]
+    pub fn host(&self) -> &str {
+        let host = match self.head.uri.authority() {
+            Some(authority) => authority.as_str().rsplit('@').next(),
+            None => self.headers().get(HOST).and_then(|host| host.to_str().ok()),
+        };
+        host.unwrap_or_default()
+    }
+
+    /// The client's address, or [`Addr::Nil`] if no server received the request.
+    #[doc(alias = "RemoteAddr")]
+    pub fn remote_addr(&self) -> &Addr {
+        let origin = self.origin.as_ref();
+        origin.map_or(&UNKNOWN_ADDR, |origin| &origin.remote_addr)
+    }
+
+    /// Replaces the client's address, as middleware behind a trusted proxy does.
+    pub fn set_remote_addr(&mut self, addr: Addr) {
+        Arc::make_mut(self.origin.get_or_insert_default()).remote_addr = addr;
+    }
+
+    /// The address that the request came to, or [`Addr::Nil`] if no server received it.
+    #[doc(alias = "LocalAddrContextKey")]
+    pub fn local_addr(&self) -> &Addr {
+        let origin = self.origin.as_ref();
+        origin.map_or(&UNKNOWN_ADDR, |origin| &origin.local_addr)
+    }
+
+    /// What the TLS handshake settled, if the request came over TLS. Needs the `tls` feature.
+    #[cfg(feature = "tls")]
+    #[doc(alias = "TLS")]
+    pub fn tls(&self) -> Option<&ConnectionState> {
+        self.origin.as_ref()?.tls.as_deref()
+    }
+
+    /// The request's context.
+    ///
+    /// On a server, it ends when the client closes the conn or resets the stream, when the server is
+    /// closed, and when the handler returns. On a client, it governs the whole exchange.
+    #[doc(alias = "Context")]
+    pub fn context(&self) -> &Context {
+        self.context
+            .get_or_init(|| match (&self.exchange, &self.origin) {
+                (Some(exchange), Some(origin)) => exchange.context(&origin.context),
+                _ => Context::background(),
+            })
+    }
+
+    /// Replaces the context, as middleware does to add a value or a timeout.
+    pub fn set_context(&mut self, ctx: Context) {
+        self.context = ctx.into();
+    }
+
+    /// The same request under `ctx`.
+    #[doc(alias("WithContext", "NewRequestWithContext"))]
+    #[must_use]
+    pub fn with_context(mut self, ctx: &Context) -> Self {
+        self.set_context(ctx.clone());
+        self
+    }
+
+    /// The body. [`std::mem::take`] moves it to another goroutine, where it works until the handler
+    /// returns.
+    ///
+    /// A client that sent `Expect: 100-continue` is told to go on at the first read.
+    #[doc(alias = "Body")]
+    pub fn body(&mut self) -> &mut Body {
+        &mut self.body
+    }
+
+    /// Makes reading more than `limit` further bytes of the body fail with a
+    /// [`MaxBytesError`](super::MaxBytesError). If the body's length is known to be greater, the
+    /// first read fails.
+    #[doc(alias = "MaxBytesReader")]
+    pub fn limit_body(&mut self, limit: u64) {
+        self.body = mem::take(&mut self.body).limited(limit);
+    }
+
+    /// The first value of `name` in the query, decoded.
+    ///
+    /// ```
+    /// use gonet::http::{Method, Request};
+    ///
+    /// let r = Request::new(Method::GET, "/search?q=rust+%26+go", "")?;
+    /// assert_eq!(r.query_value("q").as_deref(), Some("rust & go"));
+    /// # Ok::<(), gonet::http::Error>(())
+    /// ```
+    pub fn query_value(&self, name: &str) -> Option<Cow<'_, str>> {
+        form_urlencoded::parse(self.uri().query()?.as_bytes())
+            .find_map(|(key, value)| (key == name).then_some(value))
+    }
+
+    /// All the values of the query.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Values::parse`].
+    #[doc(alias = "Query")]
+    pub fn query(&self) -> Result<Values> {
+        Values::parse(self.uri().query().unwrap_or_default())
+    }
+
+    /// The values of the form in the body, which the first call reads.
+    ///
+    /// There are none, and the body is left alone, unless the method is `POST`, `PUT` or `PATCH` and
+    /// the content type is `application/x-www-form-urlencoded`.
+    ///
+    /// # Errors
+    ///
+    /// The body cannot be read, is longer than 10 MiB, or has more than 10,000 values.
+    #[doc(alias("PostForm", "PostFormValue"))]
+    pub fn post_form(&mut self) -> Result<&Values> {
+        let form = self.post_form.take().unwrap_or_else(|| self.read_form());
+        self.post_form.insert(form).as_ref().map_err(Error::clone)
+    }
+
+    /// The values of the [form in the body](Self::post_form), followed by those of the query.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`post_form`](Self::post_form) and [`query`](Self::query).
+    #[doc(alias("Form", "ParseForm"))]
+    pub fn form(&mut self) -> Result<Values> {
+        let mut values = self.post_form()?.clone();
+        values.extend(self.query()?.iter());
+        Ok(values)
+    }
+
+    /// The first value of `name` in the [form](Self::form).
+    ///
+    /// # Errors
+    ///
+    /// Those of [`post_form`](Self::post_form).
+    #[doc(alias = "FormValue")]
+    pub fn form_value(&mut self, name: &str) -> Result<Option<String>> {
+        let posted = self.post_form()?.get(name).map(str::to_owned);
+        Ok(posted.or_else(|| self.query_value(name).map(Cow::into_owned)))
+    }
+
+    fn read_form(&mut self) -> Result<Values> {
+        let media_type = self.headers().get(CONTENT_TYPE).and_then(|value| {
+            let media_type = value.as_bytes().split(|&byte| byte == b';').next()?;
+            Some(media_type.trim_ascii())
+        });
+        let is_form = matches!(*self.method(), Method::POST | Method::PUT | Method::PATCH)
+            && media_type
+                .is_some_and(|it| it.eq_ignore_ascii_case(b"application/x-www-form-urlencoded"));
+        let mut encoded = Vec::new();
+        if is_form {
+            self.limit_body(MAX_FORM_BYTES);
+            self.body.read_to_end(&mut encoded)?;
+        }
+        Values::parse(encoded)
+    }
+}
+
+/// For requests that are made with the `http` crate's builder.
+impl<B: Into<Body>> From<http::Request<B>> for Request {
+    fn from(request: http::Request<B>) -> Self {
+        let (head, body) = request.into_parts();
+        Self::from_parts(head, body.into())
+    }
+}
+
+/// It leaves the header out, since that often holds credentials.
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("method", self.method())
+            .field("uri", self.uri())
+            .field("version", &self.version())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,5 @@
+//! `gonet::http`, on loopback.
+#![cfg(feature = "http")]
+
+#[path = "../common/mod.rs"]
+mod common;
