@@ -28,6 +28,7 @@
 //! | options | [`Dialer`], [`ListenConfig`], [`KeepAliveConfig`], [`RawConn`] |
 //! | names | [`lookup_host`], [`Resolver`] |
 //! | addresses | [`Addr`], [`split_host_port`], [`parse_ip`], [`IpExt`], [`interfaces`] |
+//! | async code, and idle conns with no stack | [`AsyncConn`], [`go_when_readable`] |
 //! | a conn of your own | [`embed!`](crate::embed), [`Deadline`] |
 //! | tests without sockets | [`pipe`], [`buffered_pipe`], [`PipeListener`] |
 //! | sockets from elsewhere | [`file_conn`], [`file_listener`], `try_from` on a concrete type |
@@ -44,6 +45,9 @@ mod message;
 // What a conn is, and those that need no socket.
 mod pipe;
 pub(crate) mod traits;
+
+// Waiting for any conn without a stack.
+mod async_conn;
 
 // A descriptor in the netpoller, and what every socket type builds on it.
 pub(crate) mod fd;
@@ -65,6 +69,7 @@ pub use addr::{
     Addr, HardwareAddr, UnixAddr, UnixNetwork, join_host_port, lookup_port, parse_mac,
     split_host_port,
 };
+pub use async_conn::{AsyncConn, go_when_readable};
 pub use convert::{ConversionError, file_conn, file_listener, file_packet_conn};
 pub use dial::{DialFn, Dialer, dial, dial_ip, dial_tcp, dial_timeout, dial_udp, dial_unix};
 pub use error::{AddrError, Cause, DnsError, Error, ParseError, Result};
@@ -95,6 +100,8 @@ pub use socket::{KeepAliveConfig, RawConn};
 pub use tcp::{TcpConn, TcpListener};
 #[doc(hidden)]
 pub use traits::ProbeRef as __ProbeRef;
+#[doc(hidden)]
+pub use traits::polled::Polled as __Polled;
 pub use traits::{
     Conn, Deadline, DynConn, DynListener, DynPacketConn, Listener, Liveness, PacketConn,
     accept_with_backoff,

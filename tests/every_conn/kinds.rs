@@ -28,6 +28,10 @@ const STREAMS: &[Kind] = &[
         let (conn, peer) = narrow_tcp();
         (DynConn::new(Wrapper(conn)), peer)
     }),
+    kind("wrapper that reads and writes", || {
+        let (conn, peer) = narrow_tcp();
+        (DynConn::new(Inverting(conn)), DynConn::new(Inverting(peer)))
+    }),
     kind("handed on by a BufReader", || {
         let (conn, peer) = handed_on(b"x");
         assert_eq!(conn.read(&mut [0]).unwrap(), 1);
@@ -87,6 +91,30 @@ struct Wrapper(DynConn);
 
 impl Conn for Wrapper {
     gonet::embed!(Conn from self.0);
+}
+
+/// Inverts each bit that passes, so that a call which goes around it shows.
+pub(crate) struct Inverting(pub(crate) DynConn);
+
+impl Conn for Inverting {
+    gonet::embed!(Conn from self.0, except read, write);
+
+    fn read(&self, buf: &mut [u8]) -> net::Result<usize> {
+        let count = self.0.read(buf)?;
+        buf[..count].iter_mut().for_each(|byte| *byte = !*byte);
+        Ok(count)
+    }
+
+    fn write(&self, buf: &[u8]) -> net::Result<usize> {
+        self.0.write(&Vec::from_iter(buf.iter().map(|byte| !byte)))
+    }
+}
+
+/// Its period is prime, so a block that is lost or repeated shifts all that follows.
+pub(crate) fn pattern(len: usize) -> Vec<u8> {
+    let mut bytes = Vec::from_iter(0..251).repeat(len.div_ceil(251));
+    bytes.truncate(len);
+    bytes
 }
 
 /// A conn that a `BufReader` has handed on with `unread` still in its buffer.

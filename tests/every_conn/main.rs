@@ -9,6 +9,7 @@ mod pki;
 
 mod accepting;
 mod addresses;
+mod async_conn;
 mod closing;
 mod deadlines;
 mod fairness;
@@ -16,3 +17,4 @@ mod inheritance;
 mod kinds;
 mod reading;
 mod sys;
+mod when_readable;

@@ -6,12 +6,7 @@ use gonet::context::Context;
 use gonet::time::from_now;
 
 use crate::common::{blocked, from_both, ms, spawn};
-use crate::kinds::{blocked_read, conns, pass_a_byte, streams};
-
-/// Its period is prime, so a block that is lost or repeated shifts all that follows.
-fn pattern(len: usize) -> Vec<u8> {
-    (0..251).cycle().take(len).collect()
-}
+use crate::kinds::{blocked_read, conns, pass_a_byte, pattern, streams};
 
 #[test]
 fn an_empty_read_takes_nothing_and_ends_nothing() {

@@ -15,7 +15,7 @@
 use std::ops::Deref;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use crate::runtime::netpoll::{Mode, PollError, Registration};
+use crate::runtime::netpoll::{Mode, PollError, Registration, WatchId, Watcher, Watchers};
 use crate::runtime::primitives::{AtomicU64, Mutex, UnsafeCell};
 use crate::runtime::{Nanos, WaitQueue, WaitReason, Waiter, park, park_until};
 
@@ -64,6 +64,9 @@ struct Line {
     /// When they wake to look at the deadline, which is no earlier. It moves later only once it has
     /// passed, so a deadline that is set and cleared around every call does not wake them each time.
     alarm: Nanos,
+    /// Futures, which are woken when the lock is free. One may be dropped, so it is never handed
+    /// the lock.
+    watchers: Watchers,
 }
 
 impl Waiters {
@@ -114,15 +117,70 @@ impl<T> FdMutex<T> {
         reason: WaitReason,
         poll: &Registration,
     ) -> Result<Guard<'_, T>, PollError> {
-        let (lock, _) = bits(mode);
-        let take = |state| (state & (CLOSED | lock) == 0).then_some(state | lock);
-        if self.update(take).is_err() {
+        if !self.try_take(mode) {
             self.queue_for(mode, reason, poll)?;
         }
         Ok(Guard {
             mutex: self,
             lock: Some(mode),
         })
+    }
+
+    /// Takes a direction if it is free, and otherwise arranges for `watcher` to be woken when it is,
+    /// or when `poll` allows no more waiting.
+    #[inline]
+    pub(super) fn poll_lock(
+        &self,
+        mode: Mode,
+        poll: &Registration,
+        watcher: Watcher<'_>,
+    ) -> Result<Option<Guard<'_, T>>, PollError> {
+        let is_taken = self.try_take(mode) || self.take_or_watch(mode, poll, watcher)?;
+        Ok(is_taken.then(|| Guard {
+            mutex: self,
+            lock: Some(mode),
+        }))
+    }
+
+    #[inline]
+    fn try_take(&self, mode: Mode) -> bool {
+        let (lock, _) = bits(mode);
+        let take = |state| (state & (CLOSED | lock) == 0).then_some(state | lock);
+        self.update(take).is_ok()
+    }
+
+    /// Takes the lock and returns true, or sets the queued bit. The caller holds `waiters`.
+    fn take_or_queue(&self, mode: Mode) -> Result<bool, PollError> {
+        let (lock, queued) = bits(mode);
+        let before = self.update(|state| {
+            let bit = if state & lock == 0 { lock } else { queued };
+            (state & CLOSED == 0).then_some(state | bit)
+        });
+        Ok(before.map_err(|_| PollError::Closing)? & lock == 0)
+    }
+
+    #[cold]
+    fn take_or_watch(
+        &self,
+        mode: Mode,
+        poll: &Registration,
+        watcher: Watcher<'_>,
+    ) -> Result<bool, PollError> {
+        // It keeps a close from finishing before `poll` knows of the watcher.
+        let _open = self.reference()?;
+        let entry = watcher.to_entry();
+        let mut waiters = self.waiters.lock();
+        if self.take_or_queue(mode)? {
+            return Ok(true);
+        }
+        let _replaced = waiters.line(mode).watchers.insert(entry);
+        drop(waiters);
+        poll.watch_limits(mode, watcher).map(|()| false)
+    }
+
+    pub(super) fn unwatch(&self, mode: Mode, id: WatchId) {
+        let removed = self.waiters.lock().line(mode).watchers.remove(id);
+        drop(removed);
     }
 
     #[cold]
@@ -132,13 +190,8 @@ impl<T> FdMutex<T> {
         reason: WaitReason,
         poll: &Registration,
     ) -> Result<(), PollError> {
-        let (lock, queued) = bits(mode);
         let mut waiters = self.waiters.lock();
-        let take_or_queue = |state| {
-            let bit = if state & lock == 0 { lock } else { queued };
-            (state & CLOSED == 0).then_some(state | bit)
-        };
-        if self.update(take_or_queue).map_err(|_| PollError::Closing)? & lock == 0 {
+        if self.take_or_queue(mode)? {
             return Ok(());
         }
         let ticket = waiters.line(mode).queue.push(Waiter::current());
@@ -203,8 +256,10 @@ impl<T> FdMutex<T> {
             next.unpark();
         } else {
             let before = self.state.fetch_sub(lock | queued, AcqRel);
+            let watchers = waiters.line(mode).watchers.take();
             drop(waiters);
             self.user_left(before - lock);
+            watchers.wake();
         }
     }
 

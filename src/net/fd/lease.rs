@@ -14,7 +14,7 @@ use once_cell::sync::OnceCell;
 use socket2::Socket;
 
 use super::fd_mutex::{FdMutex, Guard};
-use crate::runtime::netpoll::{Mode, PollError, Registration};
+use crate::runtime::netpoll::{Mode, PollError, Registration, WatchId, Watcher};
 use crate::runtime::primitives::AtomicBool;
 use crate::runtime::{Nanos, WaitReason};
 
@@ -59,6 +59,20 @@ impl Lease {
         poll: &Registration,
     ) -> Result<Guard<'_, Socket>, PollError> {
         self.socket.lock(mode, reason, poll)
+    }
+
+    #[inline]
+    pub(super) fn poll_lock(
+        &self,
+        mode: Mode,
+        poll: &Registration,
+        watcher: Watcher<'_>,
+    ) -> Result<Option<Guard<'_, Socket>>, PollError> {
+        self.socket.poll_lock(mode, poll, watcher)
+    }
+
+    pub(super) fn unwatch(&self, mode: Mode, id: WatchId) {
+        self.socket.unwatch(mode, id);
     }
 
     #[inline]

@@ -10,6 +10,7 @@ mod loom_models;
 mod message;
 mod net_fd;
 mod peer;
+mod polled;
 mod stream;
 pub(crate) mod sys;
 mod turn;

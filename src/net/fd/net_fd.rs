@@ -41,7 +41,7 @@ impl fmt::Display for Endpoints {
 /// addresses, once, with [`op_error`](Self::op_error).
 #[doc(alias("netFD", "poll.FD"))]
 pub(crate) struct NetFd {
-    socket: Lease,
+    pub(super) socket: Lease,
     pub(super) poll: Registration,
     /// Whether a read that does not fill its buffer has emptied the socket, as on TCP.
     pub(super) is_tcp: bool,

@@ -1,9 +1,9 @@
 //! Reading and writing a connected socket.
 
 use std::borrow::Cow;
-use std::io::{ErrorKind, IoSlice};
+use std::io::{self, ErrorKind, IoSlice};
 
-use socket2::Type;
+use socket2::{Socket, Type};
 
 use super::turn::Turn;
 use super::{Intent, NetFd, sys};
@@ -17,9 +17,15 @@ impl NetFd {
         if buf.is_empty() {
             return Ok(0);
         }
-        let count = turn.retry("read", |socket| sys::recv(socket, buf))?;
+        turn.retry("read", |socket| self.recv(socket, buf))
+    }
+
+    /// One attempt at a read, by the holder of the read lock.
+    #[inline]
+    pub(super) fn recv(&self, socket: &Socket, buf: &mut [u8]) -> io::Result<usize> {
+        let count = sys::recv(socket, buf)?;
         if self.is_tcp && (1..buf.len()).contains(&count) {
-            self.poll.note_short_read();
+            self.poll.note_drained();
         }
         Ok(count)
     }

@@ -87,7 +87,7 @@ impl Turn<'_> {
     /// Notes that a read found nothing more, so that the next one can wait without trying first.
     #[inline]
     pub(crate) fn note_drained(&self) {
-        self.poll.note_short_read();
+        self.poll.note_drained();
     }
 }
 

@@ -116,6 +116,11 @@ macro_rules! conn_methods {
                 fn __probe(&self) -> $crate::net::traits::ProbeRef<'_> {
                     self.fd.probe()
                 }
+
+                #[inline]
+                fn __polled(&self) -> $crate::net::__Polled<'_> {
+                    $crate::net::__Polled::both(&self.fd)
+                }
             }
         }
 

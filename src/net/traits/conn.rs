@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use super::ProbeRef;
 use super::forward::{forward, handle};
+use super::polled::Polled;
 use super::std_io::impl_std_io;
 use crate::net::{Addr, Cause, Result};
 
@@ -209,6 +210,13 @@ pub trait Conn: Any + Send + Sync {
     fn __probe(&self) -> ProbeRef<'_> {
         ProbeRef::default()
     }
+
+    /// For gonet's own use: the directions that can be polled. `embed!` passes on those that a
+    /// wrapper leaves alone.
+    #[doc(hidden)]
+    fn __polled(&self) -> Polled<'_> {
+        Polled::default()
+    }
 }
 
 /// What [`Conn::liveness`] found.
@@ -236,7 +244,18 @@ pub enum Liveness {
 #[derive(Clone)]
 pub struct DynConn(Arc<dyn Conn>);
 
-handle!(DynConn, Conn, local_addr, remote_addr);
+handle!(DynConn, Conn, local_addr, remote_addr; original = original);
+
+/// The conn that `conn` stands in for, or else `conn` itself.
+fn original(conn: &dyn Conn) -> &dyn Conn {
+    conn.__polled().original.map_or(conn, |handle| &**handle)
+}
+
+impl DynConn {
+    pub(crate) fn is_only_handle(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+}
 
 forward! {
     impl<T> Conn for DynConn, pointers to T {
@@ -256,6 +275,7 @@ forward! {
     }
     trait only {
         fn __probe(&self) -> ProbeRef<'_>;
+        fn __polled(&self) -> Polled<'_>;
     }
 }
 

@@ -46,6 +46,8 @@
 /// - If `set_read_deadline` or `set_write_deadline` is yours, `set_deadline` goes through it.
 /// - [`io::copy`](crate::io::copy) and its relatives call a wrapper's `read` and `write`, and
 ///   `downcast_ref` does not find what it wraps.
+/// - [`AsyncConn`](crate::net::AsyncConn) and [`go_when_readable`](crate::net::go_when_readable)
+///   poll the field only in a direction that has no method of yours.
 ///
 /// `close_write` and `liveness` are passed on, so a wrapper that holds bytes back needs its own. An
 /// optional method that is listed and not written keeps the trait's default: `except close_write`
@@ -93,6 +95,7 @@ macro_rules! __embed {
             liveness() -> $crate::net::Liveness;
             remote_addr() -> $crate::net::Addr;
             __probe() -> $crate::net::__ProbeRef<'_>;
+            __polled() -> $crate::net::__Polled<'_>;
         }
         $crate::__embed!(@either_conn Conn $field $own);
     };
@@ -145,7 +148,14 @@ macro_rules! __embed {
             aborted
         }
     };
+    (@unless __polled [] ($trait:ident [$($field:tt)+] [$($own:ident)*] $args:tt $out:ty)) => {
+        #[inline]
+        fn __polled(&self) -> $crate::net::__Polled<'_> {
+            $crate::net::Conn::__polled(&self$(.$field)+).except(&[$(::core::stringify!($own)),*])
+        }
+    };
     // A macro can compare two names only by spelling them out.
+    (@unless __polled [__polled $($rest:tt)*] $method:tt) => {};
     (@unless abort [abort $($rest:tt)*] $method:tt) => {};
     (@unless accept [accept $($rest:tt)*] $method:tt) => {};
     (@unless addr [addr $($rest:tt)*] $method:tt) => {};

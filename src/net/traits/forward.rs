@@ -45,8 +45,13 @@ macro_rules! forward {
 pub(super) use forward;
 
 /// Makes a newtype over `Arc<dyn Trait>` a handle. `Debug` shows the addresses that are listed.
+///
+/// `original` maps what is behind the handle to what equality and downcasts apply to.
 macro_rules! handle {
     ($handle:ident, $trait:ident, $($addr:ident),+) => {
+        handle!($handle, $trait, $($addr),+; original = std::convert::identity::<&dyn $trait>);
+    };
+    ($handle:ident, $trait:ident, $($addr:ident),+; original = $original:expr) => {
         impl $handle {
             /// Puts `inner` behind a handle. One that is a handle already comes back as it is.
             pub fn new(inner: impl $trait) -> Self {
@@ -71,7 +76,7 @@ macro_rules! handle {
             pub fn downcast_ref<T: $trait>(&self) -> Option<&T> {
                 use $crate::net::traits::forward::pointee;
 
-                let any: &dyn std::any::Any = self;
+                let any: &dyn std::any::Any = $original(self);
                 any.downcast_ref().or_else(|| pointee::<T>(any)).or_else(|| {
                     let handle = any.downcast_ref().or_else(|| pointee::<$handle>(any));
                     let inner = handle.map(|handle| &*handle.0).or_else(|| pointee::<Self>(any));
@@ -107,7 +112,7 @@ macro_rules! handle {
 
         impl PartialEq for $handle {
             fn eq(&self, other: &Self) -> bool {
-                std::sync::Arc::ptr_eq(&self.0, &other.0)
+                std::ptr::addr_eq($original(&*self.0), $original(&*other.0))
             }
         }
 
@@ -115,7 +120,7 @@ macro_rules! handle {
 
         impl std::hash::Hash for $handle {
             fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-                std::sync::Arc::as_ptr(&self.0).cast::<()>().hash(state);
+                std::ptr::from_ref($original(&*self.0)).cast::<()>().hash(state);
             }
         }
 

@@ -9,6 +9,7 @@ pub(super) mod forward;
 mod listener;
 pub(crate) mod own_methods;
 mod packet_conn;
+pub(crate) mod polled;
 mod probe;
 pub(crate) mod std_io;
 

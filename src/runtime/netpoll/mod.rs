@@ -13,10 +13,12 @@ mod registration;
 mod timer;
 mod timer_heap;
 mod wait_slot;
+mod watchers;
 
 pub(crate) use poll_desc::{Mode, PollError};
 pub(crate) use registration::{Next, Registration};
 pub(crate) use timer::{Alarm, TimerHandle, prepare_timers, start_timer, try_start_timer};
+pub(crate) use watchers::{WatchId, Watcher, Watchers};
 
 pub(super) use epoll::{Block, Events};
 pub(super) use poll_cache::POLL_CACHE;

@@ -10,18 +10,21 @@
 //!
 //! Nothing records that a deadline has fired, so one that is renewed before the waiter runs has
 //! never fired.
+//!
+//! Futures wait beside the one parked caller, as [`Watchers`], and the same rule covers them.
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::{fmt, io, ptr};
 
 use super::poll_cache::Token;
-use super::poller::Poller;
+use super::poller::{Poller, SyscallMutex};
 use super::timer::{Action, TimerHandle};
 use super::wait_slot::WaitSlot;
+use super::watchers::{WatchId, Watcher, Watchers};
 use crate::runtime::park::park_on_socket;
-use crate::runtime::primitives::{AtomicU64, Mutex, MutexGuard};
+use crate::runtime::primitives::{AtomicBool, AtomicU64, Mutex, MutexGuard};
 use crate::runtime::{Interrupt, Nanos, WaitReason, Waiter, interrupted};
 
 /// A direction of a socket. Accept counts as reading, and connect as writing.
@@ -56,6 +59,13 @@ impl Interest {
         read: false,
         write: false,
     };
+
+    fn with(self, mode: Mode) -> Self {
+        Self {
+            read: self.read || mode == Mode::Read,
+            write: self.write || mode == Mode::Write,
+        }
+    }
 }
 
 /// One event. It only wakes: the system call that follows finds out what happened.
@@ -65,6 +75,15 @@ pub(super) struct Readiness {
     pub(super) write: bool,
     /// A hang-up, an error or urgent data, any of which can cut a read short.
     pub(super) unusual: bool,
+}
+
+/// What came of [`PollDesc::watch`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Watch {
+    /// An edge has arrived since the slot was reset, so the watcher was not added.
+    HadEdge,
+    /// `moved` is whether the direction was on another poller until now, or on none.
+    Waiting { moved: bool },
 }
 
 // `info` holds these flags, and the generation in its upper half.
@@ -81,6 +100,11 @@ pub(super) struct PollDesc {
     wg: WaitSlot,
     rd: AtomicU64,
     wd: AtomicU64,
+    /// Whether each direction may have watchers. It is written under `locked`. `Relaxed`: a watcher
+    /// sets it before a transition of the slot, and a waker reads it after one.
+    watched: [AtomicBool; 2],
+    /// Held across `epoll_ctl`, since both directions can share one entry. Taken before `locked`.
+    moving: SyscallMutex,
     /// Taken before a poller's timer lock, never after.
     locked: Mutex<Locked>,
 }
@@ -96,6 +120,7 @@ struct Locked {
 #[derive(Default)]
 struct Side {
     waiter: Option<Waiter>,
+    watchers: Watchers,
     /// The poller of the latest waiter, which watches this direction and holds its timer.
     poller: Option<&'static Poller>,
     /// When the timer is due, and its entry.
@@ -110,6 +135,10 @@ struct Side {
 impl Side {
     fn is_on(&self, poller: &Poller) -> bool {
         self.poller.is_some_and(|own| ptr::eq(own, poller))
+    }
+
+    fn timer_due(&self) -> Nanos {
+        self.timer.as_ref().map_or(Nanos::NEVER, |&(due, _)| due)
     }
 
     fn cancel_timer(&mut self) {
@@ -145,6 +174,8 @@ impl PollDesc {
             wg: WaitSlot::new(),
             rd: AtomicU64::new(Nanos::NEVER.0),
             wd: AtomicU64::new(Nanos::NEVER.0),
+            watched: [AtomicBool::new(false), AtomicBool::new(false)],
+            moving: SyscallMutex::default(),
             locked: Mutex::default(),
         }
     }
@@ -203,6 +234,13 @@ impl PollDesc {
     #[doc(alias = "netpollcheckerr")]
     #[inline]
     pub(super) fn check(&self, mode: Mode) -> Result<u64, PollError> {
+        let left = self.time_left(mode)?;
+        interrupted().map_or(Ok(left), |interrupt| Err(PollError::Interrupted(interrupt)))
+    }
+
+    /// Like [`check`](Self::check) for a future, which is under no context.
+    #[inline]
+    pub(super) fn time_left(&self, mode: Mode) -> Result<u64, PollError> {
         if self.is_closing() {
             return Err(PollError::Closing);
         }
@@ -212,10 +250,9 @@ impl PollDesc {
             let now = Nanos::now();
             left = self.deadline(mode).0.saturating_sub(now.0);
         }
-        match (left, interrupted()) {
-            (0, _) => Err(PollError::Timeout),
-            (_, Some(interrupt)) => Err(PollError::Interrupted(interrupt)),
-            (_, None) => Ok(left),
+        match left {
+            0 => Err(PollError::Timeout),
+            left => Ok(left),
         }
     }
 
@@ -224,7 +261,11 @@ impl PollDesc {
     pub(super) fn set_deadline(&self, mode: Mode, deadline: Nanos) -> bool {
         let earlier = deadline.0 < self.deadline_cell(mode).swap(deadline.0, AcqRel);
         if earlier {
-            self.unblock(mode);
+            self.unblock_waiter(mode);
+            // A server sets and clears a deadline for each request, with a read pending throughout.
+            if self.is_watched(mode) && deadline < self.locked.lock().side(mode).timer_due() {
+                self.wake_watchers(mode);
+            }
         }
         earlier
     }
@@ -270,51 +311,148 @@ impl PollDesc {
         fd: BorrowedFd<'_>,
         poller: &'static Poller,
     ) -> io::Result<()> {
-        let mut locked = self.locked.lock();
-        if !locked.side(mode).is_on(poller) {
-            self.leave_poller(&mut locked, mode, fd);
-            let old = locked.interest(poller);
-            let new = Interest {
-                read: old.read || mode == Mode::Read,
-                write: old.write || mode == Mode::Write,
-            };
-            poller.epoll.watch(fd, self.token(), old, new)?;
-            locked.side(mode).poller = Some(poller);
-        }
-        let side = locked.side(mode);
-        side.waiter = Some(Waiter::current());
-        let deadline = self.deadline(mode);
-        if deadline < side.timer.as_ref().map_or(Nanos::NEVER, |&(due, _)| due) {
-            side.cancel_timer();
-            self.start_timer(side, mode, poller, deadline);
-        }
+        let waiter = Waiter::current();
+        let (mut locked, _) = self.lock_on(poller, mode, fd)?;
+        locked.side(mode).waiter = Some(waiter);
+        self.cover_deadline(locked, mode, poller);
         Ok(())
+    }
+
+    /// Arranges for `watcher` to be woken by the next edge, the deadline or a close.
+    ///
+    /// The caller has the direction to itself, so nobody resets the slot meanwhile.
+    pub(super) fn watch(
+        &'static self,
+        mode: Mode,
+        fd: BorrowedFd<'_>,
+        poller: &'static Poller,
+        watcher: Watcher<'_>,
+    ) -> Result<Watch, PollError> {
+        let entry = watcher.to_entry();
+        let (mut locked, moved) =
+            (self.lock_on(poller, mode, fd)).map_err(PollError::NotPollable)?;
+        if self.announce_watcher(mode)? {
+            return Ok(Watch::HadEdge);
+        }
+        let _replaced = locked.side(mode).watchers.insert(entry);
+        self.cover_deadline(locked, mode, poller);
+        Ok(Watch::Waiting { moved })
+    }
+
+    /// Arranges for `watcher` to be woken by the deadline or a close, while another call has the
+    /// direction and decides which poller watches it.
+    pub(super) fn watch_limits(
+        &'static self,
+        mode: Mode,
+        poller: &'static Poller,
+        watcher: Watcher<'_>,
+    ) -> Result<(), PollError> {
+        let entry = watcher.to_entry();
+        let mut locked = self.locked.lock();
+        self.announce_watcher(mode)?;
+        let _replaced = locked.side(mode).watchers.insert(entry);
+        self.cover_deadline(locked, mode, poller);
+        Ok(())
+    }
+
+    /// Returns whether the slot holds an edge. Any later edge, deadline or close looks for watchers,
+    /// and waits for `locked`, which the caller holds.
+    fn announce_watcher(&self, mode: Mode) -> Result<bool, PollError> {
+        self.watched[mode as usize].store(true, Relaxed);
+        let had_edge = self.wait_slot(mode).observe();
+        if self.is_closing() {
+            return Err(PollError::Closing);
+        }
+        Ok(had_edge)
+    }
+
+    pub(super) fn unwatch(&self, mode: Mode, id: WatchId) {
+        let removed = self.locked.lock().side(mode).watchers.remove(id);
+        drop(removed);
+    }
+
+    #[inline]
+    fn is_watched(&self, mode: Mode) -> bool {
+        self.watched[mode as usize].load(Relaxed)
+    }
+
+    fn wake_watchers(&self, mode: Mode) {
+        let mut locked = self.locked.lock();
+        self.watched[mode as usize].store(false, Relaxed);
+        let watchers = locked.side(mode).watchers.take();
+        drop(locked);
+        watchers.wake();
+    }
+
+    /// Locks with the direction on `poller`, and returns whether it had to be moved there.
+    #[inline]
+    fn lock_on(
+        &self,
+        poller: &'static Poller,
+        mode: Mode,
+        fd: BorrowedFd<'_>,
+    ) -> io::Result<(MutexGuard<'_, Locked>, bool)> {
+        let mut locked = self.locked.lock();
+        if locked.side(mode).is_on(poller) {
+            return Ok((locked, false));
+        }
+        drop(locked);
+        if let Err(error) = self.move_to(poller, mode, fd) {
+            // No poller watches the direction for them now.
+            self.wake_watchers(mode);
+            return Err(error);
+        }
+        let mut locked = self.locked.lock();
+        locked.side(mode).cancel_timer();
+        Ok((locked, true))
+    }
+
+    #[cold]
+    fn move_to(&self, poller: &'static Poller, mode: Mode, fd: BorrowedFd<'_>) -> io::Result<()> {
+        let _alone = self.moving.lock();
+        let mut locked = self.locked.lock();
+        let left = locked.side(mode).poller.take();
+        let left = left.map(|left| (left, locked.interest(left)));
+        let old = locked.interest(poller);
+        drop(locked);
+        if let Some((left, kept)) = left {
+            // Narrowing what an open descriptor is watched for cannot fail.
+            let _ = left.epoll.watch(fd, self.token(), kept.with(mode), kept);
+        }
+        poller.epoll.watch(fd, self.token(), old, old.with(mode))?;
+        self.locked.lock().side(mode).poller = Some(poller);
+        Ok(())
+    }
+
+    /// Gives the direction a timer that is due no later than its deadline, and unlocks.
+    #[inline]
+    fn cover_deadline(
+        &'static self,
+        mut locked: MutexGuard<'_, Locked>,
+        mode: Mode,
+        poller: &'static Poller,
+    ) {
+        let deadline = self.deadline(mode);
+        if deadline < locked.side(mode).timer_due() {
+            locked.side(mode).cancel_timer();
+            self.start_timer(locked, mode, poller, deadline);
+        }
     }
 
     fn start_timer(
         &'static self,
-        side: &mut Side,
+        mut locked: MutexGuard<'_, Locked>,
         mode: Mode,
         poller: &'static Poller,
         due: Nanos,
     ) {
-        side.timer = Some((
-            due,
-            poller.add_timer(due, Action::Deadline(self, mode, side.seq)),
-        ));
-    }
-
-    fn leave_poller(&self, locked: &mut Locked, mode: Mode, fd: BorrowedFd<'_>) {
-        let Some(poller) = locked.side(mode).poller else {
-            return;
-        };
-        let old = locked.interest(poller);
-        locked.side(mode).poller = None;
-        locked.side(mode).cancel_timer();
-        // Narrowing what an open descriptor is watched for cannot fail.
-        let _ = poller
-            .epoll
-            .watch(fd, self.token(), old, locked.interest(poller));
+        let side = locked.side(mode);
+        let (timer, rearm) = poller.insert_timer(due, Action::Deadline(self, mode, side.seq));
+        side.timer = Some((due, timer));
+        drop(locked);
+        if rearm {
+            poller.set_timerfd();
+        }
     }
 
     #[doc(alias = "netpolldeadlineimpl")]
@@ -326,7 +464,7 @@ impl PollDesc {
         };
         match self.deadline(mode) {
             Nanos::NEVER => {}
-            later if later > now => self.start_timer(side, mode, fired.poller, later),
+            later if later > now => self.start_timer(locked, mode, fired.poller, later),
             _ => {
                 drop(locked);
                 self.unblock(mode);
@@ -349,13 +487,25 @@ impl PollDesc {
             current(self.info.load(Acquire))
         };
         for (mode, ready) in [(Mode::Read, readiness.read), (Mode::Write, readiness.write)] {
-            if is_current && ready && self.wait_slot(mode).set_ready() {
-                unpark_waiter(self.locked.lock(), mode);
+            if is_current && ready {
+                if self.wait_slot(mode).set_ready() {
+                    unpark_waiter(self.locked.lock(), mode);
+                }
+                if self.is_watched(mode) {
+                    self.wake_watchers(mode);
+                }
             }
         }
     }
 
     fn unblock(&self, mode: Mode) {
+        self.unblock_waiter(mode);
+        if self.is_watched(mode) {
+            self.wake_watchers(mode);
+        }
+    }
+
+    fn unblock_waiter(&self, mode: Mode) {
         if self.wait_slot(mode).unblock() {
             unpark_waiter(self.locked.lock(), mode);
         }
@@ -368,19 +518,27 @@ impl PollDesc {
         self.unblock(Mode::Write);
     }
 
-    /// Takes the socket off its pollers. No wait may be in progress, or start later.
+    /// Takes the socket off its pollers, and wakes its watchers. No call may be in progress, or
+    /// start later.
     pub(super) fn close(&self, fd: BorrowedFd<'_>) {
         let mut locked = self.locked.lock();
         // One system call serves both directions where they share a poller.
         let of_writer_alone = (locked.write.poller).filter(|poller| !locked.read.is_on(poller));
-        for poller in [locked.read.poller, of_writer_alone].into_iter().flatten() {
-            let old = locked.interest(poller);
-            let _ = poller.epoll.watch(fd, self.token(), old, Interest::NONE);
-        }
+        let pollers = [locked.read.poller, of_writer_alone];
+        let pollers = pollers.map(|poller| poller.map(|poller| (poller, locked.interest(poller))));
         for mode in [Mode::Read, Mode::Write] {
             let side = locked.side(mode);
             side.cancel_timer();
             (side.poller, side.waiter) = (None, None);
+        }
+        drop(locked);
+        for (poller, old) in pollers.into_iter().flatten() {
+            let _ = poller.epoll.watch(fd, self.token(), old, Interest::NONE);
+        }
+        for mode in [Mode::Read, Mode::Write] {
+            if self.is_watched(mode) {
+                self.wake_watchers(mode);
+            }
         }
     }
 

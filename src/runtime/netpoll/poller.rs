@@ -17,6 +17,12 @@ use crate::runtime::primitives::{AtomicU64, Mutex, statics, thread_local};
 use crate::runtime::standby::Standby;
 use crate::runtime::{Nanos, Waiter};
 
+/// A lock that is held across a system call, so its waiters sleep where those of [`Mutex`] spin.
+#[cfg(not(all(test, loom)))]
+pub(super) type SyscallMutex = crate::runtime::primitives::StaticMutex<()>;
+#[cfg(all(test, loom))]
+pub(super) type SyscallMutex = Mutex<()>;
+
 statics! {
     pub(super) static SHARED: OnceCell<&'static Poller> = OnceCell::new();
 }
@@ -33,6 +39,8 @@ pub(in crate::runtime) struct Poller {
     /// Written under the lock of `timers`. `Relaxed` is enough for the read outside it: whoever
     /// lowers it then sets the timerfd, and the kernel orders that before the wake.
     armed: AtomicU64,
+    /// Held from reading `armed` to setting the timerfd, so that the last setting is the latest.
+    arming: SyscallMutex,
 }
 
 impl Poller {
@@ -41,6 +49,7 @@ impl Poller {
             epoll: Epoll::new()?,
             timers: Mutex::new(TimerHeap::new()),
             armed: AtomicU64::new(Nanos::NEVER.0),
+            arming: SyscallMutex::default(),
         })
     }
 
@@ -125,25 +134,40 @@ impl Poller {
         let mut timers = self.timers.lock();
         let due = timers.pop_due(now);
         if due.is_none() {
-            self.arm(timers.earliest().unwrap_or(Nanos::NEVER));
+            let next = timers.earliest().unwrap_or(Nanos::NEVER);
+            self.armed.store(next.0, Relaxed);
+            drop(timers);
+            self.set_timerfd();
         }
         due
     }
 
-    fn arm(&self, when: Nanos) {
-        self.armed.store(when.0, Relaxed);
+    /// Makes the timerfd agree with `armed`. It is a system call, so no spin lock may be held.
+    pub(super) fn set_timerfd(&self) {
+        let _alone = self.arming.lock();
+        let when = Nanos(self.armed.load(Relaxed));
         if when != Nanos::NEVER {
             self.epoll.wake_at(when);
         }
     }
 
     pub(super) fn add_timer(&'static self, when: Nanos, action: Action) -> TimerHandle {
+        let (timer, rearm) = self.insert_timer(when, action);
+        if rearm {
+            self.set_timerfd();
+        }
+        timer
+    }
+
+    /// Adds a timer, and returns whether the caller must [`set_timerfd`](Self::set_timerfd).
+    pub(super) fn insert_timer(&'static self, when: Nanos, action: Action) -> (TimerHandle, bool) {
         let mut timers = self.timers.lock();
         let key = timers.insert(when, action);
-        if when.0 < self.armed.load(Relaxed) {
-            self.arm(when);
+        let rearm = when.0 < self.armed.load(Relaxed);
+        if rearm {
+            self.armed.store(when.0, Relaxed);
         }
-        TimerHandle { poller: self, key }
+        (TimerHandle { poller: self, key }, rearm)
     }
 
     /// Leaves the timerfd as it is: one needless wake costs less than setting it on every removal.

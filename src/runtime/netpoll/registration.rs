@@ -1,19 +1,27 @@
 //! The seam between sockets and the netpoller: open, prepare, wait, set deadline, evict, close.
 
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{fmt, io};
 
 use super::poll_cache::POLL_CACHE;
-use super::poll_desc::{Label, Mode, PollDesc, PollError};
+use super::poll_desc::{Label, Mode, PollDesc, PollError, Watch};
 use super::poller::Poller;
+use super::watchers::{WatchId, Watcher};
 use crate::runtime::{Nanos, WaitReason};
 
 /// With less than this left, a read always tries the socket first. Otherwise a busy worker could
 /// time it out while the data that it asked for in good time was waiting.
 const AMPLE_TIME: Duration = Duration::from_secs(1);
+
+// What is known of the socket's receive queue.
+const UNKNOWN: u8 = 0;
+/// It was empty after the slot's last reset, so any data since has raised an edge.
+const DRAINED: u8 = 1;
+/// Like `DRAINED`, and no edge from before then can still be on its way, so an edge proves data.
+const SETTLED: u8 = 2;
 
 /// What [`Registration::prepare`] advises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,8 +38,8 @@ pub(crate) enum Next {
 #[doc(alias = "runtime_pollOpen")]
 pub(crate) struct Registration {
     desc: &'static PollDesc,
-    /// Whether the last read emptied the socket. `Relaxed`, since readers take turns under a lock.
-    drained: AtomicBool,
+    /// `UNKNOWN`, `DRAINED` or `SETTLED`. `Relaxed`, since only the holder of the read lock uses it.
+    queue: AtomicU8,
 }
 
 impl Registration {
@@ -41,7 +49,7 @@ impl Registration {
         Poller::shared()?;
         Ok(Self {
             desc: POLL_CACHE.alloc()?,
-            drained: AtomicBool::new(false),
+            queue: AtomicU8::new(UNKNOWN),
         })
     }
 
@@ -53,22 +61,51 @@ impl Registration {
     #[doc(alias = "runtime_pollReset")]
     #[inline]
     pub(crate) fn prepare(&self, mode: Mode) -> Result<Next, PollError> {
-        let left = Duration::from_nanos(self.desc.check(mode)?);
-        let had_edge = self.desc.wait_slot(mode).reset();
-        if mode == Mode::Write || !self.drained.load(Relaxed) {
-            return Ok(Next::Try);
+        let left = self.desc.check(mode)?;
+        let next = self.advise(mode, left);
+        if mode == Mode::Read {
+            self.queue.store(UNKNOWN, Relaxed);
         }
-        self.drained.store(false, Relaxed);
-        // A plain thread waits through another thread, which costs more than the call would.
-        let on_worker = Poller::of_worker().is_some();
-        let skip = !had_edge && !self.desc.is_unusual() && left >= AMPLE_TIME && on_worker;
-        Ok(if skip { Next::Wait } else { Next::Try })
+        Ok(next)
     }
 
-    /// Notes that a read on plain TCP did not fill its buffer, so that more data means a new edge.
+    /// Like [`prepare`](Self::prepare), for a future. Until an edge arrives, no number of polls of
+    /// a drained socket makes a system call.
     #[inline]
-    pub(crate) fn note_short_read(&self) {
-        self.drained.store(true, Relaxed);
+    pub(crate) fn prepare_poll(&self, mode: Mode) -> Result<Next, PollError> {
+        let next = self.advise(mode, self.desc.time_left(mode)?);
+        if mode == Mode::Read && next == Next::Try {
+            self.queue.store(UNKNOWN, Relaxed);
+        }
+        Ok(next)
+    }
+
+    /// Resets the slot, and says whether a call with `left` nanoseconds to go can skip its attempt.
+    #[inline]
+    fn advise(&self, mode: Mode, left: u64) -> Next {
+        let had_edge = self.desc.wait_slot(mode).reset();
+        let skip = !had_edge
+            && mode == Mode::Read
+            && self.queue.load(Relaxed) != UNKNOWN
+            && !self.desc.is_unusual()
+            && Duration::from_nanos(left) >= AMPLE_TIME
+            // A plain thread waits through another thread, which costs more than the call would.
+            && Poller::of_worker().is_some();
+        if skip { Next::Wait } else { Next::Try }
+    }
+
+    /// Notes that a read left nothing behind, so that more data means a new edge.
+    #[inline]
+    pub(crate) fn note_drained(&self) {
+        self.queue.store(DRAINED, Relaxed);
+    }
+
+    /// Whether the socket is known to be readable without asking the kernel. It consumes no edge.
+    #[inline]
+    pub(crate) fn is_proved_readable(&self) -> bool {
+        self.queue.load(Relaxed) == SETTLED
+            && self.desc.wait_slot(Mode::Read).is_ready()
+            && !self.desc.is_unusual()
     }
 
     /// From now on a short read proves nothing, because others can reach the socket.
@@ -92,6 +129,40 @@ impl Registration {
     ) -> Result<(), PollError> {
         let poller = Poller::current().map_err(PollError::NotPollable)?;
         self.desc.wait(mode, fd, poller, reason)
+    }
+
+    /// Arranges for `watcher` to be woken when the system call is worth another try, unless it is
+    /// worth one now. The caller has the direction to itself, and may release it afterwards.
+    pub(crate) fn watch(
+        &self,
+        mode: Mode,
+        fd: BorrowedFd<'_>,
+        watcher: Watcher<'_>,
+    ) -> Result<Next, PollError> {
+        let poller = Poller::current().map_err(PollError::NotPollable)?;
+        let Watch::Waiting { moved } = self.desc.watch(mode, fd, poller, watcher)? else {
+            return Ok(Next::Try);
+        };
+        // A worker delivers what it has fetched before it runs anything. Another thread could still
+        // be holding an edge for data that has been read since.
+        let is_settled = !moved && Poller::of_worker().is_some();
+        if mode == Mode::Read && self.queue.load(Relaxed) != UNKNOWN {
+            let known = if is_settled { SETTLED } else { DRAINED };
+            self.queue.store(known, Relaxed);
+        }
+        Ok(Next::Wait)
+    }
+
+    /// Arranges for `watcher`, which is waiting for the direction's lock, to be woken by the
+    /// deadline or a close. Fails if either has come.
+    pub(crate) fn watch_limits(&self, mode: Mode, watcher: Watcher<'_>) -> Result<(), PollError> {
+        self.desc.time_left(mode)?;
+        let poller = Poller::current().map_err(PollError::NotPollable)?;
+        self.desc.watch_limits(mode, poller, watcher)
+    }
+
+    pub(crate) fn unwatch(&self, mode: Mode, id: WatchId) {
+        self.desc.unwatch(mode, id);
     }
 
     /// Returns whether the deadline has moved earlier.

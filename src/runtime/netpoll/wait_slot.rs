@@ -60,6 +60,18 @@ impl WaitSlot {
         self.0.swap(READY, AcqRel) == PARKED
     }
 
+    /// Whether the slot holds an edge, asked as a transition so that it is ordered with the others.
+    #[inline]
+    pub(super) fn observe(&self) -> bool {
+        self.0.fetch_or(0, AcqRel) == READY
+    }
+
+    /// Whether the slot holds an edge. One may arrive straight afterwards.
+    #[inline]
+    pub(super) fn is_ready(&self) -> bool {
+        self.0.load(Acquire) == READY
+    }
+
     /// Turns a waiter away without losing an edge, and returns whether the caller must unpark it.
     #[doc(alias = "netpollunblock")]
     pub(super) fn unblock(&self) -> bool {

@@ -39,7 +39,7 @@ impl Conn {
     pub(super) fn read(&self) -> Result<usize> {
         let turn = self.fd.turn(Intent::Read)?;
         let count = turn.retry("read", |_| self.wire.read())?;
-        self.fd.poll.note_short_read();
+        self.fd.poll.note_drained();
         Ok(count)
     }
 
