@@ -11,6 +11,10 @@ fn every_page_with_rust_in_it_is_a_doc_test() {
     for folder in [root, &root.join("docs")] {
         for entry in fs::read_dir(folder).unwrap() {
             let path = entry.unwrap().path();
+            // Its Rust needs other crates, so the package in ecosystem/ has it as a doc test.
+            if path.ends_with("docs/crates.md") {
+                continue;
+            }
             if path.extension().is_some_and(|extension| extension == "md")
                 && fs::read_to_string(&path).unwrap().contains("```rust")
             {

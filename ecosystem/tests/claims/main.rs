@@ -1,0 +1,11 @@
+//! One module for each section of `docs/crates.md`.
+//!
+//! Every test runs in a child process with one worker, so a call that blocks the thread stops the
+//! goroutine that it waits for, and the test cannot pass by luck.
+
+mod adapted;
+mod blocking;
+mod child;
+mod futures;
+mod hazards;
+mod unchanged;
