@@ -1,25 +1,28 @@
 //! `TlsConn`, and making one from another conn.
 
 use std::fmt;
-use std::io::{self, IoSlice};
+use std::io::IoSlice;
+use std::net::IpAddr;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Instant;
 
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection, ServerConfig, ServerConnection};
+use rustls::pki_types::{DnsName, ServerName};
+use rustls::{ClientConfig, ClientConnection, ServerConnection};
 
-use super::ConnectionState;
 use super::stream::Stream;
+use super::{ConnectionState, ServerConfig, invalid_config};
 use crate::context::Context;
 use crate::net::traits::ProbeRef;
 use crate::net::traits::own_methods::impl_with_own_methods;
 use crate::net::traits::std_io::impl_std_io;
-use crate::net::{Addr, AddrError, Conn, DynConn, Error, Liveness, Result};
+use crate::net::{Addr, AddrError, Conn, DynConn, Liveness, Result};
 
 /// Makes `conn` the client's end of a TLS connection. Nothing is sent until it is used.
 ///
-/// The server's certificate must be valid for `server_name`, a DNS name or an IP address.
+/// The server's certificate must be valid for `server_name`, a DNS name or an IP address. An
+/// address may be in brackets and have a zone, as in `[fe80::1%eth0]`, and a name may end in dots.
+/// `config` is a [`ClientConfig`](super::ClientConfig), or one of rustls's.
 ///
 /// # Errors
 ///
@@ -32,45 +35,54 @@ pub fn client(
 ) -> Result<TlsConn> {
     let name = parse_server_name(server_name)?;
     let announced = match &name {
-        ServerName::DnsName(name) => Some(name.as_ref().trim_end_matches('.').to_owned()),
+        ServerName::DnsName(name) => Some(name.as_ref().to_owned()),
         _ => None,
     };
-    let session = ClientConnection::new(config.into(), name).map_err(refused_config)?;
+    let session = ClientConnection::new(config.into(), name).map_err(invalid_config)?;
     let stream = Stream::new(DynConn::new(conn), session.into(), announced);
     Ok(TlsConn(stream))
 }
 
 /// Makes `conn` the server's end of a TLS connection. Nothing is read until it is used.
 ///
-/// Early data (0-RTT) is declined whatever `config` says, so a client sends it again afterwards.
+/// `config` is a [`ServerConfig`], or one of rustls's. Early data (0-RTT) is declined whatever it
+/// says, so a client sends that again afterwards.
 ///
 /// # Errors
 ///
 /// rustls refuses `config`.
 #[doc(alias = "Server")]
-pub fn server(conn: impl Conn, config: impl Into<Arc<ServerConfig>>) -> Result<TlsConn> {
-    let session = server_session(config.into())?;
-    let stream = Stream::new(DynConn::new(conn), session.into(), None);
-    Ok(TlsConn(stream))
+pub fn server(conn: impl Conn, config: impl Into<ServerConfig>) -> Result<TlsConn> {
+    let (conn, config) = (DynConn::new(conn), config.into());
+    Ok(TlsConn(match config.fixed() {
+        Some(fixed) => Stream::new(conn, server_session(fixed)?.into(), None),
+        None => Stream::awaiting_hello(conn, config),
+    }))
 }
 
-pub(super) fn server_session(config: Arc<ServerConfig>) -> Result<ServerConnection> {
-    let mut session = ServerConnection::new(config).map_err(refused_config)?;
+pub(super) fn server_session(config: Arc<rustls::ServerConfig>) -> Result<ServerConnection> {
+    let mut session = ServerConnection::new(config).map_err(invalid_config)?;
     // rustls keeps early data apart from the stream, where no `read` would find it.
     session.reject_early_data();
     Ok(session)
 }
 
 pub(super) fn parse_server_name(name: &str) -> Result<ServerName<'static>> {
+    let in_brackets = name
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'));
+    let host = in_brackets.unwrap_or(name);
+    let host = host.split_once('%').map_or(host, |(ip, _zone)| ip);
+    if let Ok(ip) = host.parse::<IpAddr>() {
+        // A certificate lists an IPv4-mapped address in its IPv4 form.
+        return Ok(ip.to_canonical().into());
+    }
     let reason = match name {
         "" => "missing TLS server name",
         _ => "invalid TLS server name",
     };
-    ServerName::try_from(name.to_owned()).map_err(|_| AddrError::new(reason, name).into())
-}
-
-fn refused_config(error: rustls::Error) -> Error {
-    io::Error::new(io::ErrorKind::InvalidInput, error).into()
+    let parsed = DnsName::try_from(name.trim_end_matches('.').to_owned());
+    Ok(parsed.map_err(|_| AddrError::new(reason, name))?.into())
 }
 
 /// A TLS connection over another [`Conn`]. Needs the `tls` feature.
@@ -83,21 +95,23 @@ fn refused_config(error: rustls::Error) -> Error {
 /// deadline and [`Context::run`] end that call, also while it waits for another caller's handshake.
 /// A handshake both reads and writes, so the other direction's deadline can end it too. After a
 /// timeout or a cancellation the next call carries on from the same place, whereas Go gives up.
+/// An empty read or write behaves as on TCP, and starts no handshake.
 ///
 /// # Timeouts
 ///
 /// A read that times out loses nothing, even in the middle of a record.
 ///
 /// A write that times out or is cancelled can be resumed, which Go does not allow. The peer gets
-/// exactly [`bytes_transferred`](Error::bytes_transferred) bytes of it. Up to 16 KiB of those may
+/// exactly [`bytes_transferred`](crate::net::Error::bytes_transferred) bytes of it. Up to 16 KiB of those may
 /// still be in this conn, and go out by themselves once the write deadline allows, or at the close.
 ///
 /// # Errors
 ///
 /// Those of the conn underneath pass through. A breach of the protocol, a refused certificate and
 /// an alert from the peer are final, have the kind `InvalidData`, and hold a [`rustls::Error`] for
-/// [`downcast_ref`](Error::downcast_ref). A stream that ends without the peer's `close_notify` may
-/// have been cut short, so it gives `UnexpectedEof` in place of `Ok(0)`.
+/// [`downcast_ref`](crate::net::Error::downcast_ref). A stream that ends without the peer's `close_notify` may
+/// have been cut short, so it gives `UnexpectedEof` in place of `Ok(0)`. If the peer does not speak
+/// TLS at all, the error also holds a [`RecordHeaderError`](super::RecordHeaderError).
 ///
 /// # Closing
 ///
@@ -106,9 +120,17 @@ fn refused_config(error: rustls::Error) -> Error {
 /// context shortens that wait, and the close fails if it was in vain. If it cuts a write short it
 /// sends nothing, so that the peer sees the truncation.
 ///
+/// TCP resets a connection that is closed with unread input, and discards what it has not delivered.
+/// So if there is such input, or session tickets may still come, as to a client that only writes,
+/// `close` also waits within those five seconds for the peer's host to acknowledge all data, and
+/// fails if it does not. That needs a socket underneath, or a wrapper that [embeds](crate::embed) one.
+///
 /// [`close_write`](Self::close_write) is a write of `close_notify`, and leaves the conn underneath
-/// open in both directions. A drop sends `close_notify` from a goroutine, which the process does
-/// not wait for at its exit.
+/// open in both directions. It fails at once until the handshake is complete. If the write deadline
+/// has passed already, it has five seconds instead.
+///
+/// A drop closes the conn from a goroutine, which the process does not wait for at its exit.
+/// [`abort`](Self::abort) sends no `close_notify`, and never waits.
 ///
 /// # Memory
 ///
@@ -126,10 +148,10 @@ impl TlsConn {
     ///
     /// ```
     /// use gonet::net::{DynConn, Result};
-    /// use gonet::tls::{self, TlsConn, rustls::ServerConfig};
-    /// use std::{io::BufReader, sync::Arc};
+    /// use gonet::tls::{self, ServerConfig, TlsConn};
+    /// use std::io::BufReader;
     ///
-    /// fn start_tls(commands: BufReader<DynConn>, config: Arc<ServerConfig>) -> Result<TlsConn> {
+    /// fn start_tls(commands: BufReader<DynConn>, config: ServerConfig) -> Result<TlsConn> {
     ///     let conn = commands.get_ref().clone();
     ///     conn.write(b"220 Ready to start TLS\r\n")?;
     ///     Ok(tls::server(conn, config)?.with_buffered(commands.buffer()))
@@ -232,7 +254,7 @@ impl_with_own_methods! {
     }
     trait only {
         fn __probe(&self) -> ProbeRef<'_> {
-            self.net_conn().__probe()
+            ProbeRef(Some(&*self.0))
         }
     }
 }
@@ -247,7 +269,7 @@ impl From<TlsConn> for DynConn {
 
 impl Drop for TlsConn {
     fn drop(&mut self) {
-        self.0.abandon();
+        self.0.close_in_background();
     }
 }
 

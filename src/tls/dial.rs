@@ -13,7 +13,8 @@ use crate::runtime::prepare_timers;
 /// Connects as [`net::dial`] does, and does the handshake. Needs the `tls` feature.
 ///
 /// The server's certificate must be valid for the host in `address`. There is no time limit: for
-/// that, or to expect another name, use a [`Dialer`].
+/// that, or to expect another name, use a [`Dialer`]. `config` is a
+/// [`ClientConfig`](super::ClientConfig), or one of rustls's.
 ///
 /// # Errors
 ///
@@ -26,11 +27,11 @@ pub fn dial(network: &str, address: &str, config: impl Into<Arc<ClientConfig>>) 
 /// Options for connecting to TLS servers. Needs the `tls` feature.
 ///
 /// ```
-/// use gonet::tls::{self, TlsConn, rustls::ClientConfig};
+/// use gonet::tls::{self, ClientConfig, TlsConn};
 /// use gonet::net;
-/// use std::{sync::Arc, time::Duration};
+/// use std::time::Duration;
 ///
-/// fn connect(address: &str, config: Arc<ClientConfig>) -> net::Result<TlsConn> {
+/// fn connect(address: &str, config: ClientConfig) -> net::Result<TlsConn> {
 ///     tls::Dialer::new(config)
 ///         .net_dialer(net::Dialer::new().timeout(Duration::from_secs(5)))
 ///         .server_name("db.internal")
@@ -100,10 +101,7 @@ impl Dialer {
     fn name_for<'a>(&'a self, address: &'a str) -> Result<&'a str> {
         let name = match &self.server_name {
             Some(name) => name,
-            None => {
-                let (host, _port) = net::split_host_port(address)?;
-                host.split_once('%').map_or(host, |(ip, _zone)| ip)
-            }
+            None => net::split_host_port(address)?.0,
         };
         parse_server_name(name).map(|_| name)
     }

@@ -1,11 +1,7 @@
 //! Listeners whose conns are TLS servers.
 
-use std::sync::Arc;
-
-use rustls::ServerConfig;
-
 use super::conn::server_session;
-use super::server;
+use super::{ServerConfig, server};
 use crate::net::{self, DynConn, DynListener, Listener, Result};
 
 /// Listens as [`net::listen`] does, and secures the conns as [`new_listener`] does.
@@ -17,11 +13,11 @@ use crate::net::{self, DynConn, DynListener, Listener, Result};
 pub fn listen(
     network: &str,
     address: &str,
-    config: impl Into<Arc<ServerConfig>>,
+    config: impl Into<ServerConfig>,
 ) -> Result<DynListener> {
     let config = config.into();
     // Tried once now, or a bad config would show only as a failure of every accept.
-    server_session(Arc::clone(&config))?;
+    config.fixed().map(server_session).transpose()?;
     Ok(new_listener(net::listen(network, address)?, config))
 }
 
@@ -45,7 +41,7 @@ pub fn listen(
 /// }
 /// ```
 #[doc(alias = "NewListener")]
-pub fn new_listener(inner: impl Listener, config: impl Into<Arc<ServerConfig>>) -> DynListener {
+pub fn new_listener(inner: impl Listener, config: impl Into<ServerConfig>) -> DynListener {
     DynListener::new(TlsListener {
         inner: DynListener::new(inner),
         config: config.into(),
@@ -54,13 +50,13 @@ pub fn new_listener(inner: impl Listener, config: impl Into<Arc<ServerConfig>>) 
 
 struct TlsListener {
     inner: DynListener,
-    config: Arc<ServerConfig>,
+    config: ServerConfig,
 }
 
 impl Listener for TlsListener {
     crate::embed!(Listener from self.inner, except accept);
 
     fn accept(&self) -> Result<DynConn> {
-        server(self.inner.accept()?, Arc::clone(&self.config)).map(DynConn::new)
+        server(self.inner.accept()?, self.config.clone()).map(DynConn::new)
     }
 }

@@ -15,14 +15,14 @@ pub struct ConnectionState {
 }
 
 impl ConnectionState {
-    /// `None` while `session` is handshaking. A client's session does not keep the name it
-    /// `dialled`.
-    pub(super) fn of(session: &Connection, dialled: Option<&str>) -> Option<Self> {
+    /// `None` while `session` is handshaking. A client's session does not keep the name that it
+    /// `requested`.
+    pub(super) fn of(session: &Connection, requested: Option<&str>) -> Option<Self> {
         if session.is_handshaking() {
             return None;
         }
         let server_name = match session {
-            Connection::Client(_) => dialled,
+            Connection::Client(_) => requested,
             Connection::Server(server) => server.server_name(),
         };
         Some(Self {

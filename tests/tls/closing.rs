@@ -4,12 +4,13 @@ use std::io::{ErrorKind, Write};
 use std::time::{Duration, Instant};
 
 use gonet::context::Context;
+use gonet::net::DynConn;
 use gonet::tls::rustls::Error;
 use gonet::{net, num_goroutine};
 
 use crate::common::{
     LATE, eventually, from_both, in_child, on_goroutine, open_descriptors, past, spawn, tcp,
-    watchdog,
+    tcp_pair, watchdog,
 };
 use crate::duplex::forged_record;
 use crate::pairs::{
@@ -71,7 +72,7 @@ fn an_end_without_close_notify_is_unexpected_wherever_it_falls() {
 #[test]
 fn after_close_write_the_peer_reads_the_end_and_can_still_reply() {
     from_both(|| {
-        let (client, server) = fresh();
+        let (client, server) = established();
         let serving = spawn(move || {
             assert_eq!(server.read(&mut [0]).unwrap(), 0);
             server.write(b"reply").unwrap();
@@ -87,6 +88,79 @@ fn after_close_write_the_peer_reads_the_end_and_can_still_reply() {
         assert_eq!((&got[..], end.ok()), (&b"reply"[..], Some(())));
         serving.join().unwrap();
         client.close().unwrap();
+    });
+}
+
+#[test]
+fn close_write_fails_at_once_before_the_handshake_and_starts_none() {
+    from_both(|| {
+        let pair = fresh();
+        let error = pair.0.close_write().unwrap_err();
+        assert!(error.to_string().ends_with("before handshake complete"));
+        assert_eq!(pair.1.net_conn().liveness(), net::Liveness::Idle);
+        converse(&pair);
+    });
+}
+
+#[test]
+fn close_write_succeeds_after_the_write_deadline_and_delivers_what_was_counted() {
+    from_both(|| {
+        let pair = established();
+        converse(&pair);
+        let (client, server) = pair;
+        let sent = cut_a_write_short(&client);
+        client.set_write_deadline(past()).unwrap();
+        let reading = spawn(move || drain(&server));
+        client.close_write().unwrap();
+        let (got, end) = reading.join().unwrap();
+        end.unwrap();
+        assert!(got == pattern(sent));
+        assert!(client.write(b"more").unwrap_err().is_timeout());
+    });
+}
+
+#[test]
+fn an_abort_ends_a_close_that_is_waiting() {
+    from_both(|| {
+        let (client, server) = unbuffered();
+        let closing = blocked_on(&client, |client| client.close());
+        assert!(client.abort().unwrap_err().is_closed());
+        let _ = closing.join().unwrap();
+        assert_eq!(
+            drain(&server).1.unwrap_err().kind(),
+            ErrorKind::ConnectionReset
+        );
+    });
+}
+
+#[test]
+fn empty_reads_and_writes_give_what_they_give_on_tcp() {
+    type Prepare = fn(&DynConn, &DynConn);
+    const STATES: [Prepare; 5] = [
+        |_, _| (),
+        |conn, _| conn.set_deadline(past()).unwrap(),
+        |conn, _| conn.close().unwrap(),
+        |conn, _| conn.close_write().unwrap(),
+        |conn, peer| drop((peer.abort(), conn.read(&mut [0]))),
+    ];
+    let outcome = |prepare: Prepare, (conn, peer): (DynConn, DynConn)| {
+        prepare(&conn, &peer);
+        let calls = [
+            conn.read(&mut []),
+            conn.write(&[]),
+            conn.write_vectored(&[]),
+        ];
+        calls.map(|call| call.map_err(|error| error.kind()))
+    };
+    let erased = |(conn, peer): Pair| (DynConn::new(conn), DynConn::new(peer));
+    from_both(move || {
+        for (index, prepare) in STATES.into_iter().enumerate() {
+            let on_tcp = outcome(prepare, tcp_pair());
+            assert_eq!(outcome(prepare, erased(established())), on_tcp, "{index}");
+            if index < 3 {
+                assert_eq!(outcome(prepare, erased(fresh())), on_tcp, "{index}");
+            }
+        }
     });
 }
 

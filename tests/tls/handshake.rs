@@ -4,13 +4,15 @@ use std::io::{ErrorKind, Write};
 use std::sync::Arc;
 
 use gonet::runtime::Builder;
-use gonet::tls;
 use gonet::tls::rustls::{
     AlertDescription, CertificateError, ClientConnection, Error, RootCertStore,
 };
+use gonet::tls::{self, RecordHeaderError, ServerConfig};
 
 use crate::common::{from_both, spawn, tcp_pair, watchdog};
-use crate::pairs::{converse, establish, expect, fresh, fresh_over, shake_hands, tls_error};
+use crate::pairs::{
+    blocked_on, converse, establish, expect, fresh, fresh_over, shake_hands, tls_error,
+};
 use crate::pki::{
     NAME, VERSIONS, client_builder, client_config, client_config_as, client_config_for, identity,
     server_config, server_config_as, strict_server_config,
@@ -153,6 +155,72 @@ fn a_peer_that_does_not_speak_tls_is_an_error() {
             tls_error(server.read(&mut [0])),
             Error::InvalidMessage(_)
         ));
+    });
+}
+
+#[test]
+fn a_client_of_another_protocol_gets_no_alert_and_can_be_answered_in_plain_text() {
+    watchdog(|| {
+        let fixed = ServerConfig::from(server_config());
+        let chosen = ServerConfig::from_fn(|_| panic!("no hello came"));
+        for (request, is_http) in [
+            ("GET / HTTP/1.1\r\n", true),
+            ("DELETE / HTTP/1.1\r\n", true),
+            ("SSH-2.0-client\r\n", false),
+        ] {
+            for config in [&fixed, &chosen] {
+                let (near, far) = tcp_pair();
+                let server = tls::server(far, config.clone()).unwrap().into();
+                near.write(&request.as_bytes()[..2]).unwrap();
+                let shaking = blocked_on(&server, |server| server.handshake());
+                near.write(&request.as_bytes()[2..]).unwrap();
+                let error = shaking.join().unwrap().unwrap_err();
+                let header = error.downcast_ref::<RecordHeaderError>().unwrap();
+                assert_eq!(header.record_header(), &request.as_bytes()[..5]);
+                assert_eq!(header.looks_like_http(), is_http);
+                server.net_conn().write(b"plain").unwrap();
+                server.close().unwrap();
+                assert_eq!(std::io::read_to_string(near).unwrap(), "plain");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_client_recognises_a_plain_http_server() {
+    watchdog(|| {
+        let (client, server) = fresh();
+        server.net_conn().write(b"HTTP/1.1 400 \r\n").unwrap();
+        let error = client.handshake().unwrap_err();
+        assert!(
+            error
+                .downcast_ref()
+                .is_some_and(RecordHeaderError::looks_like_http)
+        );
+    });
+}
+
+#[test]
+fn a_server_name_may_have_brackets_a_zone_capitals_or_final_dots() {
+    watchdog(|| {
+        let names = [NAME, "a_b.test", "127.0.0.1", "fe80::1"];
+        let config = Arc::new(server_config_as(identity(&names)));
+        for (name, sent) in [
+            ("[fe80::1]", None),
+            ("fe80::1%eth0", None),
+            ("[fe80::1%eth0]", None),
+            ("[127.0.0.1]", None),
+            ("::ffff:127.0.0.1", None),
+            ("GONET.test", Some(NAME)),
+            ("gonet.test..", Some(NAME)),
+            ("a_b.test", Some("a_b.test")),
+        ] {
+            let (near, far) = tcp_pair();
+            let client = tls::client(near, client_config(), name).unwrap();
+            let server = tls::server(far, Arc::clone(&config)).unwrap();
+            let (_client, server) = establish((client.into(), server.into()));
+            assert_eq!(server.connection_state().unwrap().server_name(), sent);
+        }
     });
 }
 

@@ -19,7 +19,7 @@ type Call = fn(&TlsConn) -> Result<()>;
 
 const READ: Call = |conn| conn.read(&mut [0]).map(drop);
 const WRITE: Call = |conn| conn.write(b"!").map(drop);
-const CALLS: [Call; 4] = [READ, WRITE, TlsConn::handshake, TlsConn::close_write];
+const CALLS: [Call; 3] = [READ, WRITE, TlsConn::handshake];
 
 #[test]
 fn a_deadline_ends_any_call_and_the_handshake_carries_on_later() {

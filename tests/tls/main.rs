@@ -5,6 +5,8 @@
 mod common;
 
 mod closing;
+mod config;
+mod delivery;
 mod dialing;
 mod duplex;
 mod handshake;

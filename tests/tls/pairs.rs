@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use gonet::net::{self, DynConn};
 use gonet::runtime::JoinHandle;
-use gonet::tls::rustls::{self, ClientConfig, ServerConfig, ServerConnection, StreamOwned};
-use gonet::tls::{self, TlsConn};
+use gonet::tls::rustls::{self, ClientConfig, ServerConnection, StreamOwned};
+use gonet::tls::{self, ServerConfig, TlsConn};
 
 use crate::common::{blocked, spawn, tcp, tcp_pair};
 use crate::pki::{NAME, client_config, server_config};
@@ -31,7 +31,7 @@ pub(crate) fn narrow_tcp() -> (DynConn, DynConn) {
 pub(crate) fn fresh_over(
     (near, far): (DynConn, DynConn),
     client: impl Into<Arc<ClientConfig>>,
-    server: impl Into<Arc<ServerConfig>>,
+    server: impl Into<ServerConfig>,
 ) -> Pair {
     let client = tls::client(near, client, NAME).unwrap();
     (client.into(), tls::server(far, server).unwrap().into())

@@ -13,6 +13,11 @@ const LONGEST_POLL: Duration = Duration::from_millis(50);
 
 /// The state of a connection at its lowest layer. No data passes through it.
 pub(crate) trait Probe: Sync {
+    /// Completes a handshake that the first read or write would do, and that a half-close needs.
+    fn establish(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether the connection has ended in both directions, so that no read or write can block.
     fn has_hung_up(&self) -> bool;
 

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use slab::Slab;
 
-use super::shared::is_pause;
+use super::shared::is_resumable;
 use crate::context::{Cancel, Context};
 use crate::net::Result;
 use crate::runtime::primitives::StaticMutex;
@@ -57,7 +57,7 @@ impl Deadline {
     }
 
     /// Runs `call`, which must be brief, with the transport's deadline cleared by `pass_down`.
-    pub(super) fn lift_for<T>(
+    pub(super) fn while_cleared<T>(
         &self,
         pass_down: impl Fn(Option<Instant>) -> Result<()>,
         call: impl FnOnce() -> T,
@@ -83,7 +83,7 @@ impl Deadline {
     /// Runs `call` under a context that ends when the deadline passes. `None` means that this
     /// or the caller's context made it fail. The caller finds out which, since the error would say
     /// "cancelled" for the deadline, and the deadline may have been renewed since.
-    pub(super) fn govern(
+    pub(super) fn interrupting(
         self: &Arc<Self>,
         call: impl FnOnce() -> Result<()>,
     ) -> Option<Result<()>> {
@@ -93,7 +93,7 @@ impl Deadline {
             self.change_watch(|calls| calls.remove(key));
         }
         let result = ctx.run(call);
-        let interrupted = result.as_ref().is_err_and(is_pause) && ctx.err().is_some();
+        let interrupted = result.as_ref().is_err_and(is_resumable) && ctx.err().is_some();
         (!interrupted).then_some(result)
     }
 

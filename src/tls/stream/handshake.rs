@@ -7,6 +7,7 @@ use rustls::{Connection, ProtocolVersion};
 use super::Stream;
 use super::close::LINGER;
 use super::deadline::Deadline;
+use super::write::Outgoing;
 use crate::context::Context;
 use crate::net::Result;
 use crate::tls::ConnectionState;
@@ -22,10 +23,28 @@ impl Stream {
             return Ok(());
         }
         self.while_open(OP, || {
-            let _turn = self.turn(OP, &self.handshaking)?;
-            match self.state() {
-                Some(_) => Ok(()),
-                None => self.exchange_flights(),
+            let mut pending = self.lock(OP, &self.handshaking)?;
+            if self.state().is_some() {
+                return Ok(());
+            }
+            let (mut incoming, mut outgoing) = (self.incoming.lock(), self.outgoing.lock());
+            incoming.check_intact()?;
+            loop {
+                if pending.is_none() && self.send_flight(&mut outgoing)? {
+                    return Ok(());
+                }
+                match &mut *pending {
+                    _ if !incoming.has_begun() => self.check_first_header(&mut incoming)?,
+                    Some(hello) => self.accept_hello(hello, &mut incoming, &mut outgoing)?,
+                    None => drop(self.receive(OP, &mut incoming)?),
+                }
+                pending.take_if(|_| self.session.get().is_some());
+                if let Err(failure) = incoming.check_intact() {
+                    // The failure matters more than whether its alert could be sent.
+                    let (linger, _) = Context::background().with_timeout(LINGER);
+                    let _ = linger.run(|| self.flush(&mut outgoing));
+                    return Err(failure);
+                }
             }
         })
     }
@@ -34,37 +53,27 @@ impl Stream {
     pub(super) fn handshake_for(&self, op: &'static str, deadline: &Arc<Deadline>) -> Result<()> {
         while self.state().is_none() {
             self.check(op, deadline)?;
-            deadline.govern(|| self.handshake()).transpose()?;
+            deadline.interrupting(|| self.handshake()).transpose()?;
         }
         Ok(())
     }
 
-    fn exchange_flights(&self) -> Result<()> {
-        let (mut incoming, mut outgoing) = (self.incoming.lock(), self.outgoing.lock());
-        incoming.check_intact()?;
-        loop {
-            let mut session = self.session.lock();
-            outgoing.collect(&mut session);
-            let settled = ConnectionState::of(&session, self.dialled.as_deref());
-            let can_wait = has_only_tickets_left(&session) || outgoing.is(CHANGE_CIPHER_SPEC);
-            drop(session);
-            // The peer is not waiting for those, and may be writing. Over a transport without a
-            // buffer, a write from here would then never end.
-            if !can_wait {
-                self.send(&mut outgoing)?;
-            }
-            if let Some(settled) = settled {
-                self.state.get_or_init(|| settled);
-                return Ok(());
-            }
-            self.receive(OP, &mut incoming)?;
-            if let Err(failure) = incoming.check_intact() {
-                // The alert is a courtesy, and the failure matters more than what became of it.
-                let (linger, _) = Context::background().with_timeout(LINGER);
-                let _ = linger.run(|| self.flush(&mut outgoing));
-                return Err(failure);
-            }
+    /// Sends what the peer is waiting for, and returns whether the handshake is complete.
+    fn send_flight(&self, outgoing: &mut Outgoing) -> Result<bool> {
+        let mut session = self.session();
+        outgoing.collect(&mut session);
+        let settled = ConnectionState::of(&session, self.server_name.as_deref());
+        let can_wait = has_only_tickets_left(&session) || outgoing.is(CHANGE_CIPHER_SPEC);
+        drop(session);
+        // The peer is not waiting for those, and may be writing. Over a transport without a
+        // buffer, a write from here would then never end.
+        if !can_wait {
+            self.send(outgoing)?;
         }
+        if let Some(settled) = settled {
+            self.state.get_or_init(|| settled);
+        }
+        Ok(self.state().is_some())
     }
 }
 

@@ -15,6 +15,8 @@
 mod close;
 mod deadline;
 mod handshake;
+mod hello;
+mod probe;
 mod read;
 mod shared;
 mod write;

@@ -4,16 +4,17 @@ use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use rustls::Connection;
 
 use super::Stream;
-use super::shared::is_pause;
+use super::shared::is_resumable;
 use crate::context::Context;
 use crate::net::{Cause, DynConn, Error, Liveness, Result};
 use crate::runtime::maybe_yield;
+use crate::tls::error::invalid_data;
 
 const OP: &str = "read";
 
@@ -30,6 +31,8 @@ const PROBE_LIMIT: Duration = Duration::from_secs(1);
 pub(super) struct Incoming {
     buffer: Vec<u8>,
     unread: Range<usize>,
+    /// The header of the peer's first record has been checked.
+    has_begun: bool,
     /// What ended the stream, for every read after the data that came before it.
     failure: Option<Error>,
 }
@@ -39,8 +42,42 @@ impl Incoming {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
+    pub(super) fn fail(&mut self, failure: Error) {
+        self.failure = Some(failure);
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.has_begun
+    }
+
+    pub(super) fn begin(&mut self) {
+        self.has_begun = true;
+    }
+
+    /// Waits for the next `N` bytes and leaves them unread, or returns `None` if the stream ends.
+    pub(super) fn peek<const N: usize>(&mut self, transport: &DynConn) -> Result<Option<&[u8; N]>> {
+        while self.unread.len() < N {
+            let end = self.unread.end;
+            self.buffer.resize(MIN_BUFFER.max(end + N), 0);
+            match transport.read(&mut self.buffer[end..])? {
+                0 => break,
+                count => self.unread.end += count,
+            }
+        }
+        Ok(self.buffer[self.unread.clone()].first_chunk())
+    }
+
+    /// Offers the unread bytes to `read`, which returns how many it took.
+    pub(super) fn consume(
+        &mut self,
+        read: impl FnOnce(&mut &[u8]) -> io::Result<usize>,
+    ) -> io::Result<()> {
+        self.unread.start += read(&mut &self.buffer[self.unread.clone()])?;
+        Ok(())
+    }
+
     /// Reads the transport if nothing is left, and returns false at the end of its stream.
-    fn fill(&mut self, transport: &DynConn) -> Result<bool> {
+    pub(super) fn fill(&mut self, transport: &DynConn) -> Result<bool> {
         if self.unread.is_empty() {
             if self.unread.end == self.buffer.len() {
                 let size = (2 * self.buffer.len()).clamp(MIN_BUFFER, MAX_BUFFER);
@@ -53,10 +90,10 @@ impl Incoming {
     }
 
     /// Gives rustls as much as it takes at once.
-    fn feed(&mut self, session: &mut Connection, is_shut: bool) -> io::Result<()> {
-        self.unread.start += session.read_tls(&mut &self.buffer[self.unread.clone()])?;
+    fn feed(&mut self, session: &mut Connection, is_write_closed: bool) -> Result<()> {
+        self.consume(|bytes| session.read_tls(bytes))?;
         let mut process = || session.process_new_packets().map(drop);
-        let processed = if is_shut {
+        let processed = if is_write_closed {
             // A debug build of rustls asserts that it needs no alert after `close_notify`, which
             // a bad record from the peer disproves.
             panic::catch_unwind(AssertUnwindSafe(process))
@@ -64,7 +101,7 @@ impl Incoming {
         } else {
             process()
         };
-        processed.map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
+        processed.map_err(invalid_data)
     }
 }
 
@@ -78,13 +115,19 @@ impl Stream {
     pub(in crate::tls) fn read(self: &Arc<Self>, buf: &mut [u8]) -> Result<usize> {
         maybe_yield();
         self.while_open(OP, || {
+            if buf.is_empty() {
+                return Ok(0);
+            }
             self.handshake_for(OP, &self.read_deadline)?;
-            let mut incoming = self.turn(OP, &self.incoming)?;
+            let mut incoming = self.lock(OP, &self.incoming)?;
             self.check(OP, &self.read_deadline)?;
             loop {
-                match self.session.lock().reader().read(buf) {
+                match self.session().reader().read(buf) {
                     Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                    result => return result.map_err(|error| self.error(OP, error)),
+                    result => {
+                        self.has_read.store(true, Relaxed);
+                        return result.map_err(|error| self.error(OP, error));
+                    }
                 }
                 incoming.check_intact()?;
                 self.receive_and_reply(&mut incoming)?;
@@ -106,7 +149,7 @@ impl Stream {
             if incoming.failure.is_some() {
                 return Liveness::Dead;
             }
-            let Ok(session) = self.session.lock().process_new_packets() else {
+            let Ok(session) = self.session().process_new_packets() else {
                 return Liveness::Dead;
             };
             if session.peer_has_closed() {
@@ -116,8 +159,8 @@ impl Stream {
             } else if incoming.unread.is_empty() && below != Liveness::Readable {
                 return below;
             }
-            match self.probe(incoming) {
-                Err(error) if is_pause(&error) => break,
+            match self.receive_available(incoming) {
+                Err(error) if is_resumable(&error) => break,
                 Err(error) => incoming.failure = Some(error),
                 Ok(()) => {}
             }
@@ -126,9 +169,9 @@ impl Stream {
     }
 
     /// Takes in what has arrived, whatever the read deadline and the caller's context.
-    fn probe(self: &Arc<Self>, incoming: &mut Incoming) -> Result<()> {
+    fn receive_available(self: &Arc<Self>, incoming: &mut Incoming) -> Result<()> {
         let (limit, _) = Context::background().with_timeout(PROBE_LIMIT);
-        self.read_deadline.lift_for(
+        self.read_deadline.while_cleared(
             |t| self.transport.set_read_deadline(t),
             || limit.run_alone(|| self.receive_and_reply(incoming)),
         )
@@ -150,8 +193,8 @@ impl Stream {
             incoming.failure = Some(self.error(op, Cause::UnexpectedEof));
             return Ok(false);
         }
-        let mut session = self.session.lock();
-        let fed = incoming.feed(&mut session, self.shut.load(SeqCst));
+        let mut session = self.session();
+        let fed = incoming.feed(&mut session, self.write_closed.load(SeqCst));
         let has_reply = session.wants_write();
         drop(session);
         incoming.failure = fed.err().map(|error| self.error(op, error));

@@ -8,28 +8,33 @@ use std::time::Instant;
 use rustls::Connection;
 
 use super::deadline::Deadline;
+use super::hello::PendingHello;
 use super::read::Incoming;
 use super::write::{MAX_RECORD, Outgoing};
 use crate::net::{Cause, DynConn, Error, Result};
 use crate::runtime::interrupted;
 use crate::sync::{Mutex, MutexGuard};
-use crate::tls::ConnectionState;
+use crate::tls::{ConnectionState, ServerConfig};
 
 pub(in crate::tls) struct Stream {
     pub(super) transport: DynConn,
     /// The DNS name that a client asks for.
-    pub(super) dialled: Option<String>,
+    pub(super) server_name: Option<String>,
     /// Set when the handshake is complete.
     pub(super) state: OnceLock<ConnectionState>,
-    pub(super) handshaking: Mutex<()>,
+    /// Holds a value until there is a session.
+    pub(super) handshaking: Mutex<Option<Box<PendingHello>>>,
     pub(super) incoming: Mutex<Incoming>,
     pub(super) outgoing: Mutex<Outgoing>,
-    pub(super) session: Mutex<Connection>,
+    /// Set from the start, unless a server's configuration depends on the client's hello.
+    pub(super) session: OnceLock<Mutex<Connection>>,
     pub(super) read_deadline: Arc<Deadline>,
     pub(super) write_deadline: Arc<Deadline>,
     pub(super) closed: AtomicBool,
     /// The session has been told to send `close_notify`.
-    pub(super) shut: AtomicBool,
+    pub(super) write_closed: AtomicBool,
+    /// A read has had data or the end. `Relaxed`: a close that misses it only takes more care.
+    pub(super) has_read: AtomicBool,
     /// Calls of `write` and `close_write` that are under way.
     pub(super) writes: AtomicUsize,
     /// There is output that must not wait for the next write: an alert, or a write's remainder.
@@ -41,26 +46,51 @@ pub(in crate::tls) struct Stream {
 impl Stream {
     pub(in crate::tls) fn new(
         transport: DynConn,
-        mut session: Connection,
-        dialled: Option<String>,
+        session: Connection,
+        server_name: Option<String>,
     ) -> Arc<Self> {
-        session.set_buffer_limit(Some(MAX_RECORD));
+        let stream = Self::without_session(transport, server_name, None);
+        stream.set_session(session);
+        stream
+    }
+
+    /// A server that makes its session once it has the client's hello.
+    pub(in crate::tls) fn awaiting_hello(transport: DynConn, config: ServerConfig) -> Arc<Self> {
+        Self::without_session(transport, None, Some(PendingHello::new(config)))
+    }
+
+    fn without_session(
+        transport: DynConn,
+        server_name: Option<String>,
+        hello: Option<Box<PendingHello>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             transport,
-            dialled,
+            server_name,
             state: OnceLock::new(),
-            handshaking: Mutex::default(),
+            handshaking: Mutex::new(hello),
             incoming: Mutex::default(),
             outgoing: Mutex::default(),
-            session: Mutex::new(session),
+            session: OnceLock::new(),
             read_deadline: Deadline::new(),
             write_deadline: Deadline::new(),
             closed: AtomicBool::new(false),
-            shut: AtomicBool::new(false),
+            write_closed: AtomicBool::new(false),
+            has_read: AtomicBool::new(false),
             writes: AtomicUsize::new(0),
             overdue: AtomicBool::new(false),
             sender_queued: AtomicBool::new(false),
         })
+    }
+
+    pub(super) fn set_session(&self, mut session: Connection) {
+        session.set_buffer_limit(Some(MAX_RECORD));
+        self.session.get_or_init(|| Mutex::new(session));
+    }
+
+    pub(super) fn session(&self) -> MutexGuard<'_, Connection> {
+        let session = self.session.get();
+        session.expect("a handshake makes the session first").lock()
     }
 
     pub(in crate::tls) fn transport(&self) -> &DynConn {
@@ -87,7 +117,7 @@ impl Stream {
         Ok(())
     }
 
-    /// Runs a call unless the stream is closed, and puts a failure down to a close that came during
+    /// Runs a call unless the stream is closed, and reports a failure as a close if one came during
     /// it.
     pub(super) fn while_open<T>(
         &self,
@@ -118,7 +148,7 @@ impl Stream {
 
     /// Waits for a lock until the caller's context ends. The holder is bound by the same deadline
     /// and the same close, so neither is watched here.
-    pub(super) fn turn<'a, T>(
+    pub(super) fn lock<'a, T>(
         &self,
         op: &'static str,
         lock: &'a Mutex<T>,
@@ -137,6 +167,6 @@ impl Stream {
 }
 
 /// Whether the transport is still usable after `error`.
-pub(super) fn is_pause(error: &Error) -> bool {
+pub(super) fn is_resumable(error: &Error) -> bool {
     error.is_timeout() || error.is_canceled()
 }

@@ -11,7 +11,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use rustls::Connection;
 
 use super::Stream;
-use super::shared::is_pause;
+use super::shared::is_resumable;
+use crate::net::traits::Probe;
 use crate::net::{Error, Result};
 use crate::runtime::{Builder, maybe_yield};
 
@@ -26,6 +27,10 @@ const MAX_SLICES: usize = 1024;
 #[derive(Default)]
 pub(super) struct Outgoing {
     unsent: Vec<u8>,
+    /// Some of the application's data has been encrypted.
+    has_written: bool,
+    /// The length of the `close_notify` record, once there is one.
+    close_notify_len: usize,
     /// The transport's last error, if nothing can be sent after it.
     failure: Option<Error>,
 }
@@ -33,6 +38,28 @@ pub(super) struct Outgoing {
 impl Outgoing {
     pub(super) fn is(&self, bytes: &[u8]) -> bool {
         self.unsent == bytes
+    }
+
+    /// Whether there has been data, and no write has reported the transport broken.
+    pub(super) fn has_written_intact(&self) -> bool {
+        self.has_written && self.failure.is_none()
+    }
+
+    pub(super) fn close_notify_len(&self) -> usize {
+        self.close_notify_len
+    }
+
+    pub(super) fn push(&mut self, record: &[u8]) {
+        self.unsent.extend(record);
+    }
+
+    /// Takes over what `session` has to send, and then its `close_notify`, which it makes only once.
+    pub(super) fn collect_close_notify(&mut self, session: &mut Connection) {
+        self.collect(session);
+        let before = self.unsent.len();
+        session.send_close_notify();
+        self.collect(session);
+        self.close_notify_len += self.unsent.len() - before;
     }
 
     /// Takes over what `session` has to send.
@@ -46,21 +73,23 @@ impl Outgoing {
 
 impl Stream {
     pub(in crate::tls) fn write(self: &Arc<Self>, mut bufs: &mut [IoSlice<'_>]) -> Result<usize> {
+        IoSlice::advance_slices(&mut bufs, 0);
+        if bufs.is_empty() {
+            return self.write_nothing();
+        }
         let mut written = 0;
-        let result = self.as_writer(OP, |outgoing| {
-            if self.shut.load(SeqCst) {
-                let shut = io::Error::new(ErrorKind::BrokenPipe, "tls: protocol is shutdown");
-                return Err(self.error(OP, shut));
-            }
+        let result = self.as_writer(OP, || {
+            self.handshake_for(OP, &self.write_deadline)?;
+            let mut outgoing = self.lock(OP, &self.outgoing)?;
+            self.check_writable()?;
             // First, or each write that timed out would leave one more record waiting.
             if self.overdue.load(SeqCst) {
-                self.flush(outgoing)?;
+                self.flush(&mut outgoing)?;
             }
-            IoSlice::advance_slices(&mut bufs, 0);
             while !bufs.is_empty() {
                 self.check(OP, &self.write_deadline)?;
-                let count = self.encrypt(&bufs[..bufs.len().min(MAX_SLICES)], outgoing)?;
-                let sent = self.send(outgoing);
+                let count = self.encrypt(&bufs[..bufs.len().min(MAX_SLICES)], &mut outgoing)?;
+                let sent = self.send(&mut outgoing);
                 if outgoing.failure.is_none() {
                     written += count;
                 }
@@ -73,28 +102,46 @@ impl Stream {
         Ok(written)
     }
 
-    /// Runs `call` with the handshake done and the writing side to itself.
+    /// As on TCP, an empty write sends nothing, and fails if a longer one would fail at once.
+    fn write_nothing(&self) -> Result<usize> {
+        maybe_yield();
+        self.check_writable()?;
+        if let Some(outgoing) = self.outgoing.try_lock() {
+            outgoing.failure.clone().map_or(Ok(()), Err)?;
+        }
+        if self.has_hung_up() {
+            return Err(self.error(OP, io::Error::from_raw_os_error(libc::EPIPE)));
+        }
+        Ok(0)
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        self.check(OP, &self.write_deadline)?;
+        if self.write_closed.load(SeqCst) {
+            let reason = "tls: protocol is shutdown";
+            return Err(self.error(OP, io::Error::new(ErrorKind::BrokenPipe, reason)));
+        }
+        Ok(())
+    }
+
+    /// Runs `call` as a write that a close can cut short, and has what it leaves unsent sent later.
     pub(super) fn as_writer(
         self: &Arc<Self>,
         op: &'static str,
-        call: impl FnOnce(&mut Outgoing) -> Result<()>,
+        call: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         maybe_yield();
         // Counted before `closed` is read, so that a close either sees this call or stops it.
         self.writes.fetch_add(1, SeqCst);
         scopeguard::defer! { self.writes.fetch_sub(1, SeqCst); }
-        self.while_open(op, || {
-            self.handshake_for(op, &self.write_deadline)?;
-            let mut outgoing = self.turn(op, &self.outgoing)?;
-            self.check(op, &self.write_deadline)?;
-            call(&mut outgoing).inspect_err(|_| self.send_overdue())
-        })
+        self.while_open(op, || call().inspect_err(|_| self.send_overdue()))
     }
 
     /// Makes a record of the start of `bufs`, and returns how many of their bytes it holds.
     fn encrypt(&self, bufs: &[IoSlice<'_>], outgoing: &mut Outgoing) -> Result<usize> {
         outgoing.failure.clone().map_or(Ok(()), Err)?;
-        let mut session = self.session.lock();
+        let mut session = self.session();
+        outgoing.has_written = true;
         let count = session.writer().write_vectored(bufs);
         outgoing.collect(&mut session);
         drop(session);
@@ -103,11 +150,13 @@ impl Stream {
 
     /// Sends all that is waiting, here and in the session.
     pub(super) fn flush(&self, outgoing: &mut Outgoing) -> Result<()> {
-        outgoing.collect(&mut self.session.lock());
+        if let Some(session) = self.session.get() {
+            outgoing.collect(&mut session.lock());
+        }
         self.send(outgoing)
     }
 
-    /// Sends what has been collected. After a pause the rest is kept, and is overdue.
+    /// Sends what has been collected. After a timeout or a cancellation the rest is kept, and is overdue.
     pub(super) fn send(&self, outgoing: &mut Outgoing) -> Result<()> {
         let sent = match &outgoing.failure {
             Some(failure) => Err(failure.clone()),
@@ -115,7 +164,7 @@ impl Stream {
             None => self.transport.write(&outgoing.unsent),
         };
         match &sent {
-            Err(error) if is_pause(error) => {
+            Err(error) if is_resumable(error) => {
                 drop(outgoing.unsent.drain(..error.bytes_transferred()))
             }
             _ => {
