@@ -105,7 +105,7 @@ fn cut_up<'a>(mut bytes: &'a [u8], dice: &mut Dice) -> Vec<IoSlice<'a>> {
     slices
 }
 
-/// In TLS that is a write, and can time out like one.
+/// In TLS that is a write after the handshake, and can time out like one.
 pub(crate) fn half_close(end: &End, dice: &mut Dice) {
     // TCP refuses a second one once both ends have shut.
     if !end.half_closed.raise() {
@@ -113,6 +113,10 @@ pub(crate) fn half_close(end: &End, dice: &mut Dice) {
     }
     Event::HalfCloses.count();
     while let Err(failure) = end.call(Direction::Write, dice, |conn| {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = conn.downcast_ref::<gonet::tls::TlsConn>() {
+            tls.handshake()?;
+        }
         conn.close_write().map(|()| 0)
     }) && failure.verdict == Verdict::Resume
     {

@@ -4,7 +4,7 @@ use std::io;
 
 use crate::context::Context;
 use crate::net::{Addr, Cause, Deadline, Error, Result};
-use crate::runtime::interrupted;
+use crate::runtime::{interrupted, maybe_yield};
 use crate::select;
 use crate::sync::Chan;
 
@@ -50,6 +50,7 @@ impl Direction {
     /// Runs `call` when no other does. That one is bound by the same deadline and the same close,
     /// so neither is watched here.
     pub(super) fn exclusively(&self, call: impl FnOnce() -> Result<usize>) -> Result<usize> {
+        maybe_yield();
         // A free lock comes first, so that `call` can rank a close above an ended context.
         while self.lock.try_send(()).is_err() {
             check_context()?;
@@ -78,6 +79,7 @@ impl Direction {
                 if written == buf.len() {
                     return Ok(written);
                 }
+                maybe_yield();
             }
         })
     }

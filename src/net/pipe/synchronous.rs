@@ -9,6 +9,7 @@ use super::direction::{Direction, NETWORK, pipe_addr, reset};
 use crate::context::Context;
 use crate::net::traits::{Probe, ProbeRef};
 use crate::net::{Addr, Cause, Conn, DynConn, Error, Liveness, Result};
+use crate::runtime::maybe_yield;
 use crate::select;
 use crate::sync::{Chan, TryRecvError};
 
@@ -99,6 +100,7 @@ impl End {
     }
 
     fn receive(&self, buf: &mut [u8]) -> Result<usize> {
+        maybe_yield();
         let ctx = Context::current();
         loop {
             if let Err(error) = self.check_unbroken() {
