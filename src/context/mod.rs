@@ -23,6 +23,7 @@
 mod after_func;
 mod cancel;
 mod error;
+mod future;
 mod handle;
 mod run;
 mod tree;

@@ -42,6 +42,7 @@ mod sched;
 mod spawn;
 mod stack;
 mod standby;
+pub(crate) mod stuck;
 mod wait_queue;
 
 pub use block_on::block_on;

@@ -1,7 +1,9 @@
 //! Channels, and locks that park the goroutine rather than its worker.
 //!
 //! Everything here works between any mix of goroutines and plain threads. To wait on several
-//! channels at once there is [`select!`](crate::select).
+//! channels at once there is [`select!`](crate::select), or [`Select`] for a list of them. Async
+//! code on any executor can use a channel too, through [`Chan::send_async`] and
+//! [`Chan::recv_async`].
 //!
 //! Use these in place of std's wherever a goroutine may have to wait. std's block the worker's
 //! thread, and with it the goroutine that would have ended the wait.
@@ -11,9 +13,12 @@ mod locks;
 
 #[doc(hidden)]
 pub use chan::__select;
-pub use chan::{Chan, IntoIter, Iter, Receiver, SendError, TryRecvError, TrySendError};
+pub use chan::{
+    Chan, IntoIter, Iter, Receiver, RecvTimeoutError, Select, SendError, Sender, TryRecvError,
+    TrySendError, channel,
+};
 pub use locks::{
     Cond, Mutex, MutexGuard, Once, RwLock, RwLockReadGuard, RwLockWriteGuard, WaitGroup,
 };
 
-pub(crate) use chan::Ticks;
+pub(crate) use chan::{OwnedRecvFuture, Ticks};

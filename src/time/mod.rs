@@ -1,7 +1,8 @@
 //! Sleeping, timers and tickers, and the arithmetic of deadlines.
 //!
 //! Times are std's [`Instant`](std::time::Instant) and [`Duration`](std::time::Duration). Nothing
-//! here fires early, and any duration is safe: one too long for the clock never ends.
+//! here fires early, and any duration is safe: one too long for the clock never ends. The clock
+//! stands still while the machine is suspended, so that time counts towards no timer.
 
 mod after_func;
 mod callback;
@@ -14,7 +15,7 @@ mod timer;
 pub use after_func::{FuncTimer, after_func};
 pub use clock::{now, since};
 pub use deadline::{from_now, until};
-pub use sleep::sleep;
+pub use sleep::{Sleep, sleep, sleep_async};
 pub use ticker::Ticker;
 pub use timer::{Timer, after};
 

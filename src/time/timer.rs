@@ -2,23 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use crate::runtime::Nanos;
 use crate::sync::{Receiver, Ticks};
 
 /// A channel that yields the time once, `duration` from now.
 ///
-/// Dropping it frees everything, so it is fine to make one on each turn of a loop.
+/// Dropping it frees everything, so it is fine to make one on each iteration of a loop. Async
+/// code awaits it, like the channel of a [`Timer`] or a ticker, with [`Receiver::recv_async`].
 #[doc(alias = "After")]
 #[must_use]
 pub fn after(duration: Duration) -> Receiver<Instant> {
-    Receiver::scheduled(once(duration))
-}
-
-fn once(duration: Duration) -> Ticks {
-    Ticks {
-        next: Nanos::after(duration),
-        period: None,
-    }
+    Receiver::scheduled(Ticks::once(duration))
 }
 
 /// Like [`after`], but it can be stopped and reset.
@@ -63,6 +56,6 @@ impl Timer {
     /// Makes the timer expire `duration` from now, and returns what [`stop`](Self::stop) would have.
     #[doc(alias = "Reset")]
     pub fn reset(&self, duration: Duration) -> bool {
-        self.0.reschedule(Some(once(duration)))
+        self.0.reschedule(Some(Ticks::once(duration)))
     }
 }

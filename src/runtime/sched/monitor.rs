@@ -15,11 +15,11 @@ use std::time::Duration;
 use super::mail::Unstarted;
 use super::worker::Worker;
 use super::{census, placement};
-use crate::runtime::Nanos;
 use crate::runtime::config::Settings;
 use crate::runtime::goroutine::Identity;
 use crate::runtime::os::RawStderr;
 use crate::runtime::stack::{self, Trim};
+use crate::runtime::{Nanos, stuck};
 
 const TICK: Duration = Duration::from_millis(5);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -151,6 +151,7 @@ impl Watch {
         let Some(hog) = hog else { return progressed };
         // Goroutines elsewhere may be waiting for a timer or context that was made here.
         self.worker.poller.run_timers(now);
+        stuck::worker_stalled(self.worker.index, now.since(self.since));
         if watchdog && now.since(self.since) > REPORT_AFTER {
             self.report(&hog);
         }

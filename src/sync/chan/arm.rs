@@ -4,15 +4,16 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::state::{Channel, Side};
-use super::wait_list::Node;
+use super::channel::Channel;
+use super::node::Node;
+use super::state::Side;
 use super::{Chan, Receiver, SendError};
 
 /// What a `recv` arm accepts.
 #[diagnostic::on_unimplemented(
     message = "`select!` cannot receive from `{Self}`",
     label = "expected a `Chan` or a `Receiver`, or a reference to or an `Option` of one",
-    note = "the channel of a timer is `timer.chan()`, and that of a context `ctx.done()`"
+    note = "the channel of a timer is `timer.chan()`, that of a context `ctx.done()`, and that of a `WaitGroup` or a `JoinHandle` `finished()`"
 )]
 pub trait RecvEnd {
     /// The type of the channel's values.
@@ -25,7 +26,7 @@ pub trait RecvEnd {
 /// What a `send` arm accepts.
 #[diagnostic::on_unimplemented(
     message = "`select!` cannot send on `{Self}`",
-    label = "expected a `Chan`, or a reference to or an `Option` of one"
+    label = "expected a `Chan` or a `Sender`, or a reference to or an `Option` of one"
 )]
 pub trait SendEnd {
     /// The type of the channel's values.
@@ -48,6 +49,14 @@ impl<T> RecvEnd for Chan<T> {
 
     fn channel(&self) -> Option<&Channel<T>> {
         Some(&self.channel)
+    }
+}
+
+impl<T> RecvEnd for Channel<T> {
+    type Item = T;
+
+    fn channel(&self) -> Option<&Self> {
+        Some(self)
     }
 }
 

@@ -59,3 +59,14 @@ pub enum TryRecvError {
     #[error("receive on closed channel")]
     Closed,
 }
+
+/// Why [`Chan::recv_timeout`](super::Chan::recv_timeout) has no value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RecvTimeoutError {
+    /// No value came in time.
+    #[error("receive timed out")]
+    Timeout,
+    /// The channel is closed and drained.
+    #[error("receive on closed channel")]
+    Closed,
+}

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use super::channel::Channel;
+use super::future::SendFuture;
 use super::receiver::impl_receiving_handle;
-use super::state::{Channel, Side};
+use super::state::Side;
 use super::{Receiver, SendError, TrySendError};
+use crate::runtime::WaitReason;
 
 /// A channel, as in Go: any number of goroutines and threads send and receive through its clones.
 ///
 /// Values arrive in the order in which they were sent, and waiters are served in the order in which
-/// they came. Only [`close`](Self::close) ends a channel; dropping handles does not. Handles are
-/// equal when they belong to the same channel.
+/// they came, except that a goroutine whose worker is stuck is passed over. Only
+/// [`close`](Self::close) ends a channel. Dropping handles does not, unless they came from
+/// [`channel`](super::channel()). Handles are equal when they belong to the same channel.
 ///
 /// ```
 /// use gonet::{go, sync::Chan};
@@ -37,7 +41,7 @@ impl<T: Send> Chan<T> {
     #[must_use]
     pub fn new(capacity: usize) -> Self {
         Self {
-            channel: Arc::new(Channel::new(capacity, None)),
+            channel: Channel::new(capacity),
         }
     }
 
@@ -49,7 +53,8 @@ impl<T: Send> Chan<T> {
     #[inline(always)]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         let mut slot = Some(value);
-        self.channel.exchange(Side::Send, &mut slot);
+        self.channel
+            .exchange(Side::Send, &mut slot, WaitReason::ChanSend);
         SendError::if_left(slot)
     }
 
@@ -68,14 +73,25 @@ impl<T: Send> Chan<T> {
         }
     }
 
+    /// Like [`send`](Self::send), for async code on any executor.
+    ///
+    /// Dropping the future before it is ready drops the value, and the next sender gets its place.
+    /// On a buffered channel the value has then not been sent. On an unbuffered one, a receiver may
+    /// have taken it since the last poll.
+    ///
+    /// # Errors
+    ///
+    /// If the channel is closed first. The error holds the value.
+    pub fn send_async(&self, value: T) -> impl Future<Output = Result<(), SendError<T>>> {
+        SendFuture::new(&self.channel, value)
+    }
+
     /// Closes the channel, and returns `false` if it was closed already.
     ///
     /// Sends fail from now on, those that are waiting included. Receivers get what is buffered and
     /// then `None`. It neither waits nor yields, so it suits a destructor.
     pub fn close(&self) -> bool {
-        let waiters = self.channel.0.with(|state| state.close());
-        waiters.iter().flatten().for_each(|waiter| waiter.unpark());
-        waiters.is_some()
+        self.channel.update(|state, wakeups| state.close(wakeups))
     }
 
     /// A handle that can only receive: Go's `<-chan T`.

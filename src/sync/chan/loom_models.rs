@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use loom::thread;
 
-use super::state::{Attempt, Side};
+use super::state::Side;
+use super::wakeups::Wakeups;
 use super::{Chan, SendError, TryRecvError};
 use crate::select;
 
@@ -101,16 +102,12 @@ fn a_caller_that_wakes_for_no_reason_sees_all_of_an_exchange_or_none() {
             receive_either(a, b)
         });
         // The steps of a send, with a pause before the wake, which loom takes to order everything.
-        match a
-            .channel
-            .0
-            .with(|state| state.attempt(Side::Send, &mut Some(1)))
-        {
-            Attempt::Done(partner) => {
-                thread::yield_now();
-                partner.unwrap().unpark();
-            }
-            Attempt::WouldBlock => a.send(1).unwrap(),
+        let (state, mut wakeups) = (&a.channel.state, Wakeups::default());
+        if state.with(|state| state.attempt(Side::Send, &mut Some(1), &mut wakeups)) {
+            thread::yield_now();
+            wakeups.wake();
+        } else {
+            a.send(1).unwrap();
         }
         assert_eq!(receiver.join().unwrap(), Some(1));
     });

@@ -2,13 +2,18 @@
 
 use std::iter::FusedIterator;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::state::{Channel, Side};
-use super::{Chan, TryRecvError};
+use super::channel::Channel;
+use super::state::Side;
+use super::{Chan, RecvTimeoutError, Ticks, TryRecvError};
+use crate::runtime::{WaitReason, maybe_yield};
+use crate::select;
 
 /// A handle that can only receive from its channel: Go's `<-chan T`.
 ///
-/// It comes from [`Chan::receiver`], a timer or a context. Clones share the values between them.
+/// It comes from [`Chan::receiver`], [`channel`](super::channel()), a timer or a context.
+/// Clones share the values between them.
 pub struct Receiver<T> {
     pub(super) channel: Arc<Channel<T>>,
     /// What will close the channel, and so must live for as long as anyone can see that.
@@ -35,11 +40,21 @@ impl<T> Receiver<T> {
     }
 
     /// A receiver that is never ready, and that any number of selects share without contending.
-    pub(crate) fn nil() -> Self {
+    pub(crate) fn nil() -> Self
+    where
+        T: Send,
+    {
         Self {
             is_nil: true,
-            ..Self::new(Arc::new(Channel::new(0, None)))
+            ..Self::new(Channel::new(0))
         }
+    }
+}
+
+impl Receiver<()> {
+    /// Waits for the close of a channel that nothing is sent on. `reason` is what a dump shows.
+    pub(crate) fn wait_for_close(&self, reason: WaitReason) {
+        self.channel.exchange(Side::Recv, &mut None, reason);
     }
 }
 
@@ -63,7 +78,7 @@ impl<T> Channel<T> {
     #[inline(always)]
     pub(super) fn recv(&self) -> Option<T> {
         let mut slot = None;
-        self.exchange(Side::Recv, &mut slot);
+        self.exchange(Side::Recv, &mut slot, WaitReason::ChanRecv);
         slot
     }
 
@@ -73,6 +88,19 @@ impl<T> Channel<T> {
             slot.ok_or(TryRecvError::Closed)
         } else {
             Err(TryRecvError::Empty)
+        }
+    }
+
+    pub(super) fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
+        // A value that is there already wins over a timeout of zero, and needs no timer.
+        let mut slot = None;
+        if self.update(|state, wakeups| state.attempt(Side::Recv, &mut slot, wakeups)) {
+            maybe_yield();
+            return slot.ok_or(RecvTimeoutError::Closed);
+        }
+        select! {
+            recv(self) -> value => value.ok_or(RecvTimeoutError::Closed),
+            recv(Receiver::scheduled(Ticks::once(timeout))) => Err(RecvTimeoutError::Timeout),
         }
     }
 }
@@ -96,6 +124,28 @@ macro_rules! impl_receiving_handle {
                 self.channel.try_recv()
             }
 
+            /// Waits for a value, but no longer than `timeout`.
+            ///
+            /// # Errors
+            ///
+            /// If no value comes in time, or the channel is closed and drained.
+            pub fn recv_timeout(
+                &self,
+                timeout: std::time::Duration,
+            ) -> Result<T, super::RecvTimeoutError> {
+                self.channel.recv_timeout(timeout)
+            }
+
+            /// Like [`recv`](Self::recv), for async code on any executor.
+            ///
+            /// The future takes a value only in the poll that returns it, so dropping it loses
+            /// none. For the same reason it does not count as a waiting receiver: on an unbuffered
+            /// channel, `try_send` fails although the future is pending. A goroutine or thread
+            /// that waits to receive is served before a future.
+            pub fn recv_async(&self) -> impl Future<Output = Option<T>> {
+                super::future::RecvFuture::new(&*self.channel)
+            }
+
             /// Receives until the channel is closed and drained: Go's `for v := range ch`.
             pub fn iter(&self) -> super::Iter<'_, T> {
                 super::Iter(&self.channel)
@@ -104,7 +154,7 @@ macro_rules! impl_receiving_handle {
             /// How many values are in the buffer.
             #[must_use]
             pub fn len(&self) -> usize {
-                self.channel.0.with(|state| state.buffer.len())
+                self.channel.state.with(|state| state.buffer.len())
             }
 
             /// Whether the buffer is empty, as that of an unbuffered channel always is.
@@ -117,7 +167,7 @@ macro_rules! impl_receiving_handle {
             #[doc(alias = "capacity")]
             #[must_use]
             pub fn cap(&self) -> usize {
-                self.channel.0.with(|state| state.capacity)
+                self.channel.state.with(|state| state.capacity)
             }
         }
 

@@ -1,14 +1,14 @@
 //! Channels that the clock sends on: those of timers and tickers.
 //!
 //! A tick is never buffered. A receive makes it on finding that its time has come, so a stop or a
-//! reset has no stale tick to take back. The channel is in a timer heap only while a receiver is
-//! parked on it: until then it costs the runtime nothing, and dropping it is all the cleaning up.
+//! reset has no stale tick to take back. The channel is in a timer heap only while a receiver
+//! waits on it: until then it costs the runtime nothing, and dropping it is all the cleaning up.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::Receiver;
-use super::state::Channel;
+use super::channel::Channel;
 use crate::runtime::{Alarm, Nanos, TimerHandle, start_timer};
 
 /// When a channel's ticks are due.
@@ -20,6 +20,14 @@ pub(crate) struct Ticks {
 }
 
 impl Ticks {
+    /// A single tick, `duration` from now.
+    pub(crate) fn once(duration: Duration) -> Self {
+        Self {
+            next: Nanos::after(duration),
+            period: None,
+        }
+    }
+
     /// What is left when `next` is taken at `now`. Ticks that were missed are skipped.
     fn after(self, now: Nanos) -> Option<Self> {
         let period = self.period?;
@@ -33,7 +41,7 @@ impl Ticks {
     }
 }
 
-/// While receivers are parked and a tick is to come, `timer` is due no later than that tick.
+/// While receivers wait and a tick is to come, `timer` is due no later than that tick.
 pub(super) struct Schedule<T> {
     ticks: Option<Ticks>,
     value_at: fn(Nanos) -> T,
@@ -68,55 +76,65 @@ impl<T> Schedule<T> {
 impl Alarm for Channel<Instant> {
     /// It goes by the schedule alone, so a ring that raced with a reset does no harm.
     fn ring(self: Arc<Self>, _: u64) {
-        let receiver = self.0.with(|state| {
-            let schedule = state.schedule.as_mut()?;
-            let next = schedule.ticks?.next;
-            let deliver = |to: &mut _| *to = schedule.take_due();
-            let is_due = next <= Nanos::now();
-            let receiver = is_due.then(|| state.receivers.complete_first(deliver));
+        self.update(|state, wakeups| {
+            let Some(schedule) = &mut state.schedule else {
+                return;
+            };
+            if schedule
+                .ticks
+                .is_some_and(|ticks| ticks.next <= Nanos::now())
+                && !state
+                    .receivers
+                    .complete_next(wakeups, |to| *to = schedule.take_due())
+                && let Some(pending) = &mut state.pending
+            {
+                pending.wake_all(wakeups);
+            }
+            let is_awaited = state.has_receivers();
+            let Some(schedule) = &mut state.schedule else {
+                return;
+            };
             match (schedule.ticks, &mut schedule.timer) {
-                (Some(ticks), Some(timer)) if !state.receivers.is_empty() => {
-                    timer.restart(ticks.next, self.clone(), 0);
+                (Some(ticks), Some(timer)) if is_awaited => {
+                    timer.restart(ticks.next, self.clone(), 0)
                 }
                 _ => schedule.disarm(),
             }
-            receiver.flatten()
         });
-        if let Some(receiver) = receiver {
-            receiver.unpark();
-        }
     }
 }
 
 impl Receiver<Instant> {
     /// A channel that yields the time at which each of `ticks` was due.
     pub(crate) fn scheduled(ticks: Ticks) -> Self {
-        let channel = Arc::new_cyclic(|channel: &Weak<Channel<Instant>>| {
-            let schedule = Schedule {
+        Self::new(Channel::scheduled(|channel: &Weak<Channel<Instant>>| {
+            Schedule {
                 ticks: Some(ticks),
                 value_at: Instant::from,
                 channel: channel.clone(),
                 timer: None,
-            };
-            Channel::new(0, Some(Box::new(schedule)))
-        });
-        Self::new(channel)
+            }
+        }))
     }
 
     /// Whether a [`scheduled`](Self::scheduled) channel has a tick to take. It never yields.
     pub(crate) fn is_due(&self) -> bool {
-        let ticks = self.channel.0.with(|state| state.schedule.as_ref()?.ticks);
+        let ticks = self
+            .channel
+            .state
+            .with(|state| state.schedule.as_ref()?.ticks);
         ticks.is_some_and(|ticks| ticks.next <= Nanos::now())
     }
 
     /// Replaces the ticks of a [`scheduled`](Self::scheduled) channel, and returns whether one was
     /// still to be received.
     pub(crate) fn reschedule(&self, ticks: Option<Ticks>) -> bool {
-        self.channel.0.with(|state| {
+        self.channel.state.with(|state| {
+            let is_awaited = state.has_receivers();
             state.schedule.as_mut().is_some_and(|schedule| {
                 let pending = std::mem::replace(&mut schedule.ticks, ticks).is_some();
                 schedule.disarm();
-                if !state.receivers.is_empty() {
+                if is_awaited {
                     schedule.arm();
                 }
                 pending

@@ -1,208 +1,218 @@
-//! The callers that are parked on one side of a channel, linked through their own stacks.
+//! The callers that are parked on one side of a channel, and which of them is served next.
 //!
-//! A parked caller has one [`Sleeper`], and a [`Node`] in a list for each operation that it offers.
+//! They are served in order of arrival, except that a goroutine on a [stuck](crate::runtime::stuck)
+//! worker must not take what another waiter could use.
 //!
-//! - A node in a list belongs to whoever has that list, which is under the channel's lock.
-//! - The first to claim a sleeper completes that node's operation. The others drop theirs from
-//!   the list and look further.
-//! - Storing `chosen` is the claimant's last touch of node and sleeper: the caller may return as
-//!   soon as it sees the store, without taking that channel's lock again.
+//! - One that is known to be stuck is told to retry, as if it had not begun its operation yet.
+//! - One that may get stuck later completes *revocably* if others wait on other threads. Until it
+//!   runs, the monitor can give its result to a caller that was already waiting at that time. The
+//!   two have then only changed places in the list, so values stay in order.
 #![allow(unsafe_code)]
 
-use std::mem;
-use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::{iter, mem};
 
-use crate::runtime::primitives::{AtomicBool, AtomicUsize, UnsafeCell};
-use crate::runtime::{WaitReason, Waiter, park};
+use super::node::{Lent, Node, Nodes, Sleeper, Verdict};
+use super::wakeups::Wakeups;
+use crate::runtime::stuck::is_stuck;
+use crate::runtime::{Waiter, worker_index};
 
-const UNDECIDED: usize = usize::MAX;
-
-/// A caller that waits for one of its operations to be completed.
-pub(super) struct Sleeper {
-    /// `None` with a single node, whose channel's lock is enough to decide who claims it.
-    claimed: Option<AtomicBool>,
-    /// The claimant takes it, to wake the caller when the sleeper may be gone.
-    waiter: UnsafeCell<Option<Waiter>>,
-    chosen: AtomicUsize,
-}
-
-impl Sleeper {
-    #[inline]
-    pub(super) fn new(nodes: usize) -> Self {
-        Self {
-            claimed: (nodes > 1).then(|| AtomicBool::new(false)),
-            waiter: UnsafeCell::new(Some(Waiter::current())),
-            chosen: AtomicUsize::new(UNDECIDED),
-        }
-    }
-
-    /// Parks until an operation is complete, and returns the `arm` that it was pushed with.
-    #[inline(always)]
-    pub(super) fn wait(&self, reason: WaitReason) -> usize {
-        loop {
-            park(reason);
-            // Acquire pairs with the store in `complete_first`.
-            match self.chosen.load(Acquire) {
-                UNDECIDED => {}
-                arm => return arm,
-            }
-        }
-    }
-
-    #[inline]
-    fn claim(&self) -> bool {
-        // Relaxed: the swap only picks a winner. What the winner reads came through the lock.
-        self.claimed
-            .as_ref()
-            .is_none_or(|claimed| !claimed.swap(true, Relaxed))
-    }
-}
-
-type Link<T> = Option<NonNull<Node<T>>>;
-
-/// One operation's place in a list, and the value on its way in or out.
-pub(super) struct Node<T>(UnsafeCell<Entry<T>>);
-
-struct Entry<T> {
-    value: Option<T>,
-    /// The sleeper and its number for this operation, exactly while the node is in a list.
-    owner: Option<(NonNull<Sleeper>, usize)>,
-    previous: Link<T>,
-    next: Link<T>,
-}
-
-impl<T> Node<T> {
-    #[inline]
-    pub(super) fn new() -> Self {
-        Self(UnsafeCell::new(Entry {
-            value: None,
-            owner: None,
-            previous: None,
-            next: None,
-        }))
-    }
-
-    #[inline]
-    pub(super) fn swap_value(&mut self, value: &mut Option<T>) {
-        // SAFETY: a node that can be borrowed mutably is in no list, as `push` requires.
-        unsafe {
-            edit(NonNull::from(self), |entry| {
-                mem::swap(&mut entry.value, value)
-            })
-        }
-    }
-}
-
-/// # Safety
-///
-/// The node must be alive, and the caller's alone while `f` runs.
-#[inline]
-unsafe fn edit<T, R>(node: NonNull<Node<T>>, f: impl FnOnce(&mut Entry<T>) -> R) -> R {
-    // SAFETY: the caller vouches that it is alive.
-    let node = unsafe { node.as_ref() };
-    // SAFETY: the caller vouches that nobody else is using it.
-    node.0.with_mut(|entry| f(unsafe { &mut *entry }))
-}
-
-/// Nodes in order of arrival.
 pub(super) struct WaitList<T> {
-    first: Link<T>,
-    last: Link<T>,
+    waiting: Nodes<T>,
+    /// Completed revocably, oldest first, and not yet confirmed.
+    completed: Nodes<T>,
+    arrivals: u64,
+    /// Whether one waiter can take over another's result.
+    can_revoke: bool,
+    /// Whether those who have waited since the list was last empty can get stuck separately.
+    is_mixed: bool,
+    /// Whether the latest search found nobody who was not stuck, and nobody has come since.
+    all_stuck: bool,
+    /// Whether the channel's watch is on, or is about to be.
+    is_watched: bool,
 }
-
-// SAFETY: the list hands out its nodes' values, which are `Send`, and their waiters, which are too.
-unsafe impl<T: Send> Send for WaitList<T> {}
 
 impl<T> WaitList<T> {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(can_revoke: bool) -> Self {
         Self {
-            first: None,
-            last: None,
+            waiting: Nodes::EMPTY,
+            completed: Nodes::EMPTY,
+            arrivals: 0,
+            can_revoke,
+            is_mixed: false,
+            all_stuck: false,
+            is_watched: false,
         }
     }
 
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.first.is_none()
+        self.waiting.first.is_none()
     }
 
+    /// Adds a waiter at the end or, if it was told to retry, at the front.
+    ///
     /// # Safety
     ///
     /// `node` must be in no list, and `sleeper` get no more nodes than it was made for. Neither may
-    /// be moved, dropped or borrowed mutably until [`Sleeper::wait`] has returned `arm` or
-    /// [`remove`](Self::remove) has been called for the node.
+    /// be moved, dropped or borrowed mutably until the node is back. It is back when
+    /// [`Sleeper::wait`] returns `arm` with a verdict other than `Revocable`, or else after
+    /// [`confirm`](Self::confirm) or [`remove`](Self::remove).
     #[inline]
-    pub(super) unsafe fn push(&mut self, node: &Node<T>, sleeper: &Sleeper, arm: usize) {
-        let node = NonNull::from(node);
-        let previous = self.last.replace(node);
-        self.edit(node, |entry| {
-            entry.owner = Some((NonNull::from(sleeper), arm));
-            (entry.previous, entry.next) = (previous, None);
-        });
-        self.set_next(previous, Some(node));
+    pub(super) unsafe fn push(
+        &mut self,
+        node: &Node<T>,
+        sleeper: &Sleeper,
+        arm: usize,
+        is_retry: bool,
+    ) {
+        // SAFETY: the caller has the same duties.
+        let node = unsafe { Lent::new(node, sleeper, arm) };
+        let differs = |last: Lent<T>| last.waiter().worker() != node.waiter().worker();
+        self.is_mixed = self
+            .waiting
+            .last
+            .is_some_and(|last| self.is_mixed || differs(last));
+        self.all_stuck = false;
+        self.arrivals += 1;
+        node.set_arrivals(self.arrivals);
+        if is_retry {
+            self.waiting.push_front(node);
+        } else {
+            self.waiting.push_back(node);
+        }
     }
 
-    /// Takes `node` out, unless it is out already.
+    /// Takes back the node of an operation that was not chosen.
     ///
     /// # Safety
     ///
-    /// It must be in no other list.
+    /// It must have been pushed on this list, and its sleeper decided for another node.
     #[inline]
     pub(super) unsafe fn remove(&mut self, node: &Node<T>) {
-        self.unlink(NonNull::from(node));
+        // SAFETY: only the node that a sleeper is decided for can be in `completed`.
+        unsafe { self.waiting.remove(node) };
     }
 
-    /// Completes the operation that has waited longest by calling `exchange` with its value, and
-    /// returns whom to wake once the lock is released.
-    #[inline]
-    pub(super) fn complete_first(
+    /// Takes back a node that completed revocably, and returns whether its result stands.
+    ///
+    /// # Safety
+    ///
+    /// It must have been pushed on this list, and its verdict be `Revocable`.
+    pub(super) unsafe fn confirm(&mut self, node: &Node<T>) -> bool {
+        // SAFETY: it left `waiting` before it was decided.
+        unsafe { self.completed.remove(node) }
+    }
+
+    /// Completes the next waiter's operation by calling `exchange` with its value. Returns whether
+    /// there was one.
+    #[inline(always)]
+    pub(super) fn complete_next(
         &mut self,
+        wakeups: &mut Wakeups,
         exchange: impl FnOnce(&mut Option<T>),
-    ) -> Option<Waiter> {
-        loop {
-            let node = self.first?;
-            let (sleeper, arm) = self.unlink(node)?;
-            // SAFETY: its caller waits for the store below or, if another claims it, for this list.
-            let sleeper = unsafe { sleeper.as_ref() };
-            if sleeper.claim() {
-                self.edit(node, |entry| exchange(&mut entry.value));
-                // SAFETY: only the claimant touches `waiter`.
-                let waiter = sleeper
-                    .waiter
-                    .with_mut(|waiter| unsafe { (*waiter).take() });
-                // Release pairs with the load in `Sleeper::wait`.
-                sleeper.chosen.store(arm, Release);
-                return waiter;
+    ) -> bool {
+        if self.is_empty() {
+            return false;
+        }
+        if self.is_mixed {
+            self.pass_over_stuck(wakeups);
+        }
+        let Some(node) = self.claim_first() else {
+            return false;
+        };
+        node.with_value(exchange);
+        if self.is_mixed && self.can_revoke && !self.is_empty() {
+            self.complete_revocably(node, self.arrivals, wakeups);
+        } else {
+            wakeups.push(node.decide(Verdict::Done));
+        }
+        true
+    }
+
+    /// Completes every operation and leaves its value as it is, which is what a close does.
+    pub(super) fn complete_all(&mut self, wakeups: &mut Wakeups) {
+        let claimed = iter::from_fn(|| self.claim_first());
+        wakeups.extend(claimed.map(|node| node.decide(Verdict::Done)));
+    }
+
+    /// Tells the stuck waiters at the front to retry, for a caller that can do without a partner.
+    /// The caller's neighbours stay, since they run as soon as it waits.
+    #[inline(always)]
+    pub(super) fn dismiss_stuck(&mut self, wakeups: &mut Wakeups) {
+        while let Some(first) = self.waiting.first
+            && is_stuck(first.waiter())
+            && first.waiter().worker() != worker_index()
+        {
+            self.dismiss(first, wakeups);
+        }
+    }
+
+    /// Gives the results of goroutines that are `stuck` to waiters that are not. Returns whether
+    /// any result is still revocable.
+    pub(super) fn reassign(&mut self, stuck: fn(&Waiter) -> bool, wakeups: &mut Wakeups) -> bool {
+        // A waiter that came too late for one result came too late for all older ones, so one pass
+        // over the waiters serves all results if the newest goes first.
+        let mut waiting = iter::successors(self.waiting.first, |node| node.next());
+        for loser in iter::successors(self.completed.last, |node| node.previous()) {
+            if !stuck(loser.waiter()) {
+                continue;
             }
+            let completed_at = loser.arrivals();
+            let can_take_over = |node: &Lent<T>| {
+                node.arrivals() <= completed_at && !stuck(node.waiter()) && node.claim()
+            };
+            let Some(winner) = waiting.find(can_take_over) else {
+                break;
+            };
+            // Each iterator has read its next node already, so these two may leave their lists.
+            self.completed.unlink(loser);
+            self.waiting.unlink(winner);
+            loser.with_value(|result| winner.with_value(|offer| mem::swap(result, offer)));
+            self.complete_revocably(winner, completed_at, wakeups);
+        }
+        self.is_watched = self.completed.first.is_some();
+        self.is_watched
+    }
+
+    #[inline(always)]
+    fn claim_first(&mut self) -> Option<Lent<T>> {
+        iter::from_fn(|| self.waiting.pop_front()).find(|node| node.claim())
+    }
+
+    fn complete_revocably(&mut self, node: Lent<T>, arrivals: u64, wakeups: &mut Wakeups) {
+        let can_get_stuck = node.waiter().worker().is_some();
+        if !can_get_stuck {
+            return wakeups.push(node.decide(Verdict::Done));
+        }
+        node.set_arrivals(arrivals);
+        self.completed.push_back(node);
+        wakeups.must_watch |= !mem::replace(&mut self.is_watched, true);
+        wakeups.push(node.decide(Verdict::Revocable));
+    }
+
+    /// Dismisses the stuck waiters at the front, if there is one behind them who is not stuck.
+    fn pass_over_stuck(&mut self, wakeups: &mut Wakeups) {
+        let nodes = |first| iter::successors(first, |node: &Lent<T>| node.next());
+        if self.all_stuck
+            && self
+                .waiting
+                .first
+                .is_some_and(|node| is_stuck(node.waiter()))
+        {
+            return;
+        }
+        let stuck = nodes(self.waiting.first).position(|node| !is_stuck(node.waiter()));
+        self.all_stuck = stuck.is_none();
+        for node in nodes(self.waiting.first).take(stuck.unwrap_or(0)) {
+            self.dismiss(node, wakeups);
         }
     }
 
-    #[inline]
-    fn unlink(&mut self, node: NonNull<Node<T>>) -> Option<(NonNull<Sleeper>, usize)> {
-        let (owner, previous, next) = self.edit(node, |entry| {
-            Some((entry.owner.take()?, entry.previous, entry.next))
-        })?;
-        self.set_next(previous, next);
-        match next {
-            Some(next) => self.edit(next, |entry| entry.previous = previous),
-            None => self.last = previous,
+    #[cold]
+    fn dismiss(&mut self, node: Lent<T>, wakeups: &mut Wakeups) {
+        self.waiting.unlink(node);
+        if node.claim() {
+            wakeups.push(node.decide(Verdict::Retry));
         }
-        Some(owner)
-    }
-
-    #[inline]
-    fn set_next(&mut self, of: Link<T>, next: Link<T>) {
-        match of {
-            Some(node) => self.edit(node, |entry| entry.next = next),
-            None => self.first = next,
-        }
-    }
-
-    /// `node` is always one that was given to `push` on this list, and that its caller still lends.
-    #[inline]
-    fn edit<R>(&mut self, node: NonNull<Node<T>>, f: impl FnOnce(&mut Entry<T>) -> R) -> R {
-        // SAFETY: such a node is alive, and reached only through the list, which is borrowed.
-        unsafe { edit(node, f) }
     }
 }

@@ -1,0 +1,176 @@
+//! Sending and receiving from async code. [`Pending`](super::pending::Pending) has the protocol.
+//!
+//! A waker runs foreign code, so each is cloned before the lock is taken and dropped after.
+
+use std::mem;
+use std::ops::Deref;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::channel::Channel;
+use super::pending::PendingSend;
+use super::state::{Side, State};
+use super::wakeups::Wakeups;
+use super::{Receiver, SendError};
+use crate::runtime::{Ticket, Waiter};
+
+/// A receive from the channel that `C` points to. It can be polled again for another value.
+#[must_use = "a future does nothing until it is awaited"]
+pub(crate) struct RecvFuture<T, C: Deref<Target = Channel<T>>> {
+    channel: C,
+    ticket: Option<Ticket>,
+}
+
+/// A [`RecvFuture`] that borrows nothing.
+pub(crate) type OwnedRecvFuture<T> = RecvFuture<T, Owned<T>>;
+
+pub(crate) struct Owned<T>(Receiver<T>);
+
+impl<T> Deref for Owned<T> {
+    type Target = Channel<T>;
+
+    fn deref(&self) -> &Channel<T> {
+        &self.0.channel
+    }
+}
+
+impl<T> Receiver<T> {
+    pub(crate) fn into_recv_future(self) -> OwnedRecvFuture<T> {
+        RecvFuture::new(Owned(self))
+    }
+}
+
+impl<T, C: Deref<Target = Channel<T>>> RecvFuture<T, C> {
+    pub(super) fn new(channel: C) -> Self {
+        Self {
+            channel,
+            ticket: None,
+        }
+    }
+}
+
+impl<T, C: Deref<Target = Channel<T>> + Unpin> Future for RecvFuture<T, C> {
+    type Output = Option<T>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        let Self { channel, ticket } = self.get_mut();
+        let (mut slot, mut waiter) = (None, Some(Waiter::from(cx.waker().clone())));
+        let (is_done, _replaced) = channel.update(|state, wakeups| {
+            let replaced = ticket.and_then(|ticket| take_receiver(state, ticket));
+            let is_done = state.attempt(Side::Recv, &mut slot, wakeups);
+            if is_done {
+                *ticket = None;
+                state.waiter_left();
+            } else {
+                state.expect_waiter();
+                let queue = &mut state.pending.get_or_insert_default().receivers;
+                *ticket = waiter.take().map(|waiter| queue.enter(*ticket, waiter));
+            }
+            (is_done, replaced)
+        });
+        if is_done {
+            Poll::Ready(slot)
+        } else {
+            Poll::Pending
+        }
+    }
+}
+
+impl<T, C: Deref<Target = Channel<T>>> Drop for RecvFuture<T, C> {
+    fn drop(&mut self) {
+        let Some(ticket) = self.ticket else { return };
+        let _waiter = self.channel.update(|state, wakeups| {
+            let waiter = take_receiver(state, ticket);
+            let was_woken = waiter.is_none();
+            if was_woken {
+                state.wake_pending_receiver(wakeups);
+            }
+            state.waiter_left();
+            waiter
+        });
+    }
+}
+
+fn take_receiver<T>(state: &mut State<T>, ticket: Ticket) -> Option<Waiter> {
+    state.pending.as_mut()?.receivers.take(ticket)
+}
+
+#[must_use = "a future does nothing until it is awaited"]
+pub(super) struct SendFuture<'a, T> {
+    channel: &'a Channel<T>,
+    /// `None` once it is sent, and while it is on offer.
+    value: Option<T>,
+    ticket: Option<Ticket>,
+}
+
+// The value is only moved, and never pinned.
+impl<T> Unpin for SendFuture<'_, T> {}
+
+impl<'a, T> SendFuture<'a, T> {
+    pub(super) fn new(channel: &'a Channel<T>, value: T) -> Self {
+        Self {
+            channel,
+            value: Some(value),
+            ticket: None,
+        }
+    }
+
+    /// Sends, or joins the queue. It leaves in `waiter` whichever waker is no longer needed.
+    fn advance(
+        &mut self,
+        state: &mut State<T>,
+        waiter: &mut Option<Waiter>,
+        wakeups: &mut Wakeups,
+    ) {
+        let Some(ticket) = self.ticket else {
+            if !state.attempt(Side::Send, &mut self.value, wakeups) {
+                let offer = self.value.take_if(|_| state.capacity == 0);
+                if offer.is_some() {
+                    state.wake_pending_receiver(wakeups);
+                }
+                let (waiter, pending) = (waiter.take(), state.pending.get_or_insert_default());
+                self.ticket = Some(pending.senders.push(PendingSend { waiter, offer }));
+            }
+            return;
+        };
+        let senders = &mut state.pending.get_or_insert_default().senders;
+        if let Some(entry) = senders.get_mut(ticket) {
+            if !state.closed {
+                return mem::swap(&mut entry.waiter, waiter);
+            }
+            self.value = self.value.take().or(entry.offer.take());
+            senders.remove(ticket);
+        } else if state.capacity > 0 {
+            state.end_reservation(Some(&mut self.value), wakeups);
+        }
+        self.ticket = None;
+    }
+}
+
+impl<T> Future for SendFuture<'_, T> {
+    type Output = Result<(), SendError<T>>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let has_finished = self.value.is_none() && self.ticket.is_none();
+        assert!(!has_finished, "a send was polled after it had finished");
+        let (channel, mut waiter) = (self.channel, Some(Waiter::from(cx.waker().clone())));
+        channel.update(|state, wakeups| self.advance(state, &mut waiter, wakeups));
+        match self.ticket {
+            Some(_) => Poll::Pending,
+            None => Poll::Ready(SendError::if_left(self.value.take())),
+        }
+    }
+}
+
+impl<T> Drop for SendFuture<'_, T> {
+    fn drop(&mut self) {
+        let Some(ticket) = self.ticket else { return };
+        let _entry = self.channel.update(|state, wakeups| {
+            let entry = state.pending.as_mut()?.senders.take(ticket);
+            if entry.is_none() && state.capacity > 0 {
+                state.end_reservation(None, wakeups);
+            }
+            entry
+        });
+    }
+}

@@ -1,0 +1,262 @@
+//! Carrying out one of several operations, and parking until that is possible.
+//!
+//! A select holds the locks of all its channels from its first look until it is in all their lists,
+//! so it sees them at one instant, and can never be paired with itself.
+#![allow(unsafe_code)]
+
+use std::{array, fmt, mem, ptr};
+
+use super::arm::Operation;
+use super::channel::without_unwinding;
+use super::lock::{Key, Lock};
+use super::node::{Sleeper, Verdict};
+use super::state::Side;
+use super::wakeups::Wakeups;
+use crate::runtime::{WaitReason, maybe_yield, poll_succeeded};
+
+/// An [`Operation`] without its type. Each `key` is that of its channel.
+trait Case {
+    fn side(&self) -> Side;
+
+    fn attempt(&mut self, key: &mut Key<'_>, wakeups: &mut Wakeups) -> bool;
+
+    fn wake(&self, wakeups: Wakeups);
+
+    fn expect_waiter(&self, key: &mut Key<'_>);
+
+    /// # Safety
+    ///
+    /// As for [`WaitList::push`](super::wait_list::WaitList::push), with `self` as the node. It is
+    /// back after `leave`.
+    unsafe fn enlist(&mut self, key: &mut Key<'_>, wait: &mut Wait<'_>, arm: usize);
+
+    /// Takes back the node and its value, and returns whether the operation is complete.
+    ///
+    /// # Safety
+    ///
+    /// It must follow `enlist` and the sleeper's wait. `verdict` is the one that the wait returned
+    /// if that was for this arm, and otherwise `None`.
+    unsafe fn leave(&mut self, verdict: Option<Verdict>) -> bool;
+
+    fn report(&mut self);
+}
+
+/// What the arms of a select share as they join their lists.
+struct Wait<'a> {
+    sleeper: &'a Sleeper,
+    is_retry: bool,
+    wakeups: Wakeups,
+}
+
+impl<T> Case for Operation<'_, T> {
+    fn side(&self) -> Side {
+        self.target().1
+    }
+
+    fn attempt(&mut self, key: &mut Key<'_>, wakeups: &mut Wakeups) -> bool {
+        let (channel, side) = self.target();
+        channel
+            .state
+            .open(key, |state| state.attempt(side, self.slot, wakeups))
+    }
+
+    fn wake(&self, wakeups: Wakeups) {
+        self.target().0.wake(wakeups);
+    }
+
+    fn expect_waiter(&self, key: &mut Key<'_>) {
+        self.target()
+            .0
+            .state
+            .open(key, |state| state.expect_waiter());
+    }
+
+    unsafe fn enlist(&mut self, key: &mut Key<'_>, wait: &mut Wait<'_>, arm: usize) {
+        let (channel, side) = self.target();
+        self.node.swap_value(self.slot);
+        channel.state.open(key, |state| {
+            let list = state.waiters(side);
+            // SAFETY: the caller has the same duties.
+            unsafe { list.push(&self.node, wait.sleeper, arm, wait.is_retry) };
+            if side == Side::Send {
+                state.wake_pending_receiver(&mut wait.wakeups);
+            }
+        });
+    }
+
+    unsafe fn leave(&mut self, verdict: Option<Verdict>) -> bool {
+        let (channel, side) = self.target();
+        let is_done = match verdict {
+            // SAFETY: `enlist` pushed the node on this side, and the verdict is for it.
+            Some(verdict) => unsafe { channel.settle(side, &self.node, verdict) },
+            None => channel.state.with(|state| {
+                // SAFETY: `enlist` pushed the node on this side, and the verdict was for another.
+                unsafe { state.waiters(side).remove(&self.node) };
+                state.waiter_left();
+                false
+            }),
+        };
+        self.node.swap_value(self.slot);
+        is_done
+    }
+
+    fn report(&mut self) {
+        self.write_outcome();
+    }
+}
+
+/// An operation that takes part in a [`select`].
+pub struct Arm<'a> {
+    lock: &'a Lock,
+    case: &'a mut dyn Case,
+}
+
+impl fmt::Debug for Arm<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Arm").finish_non_exhaustive()
+    }
+}
+
+impl<T> Operation<'_, T> {
+    /// `None` if the operation is disabled.
+    #[inline]
+    pub fn arm(&mut self) -> Option<Arm<'_>> {
+        Some(Arm {
+            lock: self.channel?.state.lock(),
+            case: self,
+        })
+    }
+}
+
+/// Carries out one of `arms`, which writes its outcome. Unless `may_park`, that may be none.
+pub fn select<const N: usize>(mut arms: [Option<Arm<'_>>; N], may_park: bool) {
+    let mut keys = [const { None }; N];
+    let mut order: [usize; N] = array::from_fn(|at| at);
+    run(&mut arms, Keys(&mut keys), &mut order, may_park);
+}
+
+/// Like [`select`], for a number of arms that is not known at compile time.
+pub(super) fn select_among(mut arms: Vec<Option<Arm<'_>>>, may_park: bool) {
+    let mut keys = Vec::from_iter(arms.iter().map(|_| None));
+    let mut order = Vec::from_iter(0..arms.len());
+    run(&mut arms, Keys(&mut keys), &mut order, may_park);
+}
+
+/// `keys` has an empty place for each arm, and `order` has the index of each.
+#[inline(always)]
+fn run<'a>(
+    arms: &mut [Option<Arm<'a>>],
+    mut keys: Keys<'_, 'a>,
+    order: &mut [usize],
+    may_park: bool,
+) {
+    // Every select locks in order of address, so that no two can deadlock.
+    arms.sort_unstable_by_key(|arm| arm.as_ref().map(|arm| ptr::from_ref(arm.lock)));
+    let mut is_retry = false;
+    loop {
+        keys.acquire(arms);
+        let mut wakeups = Wakeups::default();
+        for left in (1..=order.len()).rev() {
+            order.swap(fastrand::usize(..left), left - 1);
+            let at = order[left - 1];
+            if let Some(arm) = &mut arms[at]
+                && arm.case.attempt(keys.of(at), &mut wakeups)
+            {
+                keys.release();
+                arm.case.wake(wakeups);
+                if may_park {
+                    maybe_yield()
+                } else {
+                    poll_succeeded()
+                }
+                return arm.case.report();
+            }
+        }
+        if !may_park {
+            keys.release();
+            wakeups.wake();
+            let sends = enabled(arms).any(|(_, arm)| arm.case.side() == Side::Send);
+            return if sends { Side::Send } else { Side::Recv }.poll_failed();
+        }
+        if wait_for_any(arms, &mut keys, wakeups, is_retry) {
+            return;
+        }
+        is_retry = true;
+    }
+}
+
+/// Returns false if the caller must start over.
+#[inline(always)]
+fn wait_for_any<'a>(
+    arms: &mut [Option<Arm<'a>>],
+    keys: &mut Keys<'_, 'a>,
+    wakeups: Wakeups,
+    is_retry: bool,
+) -> bool {
+    for (at, arm) in enabled(arms) {
+        arm.case.expect_waiter(keys.of(at));
+    }
+    let sleeper = &Sleeper::new(arms.len());
+    let mut wait = Wait {
+        sleeper,
+        is_retry,
+        wakeups,
+    };
+    without_unwinding(
+        #[inline(always)]
+        || {
+            for (at, arm) in enabled(arms) {
+                // SAFETY: each arm borrows an operation of its own, whose node is in no list between
+                // waits. The loop below takes them all back.
+                unsafe { arm.case.enlist(keys.of(at), &mut wait, at) };
+            }
+            keys.release();
+            wait.wakeups.wake();
+            let (verdict, chosen) = sleeper.wait(WaitReason::Select);
+            let mut is_done = false;
+            for (at, arm) in enabled(arms) {
+                // SAFETY: the arm was enlisted above, and only the chosen one gets the verdict.
+                if unsafe { arm.case.leave((at == chosen).then_some(verdict)) } {
+                    arm.case.report();
+                    is_done = true;
+                }
+            }
+            is_done
+        },
+    )
+}
+
+fn enabled<'s, 'a>(
+    arms: &'s mut [Option<Arm<'a>>],
+) -> impl Iterator<Item = (usize, &'s mut Arm<'a>)> {
+    let numbered = arms.iter_mut().enumerate();
+    numbered.filter_map(|(at, arm)| Some((at, arm.as_mut()?)))
+}
+
+/// The keys of sorted arms. Of arms that share a channel, the first holds its key.
+struct Keys<'k, 'a>(&'k mut [Option<Key<'a>>]);
+
+impl<'a> Keys<'_, 'a> {
+    #[inline(always)]
+    fn acquire(&mut self, arms: &[Option<Arm<'a>>]) {
+        let mut held = ptr::null();
+        for (key, arm) in self.0.iter_mut().zip(arms) {
+            if let Some(Arm { lock, .. }) = *arm
+                && !ptr::eq(mem::replace(&mut held, lock), lock)
+            {
+                *key = Some(lock.acquire());
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn release(&mut self) {
+        self.0.fill_with(|| None);
+    }
+
+    #[inline]
+    fn of(&mut self, arm: usize) -> &mut Key<'a> {
+        let nearest = self.0[..=arm].iter_mut().rev().flatten().next();
+        nearest.expect("an enabled arm's channel is locked")
+    }
+}

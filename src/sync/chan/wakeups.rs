@@ -1,0 +1,48 @@
+//! What an operation leaves to do once the channel's lock is released.
+
+use crate::runtime::Waiter;
+
+/// The waiters to wake. There is usually at most one, which needs no allocation.
+#[derive(Default)]
+pub(super) struct Wakeups {
+    first: Option<Waiter>,
+    others: Vec<Waiter>,
+    /// Whether the channel must turn on its watch for stuck workers.
+    pub(super) must_watch: bool,
+}
+
+impl Wakeups {
+    #[inline(always)]
+    pub(super) fn push(&mut self, waiter: Waiter) {
+        match self.first {
+            None => self.first = Some(waiter),
+            Some(_) => self.push_another(waiter),
+        }
+    }
+
+    #[cold]
+    fn push_another(&mut self, waiter: Waiter) {
+        self.others.push(waiter);
+    }
+
+    #[inline(always)]
+    pub(super) fn wake(self) {
+        if let Some(first) = self.first {
+            first.unpark();
+            if !self.others.is_empty() {
+                wake_all(self.others);
+            }
+        }
+    }
+}
+
+#[cold]
+fn wake_all(waiters: Vec<Waiter>) {
+    waiters.iter().for_each(Waiter::unpark);
+}
+
+impl Extend<Waiter> for Wakeups {
+    fn extend<I: IntoIterator<Item = Waiter>>(&mut self, waiters: I) {
+        waiters.into_iter().for_each(|waiter| self.push(waiter));
+    }
+}
