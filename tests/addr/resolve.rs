@@ -94,6 +94,11 @@ fn an_ip_address_resolves_on_the_ip_networks_alone() {
     assert_eq!(ip("ip4", "::1"), "address ::1: no suitable address found");
     assert_eq!(ip("tcp", "127.0.0.1"), "unknown network tcp");
     assert_eq!(ip("ip5:1", "127.0.0.1"), "unknown network ip5:1");
+    assert_eq!(ip("ip:16777214", "127.0.0.1"), "127.0.0.1");
+    assert_eq!(
+        ip("ip:16777215", "127.0.0.1"),
+        "address 16777215: unknown IP protocol specified"
+    );
     assert_eq!(ip("ip:", "127.0.0.1"), "unknown IP protocol specified");
 }
 

@@ -51,6 +51,20 @@ fn a_number_that_would_wrap_to_a_port_is_refused() {
 }
 
 #[test]
+fn a_letter_after_many_digits_gets_the_error_that_go_gives() {
+    for service in ["4294967296x", "42949672960x", "99999999999x"] {
+        assert_eq!(
+            port_error("tcp", service),
+            format!("address {service}: invalid port")
+        );
+    }
+    assert_eq!(
+        port_error("tcp", "99999x"),
+        "lookup tcp/99999x: unknown port"
+    );
+}
+
+#[test]
 fn a_name_is_found_in_any_case_on_the_networks_that_have_it() {
     for network in ["tcp", "tcp4", "tcp6", "ip", ""] {
         assert_eq!(net::lookup_port(network, "HTTPS").unwrap(), 443);

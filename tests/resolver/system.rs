@@ -12,7 +12,7 @@ use gonet::net;
 use gonet::runtime::{self, Builder};
 use tempfile::TempDir;
 
-use crate::common::{LATE, eventually, from_both, in_network_namespace, ms};
+use crate::common::{LATE, Limit, eventually, from_both, in_network_namespace, ms, set_limit};
 use crate::fixtures::{background, dns_error, flags, ip};
 use crate::server::Server;
 use crate::wire::{CNAME, MX, NS, PTR, SERVFAIL, SRV, address, pointer, text};
@@ -100,6 +100,62 @@ fn failures_carry_gos_facts() {
             other_family.unwrap_err().to_string(),
             "address files.test: no suitable address found"
         );
+    });
+}
+
+#[test]
+fn what_parse_ip_refuses_does_not_become_an_address() {
+    in_network_namespace(|| {
+        let _system = private_system();
+        for host in [
+            "127.0.0.011",
+            "0177.0.0.1",
+            "127.1",
+            "2130706433",
+            "0",
+            "0x7f.0.0.1",
+            "0X7F000001",
+            "127.0.0.1.",
+            "127.0.0.256",
+        ] {
+            assert_eq!(net::parse_ip(host), None);
+            let address = format!("{host}:80");
+            for error in [
+                dns_error(net::lookup_host(host)),
+                dns_error(net::dial("tcp4", &address)),
+                dns_error(net::listen("tcp", &address)),
+                dns_error(net::resolve_udp_addr("udp6", &address)),
+            ] {
+                assert_eq!(error.to_string(), format!("lookup {host}: no such host"));
+            }
+        }
+    });
+}
+
+#[test]
+fn a_first_lookup_with_no_free_descriptor_names_the_shortage_and_works_after_it() {
+    in_network_namespace(|| {
+        let (etc, _server) = private_system();
+        fs::write(etc.path().join("services"), "gonet 4242/tcp\n").unwrap();
+        let limit = set_limit(Limit::Descriptors, 0);
+        for error in [
+            net::lookup_host("alias").unwrap_err(),
+            net::lookup_host("www.test").unwrap_err(),
+            net::lookup_addr(ip("127.0.0.5")).unwrap_err(),
+            net::lookup_port("tcp", "gonet").unwrap_err(),
+            net::resolve_tcp_addr("tcp", "[fe80::1%lo]:80").unwrap_err(),
+        ] {
+            assert!(
+                error.to_string().ends_with("too many open files"),
+                "{error}"
+            );
+            assert!(error.is_temporary());
+        }
+        assert_eq!(net::lookup_port("tcp", "https").unwrap(), 443);
+        set_limit(Limit::Descriptors, limit);
+        assert_eq!(net::lookup_host("alias").unwrap(), [ip("127.0.0.5")]);
+        assert_eq!(net::lookup_host("www").unwrap(), [ip("127.0.0.6")]);
+        assert_eq!(net::lookup_port("tcp", "gonet").unwrap(), 4242);
     });
 }
 

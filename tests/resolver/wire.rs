@@ -18,8 +18,10 @@ pub(crate) const TRUNCATED: u16 = 0x0200;
 pub(crate) const RECURSION_DESIRED: u16 = 0x0100;
 pub(crate) const RECURSION_AVAILABLE: u16 = 0x0080;
 pub(crate) const AUTHENTIC_DATA: u16 = 0x0020;
+pub(crate) const FORMERR: u16 = 1;
 pub(crate) const SERVFAIL: u16 = 2;
 pub(crate) const NXDOMAIN: u16 = 3;
+pub(crate) const NOTIMP: u16 = 4;
 pub(crate) const REFUSED: u16 = 5;
 
 const HEADER_LEN: usize = 12;

@@ -1,13 +1,14 @@
 //! `hosts`, `resolv.conf` and `nsswitch.conf`, as people write and save them.
 
 use std::fs;
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use gonet::net::{self, DialFn, ZonedIp};
 
 use super::setup::{Etc, asking, lookup_v4};
-use crate::common::watchdog;
+use crate::common::{eventually, has_ipv6, in_child, in_network_namespace, skip, watchdog};
 use crate::fixtures::{background, dns_error, ip};
 use crate::server::Server;
 use crate::wire::{PTR, address, pointer};
@@ -245,5 +246,50 @@ fn a_missing_hosts_file_leaves_reverse_lookups_to_dns() {
             .build()
             .lookup_addr(&background(), ip("127.0.0.1"));
         assert_eq!(names.unwrap(), ["a.test."]);
+    });
+}
+
+#[test]
+fn a_zone_works_once_its_link_has_come_up() {
+    const LINK: &str = "ip link add name lan0 type veth peer name far \
+        && ip link set lan0 up && ip link set far up && ip address add fe80::53/64 dev lan0 nodad";
+    in_network_namespace(|| {
+        let etc = Etc::new().with("resolv.conf", "nameserver fe80::53%lan0");
+        let etc = etc.with("hosts", "fe80::7%lan0 printer");
+        let (resolver, ctx) = (etc.files_only().build(), background());
+        let error = dns_error(lookup_v4(&resolver, "a.test."));
+        assert!(
+            error.reason().ends_with("no such network interface"),
+            "{error}"
+        );
+        assert!(error.is_temporary());
+
+        let linked = Command::new("sh").args(["-c", LINK]).output().unwrap();
+        if !has_ipv6() || !linked.status.success() {
+            return skip("it needs IPv6 and a veth pair");
+        }
+        let lan0 = net::interface_by_name("lan0").unwrap().index;
+        let addr = format!("[fe80::53%{lan0}]:53");
+        eventually("the address has its route", || {
+            let routes = fs::read_to_string("/proc/net/ipv6_route").unwrap();
+            routes.contains("fe800000000000000000000000000053 80")
+        });
+        let zone = [address("a.test.", "127.0.0.2")];
+        let _server = Server::at(&addr, move |query| vec![query.reply_from(&zone)]);
+        assert_eq!(lookup_v4(&resolver, "a.test.").unwrap(), [ip("127.0.0.2")]);
+        let printer = resolver.lookup_ip_addr(&ctx, "printer").unwrap()[0];
+        assert_eq!(printer.scope_id, lan0);
+        assert_eq!(resolver.lookup_addr(&ctx, printer).unwrap(), ["printer"]);
+    });
+}
+
+#[test]
+fn the_files_are_read_without_the_blocking_pool() {
+    in_child(|| {
+        let server = Server::with_zone([address("a.test.", "127.0.0.2")]);
+        let etc = Etc::new().with("resolv.conf", "search test");
+        let found = lookup_v4(&etc.asking(&[&server]).build(), "a");
+        assert_eq!(found.unwrap(), [ip("127.0.0.2")]);
+        assert_eq!(gonet::runtime::stats().blocking_threads, 0);
     });
 }

@@ -1,7 +1,7 @@
 //! Which names are asked for, of which servers, and which failures count.
 
 use super::setup::{Etc, asking, lookup_v4};
-use crate::common::watchdog;
+use crate::common::{Child, watchdog};
 use crate::fixtures::{background, dns_error, flags, ip};
 use crate::server::Server;
 use crate::wire::{A, AAAA, Query, REFUSED, SERVFAIL, address};
@@ -179,4 +179,80 @@ fn rotate_spreads_queries_over_the_servers() {
             assert_eq!(servers.map(|server| server.queries().len()), expected);
         }
     });
+}
+
+#[test]
+fn comments_and_stray_dots_are_no_part_of_the_search_list() {
+    watchdog(|| {
+        assert_eq!(tried("search .x ; y", "a"), ["a.x.", "a."]);
+        assert_eq!(tried("search x # y\nsearch", "a"), ["a.x.", "a."]);
+        assert_eq!(tried("search x\nsearch .", "a"), ["a."]);
+    });
+}
+
+#[test]
+fn no_tld_query_keeps_a_name_without_dots_to_the_search_list() {
+    watchdog(|| {
+        let conf = "search x\noptions no-tld-query ndots:2";
+        assert_eq!(tried(conf, "a"), ["a.x."]);
+        assert_eq!(tried(conf, "a.b"), ["a.b.x.", "a.b."]);
+        assert_eq!(tried(conf, "a."), ["a."]);
+        assert_eq!(tried("search .\noptions no-tld-query", "a"), ["a."]);
+    });
+}
+
+#[test]
+fn no_aaaa_keeps_queries_for_ipv6_out_of_dns_but_not_out_of_the_hosts_file() {
+    watchdog(|| {
+        let (server, etc) = (failing_with(|_| 0), Etc::new().with("hosts", "::1 six"));
+        let etc = etc.with("resolv.conf", "options no-aaaa");
+        let (resolver, ctx) = (etc.asking(&[&server]).build(), background());
+        assert_eq!(resolver.lookup_host(&ctx, "a.").unwrap(), [ip("127.0.0.1")]);
+        assert!(dns_error(resolver.lookup_ip(&ctx, "ip6", "a.")).is_not_found());
+        assert_eq!(resolver.lookup_host(&ctx, "six").unwrap(), [ip("::1")]);
+        assert_eq!(server.queries().len(), 1);
+    });
+}
+
+#[test]
+fn sortlist_orders_addresses_that_are_otherwise_equal() {
+    watchdog(|| {
+        let listed = ["127.1.0.1", "127.2.0.1", "127.3.0.1", "127.4.0.1"];
+        let server = Server::with_zone(listed.map(|addr| address("a.", addr)));
+        let conf = "sortlist 10.0.0.0 127.3.0.0/255.255.0.0 junk 127.2.0.9/255.255.255.0";
+        let etc = Etc::new().with("resolv.conf", conf);
+        let found = lookup_v4(&etc.asking(&[&server]).build(), "a.");
+        assert_eq!(found.unwrap(), [2, 1, 0, 3].map(|at| ip(listed[at])));
+    });
+}
+
+#[test]
+fn localdomain_replaces_the_search_list_and_res_options_amends_the_options() {
+    let child = Child::new().env("LOCALDOMAIN", " p\tq. ");
+    child.env("RES_OPTIONS", "junk ndots:2").run(|| {
+        let conf = "search x\noptions ndots:1 no-tld-query";
+        assert_eq!(tried(conf, "a.b"), ["a.b.p.", "a.b.q.", "a.b."]);
+        assert_eq!(tried(conf, "a"), ["a.p.", "a.q."]);
+    });
+}
+
+#[test]
+fn an_empty_localdomain_is_an_empty_search_list() {
+    let child = Child::new().env("LOCALDOMAIN", "");
+    child.run(|| assert_eq!(tried("search x", "a"), ["a."]));
+}
+
+#[test]
+fn hostaliases_gives_a_name_without_dots_its_one_full_name() {
+    let etc = Etc::new().with(
+        "aliases",
+        "DB db.example\ndb second.example\na.b c.example\n",
+    );
+    Child::new()
+        .env("HOSTALIASES", etc.path("aliases"))
+        .run(|| {
+            assert_eq!(tried("search x", "db"), ["db.example."]);
+            assert_eq!(tried("search x", "a.b"), ["a.b.", "a.b.x."]);
+            assert_eq!(tried("search x", "web"), ["web.x.", "web."]);
+        });
 }
