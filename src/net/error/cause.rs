@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::iter;
 use std::sync::Arc;
 
+use super::errno::describe_errno;
 use super::{AddrError, DnsError, Error, ParseError};
 use crate::context;
 use crate::runtime::Interrupt;
@@ -178,26 +179,5 @@ impl Cause {
             Interrupt::Canceled => Self::Canceled,
             Interrupt::DeadlineExceeded => Self::DeadlineExceeded,
         }
-    }
-}
-
-/// Whether a call failed for lack of descriptors or memory, and so may work later.
-pub(crate) fn is_shortage(error: &io::Error) -> bool {
-    matches!(
-        error.raw_os_error(),
-        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
-    )
-}
-
-/// Go's texts are the C library's, with a capital kept only where it starts an abbreviation.
-fn describe_errno(syscall: Option<&str>, errno: i32) -> String {
-    let mut text = io::Error::from_raw_os_error(errno).to_string();
-    text.truncate(text.rfind(" (os error").unwrap_or(text.len()));
-    if let [b'A'..=b'Z', b'a'..=b'z', ..] = text.as_bytes() {
-        text[..1].make_ascii_lowercase();
-    }
-    match syscall {
-        Some(syscall) => format!("{syscall}: {text}"),
-        None => text,
     }
 }

@@ -2,6 +2,7 @@
 
 mod cause;
 mod dns;
+mod errno;
 mod net_error;
 mod syntax;
 
@@ -10,4 +11,4 @@ pub use dns::DnsError;
 pub use net_error::{Error, Result};
 pub use syntax::{AddrError, ParseError};
 
-pub(crate) use cause::is_shortage;
+pub(crate) use errno::is_shortage;

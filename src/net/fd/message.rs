@@ -1,8 +1,6 @@
 //! Reading and writing with control messages.
 
-use std::io::IoSlice;
-
-use socket2::{MsgHdr, SockAddr, Type};
+use socket2::{SockAddr, Type};
 
 use super::{Intent, NetFd, Peer, sys};
 use crate::net::message::Encoded;
@@ -55,14 +53,9 @@ impl NetFd {
 
     /// Writes all of `buf` in one turn. The control messages go once, with the first bytes.
     fn send_msg(&self, buf: &[u8], control: &[u8], to: Option<&SockAddr>) -> Result<usize> {
-        let bufs = [IoSlice::new(buf)];
-        let mut message = MsgHdr::new().with_buffers(&bufs).with_control(control);
-        if let Some(to) = to {
-            message = message.with_addr(to);
-        }
         let turn = self.turn(Intent::Write)?;
         let written = self.send(&turn, "sendmsg", |socket| {
-            socket.sendmsg(&message, sys::SEND_FLAGS)
+            sys::message::send(socket, buf, control, to)
         })?;
         turn.write_rest("sendmsg", buf, written)
     }

@@ -164,6 +164,12 @@ fn look_up(name: &str, call: impl FnOnce() -> c_int) -> Result<()> {
 }
 
 fn describe(code: c_int) -> Error {
+    // These are the two that a server can cause. musl has other words for them than glibc.
+    match code {
+        libc::EAI_AGAIN => return Error::other("Temporary failure in name resolution"),
+        libc::EAI_FAIL => return Error::other("Non-recoverable failure in name resolution"),
+        _ => {}
+    }
     // SAFETY: it accepts any code.
     let text = unsafe { libc::gai_strerror(code) };
     // SAFETY: what it returns is a static C string.

@@ -1,13 +1,13 @@
-//! `recvmsg`, and taking ownership of the descriptors that it opens.
+//! `sendmsg` and `recvmsg`, and taking ownership of the descriptors that arrive.
 
-use std::ffi::c_int;
-use std::io::{self, IoSliceMut};
+use std::ffi::{c_int, c_long};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::mem;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use socket2::{SockAddr, SockAddrStorage, Socket};
 
-use super::transfer::count;
+use super::transfer::{SEND_FLAGS, count};
 use crate::net::message::{SCM_PIDFD, records};
 
 pub(crate) struct Message {
@@ -17,6 +17,30 @@ pub(crate) struct Message {
     pub(crate) from: SockAddr,
     pub(crate) fds: Vec<OwnedFd>,
     pub(crate) pidfd: Option<OwnedFd>,
+}
+
+/// It goes around the C library, since musl's wrapper refuses more than 1,056 bytes of `control`.
+pub(crate) fn send(
+    socket: &Socket,
+    buf: &[u8],
+    control: &[u8],
+    to: Option<&SockAddr>,
+) -> io::Result<usize> {
+    let mut buf = IoSlice::new(buf);
+    // SAFETY: a `msghdr` is integers and pointers, for which zero is a value.
+    let mut header: libc::msghdr = unsafe { mem::zeroed() };
+    if let Some(to) = to {
+        header.msg_namelen = to.len();
+        header.msg_name = to.as_ptr().cast_mut().cast();
+    }
+    header.msg_iov = (&raw mut buf).cast();
+    header.msg_iovlen = 1;
+    header.msg_controllen = control.len() as _;
+    header.msg_control = control.as_ptr().cast_mut().cast();
+    let (fd, flags) = (c_long::from(socket.as_raw_fd()), c_long::from(SEND_FLAGS));
+    // SAFETY: `header` points to live buffers and gives their sizes, and the kernel only reads
+    // them. Its padding is zero, so it is the kernel's `msghdr` too. An `IoSlice` is an `iovec`.
+    count(unsafe { libc::syscall(libc::SYS_sendmsg, fd, &raw const header, flags) })
 }
 
 /// Every descriptor that arrives has an owner before this returns, whatever the kind of socket.

@@ -1,5 +1,6 @@
 //! `recvmmsg` and `sendmmsg`, with their headers on the stack.
 
+use std::ffi::c_long;
 use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
 use std::{array, mem, ptr};
@@ -72,8 +73,10 @@ pub(crate) fn send(
             header.msg_hdr.msg_namelen = to.len();
         }
     }
-    let (fd, len) = (socket.as_raw_fd(), headers.len() as _);
+    let (fd, flags) = (c_long::from(socket.as_raw_fd()), c_long::from(SEND_FLAGS));
+    let (len, headers) = (headers.len(), headers.as_mut_ptr());
+    // musl's wrapper would make a system call for each datagram.
     // SAFETY: each header points to live data and gives its size, and the kernel writes only to
-    // the headers. An `IoSlice` is an `iovec`.
-    count(unsafe { libc::sendmmsg(fd, headers.as_mut_ptr(), len, SEND_FLAGS as _) })
+    // the headers. Their padding is zero, so they are the kernel's too. An `IoSlice` is an `iovec`.
+    count(unsafe { libc::syscall(libc::SYS_sendmmsg, fd, headers, len, flags) })
 }

@@ -10,4 +10,4 @@ pub(super) mod zero_copy;
 
 pub(super) use send_queue::unacknowledged;
 pub(crate) use transfer::check_readable;
-pub(super) use transfer::{SEND_FLAGS, read_events, recv, recv_from, send, send_to, send_vectored};
+pub(super) use transfer::{read_events, recv, recv_from, send, send_to, send_vectored};
