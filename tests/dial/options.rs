@@ -1,14 +1,16 @@
-//! The keep-alive and Multipath TCP settings that a dialled or accepted conn ends up with.
+//! The socket options that a dialled or accepted conn ends up with.
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 use std::{fs, io};
 
 use gonet::context::Context;
-use gonet::net::{Dialer, DynConn, DynListener, KeepAliveConfig, ListenConfig, TcpListener};
+use gonet::net::{Addr, Dialer, DynConn, DynListener, KeepAliveConfig, ListenConfig, TcpListener};
 use socket2::{Domain, Protocol, SockRef, Socket, Type};
 
-use crate::common::{Scenario, dial_to, emulated, from_both, ms, skip, tcp, tcp_listener};
+use crate::common::{
+    Scenario, dial_to, emulated, from_both, in_network_namespace, ms, skip, tcp, tcp_listener,
+};
 
 fn listen(config: &ListenConfig) -> DynListener {
     config
@@ -69,6 +71,112 @@ fn a_keep_alive_config_sets_every_part_on_either_side() {
                 keep_alive(&conn),
                 "SO_KEEPALIVE=1 TCP_KEEPIDLE=7 TCP_KEEPINTVL=2 TCP_KEEPCNT=4"
             );
+        }
+    });
+}
+
+#[test]
+fn keep_alive_settings_that_the_kernel_would_refuse_fail_the_dial_or_listen() {
+    from_both(|| {
+        let (config, most) = (KeepAliveConfig::new(), Duration::from_secs(32_767));
+        let listener = tcp_listener();
+        let address = listener.addr().to_string();
+        for (config, reason) in [
+            (
+                config.idle(most + ms(1)),
+                "idle time of 32768 s is above the limit of 32767 s",
+            ),
+            (
+                config.interval(most * 2),
+                "interval of 65534 s is above the limit of 32767 s",
+            ),
+            (
+                config.count(128),
+                "count of 128 probes is above the limit of 127 probes",
+            ),
+        ] {
+            let dialer = Dialer::new().keep_alive_config(config);
+            let error = dialer.dial("tcp", &address).unwrap_err();
+            assert_eq!(
+                error.to_string(),
+                format!("dial tcp {address}: keep-alive {reason}")
+            );
+            assert_eq!(error.kind(), io::ErrorKind::InvalidInput);
+            let listen = ListenConfig::new().keep_alive_config(config);
+            let error = listen
+                .listen(&Context::background(), "tcp", "127.0.0.1:0")
+                .unwrap_err();
+            assert!(error.to_string().ends_with(reason), "{error}");
+
+            dialer.dial("udp", &address).unwrap();
+            dial(&dialer.keep_alive_config(config.enable(false)), &listener);
+        }
+        let greatest = config.idle(most).interval(most).count(127);
+        assert_eq!(
+            keep_alive(&dial(&Dialer::new().keep_alive_config(greatest), &listener)),
+            "SO_KEEPALIVE=1 TCP_KEEPIDLE=32767 TCP_KEEPINTVL=32767 TCP_KEEPCNT=127"
+        );
+    });
+}
+
+#[test]
+fn the_user_timeout_is_set_on_either_side_in_whole_milliseconds() {
+    from_both(|| {
+        for (given, expected) in [
+            (Some(ms(7500)), Some(ms(7500))),
+            (Some(ms(7500) + Duration::from_nanos(1)), Some(ms(7501))),
+            (Some(Duration::ZERO), None),
+            (None, None),
+        ] {
+            let listener = listen(&ListenConfig::new().tcp_user_timeout(given));
+            let conn = dial(&Dialer::new().tcp_user_timeout(given), &listener);
+            for conn in [conn, listener.accept().unwrap()] {
+                assert_eq!(
+                    SockRef::from(tcp(&conn)).tcp_user_timeout().unwrap(),
+                    expected
+                );
+            }
+        }
+        let (dialer, listener) = (
+            Dialer::new().tcp_user_timeout(Duration::MAX),
+            tcp_listener(),
+        );
+        let error = dialer
+            .dial("tcp", &listener.addr().to_string())
+            .unwrap_err();
+        assert!(
+            error
+                .to_string()
+                .ends_with("above the limit of 2147483647 ms"),
+            "{error}"
+        );
+    });
+}
+
+#[test]
+fn the_user_timeout_ends_a_write_to_a_peer_that_takes_nothing() {
+    from_both(|| {
+        let listener = tcp_listener();
+        let conn = dial(&Dialer::new().tcp_user_timeout(ms(300)), &listener);
+        let chunk = vec![0; 1 << 20];
+        let error = (0..256).find_map(|_| conn.write(&chunk).err()).unwrap();
+        assert_eq!(error.raw_os_error(), Some(libc::ETIMEDOUT), "{error}");
+    });
+}
+
+#[test]
+fn dials_from_a_local_address_share_its_ports_among_their_peers() {
+    if emulated() {
+        return skip("an emulator may lack IP_BIND_ADDRESS_NO_PORT");
+    }
+    in_network_namespace(|| {
+        let listeners = [(); 6].map(|()| tcp_listener());
+        fs::write("/proc/sys/net/ipv4/ip_local_port_range", "20000 20019").unwrap();
+        let dialer = Dialer::new().local_addr(Addr::Tcp(([127, 0, 0, 7], 0).into()));
+        let peers = listeners.iter().cycle().take(60);
+        let conns: Vec<_> = peers.map(|listener| dial(&dialer, listener)).collect();
+        for conn in &conns {
+            assert!(conn.local_addr().to_string().starts_with("127.0.0.7:200"));
         }
     });
 }

@@ -3,10 +3,12 @@
 use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-use gonet::net::{Datagram, UdpConn};
+use gonet::net::{self, Datagram, UdpConn};
 
 use crate::common::{blocked, from_both, spawn};
-use crate::fixtures::{addr_of, assert_fails, assert_silent, next, udp_pair, udp_socket};
+use crate::fixtures::{
+    addr_of, assert_fails, assert_silent, next, refusing_udp_port, udp_pair, udp_socket,
+};
 
 fn read_exactly(conn: &UdpConn, count: usize, capacity: usize) -> Vec<Datagram> {
     let mut batch = vec![Datagram::with_capacity(capacity); count];
@@ -121,6 +123,30 @@ fn a_connected_socket_sends_to_its_peer_alone() {
 }
 
 #[test]
+fn a_batch_to_a_closed_port_fails_as_a_run_of_writes_would() {
+    from_both(|| {
+        let (closed, _held) = refusing_udp_port();
+        for len in [2, 3, 64, 200] {
+            let client = net::dial_udp("udp", None, closed).unwrap();
+            let batch = vec![Datagram::new("x", None); len];
+            let error = assert_fails(client.write_batch(&batch), "sendmmsg: connection refused");
+            assert_eq!(error.bytes_transferred(), 1);
+        }
+    });
+}
+
+#[test]
+fn a_connected_socket_names_the_datagram_that_is_too_long() {
+    from_both(|| {
+        let (client, server) = udp_pair();
+        let batch = [1, 65508, 1].map(|len| Datagram::new(vec![7; len], None));
+        let error = assert_fails(client.write_batch(&batch), "message too long");
+        assert_eq!((error.bytes_transferred(), next(&server)), (1, vec![7]));
+        assert_silent(&server);
+    });
+}
+
+#[test]
 fn an_empty_batch_moves_nothing_but_notices_a_close() {
     from_both(|| {
         let conn = udp_socket();
@@ -139,7 +165,7 @@ fn no_datagram_is_missed_between_short_batches() {
         let (client, server) = udp_pair();
         let server = Arc::new(server);
         let echo = Arc::clone(&server);
-        let echo = spawn(move || -> gonet::net::Result<()> {
+        let echo = spawn(move || -> net::Result<()> {
             let mut batch = vec![Datagram::with_capacity(8); 4];
             loop {
                 let count = echo.read_batch(&mut batch)?;

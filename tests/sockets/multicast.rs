@@ -2,7 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 
-use gonet::net::{self, Interface, UdpConn};
+use gonet::context::Context;
+use gonet::net::{self, Interface, ListenConfig, UdpConn};
 use socket2::SockRef;
 
 use crate::common::{emulated, from_both, has_ipv6, in_network_namespace, skip};
@@ -71,6 +72,33 @@ fn a_socket_hears_a_group_from_its_join_to_its_leave() {
                 assert_silent(&member);
             }
         });
+    });
+}
+
+#[test]
+fn sockets_on_one_port_hear_only_the_groups_that_they_joined() {
+    where_multicast_works(|| {
+        let groups = [1, 2, 3].map(|last| Ipv4Addr::new(239, 1, 2, last));
+        let listen = |network, at: usize| {
+            net::listen_multicast_udp(network, Some(&lo()), (groups[at], 5353).into()).unwrap()
+        };
+        let plain =
+            ListenConfig::new().control(|_, _, fd| SockRef::from(&fd).set_reuse_address(true));
+        let plain = plain
+            .listen_packet(&Context::background(), "udp", ":5353")
+            .unwrap();
+        let plain: &UdpConn = plain.downcast_ref().unwrap();
+        plain.join_group(Some(&lo()), groups[2]).unwrap();
+        let members = [&listen("udp4", 0), &listen("udp", 1), plain];
+        for group in groups {
+            sender("udp4")
+                .write_to_udp(&group.octets(), (group, 5353).into())
+                .unwrap();
+        }
+        for (member, group) in members.into_iter().zip(groups) {
+            assert_eq!(next(member), group.octets());
+            assert_silent(member);
+        }
     });
 }
 

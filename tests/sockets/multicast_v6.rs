@@ -36,8 +36,13 @@ fn a_socket_hears_an_ipv6_group_across_a_link_from_its_join_to_its_leave() {
             let (sender, _) = wildcard_udp_socket("udp6");
             let to = SocketAddrV6::new(GROUP, addr_of(&member).port(), 0, near.index);
 
+            let other = Ipv6Addr::from_bits(GROUP.to_bits() + 1);
+            let neighbour =
+                net::listen_multicast_udp("udp6", Some(&far), (other, to.port()).into());
+
             sender.write_to_udp(b"joined", to.into()).unwrap();
             assert_eq!(next(&member), b"joined");
+            assert_silent(&neighbour.unwrap());
             member.leave_group(Some(&far), GROUP).unwrap();
             sender.write_to_udp(b"left", to.into()).unwrap();
             assert_silent(&member);

@@ -8,7 +8,7 @@ use socket2::Protocol;
 use super::budget::{earlier, end_of_share};
 use crate::context::Context;
 use crate::net::addr::Network;
-use crate::net::fd::NetFd;
+use crate::net::fd::{NetFd, sys};
 use crate::net::resolver::Target;
 use crate::net::socket::{NewSocket, Options};
 use crate::net::{Addr, Cause, Error, Result, UnixNetwork};
@@ -87,18 +87,20 @@ impl Dial<'_> {
     /// Connects to one address, and returns a bare cause if it cannot.
     #[doc(alias = "dialSingle")]
     pub(super) fn connect(self, remote: &Addr) -> Result<NetFd> {
-        let kernel_picks_port = self
-            .local
-            .socket_addr()
-            .is_none_or(|local| local.port() == 0);
         let connect = |protocol| match self.network {
-            Network::Tcp(_) if kernel_picks_port => {
+            Network::Tcp(_) if self.kernel_picks_port() => {
                 from_any_port(|| self.connect_once(protocol, remote))
             }
             _ => self.connect_once(protocol, remote),
         };
         self.options
             .try_protocols(self.network, self.protocol, connect)
+    }
+
+    fn kernel_picks_port(self) -> bool {
+        self.local
+            .socket_addr()
+            .is_none_or(|local| local.port() == 0)
     }
 
     fn connect_once(self, protocol: Option<Protocol>, remote: &Addr) -> Result<NetFd> {
@@ -110,6 +112,14 @@ impl Dial<'_> {
             return Err(Cause::MissingAddress.into());
         }
         let mut socket = NewSocket::for_dial(self.network, protocol, self.local, remote)?;
+        if let Network::Tcp(_) = self.network {
+            self.options.prepare_tcp(&socket)?;
+            if is_given(self.local) && self.kernel_picks_port() {
+                // A port that `bind` picks is kept from every other socket, while one that
+                // `connect` picks serves many peers. Without the option the dial still works.
+                _ = socket.set_option(sys::option::set_bind_address_no_port);
+            }
+        }
         if let Some(hook) = &self.options.control {
             self.with_context(|ctx| socket.control(hook, ctx, remote))?;
             self.check()?;

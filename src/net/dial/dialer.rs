@@ -91,7 +91,9 @@ impl Dialer {
     /// The address to dial from, which must be of the network being dialled.
     ///
     /// Unless its IP address is unspecified, only remote addresses of the same version are tried.
-    #[doc(alias = "LocalAddr")]
+    /// With port 0, a TCP conn may share its port with conns to other peers, so binding an address
+    /// does not lower the number of conns that a host can have.
+    #[doc(alias("LocalAddr", "IP_BIND_ADDRESS_NO_PORT"))]
     pub fn local_addr(mut self, local: Addr) -> Self {
         self.local = local;
         self

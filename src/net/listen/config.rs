@@ -12,6 +12,7 @@ use crate::net::convert::to_packet_conn;
 use crate::net::fd::NetFd;
 use crate::net::resolver::Target;
 use crate::net::socket::{Control, NewSocket, Options, tcp_option_methods};
+use crate::net::udp::hear_only_own_groups;
 use crate::net::{
     Addr, AddrError, DynListener, DynPacketConn, Error, Result, TcpListener, UnixListener,
     UnixNetwork,
@@ -120,6 +121,7 @@ impl ListenConfig {
             let mut socket = NewSocket::for_listen(network, protocol, local)?;
             // A server that restarts must not be kept out by the `TIME_WAIT` of its old conns.
             socket.set_option(|socket| socket.set_reuse_address(true))?;
+            self.options.prepare_tcp(&socket)?;
             self.bind(&mut socket, local)?;
             let keep_alive = self.options.keep_alive.pass_down(socket.socket());
             Ok(TcpListener::new(self.start(socket)?, keep_alive))
@@ -143,6 +145,7 @@ impl ListenConfig {
             // The socket is for every group that it joins, on a port that other members share.
             Addr::Udp(group) if group.ip().to_canonical().is_multicast() => {
                 socket.set_option(|socket| socket.set_reuse_address(true))?;
+                socket.set_option(hear_only_own_groups)?;
                 let any = if local.is_ipv6() {
                     Ipv6Addr::UNSPECIFIED.into()
                 } else {

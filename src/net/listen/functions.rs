@@ -102,7 +102,8 @@ pub fn listen_udp(network: &str, local: SocketAddr) -> Result<UdpConn> {
 ///
 /// With `None` the group's zone names the interface, or else the routing table does. Several
 /// sockets can listen on one group and port. As in Go, the socket is bound to the wildcard, so it
-/// gets other datagrams for that port too, and [loopback](UdpConn::set_multicast_loopback) is off.
+/// gets unicast datagrams for that port too, and [loopback](UdpConn::set_multicast_loopback) is
+/// off. Unlike Go's, it does not hear the groups that other sockets have joined.
 ///
 /// # Errors
 ///

@@ -67,7 +67,9 @@ pub struct Credentials {
 
 /// The local end of a datagram, which a socket that is bound to the wildcard cannot otherwise tell.
 ///
-/// Sending a reply with that of a unicast request makes it come from the address that was asked.
+/// To reply from the address that was asked, pass the request's to
+/// [`UdpConn::write_reply`](crate::net::UdpConn::write_reply). Sending it back as it is forces the
+/// reply out of the interface that the request came in by, which may not lead to the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PacketInfo {
     /// The destination of a datagram that was received, or the source of one to send.

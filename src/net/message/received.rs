@@ -2,7 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
-use super::{ControlMessage, wire};
+use super::{ControlMessage, PacketInfo, wire};
 
 /// What a `read_msg` got. `A` is the socket's kind of address, and `'a` borrows the control buffer.
 ///
@@ -34,6 +34,16 @@ impl<'a, A> Received<'a, A> {
     #[doc(alias = "ParseSocketControlMessage")]
     pub fn control_messages(&self) -> impl Iterator<Item = ControlMessage<'a>> + use<'a, A> {
         wire::decode(self.control)
+    }
+
+    /// Where the datagram was sent to, if the socket had
+    /// [`set_receive_packet_info`](crate::net::UdpConn::set_receive_packet_info) on and the control
+    /// buffer had room.
+    pub fn packet_info(&self) -> Option<PacketInfo> {
+        self.control_messages().find_map(|message| match message {
+            ControlMessage::PacketInfo(info) => Some(info),
+            _ => None,
+        })
     }
 
     /// How many bytes of the control buffer were used.

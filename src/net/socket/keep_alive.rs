@@ -7,12 +7,18 @@ use socket2::{Socket, TcpKeepalive};
 
 const DEFAULT_PERIOD: Duration = Duration::from_secs(15);
 const DEFAULT_COUNT: u32 = 9;
+/// The kernel's limits.
+const MAX_SECONDS: u64 = 32_767;
+const MAX_COUNT: u64 = 127;
 
 /// When the kernel probes a silent TCP peer, and when it gives up on one.
 ///
 /// The default is Go's: a probe after 15 seconds of silence, then one every 15 seconds, and an
 /// error after 9 go unanswered. Times are rounded up to whole seconds. As in Go, zero means that
 /// default. `None`, where Go takes a negative number, leaves the socket's own value.
+///
+/// The kernel allows times of up to 32,767 seconds and a count of up to 127. With more, a TCP dial
+/// or listen fails, where Go's carries on with the system's default.
 ///
 /// ```
 /// use gonet::net::KeepAliveConfig;
@@ -76,6 +82,27 @@ impl KeepAliveConfig {
         self.enable
     }
 
+    /// Fails if the kernel would refuse a value.
+    pub(super) fn check(self) -> io::Result<()> {
+        let seconds = |time: Option<Duration>| time.unwrap_or_default().as_secs();
+        if self.enable {
+            at_most("keep-alive idle time", seconds(self.idle), MAX_SECONDS, "s")?;
+            at_most(
+                "keep-alive interval",
+                seconds(self.interval),
+                MAX_SECONDS,
+                "s",
+            )?;
+            at_most(
+                "keep-alive count",
+                self.count.unwrap_or(0).into(),
+                MAX_COUNT,
+                "probes",
+            )?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn apply(self, socket: &Socket) -> io::Result<()> {
         let mut timing = TcpKeepalive::new();
         if let Some(idle) = self.idle {
@@ -120,4 +147,13 @@ fn whole_seconds(time: Duration) -> Duration {
         0 => DEFAULT_PERIOD,
         seconds => Duration::from_secs(seconds),
     }
+}
+
+/// The kernel's own error would not say which setting is wrong.
+pub(super) fn at_most(setting: &str, value: u64, limit: u64, unit: &str) -> io::Result<()> {
+    if value > limit {
+        let reason = format!("{setting} of {value} {unit} is above the limit of {limit} {unit}");
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, reason));
+    }
+    Ok(())
 }

@@ -2,22 +2,46 @@
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
 
 use socket2::Protocol;
 
+use super::NewSocket;
+use super::keep_alive::at_most;
 use crate::context::Context;
 use crate::net::addr::Network;
 use crate::net::{Addr, KeepAliveConfig, Result};
+
+/// The kernel's limit, which is about 24 days.
+const MAX_USER_TIMEOUT_MILLIS: u64 = i32::MAX as u64;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
     pub(crate) keep_alive: KeepAliveConfig,
     pub(crate) control: Option<Control>,
     pub(crate) multipath_tcp: bool,
+    pub(crate) user_timeout: Option<Duration>,
 }
 
 impl Options {
+    /// Sets up a new TCP socket. The conns of a listener inherit what is set here.
+    ///
+    /// Keep-alive is set on each conn later, when it is too late to fail, so it is checked now.
+    pub(crate) fn prepare_tcp(&self, socket: &NewSocket) -> Result<()> {
+        self.keep_alive.check()?;
+        let Some(timeout) = self.user_timeout else {
+            return Ok(());
+        };
+        let millis = timeout
+            .as_nanos()
+            .div_ceil(1_000_000)
+            .try_into()
+            .unwrap_or(u64::MAX);
+        at_most("TCP user timeout", millis, MAX_USER_TIMEOUT_MILLIS, "ms")?;
+        socket.set_option(|socket| socket.set_tcp_user_timeout(Some(Duration::from_millis(millis))))
+    }
+
     /// Calls `open` with the protocol for `network`, after Multipath TCP if that is wanted.
     ///
     /// Any failure leads on to plain TCP, since the kernel may lack Multipath TCP, a sysctl may
@@ -54,6 +78,23 @@ macro_rules! tcp_option_methods {
         #[doc(alias = "KeepAliveConfig")]
         pub fn keep_alive_config(mut self, config: $crate::net::KeepAliveConfig) -> Self {
             self.options.keep_alive = config;
+            self
+        }
+
+        /// How long sent data may stay unacknowledged before the kernel ends a TCP conn, whose
+        /// calls then fail with `connection timed out`.
+        ///
+        /// Keep-alive probes find a dead peer only while nothing is being sent. With data in
+        /// flight, the kernel by default retransmits for about 15 minutes. This timeout also ends
+        /// a conn whose peer stops reading for that long, limits the handshake of a dial, and takes
+        /// the place of the keep-alive count.
+        ///
+        /// It is rounded up to whole milliseconds, and more than 24 days fails the dial or listen.
+        /// `None` and zero leave the default. Where Multipath TCP refuses the option, plain TCP is
+        /// used.
+        #[doc(alias("TCP_USER_TIMEOUT", "SetTCPUserTimeout"))]
+        pub fn tcp_user_timeout(mut self, timeout: impl Into<Option<std::time::Duration>>) -> Self {
+            self.options.user_timeout = timeout.into();
             self
         }
 

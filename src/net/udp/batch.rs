@@ -57,6 +57,9 @@ impl UdpConn {
     /// Those of [`PacketConn::write_to`](crate::net::PacketConn::write_to), for the first datagram
     /// that could not be sent. Here [`bytes_transferred`](crate::net::Error::bytes_transferred)
     /// counts whole datagrams, so it is the index of that one.
+    ///
+    /// On a connected socket, a datagram that the peer refuses fails the next one, as it would fail
+    /// the next `write`. That one may have been sent all the same.
     #[doc(alias("WriteBatch", "sendmmsg"))]
     pub fn write_batch(&self, batch: &[Datagram]) -> Result<usize> {
         let mut sent = 0;
@@ -72,9 +75,22 @@ impl UdpConn {
     fn send_all(&self, batch: &[Datagram], sent: &mut usize) -> Result<()> {
         let turn = self.fd.turn(Intent::Write)?;
         let mut destinations = [const { None }; MOST];
+        let mut most = MOST;
         while let rest @ [_, ..] = &batch[*sent..] {
-            let ready = self.spell_destinations(rest, &mut destinations)?;
-            *sent += turn.retry("sendmmsg", |socket| mmsg::send(socket, rest, ready))?;
+            let ready = self.spell_destinations(rest, &mut destinations[..most])?;
+            let count = turn.retry("sendmmsg", |socket| mmsg::send(socket, rest, ready))?;
+            *sent += count;
+            // When `sendmmsg` stops short, the kernel discards the reason. If that was a refusal
+            // from the peer, it does not come up again until another datagram is refused. So this
+            // sends the next one alone and looks for an error, and sends the rest one at a time.
+            if count < ready.len() && self.fd.is_connected() {
+                most = 1;
+                turn.retry("sendmmsg", |socket| {
+                    mmsg::send(socket, &rest[count..], &ready[count..=count])?;
+                    socket.take_error()?.map_or(Ok(()), Err)
+                })?;
+                *sent += 1;
+            }
             maybe_yield();
         }
         Ok(())

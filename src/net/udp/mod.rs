@@ -3,5 +3,8 @@
 mod batch;
 mod conn;
 mod multicast;
+mod reply;
 
 pub use conn::UdpConn;
+
+pub(crate) use multicast::hear_only_own_groups;

@@ -13,6 +13,9 @@ impl UdpConn {
     /// Starts to receive what is sent to `group` and this socket's port, on `interface` or else on
     /// the one that the routing table gives.
     ///
+    /// From then on the socket hears only the groups that it has joined itself. In Go it also hears
+    /// those of other sockets with its port.
+    ///
     /// # Errors
     ///
     /// The conn is closed or has joined already, `group` is not a multicast address that suits it,
@@ -125,13 +128,27 @@ impl UdpConn {
 type Setter<T> = fn(&Socket, T) -> io::Result<()>;
 
 fn join(socket: &Socket, index: u32, group: IpAddr) -> io::Result<()> {
-    match group.to_canonical() {
-        ip if !ip.is_multicast() => {
-            Err(Error::from(AddrError::new("not a multicast address", ip)).into())
-        }
+    let group = group.to_canonical();
+    if !group.is_multicast() {
+        return Err(Error::from(AddrError::new("not a multicast address", group)).into());
+    }
+    hear_only_own_groups(socket)?;
+    match group {
         IpAddr::V4(ip) => socket.join_multicast_v4_n(&ip, &InterfaceIndexOrAddress::Index(index)),
         IpAddr::V6(ip) => socket.join_multicast_v6(&ip, index),
     }
+}
+
+/// By default, a socket on the wildcard hears every group that any socket on the host has joined.
+pub(crate) fn hear_only_own_groups(socket: &Socket) -> io::Result<()> {
+    for set in [Socket::set_multicast_all_v4, Socket::set_multicast_all_v6] {
+        match set(socket, false) {
+            // An IPv4 socket lacks the IPv6 option, as does any socket before Linux 4.20.
+            Err(error) if error.raw_os_error() == Some(libc::ENOPROTOOPT) => {}
+            outcome => outcome?,
+        }
+    }
+    Ok(())
 }
 
 /// To the kernel, 0 is no interface in particular.

@@ -29,6 +29,11 @@ pub(crate) fn set_receive_packet_info_v6(socket: &Socket, enable: bool) -> io::R
     )
 }
 
+/// Makes a `bind` to port 0 leave the choice of the port to `connect`. It serves IPv6 as well.
+pub(crate) fn set_bind_address_no_port(socket: &Socket) -> io::Result<()> {
+    set(socket, libc::SOL_IP, libc::IP_BIND_ADDRESS_NO_PORT, &[1])
+}
+
 /// By index, which unlike an address every interface has.
 pub(crate) fn set_multicast_interface_v4(socket: &Socket, index: u32) -> io::Result<()> {
     // An `ip_mreqn` with neither a group nor an address.
