@@ -13,6 +13,7 @@ mod timer;
 // What a handler sees.
 mod exchange;
 mod handler;
+mod mux;
 mod reply;
 mod request;
 mod sniff;
@@ -31,6 +32,7 @@ pub use body::Body;
 pub use error::{Error, MaxBytesError, Result};
 pub use form::Values;
 pub use handler::{Handler, handler_func};
+pub use mux::ServeMux;
 pub use reply::{error, not_found, redirect};
 pub use request::Request;
 pub use sniff::detect_content_type;

@@ -10,6 +10,7 @@ use http::request::Parts;
 use http::{Extensions, HeaderMap, Method, Uri, Version};
 
 use super::exchange::Exchange;
+use super::mux::Route;
 use super::{Body, Error, Result, Values};
 use crate::context::Context;
 use crate::net::Addr;
@@ -27,6 +28,7 @@ pub struct Request {
     exchange: Option<Arc<Exchange>>,
     origin: Option<Arc<Origin>>,
     post_form: Option<Result<Values>>,
+    route: Route,
 }
 
 /// What the requests of one conn have in common.
@@ -77,6 +79,7 @@ impl Request {
             exchange: None,
             origin: None,
             post_form: None,
+            route: Route::default(),
         }
     }
 
@@ -102,12 +105,18 @@ impl Request {
             exchange: self.exchange.clone(),
             origin: self.origin.clone(),
             post_form: self.post_form.clone(),
+            route: self.route.clone(),
         }
     }
 
     pub(super) fn into_parts(self) -> (Parts, Body, Context) {
         let context = self.context().clone();
         (self.head, self.body, context)
+    }
+
+    /// The route for a mux to fill in, and the target that it has matched.
+    pub(super) fn route_mut(&mut self) -> (&mut Route, &Uri) {
+        (&mut self.route, &self.head.uri)
     }
 
     /// The method.
@@ -237,6 +246,28 @@ impl Request {
     #[doc(alias = "MaxBytesReader")]
     pub fn limit_body(&mut self, limit: u64) {
         self.body = mem::take(&mut self.body).limited(limit);
+    }
+
+    /// What the wildcard `name` of a [`ServeMux`](super::ServeMux) pattern matched, decoded. It is
+    /// empty if the pattern has no such wildcard.
+    ///
+    /// An escape can put `/` or `..` into the value, so check it before using it as a file's name.
+    #[doc(alias = "PathValue")]
+    pub fn path_value(&self, name: &str) -> &str {
+        self.route.value(name).unwrap_or_default()
+    }
+
+    /// Sets what [`path_value`](Self::path_value) returns, as a test or another router does.
+    #[doc(alias = "SetPathValue")]
+    pub fn set_path_value(&mut self, name: &str, value: impl Into<String>) {
+        self.route.set_value(name, value.into());
+    }
+
+    /// The [`ServeMux`](super::ServeMux) pattern that the request matched, as it was registered.
+    /// Middleware can read it after the mux has returned, to label a log line or a metric.
+    #[doc(alias = "Pattern")]
+    pub fn pattern(&self) -> Option<&str> {
+        self.route.pattern()
     }
 
     /// The first value of `name` in the query, decoded.
