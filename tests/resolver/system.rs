@@ -30,7 +30,10 @@ fn mount_over(target: &str, dir: &Path) {
 fn private_system() -> (TempDir, Server) {
     let etc = tempfile::tempdir().unwrap();
     for (name, content) in [
-        ("hosts", "127.0.0.1 localhost\n127.0.0.5 files.test alias\n"),
+        (
+            "hosts",
+            "127.0.0.1 localhost\n127.0.0.5 files.test alias 123456789012\n",
+        ),
         ("nsswitch.conf", "hosts: files dns\n"),
         (
             "resolv.conf",
@@ -129,6 +132,7 @@ fn what_parse_ip_refuses_does_not_become_an_address() {
                 assert_eq!(error.to_string(), format!("lookup {host}: no such host"));
             }
         }
+        assert_eq!(net::lookup_host("123456789012").unwrap(), [ip("127.0.0.5")]);
     });
 }
 

@@ -83,7 +83,9 @@ impl AddrInfo {
     /// The C library also reads `127.1`, `0x7f000001` and the octal `127.0.0.011` as addresses.
     /// They would get past a filter that is built on `parse_ip`, so they are no hosts at all.
     fn of_name(host: &str, family: c_int, flags: c_int) -> Result<Self> {
-        if is_numeric(host) || Self::get(host, libc::AF_UNSPEC, libc::AI_NUMERICHOST).is_ok() {
+        // A long run of digits alone is no address, and can be the host name of a container.
+        let is_dotted_number = is_numeric(host) && host.contains('.');
+        if is_dotted_number || Self::get(host, libc::AF_UNSPEC, libc::AI_NUMERICHOST).is_ok() {
             return Err(DnsError::no_such_host(host).into());
         }
         Self::get(host, family, flags)
