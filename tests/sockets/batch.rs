@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gonet::net::{self, Datagram, UdpConn};
 
-use crate::common::{blocked, from_both, spawn};
+use crate::common::{blocked, from_both, in_child, skip, spawn};
 use crate::fixtures::{
     addr_of, assert_fails, assert_silent, next, refusing_udp_port, udp_pair, udp_socket,
 };
@@ -33,6 +33,22 @@ fn a_batch_longer_than_one_system_call_arrives_whole_and_in_order() {
                 (sent.data(), Some(addr_of(&sender)))
             );
         }
+    });
+}
+
+/// musl's `sendmmsg` is a loop of `sendmsg`.
+#[test]
+fn a_batch_does_not_take_a_system_call_for_each_datagram() {
+    in_child(|| {
+        let (client, server) = udp_pair();
+        if let Err(error) = crate::sys::forbid(libc::SYS_sendmsg) {
+            return skip(format_args!("no seccomp: {error}"));
+        }
+        assert_fails(client.write_msg(b"x", &[], None), "operation not permitted");
+        client
+            .write_batch(&vec![Datagram::new("x", None); 3])
+            .unwrap();
+        assert_eq!(read_exactly(&server, 3, 8)[2].data(), b"x");
     });
 }
 
