@@ -14,6 +14,10 @@ impl InterruptSource for Inner {
     fn interrupt(&self) -> Option<Interrupt> {
         Some(self.signal.as_ref()?.node.ending()?.error.interrupt())
     }
+
+    fn deadline(&self) -> Option<std::time::Instant> {
+        self.signal.as_ref()?.node.deadline
+    }
 }
 
 impl Context {

@@ -31,6 +31,7 @@
 //! | async code, and idle conns with no stack | [`AsyncConn`], [`go_when_readable`] |
 //! | a conn of your own | [`embed!`](crate::embed), [`Deadline`] |
 //! | tests without sockets | [`pipe`], [`buffered_pipe`], [`PipeListener`] |
+//! | pipes, terminals and devices | [`FdConn`] |
 //! | sockets from elsewhere | [`file_conn`], [`file_listener`], `try_from` on a concrete type |
 
 // From the bottom up. Code uses only its own group and those before it.
@@ -62,6 +63,7 @@ mod unix;
 // The ways to get one. A dial looks names up, and the DNS client dials.
 mod convert;
 mod dial;
+mod fd_conn;
 mod listen;
 mod resolver;
 
@@ -73,6 +75,7 @@ pub use async_conn::{AsyncConn, go_when_readable};
 pub use convert::{ConversionError, file_conn, file_listener, file_packet_conn};
 pub use dial::{DialFn, Dialer, dial, dial_ip, dial_tcp, dial_timeout, dial_udp, dial_unix};
 pub use error::{AddrError, Cause, DnsError, Error, ParseError, Result};
+pub use fd_conn::FdConn;
 pub use interface::{
     Flags, Interface, interface_addrs, interface_by_index, interface_by_name, interfaces,
 };

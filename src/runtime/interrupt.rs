@@ -19,6 +19,11 @@ pub(crate) enum Interrupt {
 
 pub(crate) trait InterruptSource: Any + Send + Sync {
     fn interrupt(&self) -> Option<Interrupt>;
+
+    /// When it will trip by itself.
+    fn deadline(&self) -> Option<std::time::Instant> {
+        None
+    }
 }
 
 type Source = Option<Arc<dyn InterruptSource>>;

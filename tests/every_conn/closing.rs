@@ -103,7 +103,7 @@ fn an_abort_reaches_the_peer_as_an_error_after_the_data_that_had_arrived() {
             conn.abort().unwrap();
             assert_eq!(reading.join().unwrap().unwrap(), 4);
             match kind.name {
-                "unix" => assert_eq!(read(&peer).unwrap(), 0),
+                "unix" | "two kernel pipes" => assert_eq!(read(&peer).unwrap(), 0),
                 _ => assert_eq!(read(&peer).unwrap_err().kind(), ErrorKind::ConnectionReset),
             }
         }

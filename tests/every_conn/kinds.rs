@@ -1,7 +1,7 @@
 //! The kinds of conn and listener.
 
 use gonet::io::BufReader;
-use gonet::net::{self, Conn, DynConn, DynListener, PipeListener, UnixConn, UnixNetwork};
+use gonet::net::{self, Conn, DynConn, DynListener, FdConn, PipeListener, UnixConn, UnixNetwork};
 use gonet::runtime::JoinHandle;
 
 use crate::common::{blocked, dial_to, tcp, tcp_listener, tcp_pair};
@@ -24,6 +24,7 @@ const STREAMS: &[Kind] = &[
     kind("unix", || unix(UnixNetwork::Stream)),
     kind("pipe", net::pipe),
     kind("buffered pipe", || net::buffered_pipe(4096)),
+    kind("two kernel pipes", kernel_pipes),
     kind("wrapper", || {
         let (conn, peer) = narrow_tcp();
         (DynConn::new(Wrapper(conn)), peer)
@@ -74,6 +75,15 @@ fn narrow_tcp() -> Pair {
 fn unix(network: UnixNetwork) -> Pair {
     let (conn, peer) = UnixConn::pair(network).unwrap();
     (conn.into(), peer.into())
+}
+
+fn kernel_pipes() -> Pair {
+    let pipe = || {
+        let (reader, writer) = std::io::pipe().unwrap();
+        (FdConn::new(reader).unwrap(), FdConn::new(writer).unwrap())
+    };
+    let (there, back) = (pipe(), pipe());
+    (FdConn::join(back.0, there.1), FdConn::join(there.0, back.1))
 }
 
 /// Each end's port is held from the start, by a socket that is then connected.

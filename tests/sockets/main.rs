@@ -8,6 +8,7 @@ mod batch;
 mod conformance;
 mod conversions;
 mod descriptor_passing;
+mod fd_conn;
 mod fixtures;
 mod liveness;
 mod multicast;

@@ -4,6 +4,7 @@
 mod common;
 
 mod backoff;
+mod busy_neighbour;
 mod closing;
 mod deadline_rules;
 mod deadlines;

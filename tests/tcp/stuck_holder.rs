@@ -1,12 +1,22 @@
-//! Calls that wait their turn behind one whose worker is stuck.
+//! Calls that wait for a direction behind one whose worker is stuck.
 
 use std::sync::mpsc;
 use std::time::Instant;
 
-use gonet::net::DynConn;
+use gonet::context::Context;
+use gonet::net::{AsyncConn, DynConn, Liveness};
 
-use crate::common::{Child, HOUR, blocked, ms, on_goroutine, tcp_pair};
+use crate::common::{Child, HOUR, blocked, eventually, ms, on_goroutine, tcp_pair};
 use crate::support::{assert_just_passed, blocked_read, read};
+
+/// Blocks the only worker until the result is dropped.
+fn stick_the_worker() -> mpsc::Sender<()> {
+    let (hogging, worker_is_stuck) = mpsc::channel();
+    let (release, released) = mpsc::channel();
+    gonet::go(move || hogging.send(()).map(|()| released.recv()));
+    worker_is_stuck.recv().unwrap();
+    release
+}
 
 /// Runs `steps` on a plain thread, while a goroutine that cannot run is reading the conn.
 #[track_caller]
@@ -15,10 +25,7 @@ fn behind_a_stuck_reader(steps: fn(&DynConn)) {
         let (conn, _peer) = tcp_pair();
         let held = conn.clone();
         let _holder = on_goroutine(move || blocked_read(&held));
-        let (hogging, worker_is_stuck) = mpsc::channel();
-        let (_release, released) = mpsc::channel::<()>();
-        gonet::go(move || hogging.send(()).map(|()| released.recv()));
-        worker_is_stuck.recv().unwrap();
+        let _stuck = stick_the_worker();
         steps(&conn);
     });
 }
@@ -54,5 +61,70 @@ fn a_queued_read_ends_while_the_close_still_waits_for_the_holder() {
         let close = blocked(move || closing.close());
         assert!(call.join().unwrap().unwrap_err().is_closed());
         assert!(!close.is_finished());
+    });
+}
+
+/// Runs `steps` with a conn and its peer. A plain thread is reading the conn, and will take one
+/// byte. Queued behind it is a goroutine that cannot run.
+#[track_caller]
+fn with_a_stuck_call_in_the_queue(steps: fn(&DynConn, &DynConn)) {
+    Child::new().workers(1).run(move || {
+        let (conn, peer) = tcp_pair();
+        let holder = blocked_read(&conn);
+        let queued = conn.clone();
+        let _queued = on_goroutine(move || blocked_read(&queued));
+        let _stuck = stick_the_worker();
+        steps(&conn, &peer);
+        assert_eq!(holder.join().unwrap().unwrap(), 1);
+    });
+}
+
+/// Sends a byte, and waits until a read has taken it.
+fn feed(conn: &DynConn, peer: &DynConn) {
+    peer.write(b"x").unwrap();
+    eventually("it is read", || conn.liveness() == Liveness::Idle);
+}
+
+#[test]
+fn calls_pass_a_queued_call_whose_worker_is_stuck() {
+    with_a_stuck_call_in_the_queue(|conn, peer| {
+        let behind = blocked_read(conn);
+        feed(conn, peer);
+        feed(conn, peer);
+        assert_eq!(behind.join().unwrap().unwrap(), 1);
+        for _ in 0..1000 {
+            peer.write(b"x").unwrap();
+            assert_eq!(read(conn).unwrap(), 1);
+        }
+    });
+}
+
+#[test]
+fn calls_that_keep_giving_up_pass_a_queued_call_whose_worker_is_stuck() {
+    with_a_stuck_call_in_the_queue(|conn, peer| {
+        feed(conn, peer);
+        peer.write(b"x").unwrap();
+        eventually("a read succeeds", || {
+            let (ctx, _cancel) = Context::background().with_timeout(ms(2));
+            ctx.run(|| read(conn)).is_ok()
+        });
+    });
+}
+
+#[test]
+fn a_poll_passes_a_queued_call_whose_worker_is_stuck() {
+    with_a_stuck_call_in_the_queue(|conn, peer| {
+        feed(conn, peer);
+        peer.write(b"x").unwrap();
+        let read = gonet::block_on(AsyncConn::new(conn.clone()).read_async(&mut [0]));
+        assert_eq!(read.unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_close_does_not_wait_for_a_queued_call_whose_worker_is_stuck() {
+    with_a_stuck_call_in_the_queue(|conn, peer| {
+        feed(conn, peer);
+        conn.close().unwrap();
     });
 }

@@ -47,9 +47,8 @@ const BUDGET: u8 = 128;
 ///   flush. Flush before a close. After a drop, the last write has five seconds to finish.
 pub struct AsyncConn {
     conn: DynConn,
-    id: WatchId,
-    reads: Budget,
-    writes: Budget,
+    reads: Direction,
+    writes: Direction,
 }
 
 impl AsyncConn {
@@ -58,9 +57,8 @@ impl AsyncConn {
     pub fn new(c: DynConn) -> Self {
         Self {
             conn: Bridge::if_needed(c),
-            id: WatchId::unique(),
-            reads: Budget(BUDGET),
-            writes: Budget(BUDGET),
+            reads: Direction::new(),
+            writes: Direction::new(),
         }
     }
 
@@ -83,7 +81,7 @@ impl AsyncConn {
     ///
     /// The conn is closed or broken, or the read deadline has passed.
     pub fn poll_read(&mut self, cx: &mut Context<'_>, buf: &mut [u8]) -> Poll<Result<usize>> {
-        let (reader, watcher) = (self.conn.__polled().reader(), self.watcher(cx));
+        let (reader, watcher) = (self.conn.__polled().reader(), self.reads.watcher(cx));
         self.reads.spend(cx, || reader.poll_read(watcher, buf))
     }
 
@@ -106,7 +104,7 @@ impl AsyncConn {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<Result<usize>> {
-        let (writer, watcher) = (self.conn.__polled().writer(), self.watcher(cx));
+        let (writer, watcher) = (self.conn.__polled().writer(), self.writes.watcher(cx));
         self.writes.spend(cx, || writer.poll_write(watcher, bufs))
     }
 
@@ -116,7 +114,10 @@ impl AsyncConn {
     ///
     /// Those of [`poll_write`](Self::poll_write).
     pub fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        self.conn.__polled().writer().poll_flush(self.watcher(cx))
+        self.conn
+            .__polled()
+            .writer()
+            .poll_flush(self.writes.watcher(cx))
     }
 
     /// Flushes, and ends the stream that the peer reads.
@@ -127,7 +128,7 @@ impl AsyncConn {
     #[doc(alias("CloseWrite", "poll_shutdown"))]
     pub fn poll_close_write(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         let writer = self.conn.__polled().writer();
-        writer.poll_close_write(self.watcher(cx))
+        writer.poll_close_write(self.writes.watcher(cx))
     }
 
     /// Waits for data, and reads what fits. Dropping the future loses nothing.
@@ -171,13 +172,6 @@ impl AsyncConn {
     pub async fn close_write_async(&mut self) -> Result<()> {
         poll_fn(|cx| self.poll_close_write(cx)).await
     }
-
-    fn watcher<'a>(&self, cx: &Context<'a>) -> Watcher<'a> {
-        Watcher {
-            id: self.id,
-            waker: cx.waker(),
-        }
-    }
 }
 
 impl From<DynConn> for AsyncConn {
@@ -189,8 +183,8 @@ impl From<DynConn> for AsyncConn {
 impl Drop for AsyncConn {
     fn drop(&mut self) {
         let polled = self.conn.__polled();
-        polled.reader().unwatch_read(self.id);
-        polled.writer().unwatch_write(self.id);
+        polled.reader().unwatch_read(self.reads.id);
+        polled.writer().unwatch_write(self.writes.id);
     }
 }
 
@@ -200,20 +194,38 @@ impl fmt::Debug for AsyncConn {
     }
 }
 
-/// Keeps a task whose peer is always ready from starving the other tasks of its thread.
-struct Budget(u8);
+/// Reading or writing, which different tasks may do.
+struct Direction {
+    id: WatchId,
+    budget: u8,
+}
 
-impl Budget {
+impl Direction {
+    fn new() -> Self {
+        Self {
+            id: WatchId::unique(),
+            budget: BUDGET,
+        }
+    }
+
+    fn watcher<'a>(&self, cx: &Context<'a>) -> Watcher<'a> {
+        Watcher {
+            id: self.id,
+            waker: cx.waker(),
+        }
+    }
+
+    /// Keeps a task whose peer is always ready from starving the other tasks of its thread.
     #[inline]
     fn spend<T>(&mut self, cx: &Context<'_>, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
-        let polled = if self.0 > 0 {
+        let polled = if self.budget > 0 {
             poll()
         } else {
             cx.waker().wake_by_ref();
             Poll::Pending
         };
-        self.0 = if polled.is_ready() {
-            self.0 - 1
+        self.budget = if polled.is_ready() {
+            self.budget - 1
         } else {
             BUDGET
         };

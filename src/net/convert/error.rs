@@ -15,6 +15,10 @@ pub struct ConversionError<T> {
 }
 
 impl<T> ConversionError<T> {
+    pub(crate) fn new(error: Error, input: T) -> Self {
+        Self { error, input }
+    }
+
     /// What was wrong.
     pub fn error(&self) -> &Error {
         &self.error

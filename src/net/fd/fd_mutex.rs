@@ -1,23 +1,25 @@
 //! `FdMutex`: keeps a socket open while calls use it, and lets one reader and one writer at it.
 //!
 //! A *user* holds a [`Guard`]: the read lock, the write lock, or a plain reference. Once `CLOSED`
-//! is set, only those already queued for a lock can become users, and a lock passes to them
-//! without being released. So a closed mutex that has no user never has one again, and its one
-//! closer can take the socket out.
+//! is set, a lock can only pass to a queued call, without being released. So a closed mutex that
+//! has no user never has one again, and its one closer can take the socket out.
 //!
-//! A call in a queue watches the deadline and the close for itself, since the holder of the lock
-//! may be on a worker that is stuck.
+//! A queued call watches the deadline and the close for itself, since the holder of the lock may be
+//! on a worker that is stuck. If its own worker is stuck, the monitor withdraws it from the queue.
 //!
 //! Every change of `state` is `AcqRel` and every load `Acquire`, which orders each user after the
-//! last holder of its lock, and the closer after all users. A hand-over is ordered by `waiters`.
+//! last holder of its lock, and the closer after all users. A hand-off is ordered by `waiters`.
 #![allow(unsafe_code)]
 
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use crate::runtime::netpoll::{Mode, PollError, Registration, WatchId, Watcher, Watchers};
-use crate::runtime::primitives::{AtomicU64, Mutex, UnsafeCell};
-use crate::runtime::{Nanos, WaitQueue, WaitReason, Waiter, park, park_until};
+use crate::runtime::netpoll::{
+    Mode, PollError, Registration, SleepingMutex, WatchId, Watcher, Watchers,
+};
+use crate::runtime::primitives::{AtomicU64, UnsafeCell};
+use crate::runtime::stuck::Withdrawable;
+use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, park, park_until};
 
 const CLOSED: u64 = 1;
 // These two change only under the `waiters` lock.
@@ -39,9 +41,8 @@ fn bits(mode: Mode) -> (u64, u64) {
 
 #[doc(alias = "fdMutex")]
 pub(super) struct FdMutex<T> {
-    state: AtomicU64,
+    users: Users,
     socket: UnsafeCell<Option<T>>,
-    waiters: Mutex<Waiters>,
 }
 
 // SAFETY: users share a `&T`, and the closer moves the `T` out only when none is left.
@@ -50,62 +51,28 @@ unsafe impl<T: Send + Sync> Sync for FdMutex<T> {}
 // A user that panics leaves nothing half done: it had only a shared reference.
 impl<T> std::panic::RefUnwindSafe for FdMutex<T> {}
 
-#[derive(Default)]
-struct Waiters {
-    readers: Line,
-    writers: Line,
-    closer: Option<Waiter>,
-}
-
-/// The calls that wait for one direction.
-#[derive(Default)]
-struct Line {
-    queue: WaitQueue,
-    /// When they wake to look at the deadline, which is no earlier. It moves later only once it has
-    /// passed, so a deadline that is set and cleared around every call does not wake them each time.
-    alarm: Nanos,
-    /// Futures, which are woken when the lock is free. One may be dropped, so it is never handed
-    /// the lock.
-    watchers: Watchers,
-}
-
-impl Waiters {
-    fn line(&mut self, mode: Mode) -> &mut Line {
-        match mode {
-            Mode::Read => &mut self.readers,
-            Mode::Write => &mut self.writers,
-        }
-    }
-}
-
 impl<T> FdMutex<T> {
     pub(super) fn new(socket: T) -> Self {
         Self {
-            state: AtomicU64::new(0),
+            users: Users {
+                state: AtomicU64::new(0),
+                waiters: SleepingMutex::default(),
+            },
             socket: UnsafeCell::new(Some(socket)),
-            waiters: Mutex::default(),
         }
     }
 
     #[inline]
     pub(super) fn is_closed(&self) -> bool {
-        self.state.load(Acquire) & CLOSED != 0
-    }
-
-    #[inline]
-    fn update(&self, change: impl FnMut(u64) -> Option<u64>) -> Result<u64, u64> {
-        self.state.fetch_update(AcqRel, Acquire, change)
+        self.users.state.load(Acquire) & CLOSED != 0
     }
 
     /// Keeps the socket open, without excluding anyone.
     #[doc(alias = "incref")]
     pub(super) fn reference(&self) -> Result<Guard<'_, T>, PollError> {
-        self.update(|state| (state & CLOSED == 0).then_some(state + REFERENCE))
-            .map_err(|_| PollError::Closing)?;
-        Ok(Guard {
-            mutex: self,
-            lock: None,
-        })
+        let add = |state| (state & CLOSED == 0).then_some(state + REFERENCE);
+        self.users.update(add).map_err(|_| PollError::Closing)?;
+        Ok(self.guard(None))
     }
 
     /// Waits for a direction, in order of arrival, and no longer than `poll` allows.
@@ -117,13 +84,10 @@ impl<T> FdMutex<T> {
         reason: WaitReason,
         poll: &Registration,
     ) -> Result<Guard<'_, T>, PollError> {
-        if !self.try_take(mode) {
-            self.queue_for(mode, reason, poll)?;
+        if !self.users.try_take(mode) {
+            self.users.queue_for(mode, reason, poll)?;
         }
-        Ok(Guard {
-            mutex: self,
-            lock: Some(mode),
-        })
+        Ok(self.guard(Some(mode)))
     }
 
     /// Takes a direction if it is free, and otherwise arranges for `watcher` to be woken when it is,
@@ -135,11 +99,108 @@ impl<T> FdMutex<T> {
         poll: &Registration,
         watcher: Watcher<'_>,
     ) -> Result<Option<Guard<'_, T>>, PollError> {
-        let is_taken = self.try_take(mode) || self.take_or_watch(mode, poll, watcher)?;
-        Ok(is_taken.then(|| Guard {
-            mutex: self,
-            lock: Some(mode),
-        }))
+        if !self.users.try_take(mode) {
+            // It keeps a close from finishing before `poll` knows of the watcher.
+            let _open = self.reference()?;
+            if !self.users.take_or_watch(mode, watcher)? {
+                return poll.watch_limits(mode, watcher).map(|()| None);
+            }
+        }
+        Ok(Some(self.guard(Some(mode))))
+    }
+
+    pub(super) fn unwatch(&self, mode: Mode, id: WatchId) {
+        if self.users.has_contenders(mode) {
+            let removed = self.users.waiters.lock().of(mode).watchers.remove(id);
+            drop(removed);
+        }
+    }
+
+    /// Tells the direction's queue that it must look at the deadline by `deadline`.
+    #[inline]
+    pub(super) fn deadline_moved_earlier(&self, mode: Mode, deadline: Nanos) {
+        if self.users.has_contenders(mode) {
+            self.users.wake_queue_by(mode, deadline);
+        }
+    }
+
+    /// Shuts out new users, evicts the present ones and the queues, and waits for users to leave.
+    ///
+    /// Only the first caller gets the socket.
+    #[doc(alias = "increfAndClose")]
+    pub(super) fn close(&self, poll: &Registration) -> Option<T> {
+        let before = self.users.state.fetch_or(CLOSED, AcqRel);
+        if before & CLOSED != 0 {
+            return None;
+        }
+        if before & USERS != 0 {
+            self.users.waiters.lock().closer = Some(Waiter::current());
+            poll.evict();
+            for mode in [Mode::Read, Mode::Write] {
+                self.deadline_moved_earlier(mode, Nanos(0));
+            }
+            while self.users.state.load(Acquire) & USERS != 0 {
+                park(WaitReason::Close);
+            }
+        }
+        // SAFETY: this is the only closer, no user is left, and none can come.
+        self.socket.with_mut(|socket| unsafe { (*socket).take() })
+    }
+
+    /// Like [`close`](Self::close) for the sole owner, who has nobody to wait for.
+    pub(super) fn take(&mut self) -> Option<T> {
+        self.users.state.fetch_or(CLOSED, AcqRel);
+        // SAFETY: guards borrow the mutex, so the exclusive borrow proves that none can be used.
+        self.socket.with_mut(|socket| unsafe { (*socket).take() })
+    }
+
+    /// The caller has just become a user.
+    #[inline]
+    fn guard(&self, lock: Option<Mode>) -> Guard<'_, T> {
+        Guard { mutex: self, lock }
+    }
+}
+
+/// Who uses the socket, and who waits to.
+struct Users {
+    state: AtomicU64,
+    waiters: SleepingMutex<Waiters>,
+}
+
+#[derive(Default)]
+struct Waiters {
+    /// Most sockets never have two calls in one direction, and so never allocate these.
+    directions: Option<Box<[Contenders; 2]>>,
+    closer: Option<Waiter>,
+}
+
+/// Those that wait for one direction.
+#[derive(Default)]
+struct Contenders {
+    queue: WaitQueue,
+    /// When the queue wakes to look at the deadline, which is no earlier. It moves later only once
+    /// it has passed, so a deadline that is set and cleared around every call wakes nobody.
+    alarm: Nanos,
+    /// Futures, which are woken when the lock is free. One may be dropped, so it is not handed it.
+    watchers: Watchers,
+}
+
+impl Waiters {
+    fn of(&mut self, mode: Mode) -> &mut Contenders {
+        &mut self.directions.get_or_insert_default()[mode as usize]
+    }
+}
+
+impl Users {
+    #[inline]
+    fn update(&self, change: impl FnMut(u64) -> Option<u64>) -> Result<u64, u64> {
+        self.state.fetch_update(AcqRel, Acquire, change)
+    }
+
+    #[inline]
+    fn has_contenders(&self, mode: Mode) -> bool {
+        let (_, queued) = bits(mode);
+        self.state.load(Acquire) & queued != 0
     }
 
     #[inline]
@@ -160,27 +221,15 @@ impl<T> FdMutex<T> {
     }
 
     #[cold]
-    fn take_or_watch(
-        &self,
-        mode: Mode,
-        poll: &Registration,
-        watcher: Watcher<'_>,
-    ) -> Result<bool, PollError> {
-        // It keeps a close from finishing before `poll` knows of the watcher.
-        let _open = self.reference()?;
+    fn take_or_watch(&self, mode: Mode, watcher: Watcher<'_>) -> Result<bool, PollError> {
         let entry = watcher.to_entry();
         let mut waiters = self.waiters.lock();
         if self.take_or_queue(mode)? {
             return Ok(true);
         }
-        let _replaced = waiters.line(mode).watchers.insert(entry);
+        let _replaced = waiters.of(mode).watchers.insert(entry);
         drop(waiters);
-        poll.watch_limits(mode, watcher).map(|()| false)
-    }
-
-    pub(super) fn unwatch(&self, mode: Mode, id: WatchId) {
-        let removed = self.waiters.lock().line(mode).watchers.remove(id);
-        drop(removed);
+        Ok(false)
     }
 
     #[cold]
@@ -190,49 +239,52 @@ impl<T> FdMutex<T> {
         reason: WaitReason,
         poll: &Registration,
     ) -> Result<(), PollError> {
-        let mut waiters = self.waiters.lock();
-        if self.take_or_queue(mode)? {
+        let (mut wait, mut place) = (Withdrawable::default(), None);
+        'enter: loop {
+            let mut waiters = self.waiters.lock();
+            if self.take_or_queue(mode)? {
+                return Ok(());
+            }
+            let ticket = waiters.of(mode).queue.enter(place, Waiter::current());
+            place = Some(ticket);
+            let leave = || self.leave_queue(mode, ticket);
+            while waiters.of(mode).queue.contains(ticket) {
+                let contenders = waiters.of(mode);
+                if contenders.queue.len() == 1 || contenders.alarm <= Nanos::now() {
+                    // Whoever sets a deadline after this finds the queued bit, and so the alarm.
+                    contenders.alarm = poll.watch_deadline(mode);
+                }
+                let alarm = contenders.alarm;
+                drop(waiters);
+                poll.check(mode).inspect_err(|_| leave())?;
+                let sleep = || match alarm {
+                    Nanos::NEVER => park(reason),
+                    _ => park_until(alarm, reason),
+                };
+                if wait.park(sleep, &leave) {
+                    continue 'enter;
+                }
+                waiters = self.waiters.lock();
+            }
             return Ok(());
         }
-        let ticket = waiters.line(mode).queue.push(Waiter::current());
-        let mut waited = Ok(());
-        while waiters.line(mode).queue.contains(ticket) {
-            let line = waiters.line(mode);
-            if waited.is_err() {
-                line.queue.remove(ticket);
-                return waited;
-            }
-            if line.queue.len() == 1 || line.alarm <= Nanos::now() {
-                // Whoever sets a deadline after this finds the queued bit, and so the alarm.
-                line.alarm = poll.watch_deadline(mode);
-            }
-            let alarm = line.alarm;
-            drop(waiters);
-            waited = poll.check(mode).map(|()| match alarm {
-                Nanos::NEVER => park(reason),
-                _ => park_until(alarm, reason),
-            });
-            waiters = self.waiters.lock();
-        }
-        Ok(())
     }
 
-    /// Follows a move of a direction's deadline to an earlier time.
-    #[inline]
-    pub(super) fn hasten(&self, mode: Mode, deadline: Nanos) {
-        let (_, queued) = bits(mode);
-        if self.state.load(Acquire) & queued != 0 {
-            self.wake_line_by(mode, deadline);
+    /// Gives up a place, or the lock if that has been handed to it.
+    fn leave_queue(&self, mode: Mode, ticket: Ticket) {
+        let mut waiters = self.waiters.lock();
+        if !waiters.of(mode).queue.remove(ticket) {
+            self.hand_off(waiters, mode);
         }
     }
 
     #[cold]
-    fn wake_line_by(&self, mode: Mode, time: Nanos) {
+    fn wake_queue_by(&self, mode: Mode, time: Nanos) {
         let mut waiters = self.waiters.lock();
-        let line = waiters.line(mode);
-        if time < line.alarm {
-            line.alarm = time;
-            let calls = line.queue.all();
+        let contenders = waiters.of(mode);
+        if time < contenders.alarm {
+            contenders.alarm = time;
+            let calls = contenders.queue.all();
             drop(waiters);
             calls.iter().for_each(Waiter::unpark);
         }
@@ -243,24 +295,29 @@ impl<T> FdMutex<T> {
         let (lock, queued) = bits(mode);
         match self.update(|state| (state & queued == 0).then_some(state - lock)) {
             Ok(before) => self.user_left(before - lock),
-            Err(_) => self.hand_over(mode),
+            Err(_) => self.hand_off(self.waiters.lock(), mode),
         }
     }
 
+    /// Passes a lock that the caller holds to the next in the queue, or else releases it.
     #[cold]
-    fn hand_over(&self, mode: Mode) {
+    fn hand_off(&self, mut waiters: impl DerefMut<Target = Waiters>, mode: Mode) {
         let (lock, queued) = bits(mode);
-        let mut waiters = self.waiters.lock();
-        if let Some(next) = waiters.line(mode).queue.pop() {
+        if let Some(next) = waiters.of(mode).queue.pop() {
             drop(waiters);
             next.unpark();
         } else {
             let before = self.state.fetch_sub(lock | queued, AcqRel);
-            let watchers = waiters.line(mode).watchers.take();
+            let watchers = waiters.of(mode).watchers.take();
             drop(waiters);
             self.user_left(before - lock);
             watchers.wake();
         }
+    }
+
+    fn drop_reference(&self) {
+        let before = self.state.fetch_sub(REFERENCE, AcqRel);
+        self.user_left(before - REFERENCE);
     }
 
     #[inline]
@@ -269,36 +326,6 @@ impl<T> FdMutex<T> {
             let closer = self.waiters.lock().closer.take();
             closer.inspect(Waiter::unpark);
         }
-    }
-
-    /// Shuts out new users, evicts the present ones and the queues, and waits for users to leave.
-    ///
-    /// Only the first caller gets the socket.
-    #[doc(alias = "increfAndClose")]
-    pub(super) fn close(&self, poll: &Registration) -> Option<T> {
-        let before = self.state.fetch_or(CLOSED, AcqRel);
-        if before & CLOSED != 0 {
-            return None;
-        }
-        if before & USERS != 0 {
-            self.waiters.lock().closer = Some(Waiter::current());
-            poll.evict();
-            for mode in [Mode::Read, Mode::Write] {
-                self.hasten(mode, Nanos(0));
-            }
-            while self.state.load(Acquire) & USERS != 0 {
-                park(WaitReason::Close);
-            }
-        }
-        // SAFETY: this is the only closer, no user is left, and none can come.
-        self.socket.with_mut(|socket| unsafe { (*socket).take() })
-    }
-
-    /// Like [`close`](Self::close) for the sole owner, who has nobody to wait for.
-    pub(super) fn take(&mut self) -> Option<T> {
-        self.state.fetch_or(CLOSED, AcqRel);
-        // SAFETY: guards borrow the mutex, so the exclusive borrow proves that none can be used.
-        self.socket.with_mut(|socket| unsafe { (*socket).take() })
     }
 }
 
@@ -323,11 +350,8 @@ impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         match self.lock {
-            Some(mode) => self.mutex.unlock(mode),
-            None => {
-                let before = self.mutex.state.fetch_sub(REFERENCE, AcqRel);
-                self.mutex.user_left(before - REFERENCE);
-            }
+            Some(mode) => self.mutex.users.unlock(mode),
+            None => self.mutex.users.drop_reference(),
         }
     }
 }

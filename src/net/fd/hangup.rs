@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use socket2::{Socket, Type};
 
-use super::{Intent, NetFd, sys};
+use super::{Intent, Kind, NetFd, sys};
 use crate::net::Result;
 use crate::net::traits::{Probe, ProbeRef};
 
 impl NetFd {
     /// Closes the socket, with a reset if it is TCP.
     pub(crate) fn abort(&self) -> Result<()> {
-        if self.is_tcp {
+        if self.kind == Kind::Tcp {
             // If the socket is closed already, the close below says so.
             let _ = self.with_socket(|socket| socket.set_linger(Some(Duration::ZERO)));
         }
@@ -43,9 +43,7 @@ impl Probe for NetFd {
 
     fn unacknowledged(&self) -> usize {
         // What a Unix socket has sent is in the peer's queue already.
-        let count = self
-            .is_tcp
-            .then(|| self.control("ioctl", sys::unacknowledged));
+        let count = (self.kind == Kind::Tcp).then(|| self.control("ioctl", sys::unacknowledged));
         count.and_then(Result::ok).unwrap_or(0)
     }
 }

@@ -76,8 +76,8 @@ impl Lease {
     }
 
     #[inline]
-    pub(super) fn hasten(&self, mode: Mode, deadline: Nanos) {
-        self.socket.hasten(mode, deadline);
+    pub(super) fn deadline_moved_earlier(&self, mode: Mode, deadline: Nanos) {
+        self.socket.deadline_moved_earlier(mode, deadline);
     }
 
     pub(super) fn lend(&self) -> BorrowedFd<'_> {

@@ -4,6 +4,7 @@ mod connect;
 mod datagram;
 mod fd_mutex;
 mod hangup;
+mod kind;
 mod lease;
 #[cfg(all(test, loom))]
 mod loom_models;
@@ -16,6 +17,7 @@ pub(crate) mod sys;
 mod turn;
 mod zero_copy;
 
+pub(crate) use kind::Kind;
 pub(crate) use net_fd::{Endpoints, NetFd};
 pub(crate) use peer::Peer;
 pub(crate) use turn::Intent;

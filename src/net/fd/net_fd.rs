@@ -10,10 +10,11 @@ use std::{fmt, io};
 
 use socket2::{Domain, Socket};
 
+use super::Kind;
 use super::lease::Lease;
 use super::turn::{Intent, Turn, poll_error};
 use crate::net::addr::Network;
-use crate::net::{Addr, Error, Result};
+use crate::net::{Addr, Error, Result, UnixNetwork};
 use crate::runtime::netpoll::{Mode, Registration};
 use crate::runtime::{self, Nanos};
 
@@ -25,9 +26,18 @@ pub(crate) struct Endpoints {
     pub(crate) remote: Addr,
 }
 
+impl Endpoints {
+    fn network_name(&self) -> &str {
+        match &self.local {
+            Addr::Custom { network, .. } => network,
+            _ => self.network.name(),
+        }
+    }
+}
+
 impl fmt::Display for Endpoints {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.network.name(), self.local)?;
+        write!(f, "{} {}", self.network_name(), self.local)?;
         match &self.remote {
             Addr::Nil => Ok(()),
             remote => write!(f, "->{remote}"),
@@ -35,7 +45,7 @@ impl fmt::Display for Endpoints {
     }
 }
 
-/// A non-blocking socket behind blocking calls.
+/// A non-blocking socket, or another descriptor that can be polled, behind blocking calls.
 ///
 /// Its methods return bare causes. The public method that calls one adds the operation and the
 /// addresses, once, with [`op_error`](Self::op_error).
@@ -43,8 +53,7 @@ impl fmt::Display for Endpoints {
 pub(crate) struct NetFd {
     pub(super) socket: Lease,
     pub(super) poll: Registration,
-    /// Whether a read that does not fill its buffer has emptied the socket, as on TCP.
-    pub(super) is_tcp: bool,
+    pub(super) kind: Kind,
     /// See [`expose`](Self::expose). `Relaxed`: it is set before the socket is handed out.
     exposed: AtomicBool,
     /// Shared by the calls that rely on `O_NONBLOCK`, and taken alone to set `exposed`.
@@ -66,7 +75,10 @@ impl NetFd {
             let fd = Self {
                 poll,
                 socket: lease(socket),
-                is_tcp: matches!(endpoints.network, Network::Tcp(_)),
+                kind: match endpoints.network {
+                    Network::Tcp(_) => Kind::Tcp,
+                    _ => Kind::Socket,
+                },
                 exposed: AtomicBool::new(false),
                 exposure: RwLock::new(()),
                 domain,
@@ -74,6 +86,23 @@ impl NetFd {
             };
             fd.poll.set_label(fd.endpoints.clone());
             fd
+        })
+    }
+
+    /// Like [`reserve`](Self::reserve), for an [`FdConn`](crate::net::FdConn)'s descriptor and the
+    /// address that names it. Its network is that of any local stream of bytes.
+    pub(crate) fn reserve_file(kind: Kind) -> Result<impl FnOnce(OwnedFd, Addr) -> Self> {
+        let adopt = Self::reserve()?;
+        Ok(move |fd: OwnedFd, name| {
+            let endpoints = Endpoints {
+                network: Network::Unix(UnixNetwork::Stream),
+                local: name,
+                remote: Addr::Nil,
+            };
+            let mut file = adopt(fd.into(), Domain::UNIX, endpoints);
+            file.kind = kind;
+            file.expose();
+            file
         })
     }
 
@@ -132,6 +161,7 @@ impl NetFd {
         Ok(Turn {
             socket: socket.map_err(poll_error)?,
             poll: &self.poll,
+            kind: self.kind,
             intent,
         })
     }
@@ -179,7 +209,7 @@ impl NetFd {
     #[inline]
     pub(super) fn move_deadline(&self, mode: Mode, deadline: Nanos) {
         if self.poll.set_deadline(mode, deadline) {
-            self.socket.hasten(mode, deadline);
+            self.socket.deadline_moved_earlier(mode, deadline);
         }
     }
 
@@ -214,14 +244,14 @@ impl NetFd {
     #[cold]
     pub(crate) fn op_error(&self, op: &'static str, error: Error) -> Error {
         let (local, remote) = (self.local_addr().clone(), self.remote_addr().clone());
-        error.with_op(op, self.network().name(), local, remote)
+        error.with_op(op, self.endpoints.network_name(), local, remote)
     }
 
     /// Names the operation and the local address alone, as Go does for listeners and deadlines.
     #[cold]
     pub(crate) fn local_op_error(&self, op: &'static str, error: Error) -> Error {
         let local = self.local_addr().clone();
-        error.with_op(op, self.network().name(), Addr::Nil, local)
+        error.with_op(op, self.endpoints.network_name(), Addr::Nil, local)
     }
 }
 

@@ -5,14 +5,14 @@ use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::task::{Poll, ready};
 
-use socket2::{Socket, Type};
+use socket2::Socket;
 
 use super::fd_mutex::Guard;
+use super::stream::concat;
 use super::turn::poll_error;
 use super::{NetFd, sys};
-use crate::net::addr::Network;
 use crate::net::traits::polled::{PollRead, PollWrite};
-use crate::net::{Cause, Error, Result};
+use crate::net::{Addr, Cause, Error, Result};
 use crate::runtime::netpoll::{Mode, Next, WatchId, Watcher};
 
 impl NetFd {
@@ -25,7 +25,7 @@ impl NetFd {
 
     /// A future's form of the retry loop. It holds the direction only while it runs.
     #[inline]
-    pub(super) fn poll_io<T>(
+    fn poll_io<T>(
         &self,
         mode: Mode,
         watcher: Watcher<'_>,
@@ -106,17 +106,9 @@ impl PollWrite for NetFd {
     fn poll_write(&self, watcher: Watcher<'_>, bufs: &[IoSlice<'_>]) -> Poll<Result<usize>> {
         let op = if bufs.len() == 1 { "write" } else { "writev" };
         let written = self.poll_io(Mode::Write, watcher, op, |socket| match bufs {
-            [only] => sys::send(socket, only),
-            _ if self.network().socket_type() == Type::STREAM => {
-                // One call takes only so many, and must not be given empty ones alone.
-                let empty = bufs.iter().take_while(|buf| buf.is_empty()).count();
-                sys::send_vectored(socket, &bufs[empty..])
-            }
-            _ if bufs.len() <= libc::UIO_MAXIOV as usize => sys::send_vectored(socket, bufs),
-            _ => sys::send(
-                socket,
-                &Vec::from_iter(bufs.iter().map(|buf| &**buf)).concat(),
-            ),
+            [only] => self.kind.write(socket, only),
+            _ if self.would_split_message(bufs) => self.kind.write(socket, &concat(bufs)),
+            _ => self.kind.write_vectored(socket, bufs),
         });
         written.map_err(|error| self.op_error(op, error))
     }
@@ -126,7 +118,10 @@ impl PollWrite for NetFd {
     }
 
     fn poll_close_write(&self, _: Watcher<'_>) -> Poll<Result<()>> {
-        if matches!(self.network(), Network::Udp(_) | Network::Ip(_)) {
+        if matches!(
+            self.local_addr(),
+            Addr::Udp(_) | Addr::Ip(_) | Addr::Custom { .. }
+        ) {
             return Poll::Ready(Err(Cause::Unsupported.into()));
         }
         let shut = self.shutdown(Shutdown::Write);

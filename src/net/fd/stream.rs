@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, IoSlice};
 use socket2::{Socket, Type};
 
 use super::turn::Turn;
-use super::{Intent, NetFd, sys};
+use super::{Intent, Kind, NetFd, sys};
 use crate::net::{Liveness, Result};
 use crate::runtime::maybe_yield;
 
@@ -23,8 +23,9 @@ impl NetFd {
     /// One attempt at a read, by the holder of the read lock.
     #[inline]
     pub(super) fn recv(&self, socket: &Socket, buf: &mut [u8]) -> io::Result<usize> {
-        let count = sys::recv(socket, buf)?;
-        if self.is_tcp && (1..buf.len()).contains(&count) {
+        let count = self.kind.read(socket, buf)?;
+        self.poll.note_read();
+        if self.kind == Kind::Tcp && (1..buf.len()).contains(&count) {
             self.poll.note_drained();
         }
         Ok(count)
@@ -34,15 +35,14 @@ impl NetFd {
     #[inline]
     pub(crate) fn write(&self, buf: &[u8]) -> Result<usize> {
         let turn = self.turn(Intent::Write)?;
-        let written = turn.retry("write", |socket| sys::send(socket, buf))?;
+        let written = turn.retry("write", |socket| self.kind.write(socket, buf))?;
         turn.write_rest("write", buf, written)
     }
 
     /// Writes all of `bufs` in one turn.
     pub(crate) fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> Result<usize> {
-        if bufs.len() > libc::UIO_MAXIOV as usize && self.network().socket_type() != Type::STREAM {
-            // Two calls would make two messages.
-            return self.write(&bufs.iter().map(|buf| &**buf).collect::<Vec<_>>().concat());
+        if self.would_split_message(bufs) {
+            return self.write(&concat(bufs));
         }
         let turn = self.turn(Intent::Write)?;
         // The list is copied only if a write stops inside one of its buffers.
@@ -51,7 +51,7 @@ impl NetFd {
         loop {
             let mut count = turn
                 .retry("writev", |socket| {
-                    sys::send_vectored(socket, &bufs[first..])
+                    self.kind.write_vectored(socket, &bufs[first..])
                 })
                 .map_err(|error| error.with_bytes_transferred(written))?;
             written += count;
@@ -69,6 +69,11 @@ impl NetFd {
         }
     }
 
+    /// Whether `bufs` need two calls, which on this socket would make two messages.
+    pub(super) fn would_split_message(&self, bufs: &[IoSlice<'_>]) -> bool {
+        bufs.len() > libc::UIO_MAXIOV as usize && self.network().socket_type() != Type::STREAM
+    }
+
     /// Takes no turn and minds no deadline, so it answers beside a blocked read.
     pub(crate) fn liveness(&self) -> Liveness {
         loop {
@@ -83,6 +88,10 @@ impl NetFd {
     }
 }
 
+pub(super) fn concat(bufs: &[IoSlice<'_>]) -> Vec<u8> {
+    Vec::from_iter(bufs.iter().map(|buf| &**buf)).concat()
+}
+
 impl Turn<'_> {
     /// Finishes a write of `buf` that has sent `written` bytes so far.
     #[inline]
@@ -95,7 +104,7 @@ impl Turn<'_> {
         while written < buf.len() {
             maybe_yield();
             written += self
-                .retry(syscall, |socket| sys::send(socket, &buf[written..]))
+                .retry(syscall, |socket| self.kind.write(socket, &buf[written..]))
                 .map_err(|error| error.with_bytes_transferred(written))?;
         }
         Ok(written)

@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 
 use socket2::Socket;
 
+use super::Kind;
 use super::fd_mutex::Guard;
 use crate::net::{Cause, Error, Result};
 use crate::runtime::netpoll::{Mode, Next, PollError, Registration};
@@ -43,6 +44,7 @@ impl Intent {
 pub(crate) struct Turn<'a> {
     pub(super) socket: Guard<'a, Socket>,
     pub(super) poll: &'a Registration,
+    pub(super) kind: Kind,
     pub(super) intent: Intent,
 }
 
@@ -63,17 +65,27 @@ impl Turn<'_> {
         if next == Next::Try {
             maybe_yield_before_syscall();
         }
+        let mut is_skipped = next == Next::Wait;
         loop {
-            if next == Next::Wait {
-                let fd = self.socket.as_fd();
-                self.poll.wait(mode, fd, reason).map_err(poll_error)?;
+            let mut failure = None;
+            if next == Next::Wait
+                && let Err(error) = self.poll.wait(mode, self.socket.as_fd(), reason)
+            {
+                if !(is_skipped && self.poll.may_have_missed_data()) {
+                    return Err(poll_error(error));
+                }
+                failure = Some(error);
             }
+            is_skipped = false;
             next = match attempt(&self.socket) {
                 Ok(done) => return Ok(done),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => Next::Wait,
                 Err(error) if error.kind() == ErrorKind::Interrupted => self.start_over()?,
                 Err(error) => return Err(Error::syscall(syscall, error)),
             };
+            if let Some(error) = failure {
+                return Err(poll_error(error));
+            }
         }
     }
 

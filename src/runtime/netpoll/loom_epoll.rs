@@ -21,6 +21,14 @@ impl Events {
         Self(Vec::new())
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        false
+    }
+
+    pub(super) fn has_wake(&self) -> bool {
+        unreachable!("only the monitor asks, and no model has one")
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = (Token, Readiness)> {
         self.0.iter().copied()
     }

@@ -10,12 +10,14 @@ mod poll_cache;
 mod poll_desc;
 mod poller;
 mod registration;
+mod rounds;
 mod timer;
 mod timer_heap;
 mod wait_slot;
 mod watchers;
 
 pub(crate) use poll_desc::{Mode, PollError};
+pub(crate) use poller::SleepingMutex;
 pub(crate) use registration::{Next, Registration};
 pub(crate) use timer::{Alarm, TimerHandle, prepare_timers, start_timer, try_start_timer};
 pub(crate) use watchers::{WatchId, Watcher, Watchers};

@@ -19,7 +19,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::{fmt, io, ptr};
 
 use super::poll_cache::Token;
-use super::poller::{Poller, SyscallMutex};
+use super::poller::{Poller, SleepingMutex};
+use super::rounds::{Round, SkippedRead};
 use super::timer::{Action, TimerHandle};
 use super::wait_slot::WaitSlot;
 use super::watchers::{WatchId, Watcher, Watchers};
@@ -103,8 +104,9 @@ pub(super) struct PollDesc {
     /// Whether each direction may have watchers. It is written under `locked`. `Relaxed`: a watcher
     /// sets it before a transition of the slot, and a waker reads it after one.
     watched: [AtomicBool; 2],
+    pub(super) skipped_read: SkippedRead,
     /// Held across `epoll_ctl`, since both directions can share one entry. Taken before `locked`.
-    moving: SyscallMutex,
+    moving: SleepingMutex<()>,
     /// Taken before a poller's timer lock, never after.
     locked: Mutex<Locked>,
 }
@@ -175,7 +177,8 @@ impl PollDesc {
             rd: AtomicU64::new(Nanos::NEVER.0),
             wd: AtomicU64::new(Nanos::NEVER.0),
             watched: [AtomicBool::new(false), AtomicBool::new(false)],
-            moving: SyscallMutex::default(),
+            skipped_read: SkippedRead::default(),
+            moving: SleepingMutex::default(),
             locked: Mutex::default(),
         }
     }
@@ -376,6 +379,13 @@ impl PollDesc {
         self.watched[mode as usize].load(Relaxed)
     }
 
+    #[inline]
+    pub(super) fn wake_any_watchers(&self, mode: Mode) {
+        if self.is_watched(mode) {
+            self.wake_watchers(mode);
+        }
+    }
+
     fn wake_watchers(&self, mode: Mode) {
         let mut locked = self.locked.lock();
         self.watched[mode as usize].store(false, Relaxed);
@@ -478,7 +488,7 @@ impl PollDesc {
     /// needless wake, since the only lasting change is made in the same step as its test.
     #[doc(alias = "netpollready")]
     #[inline]
-    pub(super) fn ready(&self, generation: u32, readiness: Readiness) {
+    pub(super) fn ready(&self, generation: u32, readiness: Readiness, round: Round) {
         let current = |info: u64| info >> GENERATION_SHIFT == u64::from(generation);
         let is_current = if readiness.unusual {
             let mark = |info| current(info).then_some(info | UNUSUAL);
@@ -486,23 +496,22 @@ impl PollDesc {
         } else {
             current(self.info.load(Acquire))
         };
+        if is_current && readiness.read {
+            self.skipped_read.note_edge(round);
+        }
         for (mode, ready) in [(Mode::Read, readiness.read), (Mode::Write, readiness.write)] {
             if is_current && ready {
                 if self.wait_slot(mode).set_ready() {
                     unpark_waiter(self.locked.lock(), mode);
                 }
-                if self.is_watched(mode) {
-                    self.wake_watchers(mode);
-                }
+                self.wake_any_watchers(mode);
             }
         }
     }
 
     fn unblock(&self, mode: Mode) {
         self.unblock_waiter(mode);
-        if self.is_watched(mode) {
-            self.wake_watchers(mode);
-        }
+        self.wake_any_watchers(mode);
     }
 
     fn unblock_waiter(&self, mode: Mode) {
@@ -536,9 +545,7 @@ impl PollDesc {
             let _ = poller.epoll.watch(fd, self.token(), old, Interest::NONE);
         }
         for mode in [Mode::Read, Mode::Write] {
-            if self.is_watched(mode) {
-                self.wake_watchers(mode);
-            }
+            self.wake_any_watchers(mode);
         }
     }
 

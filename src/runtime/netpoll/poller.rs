@@ -11,17 +11,18 @@ use once_cell::sync::OnceCell;
 
 use super::epoll::{Block, Epoll, Events};
 use super::poll_cache::POLL_CACHE;
+use super::rounds::{Round, Rounds};
 use super::timer::{Action, TimerHandle};
 use super::timer_heap::{TimerHeap, TimerKey};
 use crate::runtime::primitives::{AtomicU64, Mutex, statics, thread_local};
 use crate::runtime::standby::Standby;
 use crate::runtime::{Nanos, Waiter};
 
-/// A lock that is held across a system call, so its waiters sleep where those of [`Mutex`] spin.
+/// A lock for a system call or other slow work, whose waiters sleep where those of [`Mutex`] spin.
 #[cfg(not(all(test, loom)))]
-pub(super) type SyscallMutex = crate::runtime::primitives::StaticMutex<()>;
+pub(crate) type SleepingMutex<T> = crate::runtime::primitives::StaticMutex<T>;
 #[cfg(all(test, loom))]
-pub(super) type SyscallMutex = Mutex<()>;
+pub(crate) type SleepingMutex<T> = Mutex<T>;
 
 statics! {
     pub(super) static SHARED: OnceCell<&'static Poller> = OnceCell::new();
@@ -40,7 +41,8 @@ pub(in crate::runtime) struct Poller {
     /// lowers it then sets the timerfd, and the kernel orders that before the wake.
     armed: AtomicU64,
     /// Held from reading `armed` to setting the timerfd, so that the last setting is the latest.
-    arming: SyscallMutex,
+    arming: SleepingMutex<()>,
+    rounds: Rounds,
 }
 
 impl Poller {
@@ -49,7 +51,8 @@ impl Poller {
             epoll: Epoll::new()?,
             timers: Mutex::new(TimerHeap::new()),
             armed: AtomicU64::new(Nanos::NEVER.0),
-            arming: SyscallMutex::default(),
+            arming: SleepingMutex::default(),
+            rounds: Rounds::new(),
         })
     }
 
@@ -98,17 +101,47 @@ impl Poller {
     /// timer and at [`wake`](Self::wake).
     #[doc(alias = "netpoll")]
     pub(in crate::runtime) fn fetch(&self, events: &mut Events, block: Block) {
+        if block == Block::Yes {
+            self.rounds.begin_wait();
+        }
         self.epoll.wait(events, block);
     }
 
     /// Wakes whoever waited for `events`, or for a time up to `now`.
     pub(in crate::runtime) fn dispatch(&self, events: &Events, now: Nanos) {
-        for (token, readiness) in events.iter() {
-            POLL_CACHE
-                .get(token.slot)
-                .ready(token.generation, readiness);
+        self.rounds.end_wait(now);
+        self.deliver(events);
+        if !events.is_full() {
+            self.rounds.advance();
         }
         self.run_timers(now);
+    }
+
+    fn deliver(&self, events: &Events) {
+        for (token, readiness) in events.iter() {
+            let desc = POLL_CACHE.get(token.slot);
+            desc.ready(token.generation, readiness, self.round());
+        }
+    }
+
+    /// Delivers the events and timers of a worker that is stuck, from another thread. Futures and
+    /// `go_when_readable` wait on the poller where they were last polled, but can run anywhere.
+    pub(in crate::runtime) fn dispatch_for_stalled(&self, events: &mut Events) {
+        loop {
+            self.epoll.wait(events, Block::No);
+            self.deliver(events);
+            if events.has_wake() {
+                // The worker may have resumed, and be counting on it.
+                self.wake();
+            }
+            if !events.is_full() {
+                return self.run_timers(Nanos::now());
+            }
+        }
+    }
+
+    pub(super) fn round(&self) -> Round {
+        self.rounds.current()
     }
 
     #[doc(alias = "netpollBreak")]

@@ -10,10 +10,10 @@ use super::poll_cache::POLL_CACHE;
 use super::poll_desc::{Label, Mode, PollDesc, PollError, Watch};
 use super::poller::Poller;
 use super::watchers::{WatchId, Watcher};
-use crate::runtime::{Nanos, WaitReason};
+use crate::runtime::{Nanos, WaitReason, interrupt_source};
 
 /// With less than this left, a read always tries the socket first. Otherwise a busy worker could
-/// time it out while the data that it asked for in good time was waiting.
+/// use up the time that the caller needs for its next calls, though their data was waiting.
 const AMPLE_TIME: Duration = Duration::from_secs(1);
 
 // What is known of the socket's receive queue.
@@ -62,11 +62,24 @@ impl Registration {
     #[inline]
     pub(crate) fn prepare(&self, mode: Mode) -> Result<Next, PollError> {
         let left = self.desc.check(mode)?;
-        let next = self.advise(mode, left);
+        let mut next = self.advise(mode, left);
+        if next == Next::Wait && is_context_ending() {
+            next = Next::Try;
+        }
         if mode == Mode::Read {
             self.queue.store(UNKNOWN, Relaxed);
         }
+        if let (Next::Wait, Some(poller)) = (next, Poller::of_worker()) {
+            self.desc.skipped_read.begin(poller.round());
+        }
         Ok(next)
+    }
+
+    /// Whether the attempt that [`prepare`](Self::prepare) last advised against might have found
+    /// data. If so, the caller must make it before it reports that its wait failed.
+    pub(crate) fn may_have_missed_data(&self) -> bool {
+        let skipped = &self.desc.skipped_read;
+        Poller::of_worker().is_some_and(|poller| skipped.may_have_missed_data(poller.round()))
     }
 
     /// Like [`prepare`](Self::prepare), for a future. Until an edge arrives, no number of polls of
@@ -98,6 +111,13 @@ impl Registration {
     #[inline]
     pub(crate) fn note_drained(&self) {
         self.queue.store(DRAINED, Relaxed);
+    }
+
+    /// Notes that a read took data. The kernel withdraws an edge that has not been fetched by then,
+    /// so this wakes the watchers in its place: a layer such as TLS may keep the data for them.
+    #[inline]
+    pub(crate) fn note_read(&self) {
+        self.desc.wake_any_watchers(Mode::Read);
     }
 
     /// Whether the socket is known to be readable without asking the kernel. It consumes no edge.
@@ -192,6 +212,13 @@ impl Registration {
     pub(crate) fn close(&self, fd: BorrowedFd<'_>) {
         self.desc.close(fd);
     }
+}
+
+/// Whether the caller's context has less than [`AMPLE_TIME`] left.
+#[inline]
+fn is_context_ending() -> bool {
+    let deadline = interrupt_source().and_then(|source| source.deadline());
+    deadline.is_some_and(|deadline| Nanos::from(deadline) < Nanos::after(AMPLE_TIME))
 }
 
 impl Drop for Registration {
