@@ -28,6 +28,7 @@ const (
 	logCapacity         = 1024
 	frameLen            = 1 + 4096
 	stepsPerMicrosecond = 500
+	upstreamVariable    = "BENCH_UPSTREAM"
 )
 
 func announceServer(address net.Addr) {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde::Deserialize;
 
+use crate::workload::Workload;
 use crate::workspace;
 
 /// One way of writing the benchmark's programs.
@@ -20,34 +21,64 @@ pub enum Contender {
     May,
     Threads,
     Epoll,
+    Axum,
+    /// gonet again, without the one thing whose cost a workload measures.
+    Baseline,
 }
 
-impl Contender {
-    /// Brings the executable up to date, and returns its path, which is beside the driver's.
-    pub fn build(self, go: &Path) -> Result<PathBuf> {
-        let name = format!("bench-{self}").to_lowercase();
-        let executable = env::current_exe()?.with_file_name(&name);
+/// What one or more workloads run.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Executable {
+    /// Its folder in the workspace.
+    package: String,
+    name: String,
+}
+
+impl Executable {
+    /// The one that `contender` runs for `workload`.
+    pub fn of(contender: Contender, workload: &Workload) -> Self {
+        let lowercase = contender.to_string().to_lowercase();
+        let (package, name) = match contender {
+            Contender::Gonet => (&*workload.package, &workload.package),
+            Contender::Baseline => {
+                let package = workload
+                    .baseline
+                    .package
+                    .as_ref()
+                    .unwrap_or(&workload.package);
+                (&**package, package)
+            }
+            Contender::Go | Contender::Axum => (&*lowercase, &lowercase),
+            Contender::Tokio | Contender::May | Contender::Threads | Contender::Epoll => {
+                ("peers", &lowercase)
+            }
+        };
+        Self {
+            package: package.to_owned(),
+            name: format!("bench-{name}"),
+        }
+    }
+
+    /// Brings it up to date, and returns its path, which is beside the driver's.
+    pub fn build(&self, go: &Path) -> Result<PathBuf> {
+        let Self { package, name } = self;
+        let path = env::current_exe()?.with_file_name(name);
         let mut command;
-        if self == Self::Go {
+        if package == "go" {
             command = Command::new(go);
-            command.args(["build", "-C"]).arg(workspace().join("go"));
-            command.args(["-buildvcs=false", "-o"]).arg(&executable);
+            command.args(["build", "-C"]).arg(workspace().join(package));
+            command.args(["-buildvcs=false", "-o"]).arg(&path);
         } else {
-            // One package at a time: gonet's dependencies get no features from the peers'.
-            let package = if self == Self::Gonet {
-                "gonet"
-            } else {
-                "peers"
-            };
+            // One package at a time, so that none gets features from another's dependencies.
             command = Command::new(env!("CARGO"));
-            command.args(["build", "--quiet", "--release", "--bin", &name]);
+            command.args(["build", "--quiet", "--release", "--bin", name]);
             command.arg("--manifest-path");
             command.arg(workspace().join(package).join("Cargo.toml"));
         }
         let status = command.status();
         let status = status.with_context(|| format!("cannot run {command:?}"))?;
         ensure!(status.success(), "{name} did not build");
-        Ok(executable)
+        Ok(path)
     }
 }
 
@@ -60,6 +91,8 @@ impl fmt::Display for Contender {
             Self::May => "may",
             Self::Threads => "threads",
             Self::Epoll => "epoll",
+            Self::Axum => "axum",
+            Self::Baseline => "baseline",
         })
     }
 }

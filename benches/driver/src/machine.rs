@@ -36,7 +36,7 @@ pub fn describe(options: &Options) -> Result<String> {
     let memory = Meminfo::current()?.mem_total as f64 / f64::from(1 << 30);
     let kernel = procfs::KernelVersion::current()?;
 
-    let mut versions = locked_versions(&["gonet", "tokio", "may"])?;
+    let mut versions = locked_versions(&["gonet", "tokio", "may", "axum"])?;
     versions.push(output_of(Command::new("rustc").arg("--version"))?);
     if options.includes(Contender::Go) {
         versions.push(output_of(

@@ -1,6 +1,7 @@
 //! Running one contender on one workload, and interleaving such trials.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::PathBuf;
 use std::process::Command;
 use std::thread;
@@ -10,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::Pid;
 
-use crate::contender::Contender;
+use crate::contender::{Contender, Executable};
 use crate::options::Options;
 use crate::process::{self, Program, Server, ThreadTimes};
 use crate::workload::{Figure, Method, Workload};
@@ -26,7 +27,7 @@ pub type Trials = BTreeMap<Contender, Vec<Figures>>;
 #[derive(Debug)]
 pub struct Bench<'a> {
     options: &'a Options,
-    executables: BTreeMap<Contender, PathBuf>,
+    executables: BTreeMap<Executable, PathBuf>,
     cores: Vec<usize>,
 }
 
@@ -38,11 +39,19 @@ impl<'a> Bench<'a> {
         let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
 
-        let needed: BTreeSet<_> = workloads.iter().flat_map(Workload::contenders).collect();
-        let build = |contender: Contender| Ok((contender, contender.build(&options.go)?));
+        let mut executables = BTreeMap::new();
+        for workload in workloads {
+            for contender in workload.contenders() {
+                if let Entry::Vacant(entry) = executables.entry(Executable::of(contender, workload))
+                {
+                    let path = entry.key().build(&options.go)?;
+                    entry.insert(path);
+                }
+            }
+        }
         Ok(Self {
             options,
-            executables: needed.into_iter().map(build).collect::<Result<_>>()?,
+            executables,
             cores,
         })
     }
@@ -89,8 +98,8 @@ impl<'a> Bench<'a> {
 
     fn measure(&self, workload: &Workload, contender: Contender, count: usize) -> Result<Figures> {
         let duration = self.options.duration * workload.stretch.unwrap_or(1);
-        let mut command = self.command(contender);
-        command.arg(&workload.program);
+        let mut command = self.command(workload, contender);
+        command.arg(workload.program_of(contender));
         command.args([count.to_string(), duration.as_millis().to_string()]);
         if let Some(workers) = workload.workers {
             for variable in ["GONET_WORKERS", "GOMAXPROCS"] {
@@ -102,18 +111,27 @@ impl<'a> Bench<'a> {
             true => (&self.cores[..1], &self.cores[self.cores.len() - 1..]),
             false => (&self.cores[..], &self.cores[..]),
         };
+        machine::confine_to(client_cores)?;
+        let upstream = match workload.method {
+            Method::HttpClient | Method::HttpProxy => Some(load::Upstream::start()?),
+            _ => None,
+        };
+        if let Some(load::Upstream { address, .. }) = &upstream {
+            command.env(harness::UPSTREAM_VARIABLE, format!("http://{address}"));
+        }
         machine::confine_to(program_cores)?;
         let (program, line) = Program::start(&mut command, duration)?;
         machine::confine_to(client_cores)?;
 
+        let pid = || line.parse().map(Pid::from_raw);
         let server = || Server::announced(&line);
         let figures = match workload.method {
             Method::Timed => line
                 .parse()
                 .map(|time| [(Figure::Time, time)].into())
-                .context(line),
-            Method::Parked => weigh(Pid::from_raw(line.parse()?), count),
-            Method::Watched => watch(Pid::from_raw(line.parse()?), duration),
+                .with_context(|| line.clone()),
+            Method::Parked => weigh(pid()?, count),
+            Method::Watched => watch(pid()?, duration),
             Method::Idle => load::idle(server()?, count),
             Method::Requests => load::requests(server()?, count, duration),
             Method::HeavyAmongLight => load::heavy_among_light(server()?, count, duration),
@@ -127,13 +145,20 @@ impl<'a> Bench<'a> {
             Method::Streams => load::streams(server()?, count, duration),
             Method::Bulk => load::bulk(server()?, duration),
             Method::Datagrams => load::datagrams(server()?, duration),
+            Method::Http1 | Method::HttpProxy => load::http1(server()?, count, duration),
+            Method::Http1Idle => load::http1_idle(server()?, count),
+            Method::Http2 => load::http2(server()?, count, duration),
+            Method::HttpClient => {
+                let upstream = upstream.as_ref().expect("it was started above");
+                upstream.measure_client(pid()?, duration)
+            }
         }?;
         program.finish()?;
         Ok(figures)
     }
 
-    fn command(&self, contender: Contender) -> Command {
-        let executable = &self.executables[&contender];
+    fn command(&self, workload: &Workload, contender: Contender) -> Command {
+        let executable = &self.executables[&Executable::of(contender, workload)];
         match (contender, self.options.wrap.as_deref()) {
             (Contender::Gonet, Some([wrapper, arguments @ ..])) => {
                 let mut command = Command::new(wrapper);

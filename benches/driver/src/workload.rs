@@ -16,6 +16,11 @@ pub struct Workload {
     pub name: String,
     /// What each contender's executable is asked to run.
     pub program: String,
+    /// The folder of gonet's executable.
+    #[serde(default = "usual_package")]
+    pub package: String,
+    #[serde(default)]
+    pub baseline: Baseline,
     #[serde(default)]
     pub method: Method,
     /// The number of connections, goroutines or timers.
@@ -36,7 +41,19 @@ pub struct Workload {
     pub rows: Vec<Row>,
 }
 
-/// How a program is measured. All but the first three load a server.
+fn usual_package() -> String {
+    "gonet".to_owned()
+}
+
+/// What the contender `baseline` runs in place of gonet's package or program.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Baseline {
+    pub package: Option<String>,
+    pub program: Option<String>,
+}
+
+/// How a program is measured.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
@@ -73,6 +90,16 @@ pub enum Method {
     Bulk,
     /// One socket sends bursts of datagrams.
     Datagrams,
+    /// Connections make one HTTP/1.1 request after another.
+    Http1,
+    /// Connections make one HTTP/1.1 request each, and the server is weighed.
+    Http1Idle,
+    /// Connections keep many HTTP/2 streams open.
+    Http2,
+    /// It makes HTTP requests of the driver.
+    HttpClient,
+    /// It passes HTTP/1.1 requests back to the driver.
+    HttpProxy,
 }
 
 /// Something that a trial measures. Less is always better.
@@ -149,6 +176,14 @@ impl Workload {
         iter::once(Contender::Gonet).chain(self.peers.iter().copied())
     }
 
+    /// What `contender`'s executable is asked to run.
+    pub fn program_of(&self, contender: Contender) -> &str {
+        match (contender, &self.baseline.program) {
+            (Contender::Baseline, Some(program)) => program,
+            _ => &self.program,
+        }
+    }
+
     /// The growth, at ten times the count, of a cost that follows the count's logarithm.
     pub fn logarithmic_growth(&self) -> f64 {
         1.0 + 1.0 / (self.count as f64).log10()
@@ -160,6 +195,7 @@ mod tests {
     use clap::Parser;
 
     use super::*;
+    use crate::contender::Executable;
 
     fn select(line: &str) -> Result<Vec<Workload>> {
         Workload::select(&Options::parse_from(line.split(' ')))
@@ -179,6 +215,25 @@ mod tests {
             for peer in workload.rows.iter().flat_map(|row| row.targets.keys()) {
                 assert!(workload.peers.contains(peer), "{}", workload.name);
             }
+        }
+    }
+
+    #[test]
+    fn a_baseline_differs_from_what_it_is_compared_with() {
+        let run = |contender, workload: &Workload| {
+            (
+                Executable::of(contender, workload),
+                workload.program_of(contender).to_owned(),
+            )
+        };
+        for workload in select("run").unwrap() {
+            let differs = run(Contender::Baseline, &workload) != run(Contender::Gonet, &workload);
+            assert_eq!(
+                differs,
+                workload.peers.contains(&Contender::Baseline),
+                "{}",
+                workload.name
+            );
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod fairness;
 mod parallel;
+mod readable;
 mod servers;
 mod tasks;
 mod timers;
@@ -34,6 +35,8 @@ fn run(args: &Args) -> Result<()> {
         "compute" => servers::serve(servers::compute),
         "copy" => servers::serve(servers::copy),
         "mux" => servers::serve(servers::mux),
+        "readable-echo" => readable::serve(readable::echo),
+        "readable-compute" => readable::serve(readable::compute),
         "udp" => servers::udp(),
         "udp-batch" => servers::udp_batch(),
         "dial" => servers::dial(args),

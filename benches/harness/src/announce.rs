@@ -12,7 +12,7 @@ pub fn announce_server(address: impl Display) {
     thread::spawn(exit_with_stdin);
 }
 
-/// Says that the process is about to compute for as long as the driver watches it.
+/// Says that the process will go on working for as long as the driver watches it.
 pub fn announce_running() {
     println!("{}", process::id());
     thread::spawn(exit_with_stdin);

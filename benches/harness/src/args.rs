@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+/// The environment variable that gives an HTTP client or proxy the URL of the driver's server.
+pub const UPSTREAM_VARIABLE: &str = "BENCH_UPSTREAM";
+
 /// What a contender is asked to run.
 #[derive(Debug)]
 pub struct Args {

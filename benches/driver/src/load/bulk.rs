@@ -20,7 +20,7 @@ const PERIOD: usize = 251;
 /// Streams through `server`. An operation is a MiB that has gone there and back.
 pub fn bulk(server: Server, duration: Duration) -> Result<Figures> {
     let pattern: Vec<_> = (0..MIB + PERIOD).map(|n| (n % PERIOD) as u8).collect();
-    window::measure(server, duration, |duration| {
+    window::measure(server.pid, duration, |duration| {
         stream(server.address, &pattern, duration)
     })
 }

@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use harness::message;
 
+use super::closed_loop::ClosedLoop;
 use super::connection::{connect, open};
-use super::requests::{ClosedLoop, MODERATE_STEPS};
+use super::requests::MODERATE_STEPS;
 use crate::process::{Server, loopback_address};
 use crate::trial::Figures;
 use crate::workload::Figure;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use harness::message::{self, Message, Word};
 use socket2::SockRef;
 
+use super::closed_loop::Client;
 use super::window::REPLY_TIMEOUT;
 
 /// Dials `address`. The stream ends with a reset, so that no port is left in `TIME_WAIT`.
@@ -17,6 +18,18 @@ pub fn connect(address: SocketAddr) -> Result<TcpStream> {
     stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
     SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
     Ok(stream)
+}
+
+/// Adds to `input` what one read gives, which may be nothing. The end of the stream is an error.
+pub fn read_more(mut stream: &TcpStream, input: &mut Vec<u8>) -> Result<()> {
+    let mut buf = [0; 4096];
+    let n = match stream.read(&mut buf) {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
+        read => read?,
+    };
+    ensure!(n > 0, "the peer closed a connection");
+    input.extend(&buf[..n]);
+    Ok(())
 }
 
 /// Makes one request that needs no work, and returns the number that the server reports.
@@ -59,7 +72,7 @@ impl Job {
 
 #[derive(Debug)]
 pub struct Connection {
-    pub stream: TcpStream,
+    stream: TcpStream,
     /// The worker that serves it, if the server is one that says.
     pub worker: u64,
     job: Job,
@@ -81,16 +94,21 @@ impl Connection {
             received: 0,
         })
     }
+}
 
-    pub fn send(&mut self, serial: u64, now: Instant) -> Result<()> {
+impl Client for Connection {
+    fn stream(&self) -> &TcpStream {
+        &self.stream
+    }
+
+    fn send(&mut self, serial: u64, now: Instant) -> Result<()> {
         Word::Serial.set(&mut self.job.request, serial);
         Word::Serial.set(&mut self.job.reply, serial);
         (self.sent_at, self.received) = (now, 0);
         Ok(self.stream.write_all(&self.job.request)?)
     }
 
-    /// Reads what has arrived. If that completes the reply, returns when its request was sent.
-    pub fn receive(&mut self) -> Result<Option<Instant>> {
+    fn receive(&mut self) -> Result<Option<Instant>> {
         let mut buf = [0; message::LEN + 1];
         let n = match self.stream.read(&mut buf) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),

@@ -26,7 +26,7 @@ pub fn datagrams(server: Server, duration: Duration) -> Result<Figures> {
     socket.connect(server.address)?;
     socket.set_nonblocking(true)?;
     setsockopt(&socket, sockopt::UdpGsoSegment, &message::LEN.try_into()?)?;
-    window::measure(server, duration, |duration| exchange(&socket, duration))
+    window::measure(server.pid, duration, |duration| exchange(&socket, duration))
 }
 
 fn exchange(socket: &UdpSocket, duration: Duration) -> Result<usize> {

@@ -1,9 +1,12 @@
-//! The load client, which is the same for every server and checks every byte of every reply.
+//! The load client, which is the same for every server and checks every reply.
 
 mod bulk;
 mod busy;
+mod closed_loop;
 mod connection;
 mod datagrams;
+mod http;
+mod poller;
 mod requests;
 mod streams;
 mod window;
@@ -11,5 +14,6 @@ mod window;
 pub use bulk::bulk;
 pub use busy::{busy, busy_accept, busy_broadcast};
 pub use datagrams::datagrams;
+pub use http::{Upstream, http1, http1_idle, http2};
 pub use requests::{beside_jobs, heavy_among_light, idle, logged, one_worker, paired, requests};
 pub use streams::streams;

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use harness::STEPS_PER_MICROSECOND;
-use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
+use super::closed_loop::ClosedLoop;
 use super::connection::{Connection, Job, ask_for_report, connect, open};
 use super::window::{self, REPLY_TIMEOUT};
-use crate::process::{self, Server};
+use crate::process::Server;
 use crate::trial::Figures;
 use crate::workload::Figure;
 
@@ -16,13 +16,10 @@ const HEAVY_CONNECTIONS: usize = 4;
 const HEAVY_STEPS: u64 = 1000 * STEPS_PER_MICROSECOND;
 pub const MODERATE_STEPS: u64 = 50 * STEPS_PER_MICROSECOND;
 
-/// The memory that `count` more connections take, once the first has started the server's runtime.
+/// The memory for each of `count` connections that have made one request.
 pub fn idle(server: Server, count: usize) -> Result<Figures> {
-    let _first = open(server.address, 1, 0)?;
-    let before = process::memory(server.pid)?;
-    let _others = open(server.address, count, 0)?;
-    let each = (process::memory(server.pid)? - before) / count as f64;
-    Ok([(Figure::Memory, each)].into())
+    let job = Job::new(0);
+    window::weigh_each(server, count, || Connection::open(server.address, job))
 }
 
 /// `count` connections that ask for an echo.
@@ -97,90 +94,6 @@ pub fn beside_jobs(server: Server, count: usize, duration: Duration) -> Result<F
     let median = |jobs: &mut Vec<u64>| harness::quantile(jobs, 0.5);
     let worst = jobs.iter_mut().filter_map(median).max();
     Ok([(Figure::Jobs, worst.context("no round trips")? as f64)].into())
-}
-
-/// Connections that each send a request as soon as the last one is answered.
-pub struct ClosedLoop {
-    connections: Vec<Connection>,
-    /// The first connections are heavy. If there are any, only their requests count as operations.
-    heavy: usize,
-    epoll: Epoll,
-    serial: u64,
-    /// The round trips of the other connections, in the latest run.
-    round_trips: Vec<Duration>,
-}
-
-impl ClosedLoop {
-    pub fn new(connections: Vec<Connection>, heavy: usize) -> Result<Self> {
-        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
-        let interest = EpollFlags::EPOLLIN | EpollFlags::EPOLLET;
-        for (connection, index) in connections.iter().zip(0..) {
-            epoll.add(&connection.stream, EpollEvent::new(interest, index))?;
-        }
-        Ok(Self {
-            connections,
-            heavy,
-            epoll,
-            serial: 0,
-            round_trips: Vec::new(),
-        })
-    }
-
-    fn measure(mut self, server: Server, duration: Duration) -> Result<Figures> {
-        let mut figures = window::measure(server, duration, |duration| self.run(duration))?;
-        for (figure, fraction) in [(Figure::Median, 0.5), (Figure::P99, 0.99)] {
-            let time = harness::quantile(&mut self.round_trips, fraction).context("no replies")?;
-            figures.insert(figure, time.as_nanos() as f64);
-        }
-        Ok(figures)
-    }
-
-    fn run(&mut self, duration: Duration) -> Result<usize> {
-        let end = Instant::now() + duration;
-        self.run_while(|now| now < end)
-    }
-
-    /// Sends requests while `goes_on` says so, waits for the replies, and counts the operations.
-    pub fn run_while(&mut self, goes_on: impl Fn(Instant) -> bool) -> Result<usize> {
-        self.round_trips.clear();
-        let mut in_flight = self.connections.len();
-        (0..in_flight).try_for_each(|index| self.send(index, Instant::now()))?;
-
-        let mut heavy_replies = 0;
-        let mut events = [EpollEvent::empty(); 256];
-        while in_flight > 0 {
-            let ready = self
-                .epoll
-                .wait(&mut events, EpollTimeout::try_from(REPLY_TIMEOUT)?)?;
-            ensure!(ready > 0, "{in_flight} requests are never answered");
-            for index in events[..ready].iter().map(|event| event.data() as usize) {
-                let Some(sent_at) = self.connections[index].receive()? else {
-                    continue;
-                };
-                let now = Instant::now();
-                if index < self.heavy {
-                    heavy_replies += 1;
-                } else {
-                    self.round_trips.push(now - sent_at);
-                }
-                if goes_on(now) {
-                    self.send(index, now)?;
-                } else {
-                    in_flight -= 1;
-                }
-            }
-        }
-        Ok(if self.heavy > 0 {
-            heavy_replies
-        } else {
-            self.round_trips.len()
-        })
-    }
-
-    fn send(&mut self, index: usize, now: Instant) -> Result<()> {
-        self.serial += 1;
-        self.connections[index].send(self.serial, now)
-    }
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ pub fn streams(server: Server, count: usize, duration: Duration) -> Result<Figur
     conn.set_write_timeout(Some(REPLY_TIMEOUT))?;
     let ids = 0..u8::try_from(count).context("too many streams")?;
     let mut frames: Vec<_> = ids.map(|id| [id; FRAME]).collect();
-    window::measure(server, duration, |duration| {
+    window::measure(server.pid, duration, |duration| {
         exchange(&conn, &mut frames, duration)
     })
 }
