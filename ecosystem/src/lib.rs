@@ -1,5 +1,6 @@
 //! The adapters that `docs/crates.md` offers for copying. Each file stands alone.
 
+pub mod hyper;
 pub mod redis;
 pub mod ureq;
 

@@ -1,4 +1,4 @@
-//! One module for each section of `docs/crates.md`.
+//! The claims of `docs/crates.md`.
 //!
 //! Every test runs in a child process with one worker, so a call that blocks the thread stops the
 //! goroutine that it waits for, and the test cannot pass by luck.
@@ -8,4 +8,5 @@ mod blocking;
 mod child;
 mod futures;
 mod hazards;
+mod hyper;
 mod unchanged;
