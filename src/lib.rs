@@ -55,6 +55,7 @@
 //! | --- | --- |
 //! | `tls` | the module `tls`: TLS over any conn, with rustls |
 //! | `dns` | `net::DnsConfig`, a DNS client like Go's own, and MX, NS, SRV and TXT lookups |
+//! | `signal` | the module `signal`: signals on a channel, or as the end of a context |
 //! | `nettest` | the module `nettest`: a conformance suite for conns of your own |
 //!
 //! None is on by default.
@@ -65,6 +66,7 @@
 compile_error!("gonet needs Linux: its netpoller is built on epoll");
 
 pub mod context;
+pub mod errgroup;
 pub mod io;
 mod macros;
 #[cfg(doctest)]
@@ -73,6 +75,8 @@ pub mod net;
 #[cfg(feature = "nettest")]
 pub mod nettest;
 pub mod runtime;
+#[cfg(feature = "signal")]
+pub mod signal;
 pub mod sync;
 pub mod time;
 #[cfg(feature = "tls")]

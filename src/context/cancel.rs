@@ -18,6 +18,8 @@ pub struct Cancel(pub(super) Arc<Node>);
 
 impl Cancel {
     /// Ends the context with [`Error::Canceled`], unless it has ended. It neither waits nor yields.
+    ///
+    /// When it returns, every context that derives from this one has ended too.
     pub fn cancel(&self) {
         self.end(None);
     }
@@ -36,7 +38,7 @@ impl Cancel {
 
     fn end(&self, cause: Option<Cause>) {
         let error = Error::Canceled;
-        self.0.end(&Ending { error, cause });
+        Arc::clone(&self.0).end(Ending { error, cause });
     }
 }
 

@@ -6,6 +6,7 @@ use std::task::{Poll, ready};
 
 use super::{Context, Error};
 use crate::runtime;
+use crate::sync::WaitLimit;
 
 impl Context {
     /// A future that is ready when the context ends, on any executor. It borrows nothing.
@@ -49,7 +50,7 @@ impl Context {
     ///
     /// How the context ended, if it did so before the future.
     pub fn block_on<F: IntoFuture>(&self, future: F) -> Result<F::Output, Error> {
-        self.err().map_or(Ok(()), Err)?;
+        self.check()?;
         let (mut future, mut done) = (pin!(future.into_future()), self.done_async());
         runtime::block_on(future::poll_fn(|cx| match future.as_mut().poll(cx) {
             Poll::Ready(output) => Poll::Ready(Ok(output)),

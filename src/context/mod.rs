@@ -25,11 +25,14 @@ mod cancel;
 mod error;
 mod future;
 mod handle;
+mod nested;
 mod run;
 mod tree;
 mod values;
+mod waits;
 
 pub use after_func::AfterFunc;
 pub use cancel::Cancel;
 pub use error::Error;
 pub use handle::Context;
+pub use run::shield;

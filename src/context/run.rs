@@ -20,6 +20,33 @@ impl InterruptSource for Inner {
     }
 }
 
+/// Runs `f` out of reach of every [`Context::run`] that the caller is in.
+///
+/// A library that writes frames to a shared conn needs this, since a caller's context could
+/// otherwise end a write in the middle of a frame. So does a final message that is sent after the
+/// context has ended. Inside, [`Context::current`] keeps its values but never ends. Deadlines still
+/// apply, and so does a `run` that `f` itself starts.
+///
+/// ```
+/// use gonet::context::{self, Context};
+/// use gonet::net;
+///
+/// let (conn, _peer) = net::buffered_pipe(64);
+/// let (ctx, cancel) = Context::background().with_cancel();
+/// cancel.cancel();
+/// ctx.run(|| {
+///     assert!(conn.write(b"request").unwrap_err().is_canceled());
+///     assert!(context::shield(|| conn.write(b"goodbye")).is_ok());
+/// });
+/// ```
+pub fn shield<T>(f: impl FnOnce() -> T) -> T {
+    let current = Context::current();
+    if current.node().is_none() {
+        return f();
+    }
+    current.without_cancel().run_alone(f)
+}
+
 impl Context {
     /// Runs `f`, and makes the socket, pipe, dial and lookup calls in it fail once the context ends.
     ///
@@ -29,8 +56,8 @@ impl Context {
     ///
     /// Channels, locks, sleeps and a `close` are not interrupted. Goroutines that `f` spawns are not
     /// covered, nor is what it hands to [`blocking`](crate::blocking). Within another `run`, the
-    /// calls end with whichever context ends first, so a farewell that must still be sent belongs
-    /// after the outermost.
+    /// calls end with whichever context ends first. Calls that must not be cut short belong inside
+    /// [`shield`].
     ///
     /// ```
     /// use gonet::{context::Context, net};
@@ -47,18 +74,17 @@ impl Context {
 
     /// Like [`run`](Self::run), but a run that the caller is in has no effect on `f`.
     pub(crate) fn run_alone<T>(&self, f: impl FnOnce() -> T) -> T {
-        let listening = self.node().and_then(|node| {
-            let key = node.listen(Listener::Waiter(Waiter::current())).ok()?;
-            Some((node, key))
-        });
+        let _unparks = self.unpark_caller_at_end();
         let outer = replace_interrupt_source(self.0.clone().map(|inner| inner as _));
-        scopeguard::defer! {
-            replace_interrupt_source(outer);
-            if let Some((node, key)) = listening {
-                node.forget(key);
-            }
-        }
+        scopeguard::defer! { replace_interrupt_source(outer); }
         f()
+    }
+
+    /// Makes the end of the context unpark the caller, until the result is dropped.
+    pub(super) fn unpark_caller_at_end(&self) -> Option<impl Drop> {
+        let node = self.node()?;
+        let key = node.listen(Listener::Waiter(Waiter::current())).ok()?;
+        Some(scopeguard::guard(key, |key| drop(node.forget(key))))
     }
 
     /// The context that the caller is [`run`](Self::run)ning under, or else the background.

@@ -3,6 +3,10 @@
 //! A node keeps its parents alive and they do not keep it, so one that nobody can observe leaves
 //! them, and the timer heap, as it is dropped. No two nodes are locked at once, and neither ending
 //! nor dropping recurses, since a chain may be longer than a stack is deep.
+//!
+//! Several callers may be ending one subtree, and none may return before all of it has ended. So
+//! that none waits for another, each walks all of it. An ended node keeps its children, and stays
+//! among its parents' children, until some walk has been through everything below it.
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
@@ -11,18 +15,18 @@ use std::{iter, mem};
 use slab::Slab;
 
 use super::error::{Cause, Ending, Error};
+use super::nested::drop_nested;
 use crate::runtime::primitives::Mutex;
-use crate::runtime::{Alarm, TimerHandle, Waiter, start_timer};
+use crate::runtime::{Alarm, TimerHandle, Waiter, drop_on_goroutine, start_timer};
 use crate::sync::{Chan, Receiver};
 use crate::time::{self, Callback};
 
 /// How far up a search for an ancestor goes. Each step takes a lock.
 const MAX_GENERATIONS: usize = 8;
 
-/// What is told when a node ends.
+/// What is told when a node ends, besides its children.
 pub(super) enum Listener {
-    Child(Weak<Node>),
-    /// The caller of `Context::run`.
+    /// A caller of `Context::run`, or one that waits for a lock.
     Waiter(Waiter),
     /// It must run even if the context has no handle left, so it keeps the node alive.
     Callback {
@@ -34,7 +38,9 @@ pub(super) enum Listener {
 /// The part of a context that can end. Contexts that differ only in their values share one.
 pub(super) struct Node {
     pub(super) deadline: Option<Instant>,
-    /// Set under the lock of `links`, which are emptied then and stay empty.
+    /// The cause to give when its own deadline passes.
+    deadline_cause: Option<Cause>,
+    /// Set under the lock of `links`, to which nothing is added after that.
     ending: OnceLock<Ending>,
     done: Chan<()>,
     links: Mutex<Links>,
@@ -42,8 +48,11 @@ pub(super) struct Node {
 
 #[derive(Default)]
 struct Links {
-    /// Each with this node's key among its listeners. A nested `Context::run` has two.
+    /// Each with this node's key among its children. A nested `Context::run` has two.
     parents: Vec<(Arc<Node>, usize)>,
+    children: Slab<Weak<Node>>,
+    /// The children that it had when it ended, which walks share without holding the lock.
+    children_to_end: Option<Arc<Slab<Weak<Node>>>>,
     listeners: Slab<Listener>,
     timer: Option<TimerHandle>,
 }
@@ -56,8 +65,10 @@ impl Node {
     ) -> Arc<Self> {
         let inherited = parents.iter().filter_map(|parent| parent.deadline).min();
         let expiry = expiry.filter(|&(own, _)| inherited.is_none_or(|inherited| own <= inherited));
+        let (own_deadline, deadline_cause) = expiry.unzip();
         let node = Arc::new(Self {
-            deadline: expiry.as_ref().map(|&(own, _)| own).or(inherited),
+            deadline: own_deadline.or(inherited),
+            deadline_cause: deadline_cause.flatten(),
             ending: OnceLock::new(),
             done: Chan::new(0),
             links: Mutex::default(),
@@ -65,43 +76,53 @@ impl Node {
         for parent in parents {
             node.follow(parent);
         }
-        if let Some((deadline, cause)) = expiry {
-            node.expire_at(deadline, cause);
+        if let Some(deadline) = own_deadline {
+            node.expire_at(deadline);
         }
         node
     }
 
     fn follow(self: &Arc<Self>, parent: &Arc<Self>) {
-        match parent.listen(Listener::Child(Arc::downgrade(self))) {
+        match parent.link(|links| links.children.insert(Arc::downgrade(self))) {
             Ok(key) => {
-                if !self.link(|links| links.parents.push((Arc::clone(parent), key))) {
-                    parent.forget(key);
+                if self
+                    .link(|links| links.parents.push((Arc::clone(parent), key)))
+                    .is_err()
+                {
+                    parent.forget_child(key);
                 }
             }
-            Err(ending) => self.end(ending),
+            Err(ending) => Arc::clone(self).end(ending.clone()),
         }
     }
 
-    fn expire_at(self: &Arc<Self>, deadline: Instant, cause: Option<Cause>) {
-        let ending = Ending {
-            error: Error::DeadlineExceeded,
-            cause,
-        };
+    fn expire_at(self: &Arc<Self>, deadline: Instant) {
         if deadline <= time::now() {
-            return self.end(&ending);
+            return Arc::clone(self).expire();
         }
-        let expiry = Arc::new(Expiry(Arc::downgrade(self), ending));
-        self.link(|links| links.timer = Some(start_timer(deadline.into(), expiry.clone(), 0)));
+        let timer = start_timer(deadline.into(), Arc::new(Expiry(Arc::downgrade(self))), 0);
+        let mut timer = Some(timer);
+        _ = self.link(|links| links.timer = timer.take());
+        if let Some(needless) = timer {
+            needless.cancel();
+        }
     }
 
-    /// Changes the links unless the node has ended, and returns whether it did.
-    fn link(&self, change: impl FnOnce(&mut Links)) -> bool {
+    fn expire(self: Arc<Self>) {
+        let (error, cause) = (Error::DeadlineExceeded, self.deadline_cause.clone());
+        self.end(Ending { error, cause });
+    }
+
+    /// Changes the links or, if it is too late, returns how the node ended.
+    fn link<R>(&self, change: impl FnOnce(&mut Links) -> R) -> Result<R, &Ending> {
         let mut links = self.links.lock();
         self.ending
             .get()
-            .is_none()
-            .then(|| change(&mut links))
-            .is_some()
+            .map_or_else(|| Ok(change(&mut links)), Err)
+    }
+
+    fn forget_child(&self, key: usize) {
+        self.links.lock().children.try_remove(key);
     }
 
     /// Returns the key for [`forget`](Self::forget) or, if it is too late, how the node ended.
@@ -138,66 +159,104 @@ impl Node {
         Some(ending)
     }
 
-    /// Ends the node and its descendants, except those that have ended. It never parks or yields.
-    pub(super) fn end(&self, ending: &Ending) {
-        let mut children = Vec::new();
-        self.end_alone(ending, &mut children);
-        while let Some(child) = children.pop() {
-            child.end_alone(ending, &mut children);
+    /// Ends the node and its descendants, except those that have ended.
+    ///
+    /// It may run on a poller, so it never parks or yields, and leaves the destructors of causes to
+    /// a goroutine.
+    pub(super) fn end(self: Arc<Self>, ending: Ending) {
+        // Each with the ending of the parent through which it was reached.
+        let mut descendants = Vec::new();
+        self.end_alone(&ending, &mut descendants);
+        let mut ended = Vec::new();
+        while let Some((node, inherited)) = descendants.pop() {
+            node.end_alone(&inherited, &mut descendants);
+            ended.push(node);
+        }
+        // Before the nodes, since one of them shares its cause.
+        drop(ending);
+        let mut causes = Vec::new();
+        for node in ended.into_iter().chain([self]) {
+            let links = mem::take(&mut *node.links.lock());
+            links.detach(&mut causes);
+            if let Some(mut last) = Arc::into_inner(node) {
+                last.take_causes(&mut causes);
+            }
+        }
+        if !causes.is_empty() {
+            drop_on_goroutine(causes);
         }
     }
 
-    fn end_alone(&self, ending: &Ending, children: &mut Vec<Arc<Self>>) {
-        let mut locked = self.links.lock();
-        self.ending.get_or_init(|| ending.clone());
-        let mut links = mem::take(&mut *locked);
-        drop(locked);
+    fn end_alone(&self, ending: &Ending, descendants: &mut Vec<(Arc<Self>, Ending)>) {
+        let mut links = self.links.lock();
+        let ending = self.ending.get_or_init(|| ending.clone());
+        if !links.children.is_empty() {
+            links.children_to_end = Some(Arc::new(mem::take(&mut links.children)));
+        }
+        let (children, listeners) = (
+            links.children_to_end.clone(),
+            mem::take(&mut links.listeners),
+        );
+        drop(links);
         self.done.close();
-        links.detach();
-        for listener in links.listeners.drain() {
+        for (_, listener) in listeners {
             match listener {
-                Listener::Child(child) => children.extend(child.upgrade()),
                 Listener::Waiter(waiter) => waiter.unpark(),
                 Listener::Callback { callback, .. } => callback.launch(),
             }
         }
+        let children = children.iter().flat_map(|children| children.iter());
+        descendants
+            .extend(children.filter_map(|(_, child)| Some((child.upgrade()?, ending.clone()))));
+    }
+
+    fn take_causes(&mut self, causes: &mut Vec<Cause>) {
+        causes.extend(self.deadline_cause.take());
+        causes.extend(self.ending.take().and_then(|ending| ending.cause));
     }
 }
 
 impl Links {
-    /// Leaves the timer heap and the parents' listeners.
-    fn detach(&mut self) {
+    /// Leaves the timer heap and the parents. Ancestors that nothing else holds are taken apart
+    /// too, and their causes added to `causes`.
+    fn detach(mut self, causes: &mut Vec<Cause>) {
+        self.cancel_timer();
+        while let Some((parent, key)) = self.parents.pop() {
+            parent.forget_child(key);
+            if let Some(mut last) = Arc::into_inner(parent) {
+                last.take_causes(causes);
+                let links = last.links.get_mut();
+                links.cancel_timer();
+                self.parents.append(&mut links.parents);
+            }
+        }
+    }
+
+    fn cancel_timer(&mut self) {
         if let Some(timer) = self.timer.take() {
             timer.cancel();
-        }
-        for (parent, key) in &self.parents {
-            parent.forget(*key);
         }
     }
 }
 
 impl Drop for Node {
     fn drop(&mut self) {
-        let links = self.links.get_mut();
-        links.detach();
-        let mut ancestors = mem::take(&mut links.parents);
-        while let Some((ancestor, _)) = ancestors.pop() {
-            if let Some(mut last) = Arc::into_inner(ancestor) {
-                let links = last.links.get_mut();
-                links.detach();
-                ancestors.append(&mut links.parents);
-            }
+        let mut causes = Vec::new();
+        self.take_causes(&mut causes);
+        mem::take(self.links.get_mut()).detach(&mut causes);
+        if !causes.is_empty() {
+            drop_nested(Box::new(causes));
         }
     }
 }
 
 /// The timer of a deadline. It is weak, or a node would last until its deadline.
-struct Expiry(Weak<Node>, Ending);
+struct Expiry(Weak<Node>);
 
 impl Alarm for Expiry {
     fn ring(self: Arc<Self>, _: u64) {
         if let Some(node) = self.0.upgrade() {
-            node.end(&self.1);
+            node.expire();
         }
     }
 }

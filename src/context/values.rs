@@ -4,6 +4,8 @@ use std::any::Any;
 use std::iter;
 use std::sync::Arc;
 
+use super::nested::drop_nested;
+
 #[derive(Clone, Default)]
 pub(super) struct Values(Option<Arc<Entry>>);
 
@@ -31,6 +33,7 @@ impl Drop for Values {
     fn drop(&mut self) {
         while let Some(mut entry) = self.0.take().and_then(Arc::into_inner) {
             self.0 = entry.older.0.take();
+            drop_nested(entry.value);
         }
     }
 }

@@ -18,7 +18,9 @@ pub use chan::{
     TrySendError, channel,
 };
 pub use locks::{
-    Cond, Mutex, MutexGuard, Once, RwLock, RwLockReadGuard, RwLockWriteGuard, WaitGroup,
+    Cond, Mutex, MutexGuard, Once, Permit, RwLock, RwLockReadGuard, RwLockWriteGuard, Semaphore,
+    TimedOut, WaitGroup,
 };
 
 pub(crate) use chan::{OwnedRecvFuture, Ticks};
+pub(crate) use locks::WaitLimit;

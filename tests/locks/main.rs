@@ -5,8 +5,12 @@ mod common;
 
 mod cond;
 mod crowd;
+mod errgroup;
+mod giving_up;
 mod mutex;
 mod once;
 mod one_worker;
 mod rwlock;
+mod semaphore;
+mod stuck_worker;
 mod wait_group;

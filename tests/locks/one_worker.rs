@@ -1,6 +1,6 @@
 //! With a single worker, a lock that blocked the thread or never yielded would hang.
 
-use gonet::sync::{Mutex, Once, RwLock, WaitGroup};
+use gonet::sync::{Mutex, Once, RwLock, Semaphore, WaitGroup};
 use gonet::{runtime, time};
 
 use crate::common::{Child, blocked, ms, on_goroutine};
@@ -35,16 +35,15 @@ fn a_lock_may_be_held_across_a_wait() {
 fn a_loop_of_lock_calls_that_never_wait_lets_neighbours_run() {
     on_the_only_worker(|| {
         let (free, taken) = (Mutex::new(()), Mutex::new(()));
-        let (rwlock, once, wg) = (RwLock::new(()), Once::new(), WaitGroup::new());
-        let _held = taken.lock();
-        let calls: [&dyn Fn(); 8] = [
+        let (rwlock, written, wg) = (RwLock::new(()), RwLock::new(()), WaitGroup::new());
+        let _held = (taken.lock(), written.write());
+        let calls: [&dyn Fn(); 7] = [
             &|| drop(free.lock()),
             &|| drop(taken.try_lock()),
             &|| drop(rwlock.read()),
             &|| drop(rwlock.write()),
-            &|| drop(rwlock.try_read()),
-            &|| drop(rwlock.try_write()),
-            &|| once.call_once(|| ()),
+            &|| drop(written.try_read()),
+            &|| drop(written.try_write()),
             &|| wg.wait(),
         ];
         for call in calls {
@@ -53,6 +52,24 @@ fn a_loop_of_lock_calls_that_never_wait_lets_neighbours_run() {
                 call();
             }
         }
+    });
+}
+
+#[test]
+fn a_call_that_cannot_wait_never_switches_when_it_succeeds() {
+    on_the_only_worker(|| {
+        let (mutex, rwlock, once) = (Mutex::new(()), RwLock::new(()), Once::new());
+        let semaphore = Semaphore::new(1);
+        once.call_once(|| ());
+        let neighbour = gonet::go(|| ());
+        for _ in 0..20_000 {
+            assert!(mutex.try_lock().is_some());
+            assert!(rwlock.try_read().is_some());
+            assert!(rwlock.try_write().is_some());
+            assert!(semaphore.try_acquire(1).is_some());
+            once.call_once(|| unreachable!());
+        }
+        assert!(!neighbour.is_finished());
     });
 }
 

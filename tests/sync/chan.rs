@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use gonet::runtime;
-use gonet::sync::{Chan, SendError, TryRecvError, TrySendError};
+use gonet::sync::{Chan, RecvTimeoutError, SendError, TryRecvError, TrySendError};
 
-use crate::common::{blocked, from_both, on_goroutine, spawn};
+use crate::common::{blocked, from_both, ms, on_goroutine, spawn};
 
 #[test]
 fn an_unbuffered_send_waits_for_its_receiver() {
@@ -172,4 +173,22 @@ fn errors_print_whatever_the_value() {
         format!("{error}; {error:?}"),
         "send on closed channel; SendError(..)"
     );
+}
+
+#[test]
+fn recv_timeout_gives_a_value_a_timeout_or_the_close() {
+    from_both(|| {
+        let (ch, start) = (Chan::new(1), Instant::now());
+        assert_eq!(ch.recv_timeout(ms(5)), Err(RecvTimeoutError::Timeout));
+        assert!(start.elapsed() >= ms(5));
+        for n in 0..50 {
+            ch.send(n).unwrap();
+            assert_eq!(ch.recv_timeout(Duration::ZERO), Ok(n));
+        }
+        let receiver = ch.receiver();
+        let call = blocked(move || [(); 2].map(|()| receiver.recv_timeout(Duration::MAX)));
+        ch.send(7).unwrap();
+        ch.close();
+        assert_eq!(call.join().unwrap(), [Ok(7), Err(RecvTimeoutError::Closed)]);
+    });
 }

@@ -6,6 +6,7 @@ mod common;
 mod after_func;
 mod context;
 mod context_run;
+mod context_tree;
 mod leaks;
 mod sleep;
 mod ticker;

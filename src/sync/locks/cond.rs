@@ -1,16 +1,20 @@
 //! [`Cond`]: waiting for the value in a mutex to change.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::time::Duration;
 
-use super::MutexGuard;
-use super::line::{call_all, wait_until_called};
+use super::wait::Forever;
+use super::{MutexGuard, TimedOut, WaitLimit};
 use crate::runtime::primitives::{Mutex, const_fn};
-use crate::runtime::{WaitQueue, WaitReason, Waiter};
+use crate::runtime::stuck::Withdrawable;
+use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter};
 
 /// A condition variable for a [`Mutex`](super::Mutex), which parks the goroutine or thread.
 ///
 /// As in Go, a wait ends only by [`signal`](Self::signal) or [`broadcast`](Self::broadcast), and
-/// neither is kept for a waiter that comes later. To wait with a timeout, use a channel.
+/// neither is kept for a waiter that comes later. [`wait_timeout`](Self::wait_timeout) and
+/// [`wait_context`](Self::wait_context) can also give up.
 ///
 /// ```
 /// use gonet::sync::{Cond, Mutex};
@@ -28,7 +32,33 @@ use crate::runtime::{WaitQueue, WaitReason, Waiter};
 #[doc(alias = "Condvar")]
 #[derive(Default)]
 pub struct Cond {
-    waiters: Mutex<WaitQueue>,
+    waiters: Mutex<Waiters>,
+}
+
+/// A waiter that is neither `waiting` nor `stuck` has been woken.
+#[derive(Default)]
+struct Waiters {
+    waiting: WaitQueue,
+    /// Goroutines on a stuck worker, who get a signal only if nobody else is waiting. The monitor
+    /// has unparked them, and they return to `waiting` when they run.
+    stuck: BTreeSet<Ticket>,
+    /// Those who have been signalled and have not run yet, each with the latest arrival at that
+    /// time. A waiter that came no later than that can take the signal over.
+    signalled: BTreeMap<Ticket, Ticket>,
+}
+
+impl Waiters {
+    /// Signals the first waiter if it came no later than `latest`, and returns whom to wake.
+    fn signal(&mut self, latest: Ticket) -> Option<Waiter> {
+        let (ticket, _) = self
+            .waiting
+            .first()
+            .filter(|&(ticket, _)| ticket <= latest)?;
+        if self.waiting.len() > 1 {
+            self.signalled.insert(ticket, latest);
+        }
+        self.waiting.pop()
+    }
 }
 
 impl Cond {
@@ -37,7 +67,11 @@ impl Cond {
         #[doc(alias = "NewCond")]
         pub fn new() -> Self {
             Self {
-                waiters: Mutex::new(WaitQueue::new()),
+                waiters: Mutex::new(Waiters {
+                    waiting: WaitQueue::new(),
+                    stuck: BTreeSet::new(),
+                    signalled: BTreeMap::new(),
+                }),
             }
         }
     }
@@ -47,11 +81,61 @@ impl Cond {
     /// Others may have held the mutex since the waker did, so check the condition in a loop, or
     /// use [`wait_while`](Self::wait_while).
     pub fn wait<'a, T: ?Sized>(&self, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
+        self.wait_within(guard, &Forever).0
+    }
+
+    /// Like [`wait`](Self::wait), but gives up after `timeout`. Either way it locks the mutex
+    /// again, which the timeout does not limit. A waiter that gives up has used no signal.
+    pub fn wait_timeout<'a, T: ?Sized>(
+        &self,
+        guard: MutexGuard<'a, T>,
+        timeout: Duration,
+    ) -> (MutexGuard<'a, T>, Result<(), TimedOut>) {
+        self.wait_within(guard, &Nanos::after(timeout))
+    }
+
+    pub(crate) fn wait_within<'a, T: ?Sized, L: WaitLimit>(
+        &self,
+        guard: MutexGuard<'a, T>,
+        limit: &L,
+    ) -> (MutexGuard<'a, T>, Result<(), L::Error>) {
         // Queued before unlocking, so that whoever changes the value next finds this waiter.
-        let ticket = self.waiters.lock().push(Waiter::current());
+        let ticket = self.waiters.lock().waiting.push(Waiter::current());
         let mutex = MutexGuard::unlock(guard);
-        wait_until_called(&self.waiters, ticket, WaitReason::Cond);
-        mutex.lock()
+        let woken = self.wait_for_signal(ticket, limit);
+        (mutex.lock(), woken)
+    }
+
+    fn wait_for_signal<L: WaitLimit>(&self, ticket: Ticket, limit: &L) -> Result<(), L::Error> {
+        let mut withdrawable = Withdrawable::default();
+        loop {
+            let within_limit = limit.check();
+            if within_limit.is_ok() {
+                withdrawable.park(|| limit.park(WaitReason::Cond), &|| self.pass_over(ticket));
+            }
+            let mut waiters = self.waiters.lock();
+            if waiters.stuck.remove(&ticket) {
+                waiters.waiting.enter(Some(ticket), Waiter::current());
+            } else if !waiters.waiting.contains(ticket) {
+                waiters.signalled.remove(&ticket);
+                return Ok(());
+            }
+            within_limit.inspect_err(|_| _ = waiters.waiting.remove(ticket))?;
+        }
+    }
+
+    /// Marks a waiter as stuck, and passes on its signal if it has had one that another can take.
+    fn pass_over(&self, ticket: Ticket) {
+        let mut waiters = self.waiters.lock();
+        let next = waiters
+            .signalled
+            .remove(&ticket)
+            .and_then(|latest| waiters.signal(latest));
+        if next.is_some() || waiters.waiting.remove(ticket) {
+            waiters.stuck.insert(ticket);
+        }
+        drop(waiters);
+        next.iter().for_each(Waiter::unpark);
     }
 
     /// Waits for as long as `condition` holds of the value.
@@ -66,17 +150,29 @@ impl Cond {
         guard
     }
 
-    /// Wakes the waiter that has waited longest, if there is one.
+    /// Wakes the waiter that has waited longest, if there is one. A goroutine whose worker is stuck
+    /// is passed over for another waiter.
     #[doc(alias = "notify_one")]
     pub fn signal(&self) {
-        let first = self.waiters.lock().pop();
+        let mut waiters = self.waiters.lock();
+        let latest = waiters.waiting.latest();
+        let first = waiters.signal(latest);
+        if first.is_none() {
+            waiters.stuck.pop_first();
+        }
+        drop(waiters);
         first.iter().for_each(Waiter::unpark);
     }
 
     /// Wakes every waiter.
     #[doc(alias = "notify_all")]
     pub fn broadcast(&self) {
-        call_all(self.waiters.lock());
+        let mut waiters = self.waiters.lock();
+        waiters.stuck.clear();
+        waiters.signalled.clear();
+        let all = waiters.waiting.take_all();
+        drop(waiters);
+        all.for_each(|waiter| waiter.unpark());
     }
 }
 

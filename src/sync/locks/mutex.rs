@@ -4,11 +4,12 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::time::Duration;
 
-use super::polled;
 use super::raw_mutex::RawMutex;
+use super::{TimedOut, WaitLimit, polled};
 use crate::runtime::primitives::{UnsafeCell, const_fn};
-use crate::runtime::{WaitReason, maybe_yield};
+use crate::runtime::{Nanos, WaitReason, maybe_yield};
 
 /// A lock that parks the goroutine or thread that waits for it, and so may be held across I/O.
 ///
@@ -16,8 +17,9 @@ use crate::runtime::{WaitReason, maybe_yield};
 ///
 /// There is no poisoning: a panic unlocks it, and the next holder finds the value as it was left.
 /// No waiter starves. Newcomers may overtake one for about a millisecond, after which the lock is
-/// handed to it when its turn comes. It is not reentrant, and neither a deadline nor a context
-/// ends a wait for it.
+/// handed to it when its turn comes. A goroutine whose worker is stuck is passed over until it
+/// can run. The lock is not reentrant. [`lock_timeout`](Self::lock_timeout) and
+/// [`lock_context`](Self::lock_context) limit a wait for it, which a context's `run` does not.
 ///
 /// ```
 /// use gonet::sync::Mutex;
@@ -72,6 +74,15 @@ impl<T: ?Sized> Mutex<T> {
         MutexGuard::of_locked(self)
     }
 
+    /// Like [`lock`](Self::lock), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// If the time runs out first.
+    pub fn lock_timeout(&self, timeout: Duration) -> Result<MutexGuard<'_, T>, TimedOut> {
+        self.lock_within(&Nanos::after(timeout))
+    }
+
     /// Like [`lock`](Self::lock), but the wait ends if `give_up` returns a reason, which it is
     /// asked for before each park.
     #[cfg(any(feature = "tls", all(test, loom)))]
@@ -79,8 +90,15 @@ impl<T: ?Sized> Mutex<T> {
         &self,
         give_up: impl Fn() -> Option<E>,
     ) -> Result<MutexGuard<'_, T>, E> {
+        self.lock_within(&give_up)
+    }
+
+    pub(crate) fn lock_within<L: WaitLimit>(
+        &self,
+        limit: &L,
+    ) -> Result<MutexGuard<'_, T>, L::Error> {
         maybe_yield();
-        self.raw.lock_unless(give_up)?;
+        self.raw.lock_within(limit, WaitReason::Mutex)?;
         Ok(MutexGuard::of_locked(self))
     }
 

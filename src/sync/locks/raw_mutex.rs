@@ -1,12 +1,12 @@
 //! Mutual exclusion without the data. Newcomers may overtake a waiter, but not for long.
 //!
-//! Waiters stand in a queue, and only the first of them competes for the lock.
+//! Waiters are kept in a queue, and only the first of them competes for the lock.
 //!
 //! ```text
 //! FREE ── anyone ──▶ HELD ── unlock ──▶ FREE
 //! HELD ── first waiter ──▶ WAKE ── unlock, which wakes the first waiter ──▶ FREE
-//! HELD ── first waiter, out of patience ──▶ HAND_OVER ── unlock ──▶ HELD or WAKE, by that waiter
-//! WAKE or HAND_OVER ── first waiter gives up, and wakes the next ──▶ HELD
+//! HELD ── first waiter, after PATIENCE ──▶ HAND_OVER ── unlock ──▶ HELD or WAKE, by that waiter
+//! WAKE or HAND_OVER ── first waiter is withdrawn, and wakes the next ──▶ HELD
 //! ```
 //!
 //! `WAKE` and `HAND_OVER` are entered and left only with the queue locked. While the queue has
@@ -16,23 +16,24 @@
 //! Every `Acquire` here pairs with the `Release` that makes the state `FREE`. A lock that is handed
 //! over is ordered by the queue's own lock, and the `Relaxed` accesses give nobody the lock.
 
-use std::convert::Infallible;
 use std::hint;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
+use super::wait::{Forever, Wait, WaitLimit, Wake};
 use crate::runtime::primitives::{AtomicU8, Mutex, MutexGuard, const_fn};
-use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, park};
+use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter};
 
 const FREE: u8 = 0;
 const HELD: u8 = 1;
 const WAKE: u8 = 2;
 const HAND_OVER: u8 = 3;
 
-/// How long a waiter lets others overtake it. A model has no time, so there it is one defeat.
+/// How long a waiter lets others overtake it. Under loom, it asks for a hand-over after one
+/// failed attempt.
 const PATIENCE: Duration = Duration::from_millis(if cfg!(all(test, loom)) { 0 } else { 1 });
 
-/// Looks at a held lock before parking, in case its holder is running on another core.
+/// How often to check a held lock before parking, in case its holder is running on another core.
 const LOOKS: u32 = if cfg!(all(test, loom)) { 0 } else { 3 };
 const PAUSES_PER_LOOK: u32 = 16;
 
@@ -62,19 +63,20 @@ impl RawMutex {
     #[inline]
     pub(super) fn lock(&self, reason: WaitReason) {
         if !self.try_lock() {
-            let Ok(()) = self.lock_contended(reason, || None::<Infallible>);
+            let Ok(()) = self.lock_contended(&Forever, reason);
         }
     }
 
-    /// Like `lock`, but gives up if it would have to wait on when `give_up` returns a reason to.
-    /// Whoever makes that so must unpark the caller.
-    #[cfg(any(feature = "tls", all(test, loom)))]
     #[inline]
-    pub(super) fn lock_unless<E>(&self, give_up: impl Fn() -> Option<E>) -> Result<(), E> {
+    pub(super) fn lock_within<L: WaitLimit>(
+        &self,
+        limit: &L,
+        reason: WaitReason,
+    ) -> Result<(), L::Error> {
         if self.try_lock() {
             return Ok(());
         }
-        self.lock_contended(WaitReason::Mutex, give_up)
+        self.lock_contended(limit, reason)
     }
 
     /// Only the holder calls this. It never parks.
@@ -87,16 +89,12 @@ impl RawMutex {
     }
 
     #[cold]
-    fn lock_contended<E>(
-        &self,
-        reason: WaitReason,
-        give_up: impl Fn() -> Option<E>,
-    ) -> Result<(), E> {
+    fn lock_contended<L: WaitLimit>(&self, limit: &L, reason: WaitReason) -> Result<(), L::Error> {
         if self.spin() {
             return Ok(());
         }
         let patient_until = Nanos::after(PATIENCE);
-        let mut request = WAKE;
+        let (mut wait, mut request) = (Wait::new(limit, reason), WAKE);
         let mut queue = self.queue.lock();
         let ticket = queue.push(Waiter::current());
         loop {
@@ -106,33 +104,35 @@ impl RawMutex {
                 return Ok(());
             }
             drop(queue);
-            if let Some(why) = give_up() {
-                return if self.leave(ticket) { Err(why) } else { Ok(()) };
-            }
-            park(reason);
+            let wake = wait.park(|| self.withdraw(ticket))?;
             if Nanos::now() >= patient_until {
                 request = HAND_OVER;
             }
             queue = self.queue.lock();
-            let was_handed_over = !queue.contains(ticket);
-            if was_handed_over {
+            if wake == Wake::Withdrawn {
+                queue.enter(Some(ticket), Waiter::current());
+            } else if !queue.contains(ticket) {
+                // The lock was handed over.
                 return Ok(());
             }
         }
     }
 
-    /// Leaves the queue, or returns false if the lock has been handed over already.
-    fn leave(&self, ticket: Ticket) -> bool {
+    /// Takes a waiter out of the queue or, if the lock has been handed to it, unlocks.
+    fn withdraw(&self, ticket: Ticket) {
         let mut queue = self.queue.lock();
         if !is_first(&queue, ticket) {
-            return queue.remove(ticket);
+            if !queue.remove(ticket) {
+                drop(queue);
+                self.unlock();
+            }
+            return;
         }
         queue.pop();
         // The request goes with its maker, and the next waiter is woken to make its own.
-        let withdraw = |state| (state != FREE).then_some(HELD);
-        let _ = self.state.fetch_update(Relaxed, Relaxed, withdraw);
+        let no_request = |state| (state != FREE).then_some(HELD);
+        let _ = self.state.fetch_update(Relaxed, Relaxed, no_request);
         wake_first(queue);
-        true
     }
 
     /// Returns whether a short spin got the lock.
@@ -157,10 +157,10 @@ impl RawMutex {
     fn unlock_contended(&self) {
         let mut queue = self.queue.lock();
         if self.state.load(Relaxed) == HAND_OVER {
-            let heir = queue.pop();
+            let next = queue.pop();
             self.state.store(held_before(&queue), Relaxed);
             drop(queue);
-            heir.iter().for_each(Waiter::unpark);
+            next.iter().for_each(Waiter::unpark);
         } else {
             self.state.store(FREE, Release);
             wake_first(queue);

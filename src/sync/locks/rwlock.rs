@@ -3,11 +3,13 @@
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
+use std::time::Duration;
 
-use super::polled;
 use super::raw_rwlock::RawRwLock;
-use crate::runtime::maybe_yield;
+use super::wait::Forever;
+use super::{TimedOut, WaitLimit, polled};
 use crate::runtime::primitives::{UnsafeCell, const_fn};
+use crate::runtime::{Nanos, maybe_yield};
 
 /// A lock for many readers or one writer, which parks the goroutine or thread that waits for it.
 ///
@@ -64,9 +66,27 @@ impl<T: ?Sized> RwLock<T> {
     #[doc(alias = "RLock")]
     #[inline]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
+        let Ok(guard) = self.read_within(&Forever);
+        guard
+    }
+
+    /// Like [`read`](Self::read), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// If the time runs out first.
+    pub fn read_timeout(&self, timeout: Duration) -> Result<RwLockReadGuard<'_, T>, TimedOut> {
+        self.read_within(&Nanos::after(timeout))
+    }
+
+    #[inline]
+    pub(crate) fn read_within<L: WaitLimit>(
+        &self,
+        limit: &L,
+    ) -> Result<RwLockReadGuard<'_, T>, L::Error> {
         maybe_yield();
-        self.raw.read();
-        RwLockReadGuard(self)
+        self.raw.read(limit)?;
+        Ok(RwLockReadGuard(self))
     }
 
     /// Shares the lock if that needs no wait.
@@ -79,9 +99,27 @@ impl<T: ?Sized> RwLock<T> {
     #[doc(alias = "Lock")]
     #[inline]
     pub fn write(&self) -> RwLockWriteGuard<'_, T> {
+        let Ok(guard) = self.write_within(&Forever);
+        guard
+    }
+
+    /// Like [`write`](Self::write), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// If the time runs out first. The readers that it had stopped then go in.
+    pub fn write_timeout(&self, timeout: Duration) -> Result<RwLockWriteGuard<'_, T>, TimedOut> {
+        self.write_within(&Nanos::after(timeout))
+    }
+
+    #[inline]
+    pub(crate) fn write_within<L: WaitLimit>(
+        &self,
+        limit: &L,
+    ) -> Result<RwLockWriteGuard<'_, T>, L::Error> {
         maybe_yield();
-        self.raw.write();
-        RwLockWriteGuard(self)
+        self.raw.write(limit)?;
+        Ok(RwLockWriteGuard(self))
     }
 
     /// Takes the lock if nobody holds it.

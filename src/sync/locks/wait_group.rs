@@ -1,7 +1,8 @@
 //! [`WaitGroup`]: waiting for a count of tasks to reach zero.
 //!
 //! The count and a flag for waiters share one word. With the flag set, the count reaches zero only
-//! with the queue locked, so the waiters that are woken are exactly those who came before that.
+//! with `awaited` locked, so the waiters on the channel that is then closed are
+//! exactly those who came before that.
 //!
 //! Lowering the count is `AcqRel` and finding it at zero is `Acquire`, so a waiter sees the work of
 //! every task, directly or through the last one. Raising it publishes nothing, and is `Relaxed`.
@@ -9,10 +10,12 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::time::Duration;
 
-use super::line::{call_all, wait_until_called};
+use super::TimedOut;
 use crate::runtime::primitives::{AtomicU64, Mutex};
-use crate::runtime::{self, WaitQueue, WaitReason, Waiter, maybe_yield};
+use crate::runtime::{self, WaitReason, maybe_yield};
+use crate::sync::{Chan, Receiver, RecvTimeoutError};
 
 const AWAITED: u64 = 1;
 const TASK: u64 = 2;
@@ -41,7 +44,8 @@ pub struct WaitGroup(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     state: AtomicU64,
-    waiters: Mutex<WaitQueue>,
+    /// What to close when the count reaches zero. It is `Some` exactly while `AWAITED` is set.
+    awaited: Mutex<Option<Chan<()>>>,
 }
 
 impl WaitGroup {
@@ -80,18 +84,17 @@ impl WaitGroup {
     #[cold]
     #[track_caller]
     fn finish_last(&self) {
-        let waiters = self.0.waiters.lock();
+        let mut awaited = self.0.awaited.lock();
         let lower = |state: u64| match state {
             LAST_AWAITED_TASK => Some(0),
             _ => state.checked_sub(TASK),
         };
-        match self.0.state.fetch_update(AcqRel, Relaxed, lower) {
-            Ok(LAST_AWAITED_TASK) => call_all(waiters),
-            Ok(_) => {}
-            Err(_) => {
-                drop(waiters);
-                panic!("negative WaitGroup counter");
-            }
+        let before = self.0.state.fetch_update(AcqRel, Relaxed, lower);
+        let finished = awaited.take_if(|_| before == Ok(LAST_AWAITED_TASK));
+        drop(awaited);
+        assert!(before.is_ok(), "negative WaitGroup counter");
+        if let Some(finished) = finished {
+            finished.close();
         }
     }
 
@@ -115,15 +118,53 @@ impl WaitGroup {
 
     /// Waits until the count is zero.
     pub fn wait(&self) {
-        let mut waiters = self.0.waiters.lock();
-        let flag = |state| (state != 0).then_some(state | AWAITED);
-        let flagged = self.0.state.fetch_update(Acquire, Acquire, flag);
-        let ticket = flagged.is_ok().then(|| waiters.push(Waiter::current()));
-        drop(waiters);
-        if let Some(ticket) = ticket {
-            wait_until_called(&self.0.waiters, ticket, WaitReason::WaitGroup);
+        match self.unfinished() {
+            Some(finished) => finished.wait_for_close(WaitReason::WaitGroup),
+            None => maybe_yield(),
         }
-        maybe_yield();
+    }
+
+    /// Like [`wait`](Self::wait), but no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// If the time runs out first. The tasks run on.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<(), TimedOut> {
+        match self.finished().recv_timeout(timeout) {
+            Err(RecvTimeoutError::Timeout) => Err(TimedOut),
+            _ => Ok(()),
+        }
+    }
+
+    /// A channel that is closed when the count is next zero, or at once if it is zero now.
+    ///
+    /// It lets a `select!` or async code wait for the group.
+    ///
+    /// ```
+    /// use gonet::sync::{Chan, WaitGroup};
+    ///
+    /// let (wg, failures) = (WaitGroup::new(), Chan::<String>::new(1));
+    /// wg.go(|| ());
+    /// gonet::select! {
+    ///     recv(wg.finished()) => {}
+    ///     recv(failures) -> failure => panic!("{failure:?}"),
+    /// }
+    /// ```
+    #[must_use]
+    pub fn finished(&self) -> Receiver<()> {
+        self.unfinished().unwrap_or_else(|| {
+            let finished = Chan::new(0);
+            finished.close();
+            finished.into()
+        })
+    }
+
+    /// Like [`finished`](Self::finished), but `None` if the count is zero.
+    fn unfinished(&self) -> Option<Receiver<()>> {
+        let mut awaited = self.0.awaited.lock();
+        let flag = |state| (state != 0).then_some(state | AWAITED);
+        self.0.state.fetch_update(Acquire, Acquire, flag).ok()?;
+        Some(awaited.get_or_insert_with(|| Chan::new(0)).receiver())
     }
 }
 

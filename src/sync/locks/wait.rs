@@ -1,0 +1,117 @@
+//! Parking for a lock, and the two ways in which that can end without the lock: the caller gives
+//! up, or the monitor withdraws a goroutine whose worker is stuck.
+
+use std::convert::Infallible;
+use std::io;
+
+use crate::runtime::stuck::Withdrawable;
+use crate::runtime::{Nanos, WaitReason, park, park_until};
+
+/// A wait was given up because its time had run out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("wait timed out")]
+#[non_exhaustive]
+pub struct TimedOut;
+
+impl From<TimedOut> for io::Error {
+    fn from(error: TimedOut) -> Self {
+        Self::new(io::ErrorKind::TimedOut, error)
+    }
+}
+
+/// What makes a caller give up waiting.
+pub(crate) trait WaitLimit {
+    type Error;
+
+    /// Fails once the limit is reached.
+    fn check(&self) -> Result<(), Self::Error>;
+
+    /// Parks, but not beyond the limit.
+    fn park(&self, reason: WaitReason) {
+        park(reason);
+    }
+}
+
+/// The limit that is never reached.
+pub(super) struct Forever;
+
+impl WaitLimit for Forever {
+    type Error = Infallible;
+
+    #[inline]
+    fn check(&self) -> Result<(), Infallible> {
+        Ok(())
+    }
+}
+
+impl WaitLimit for Nanos {
+    type Error = TimedOut;
+
+    fn check(&self) -> Result<(), TimedOut> {
+        (Self::now() < *self).then_some(()).ok_or(TimedOut)
+    }
+
+    fn park(&self, reason: WaitReason) {
+        park_until(*self, reason);
+    }
+}
+
+/// A function that returns a reason to give up. Whoever makes it do so must unpark the caller.
+impl<E, F: Fn() -> Option<E>> WaitLimit for F {
+    type Error = E;
+
+    fn check(&self) -> Result<(), E> {
+        self().map_or(Ok(()), Err)
+    }
+}
+
+/// How a park ended, if the caller has not given up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wake {
+    /// The caller may have been served, and must look.
+    Unparked,
+    /// It has left the queue and holds nothing, so it must start over.
+    Withdrawn,
+}
+
+/// One call's wait for a lock.
+pub(super) struct Wait<'a, L> {
+    limit: &'a L,
+    reason: WaitReason,
+    withdrawable: Withdrawable,
+}
+
+impl<'a, L: WaitLimit> Wait<'a, L> {
+    pub(super) fn new(limit: &'a L, reason: WaitReason) -> Self {
+        Self {
+            limit,
+            reason,
+            withdrawable: Withdrawable::default(),
+        }
+    }
+
+    /// Parks once. `withdraw` takes the caller out of its queue, or releases the lock if the caller
+    /// has been given that. It has been called unless the result is [`Wake::Unparked`].
+    pub(super) fn park(&mut self, withdraw: impl Fn() + Sync) -> Result<Wake, L::Error> {
+        self.limit.check().inspect_err(|_| withdraw())?;
+        let park = || self.limit.park(self.reason);
+        Ok(match self.withdrawable.park(park, &withdraw) {
+            true => Wake::Withdrawn,
+            false => Wake::Unparked,
+        })
+    }
+
+    /// Parks until `is_served`, and returns false if the caller was withdrawn first.
+    pub(super) fn until(
+        &mut self,
+        is_served: impl Fn() -> bool,
+        withdraw: impl Fn() + Sync,
+    ) -> Result<bool, L::Error> {
+        while !is_served() {
+            if self.park(&withdraw)? == Wake::Withdrawn {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
