@@ -11,6 +11,9 @@ use crate::runtime::{Alarm, Nanos, TimerHandle, start_timer};
 
 /// Runs `f` on a goroutine of its own, `duration` from now, even if the handle is dropped.
 ///
+/// The timer keeps `f` for as long as it has a handle, so that it can be reset. If `f` holds the
+/// struct that holds the handle, read the warning on [`FuncTimer`].
+///
 /// ```
 /// use gonet::{sync::Chan, time};
 /// use std::time::Duration;
@@ -38,6 +41,14 @@ pub fn after_func<R>(duration: Duration, f: impl Fn() -> R + Send + Sync + 'stat
 }
 
 /// Stops or resets the timer of an [`after_func`]. Clones are handles to one timer.
+///
+/// <div class="warning">
+///
+/// A handle keeps the function alive, even after [`stop`](Self::stop). If the function holds an
+/// `Arc` of the struct that holds the handle, neither is ever freed. Give the function a `Weak`, or
+/// use [`after_func_once`](super::after_func_once), which lets go of its function.
+///
+/// </div>
 #[derive(Clone)]
 pub struct FuncTimer(Arc<Shared>);
 

@@ -5,6 +5,7 @@
 //! stands still while the machine is suspended, so that time counts towards no timer.
 
 mod after_func;
+mod after_func_once;
 mod callback;
 mod clock;
 mod deadline;
@@ -13,6 +14,7 @@ mod ticker;
 mod timer;
 
 pub use after_func::{FuncTimer, after_func};
+pub use after_func_once::{OnceTimer, after_func_once};
 pub use clock::{now, since};
 pub use deadline::{from_now, until};
 pub use sleep::{Sleep, sleep, sleep_async};

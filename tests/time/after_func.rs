@@ -1,6 +1,6 @@
 //! The functions that timers and contexts run.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use gonet::context::Context;
@@ -145,5 +145,31 @@ fn what_a_function_holds_is_dropped_where_its_destructor_may_wait() {
             time::after_func(Duration::from_micros(50 * n as u64), move || held.len());
         }
         assert_eq!(woken.iter().take(TIMERS).count(), TIMERS);
+    });
+}
+
+#[test]
+fn a_one_shot_timer_frees_its_function_when_it_stops_or_fires() {
+    from_both(|| {
+        for stops in [true, false] {
+            let (stream, ran) = (Arc::new(OnceLock::new()), Chan::new(1));
+            let (held, report) = (Arc::clone(&stream), ran.clone());
+            let timer = time::after_func_once(HOUR, move || report.send(held.get().is_some()));
+            stream.set(timer.clone()).unwrap();
+            let stream_left = Arc::downgrade(&{ stream });
+            assert_eq!(stream_left.strong_count(), 1);
+            if stops {
+                assert!(timer.stop());
+                assert_eq!(stream_left.strong_count(), 0);
+            } else {
+                let start = Instant::now();
+                assert!(timer.reset(ms(5)));
+                assert_eq!(ran.recv(), Some(true));
+                assert!(start.elapsed() >= ms(5));
+                eventually("the function is freed", || stream_left.strong_count() == 0);
+            }
+            assert!(!timer.stop() && !timer.reset(ms(0)));
+            assert!(ran.is_empty());
+        }
     });
 }
