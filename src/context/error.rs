@@ -36,7 +36,14 @@ impl From<Error> for io::Error {
 }
 
 impl Error {
-    pub(crate) fn interrupt(self) -> Interrupt {
+    pub(crate) fn from_interrupt(interrupt: Interrupt) -> Self {
+        match interrupt {
+            Interrupt::Canceled => Self::Canceled,
+            Interrupt::DeadlineExceeded => Self::DeadlineExceeded,
+        }
+    }
+
+    pub(super) fn interrupt(self) -> Interrupt {
         match self {
             Self::Canceled => Interrupt::Canceled,
             Self::DeadlineExceeded => Interrupt::DeadlineExceeded,

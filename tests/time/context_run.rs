@@ -4,11 +4,11 @@ use std::io::{BufRead, BufReader};
 use std::panic::catch_unwind;
 use std::time::Instant;
 
-use gonet::context::{Context, Error};
+use gonet::context::{self, Context, Error};
 use gonet::sync::Chan;
 use gonet::{net, time};
 
-use crate::common::{Child, HOUR, blocked, from_both, ms, on_goroutine, spawn, tcp_pair};
+use crate::common::{Child, HOUR, blocked, from_both, ms, on_goroutine, past, spawn, tcp_pair};
 
 /// Blocks `call` under a context, cancels that, and returns what `call` did.
 fn cancelled<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
@@ -200,4 +200,61 @@ fn a_run_does_not_cover_other_goroutines_on_its_worker() {
             });
         });
     });
+}
+
+#[test]
+fn a_shield_keeps_every_outer_run_from_a_call_and_keeps_the_values() {
+    from_both(|| {
+        let (c, peer) = tcp_pair();
+        let (ctx, cancel) = Context::background().with_value(7_u8).with_cancel();
+        let reader = blocked(move || {
+            ctx.run(|| {
+                let shielded = context::shield(|| {
+                    assert_eq!(Context::current().value(), Some(&7_u8));
+                    let read = c.read(&mut [0]);
+                    let (inner, _cancel) = Context::current().with_timeout(ms(1));
+                    assert!(inner.run(|| c.read(&mut [0])).unwrap_err().is_timeout());
+                    read
+                });
+                assert!(c.read(&mut [0]).unwrap_err().is_canceled());
+                shielded
+            })
+        });
+        cancel.cancel();
+        peer.write(b"x").unwrap();
+        assert_eq!(reader.join().unwrap().unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_net_error_tells_the_end_of_a_context_from_a_conns_deadline() {
+    let (cancelled, cancel) = Context::background().with_cancel();
+    cancel.cancel();
+    let (expired, _cancel) = Context::background().with_timeout(ms(0));
+    let ((socket, _peer), (pipe, _other)) = (tcp_pair(), net::pipe());
+    for ctx in [cancelled, expired] {
+        let converted = net::Error::from(ctx.err().unwrap());
+        let errors = [
+            net::Error::other(converted.clone()),
+            net::DnsError::new("localhost", converted.clone()).into(),
+            std::io::Error::from(converted.clone()).into(),
+            converted,
+            ctx.run(|| socket.read(&mut [0])).unwrap_err(),
+            ctx.run(|| pipe.read(&mut [0])).unwrap_err(),
+            ctx.run(|| net::dial("tcp", &socket.remote_addr().to_string()))
+                .unwrap_err(),
+            ctx.run(|| net::lookup_host("localhost")).unwrap_err(),
+        ];
+        for error in errors {
+            assert_eq!(error.downcast_ref().copied(), ctx.err(), "{error}");
+            assert_eq!(
+                error.is_timeout(),
+                ctx.err().unwrap().is_timeout(),
+                "{error}"
+            );
+        }
+    }
+    socket.set_deadline(past()).unwrap();
+    let error = socket.read(&mut [0]).unwrap_err();
+    assert_eq!(error.downcast_ref::<context::Error>(), None);
 }

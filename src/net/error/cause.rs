@@ -8,7 +8,6 @@ use std::sync::Arc;
 use super::errno::describe_errno;
 use super::{AddrError, DnsError, Error, ParseError};
 use crate::context;
-use crate::runtime::Interrupt;
 
 /// What went wrong in an [`Error`]: Go's sentinel errors and error types as one enum.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -171,13 +170,6 @@ impl Cause {
             Self::Dns(error) => error,
             Self::Other(error) => error.get_ref().map_or(&**error, |inner| inner),
             _ => self,
-        }
-    }
-
-    pub(crate) fn interrupted(interrupt: Interrupt) -> Self {
-        match interrupt {
-            Interrupt::Canceled => Self::Canceled,
-            Interrupt::DeadlineExceeded => Self::DeadlineExceeded,
         }
     }
 }

@@ -106,8 +106,12 @@ impl DnsError {
     /// What ended the lookup, unless it was the answer that there is no such name.
     #[doc(alias("Unwrap", "UnwrapErr"))]
     pub fn cause(&self) -> Option<&Cause> {
+        self.caused_by().map(Error::cause)
+    }
+
+    pub(super) fn caused_by(&self) -> Option<&Error> {
         match &self.failure {
-            Failure::Caused(error) => Some(error.cause()),
+            Failure::Caused(error) => Some(error),
             Failure::NotFound(_) => None,
         }
     }

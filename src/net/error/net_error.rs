@@ -4,8 +4,10 @@ use std::error::Error as StdError;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use super::Cause;
+use super::{Cause, DnsError};
+use crate::context;
 use crate::net::Addr;
+use crate::runtime::Interrupt;
 
 /// The result of a network call.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -37,6 +39,8 @@ struct Details {
     /// Innermost first.
     ops: Vec<Op>,
     cause: Cause,
+    /// Set if `cause` stands for the end of a context, which its variant alone does not tell.
+    context: Option<context::Error>,
     transferred: usize,
     unwritten: Unwritten,
     attempts: Vec<Error>,
@@ -194,9 +198,29 @@ impl Error {
     }
 
     /// Finds a `T` among the cause and its sources, as Go's `errors.As` does.
+    ///
+    /// A [`context::Error`] is found if the end of a context caused this error. That tells a
+    /// context's deadline from a conn's.
     #[doc(alias = "As")]
     pub fn downcast_ref<T: StdError + 'static>(&self) -> Option<&T> {
-        self.0.cause.chain().find_map(|error| error.downcast_ref())
+        let found = self.0.cause.chain().find_map(|error| error.downcast_ref());
+        found.or_else(|| (self.context_error()? as &dyn StdError).downcast_ref())
+    }
+
+    /// The end of a context that this error stands for, or that one which it wraps does.
+    fn context_error(&self) -> Option<&context::Error> {
+        self.0.context.as_ref().or_else(|| {
+            let wrapped = self.0.cause.chain().find_map(|error| {
+                let behind_lookup = || error.downcast_ref::<DnsError>()?.caused_by();
+                error.downcast_ref::<Self>().or_else(behind_lookup)
+            });
+            wrapped?.context_error()
+        })
+    }
+
+    /// The error of a call that the caller's context has ended.
+    pub(crate) fn interrupted(interrupt: Interrupt) -> Self {
+        context::Error::from_interrupt(interrupt).into()
     }
 
     /// The operation, such as `"read"` or `"dial"`.
@@ -233,6 +257,7 @@ impl<C: Into<Cause>> From<C> for Error {
         Self(Box::new(Details {
             ops: Vec::new(),
             cause: cause.into(),
+            context: None,
             transferred: 0,
             unwritten: Unwritten::default(),
             attempts: Vec::new(),
@@ -241,9 +266,15 @@ impl<C: Into<Cause>> From<C> for Error {
 }
 
 /// The error of a call that ended with its context.
-impl From<crate::context::Error> for Error {
-    fn from(error: crate::context::Error) -> Self {
-        Cause::interrupted(error.interrupt()).into()
+impl From<context::Error> for Error {
+    #[cold]
+    fn from(ended: context::Error) -> Self {
+        let mut error = Self::from(match ended {
+            context::Error::Canceled => Cause::Canceled,
+            context::Error::DeadlineExceeded => Cause::DeadlineExceeded,
+        });
+        error.0.context = Some(ended);
+        error
     }
 }
 

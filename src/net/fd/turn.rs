@@ -7,7 +7,7 @@ use socket2::Socket;
 
 use super::Kind;
 use super::fd_mutex::Guard;
-use crate::net::{Cause, Error, Result};
+use crate::net::{Error, Result};
 use crate::runtime::netpoll::{Mode, Next, PollError, Registration};
 use crate::runtime::{WaitReason, maybe_yield, maybe_yield_before_syscall};
 
@@ -108,7 +108,7 @@ pub(super) fn poll_error(error: PollError) -> Error {
     match error {
         PollError::Closing => Error::closed(),
         PollError::Timeout => Error::timeout(),
-        PollError::Interrupted(interrupt) => Cause::interrupted(interrupt).into(),
+        PollError::Interrupted(interrupt) => Error::interrupted(interrupt),
         PollError::NotPollable(error) => Error::syscall("epoll_ctl", error),
     }
 }

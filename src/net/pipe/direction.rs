@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::context::Context;
-use crate::net::{Addr, Cause, Deadline, Error, Result};
+use crate::net::{Addr, Deadline, Error, Result};
 use crate::runtime::{interrupted, maybe_yield};
 use crate::select;
 use crate::sync::Chan;
@@ -23,7 +23,7 @@ pub(super) fn reset() -> Error {
 }
 
 pub(super) fn check_context() -> Result<()> {
-    interrupted().map_or(Ok(()), |why| Err(Cause::interrupted(why).into()))
+    interrupted().map_or(Ok(()), |why| Err(Error::interrupted(why)))
 }
 
 /// The reading or the writing of one end.

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::runner::{JobId, Runner};
 use crate::context::{Cancel, Context};
-use crate::net::{Cause, Error, Result};
+use crate::net::{Error, Result};
 use crate::runtime::primitives::StaticMutex;
 use crate::runtime::{Ticket, WaitQueue, WaitReason, Waiter, interrupted, maybe_yield, park};
 
@@ -51,7 +51,7 @@ where
     ) -> Result<T> {
         maybe_yield();
         if let Some(interrupt) = interrupted() {
-            return Err(Cause::interrupted(interrupt).into());
+            return Err(Error::interrupted(interrupt));
         }
         let (flight, ticket, is_first) = self.join(&key);
         if is_first {
@@ -63,7 +63,7 @@ where
             }
             if let Some(interrupt) = interrupted() {
                 self.leave(runner, &key, &flight, ticket);
-                return Err(Cause::interrupted(interrupt).into());
+                return Err(Error::interrupted(interrupt));
             }
             park(WaitReason::Lookup);
         }

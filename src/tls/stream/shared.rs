@@ -141,8 +141,8 @@ impl Stream {
     /// Fails as the transport would, for a step that does not reach it or could not be undone.
     pub(super) fn check(&self, op: &'static str, deadline: &Deadline) -> Result<()> {
         self.check_open(op)?;
-        let expired = deadline.has_passed().then_some(Cause::DeadlineExceeded);
-        let cause = expired.or_else(|| interrupted().map(Cause::interrupted));
+        let expired = deadline.has_passed().then(Error::timeout);
+        let cause = expired.or_else(|| interrupted().map(Error::interrupted));
         cause.map_or(Ok(()), |cause| Err(self.error(op, cause)))
     }
 
@@ -154,7 +154,7 @@ impl Stream {
         lock: &'a Mutex<T>,
     ) -> Result<MutexGuard<'a, T>> {
         lock.lock_unless(interrupted)
-            .map_err(|interrupt| self.error(op, Cause::interrupted(interrupt)))
+            .map_err(|interrupt| self.error(op, Error::interrupted(interrupt)))
     }
 
     /// An error of this layer, in the form of the transport's own.
