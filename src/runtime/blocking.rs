@@ -2,13 +2,13 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Condvar, PoisonError};
 use std::time::Duration;
-use std::{io, thread};
 
-use super::os;
-use super::primitives::StaticMutex;
+use super::base::primitives::StaticMutex;
+use super::base::standby::spawn_thread;
 
 const MAX_THREADS: usize = 512;
 const IDLE_LIFE: Duration = Duration::from_secs(10);
@@ -35,14 +35,9 @@ thread_local! {
 pub(crate) fn spawn_blocking(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let mut pool = POOL.lock();
     if pool.busy + pool.jobs.len() >= pool.threads && pool.threads < MAX_THREADS {
-        match thread::Builder::new()
-            .name("gonet-blocking".into())
-            .spawn(serve)
-        {
-            Ok(_) => pool.threads += 1,
-            Err(error) if pool.threads == 0 => {
-                return Err(os::explain("cannot start a thread", &error));
-            }
+        match spawn_thread("gonet-blocking".into(), serve) {
+            Ok(()) => pool.threads += 1,
+            Err(error) if pool.threads == 0 => return Err(error),
             Err(_) => {}
         }
     }
@@ -56,8 +51,11 @@ pub(super) fn on_pool_thread() -> bool {
     ON_POOL.get()
 }
 
-pub(super) fn thread_count() -> usize {
-    POOL.lock().threads
+/// How many threads there are, and how many jobs wait for one.
+pub(super) fn threads_and_queued() -> (usize, usize) {
+    let pool = POOL.lock();
+    let idle = pool.threads - pool.busy;
+    (pool.threads, pool.jobs.len().saturating_sub(idle))
 }
 
 fn serve() {

@@ -13,13 +13,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{fmt, io, mem, thread};
 
 use super::blocking::{on_pool_thread, spawn_blocking};
-use super::packet::{self, Observer, Receipt, Task};
+use super::sched::remote_queue::Body;
 use super::spawn::{Builder, expect_spawned};
+use super::task::cell::{self, Observer, RawJoinHandle, Task};
 use super::{WaitReason, Waiter, park};
 
 /// # Safety
 ///
-/// `'a` must last until the packet holds neither its closure nor its result.
+/// `'a` must last until the task cell holds neither its closure nor its result.
 unsafe fn erase(task: Task<'_>) -> Task<'static> {
     // SAFETY: the types differ in a lifetime alone, for which the caller answers.
     unsafe { mem::transmute(task) }
@@ -28,8 +29,8 @@ unsafe fn erase(task: Task<'_>) -> Task<'static> {
 /// Runs `f` on a pool of threads and parks the caller until it returns.
 ///
 /// This is the place for calls that block a thread, such as file I/O, and for long computations.
-/// The pool has at most 512 threads, which leave after ten idle seconds; further calls wait their
-/// turn. A call made on the pool runs where it is.
+/// The pool has at most 512 threads, which leave after ten idle seconds; further calls wait in
+/// a queue. A call made on the pool runs where it is.
 ///
 /// ```
 /// let path = String::from("/proc/self/status");
@@ -47,14 +48,14 @@ pub fn blocking<T: Send>(f: impl FnOnce() -> T + Send) -> T {
     }
     // This panics in the last destructors of a thread, which must be before `f` has gone.
     let caller = Waiter::current();
-    let (task, receipt) = packet::pack(f, None);
+    let (task, handle) = cell::task(f, None);
     // SAFETY: `join_as` waits until the closure has run and then takes the result. If the pool
     // refuses the job, it drops it, and with it the closure, before it returns.
     let job = unsafe { erase(task) };
     if let Err(error) = spawn_blocking(move || job.run(&|| ())) {
         panic!("cannot run a blocking call: {error}");
     }
-    receipt
+    handle
         .join_as(caller, WaitReason::Blocking)
         .unwrap_or_else(|payload| panic::resume_unwind(payload))
 }
@@ -122,7 +123,7 @@ struct Members {
 }
 
 impl Observer for Members {
-    fn packet_dropped(&self, unseen_panic: bool) {
+    fn cell_dropped(&self, unseen_panic: bool) {
         self.unseen_panic.fetch_or(unseen_panic, SeqCst);
         if self.live.fetch_sub(1, SeqCst) == 1 {
             self.owner.unpark();
@@ -166,16 +167,16 @@ impl Builder {
         f: impl FnOnce() -> T + Send + 'scope,
     ) -> io::Result<ScopedJoinHandle<'scope, T>> {
         scope.members.live.fetch_add(1, SeqCst);
-        let (task, receipt) = packet::pack(f, Some(scope.members.clone()));
-        // SAFETY: `scope` waits for `live` to reach zero, and the packet lowers it only after it
+        let (task, handle) = cell::task(f, Some(scope.members.clone()));
+        // SAFETY: `scope` waits for `live` to reach zero, and the task cell lowers it only after it
         // has dropped the closure and the result. A leaked handle makes it wait for ever.
-        self.launch(unsafe { erase(task) })?;
-        Ok(ScopedJoinHandle(receipt))
+        self.launch(Body::Closure(unsafe { erase(task) }))?;
+        Ok(ScopedJoinHandle(handle))
     }
 }
 
 /// The right to wait for the result of a goroutine in a [`Scope`].
-pub struct ScopedJoinHandle<'scope, T>(Receipt<'scope, T>);
+pub struct ScopedJoinHandle<'scope, T>(RawJoinHandle<'scope, T>);
 
 impl<T> ScopedJoinHandle<'_, T> {
     /// Waits for the goroutine to finish, and returns its result.

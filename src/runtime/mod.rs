@@ -22,49 +22,52 @@
 //!
 //! With [`Scheduler::Threads`] every goroutine is a thread, which leaves only the last.
 
+mod base;
 mod block_on;
 mod blocking;
 mod borrow;
-mod brief_mutex;
-mod clock;
-mod config;
+mod detached;
 mod diagnostics;
-mod goroutine;
-mod interrupt;
 #[cfg(all(test, loom))]
 pub(crate) mod model;
 pub(crate) mod netpoll;
-mod os;
-mod packet;
-mod park;
-pub(crate) mod primitives;
+mod own_thread;
 mod sched;
 mod spawn;
 mod stack;
-mod standby;
-pub(crate) mod stuck;
-mod wait_queue;
+mod task;
 
+pub use base::config::{Config, Scheduler};
+pub use base::os::raise_fd_limit;
 pub use block_on::block_on;
 pub use borrow::{Scope, ScopedJoinHandle, blocking, scope};
-pub use config::{Config, Scheduler};
-pub use diagnostics::{Dump, Stats, dump, dump_on_sigquit, stats};
-pub use os::raise_fd_limit;
-pub use sched::{gosched, num_goroutine, worker_index};
-pub use spawn::{Builder, JoinHandle, Placement, go, spawn_future};
+pub use diagnostics::{
+    Dump, Stall, Stats, dump, dump_on_sigquit, dump_with_stacks, num_goroutine, set_stall_handler,
+    stats,
+};
+pub use sched::{Placement, gosched, worker_index};
+pub use spawn::{Builder, JoinHandle, go, spawn_future};
+pub use task::hooks::add_switch_hook;
+pub use task::locals::LocalKey;
+pub use task::state::no_yield;
 
-pub(crate) use spawn::{drop_on_goroutine, go_detached};
-
+pub(crate) use base::clock::Nanos;
+pub(crate) use base::primitives;
 pub(crate) use blocking::spawn_blocking;
 pub(crate) use borrow::off_worker;
-pub(crate) use clock::Nanos;
-pub(crate) use goroutine::WaitReason;
-pub(crate) use interrupt::{
-    Interrupt, InterruptSource, interrupt_source, interrupted, replace_interrupt_source,
+pub(crate) use detached::{drop_on_goroutine, go_detached};
+pub(crate) use netpoll::{
+    Alarm, TimerHandle, park_until, prepare_timers, start_timer, try_start_timer,
 };
-pub(crate) use netpoll::{Alarm, TimerHandle, prepare_timers, start_timer, try_start_timer};
-pub(crate) use park::{Waiter, park, park_until};
 pub(crate) use sched::{
     maybe_yield, maybe_yield_before_syscall, note_accept, poll_failed, poll_succeeded, send_failed,
+    slice_is_over,
 };
-pub(crate) use wait_queue::{Ticket, WaitQueue};
+pub(crate) use task::cell::unjoined_panic;
+pub(crate) use task::goroutine::WaitReason;
+pub(crate) use task::park::{Waiter, park};
+pub(crate) use task::state::{
+    Interrupt, InterruptSource, interrupt_source, interrupted, replace_interrupt_source,
+};
+pub(crate) use task::stuck;
+pub(crate) use task::wait_queue::{Ticket, WaitQueue};

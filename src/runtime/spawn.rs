@@ -1,16 +1,22 @@
 //! Starting goroutines and waiting for their results.
 
 use std::panic::Location;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::{fmt, io, thread};
 
-use super::config::{Scheduler, Settings};
-use super::packet::{self, Receipt, Task};
-use super::{WaitReason, diagnostics, sched};
+use super::base::config::{Scheduler, Settings};
+use super::sched::remote_queue::Body;
+use super::sched::{Placement, Request, Workers};
+use super::task::cell::{self, RawJoinHandle};
+use super::task::future;
+use super::{WaitReason, diagnostics, own_thread};
 
 /// Runs `f` on a new goroutine.
 ///
-/// A panic ends that goroutine alone, as it would a thread. As in Go, the process ends when `main`
-/// returns, whatever is still running.
+/// A panic ends that goroutine alone, as it would a thread, unless
+/// [`Config::exit_on_panic`](super::Config::exit_on_panic) is set. As in Go, the process ends when
+/// `main` returns, whatever is still running.
 ///
 /// ```
 /// let answer = gonet::go(|| 6 * 7);
@@ -31,6 +37,37 @@ use super::{WaitReason, diagnostics, sched};
 #[track_caller]
 pub fn go<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
     expect_spawned(Builder::new().go(f))
+}
+
+/// Runs a future on the workers, as a goroutine that holds no stack while it is pending.
+///
+/// It is placed as any goroutine is, stays on that worker, and counts in
+/// [`num_goroutine`](super::num_goroutine). gonet's channels, timers, contexts and
+/// [`AsyncConn`](crate::net::AsyncConn) all wake it. A future that needs another runtime's reactor,
+/// as Tokio's sockets and timers do, still needs that runtime.
+///
+/// ```
+/// use gonet::{runtime::spawn_future, sync::Chan};
+///
+/// let numbers = Chan::new(1);
+/// let received = numbers.clone();
+/// let doubled = spawn_future(async move { received.recv_async().await.map(|n: u32| n * 2) });
+/// numbers.send(21).unwrap();
+/// assert_eq!(doubled.join().unwrap(), Some(42));
+/// ```
+///
+/// Each poll runs inside [`no_yield`](super::no_yield), on a borrowed stack of the default size. So
+/// the future may also make one of gonet's blocking calls, which parks it and not the worker.
+///
+/// # Panics
+///
+/// Where [`Builder::go`] returns an error.
+#[track_caller]
+pub fn spawn_future<F>(future: F) -> JoinHandle<F::Output>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    expect_spawned(Builder::new().spawn_future(future))
 }
 
 #[track_caller]
@@ -56,6 +93,7 @@ pub struct Builder {
     name: Option<Box<str>>,
     stack_size: Option<usize>,
     own_thread: bool,
+    placement: Placement,
 }
 
 impl Builder {
@@ -71,9 +109,28 @@ impl Builder {
         self
     }
 
-    /// Sets the size of its stack, which is rounded up to whole pages and to at least 16 KiB.
+    /// Sets the size of its stack, which is rounded up to whole pages and to at least 64 KiB.
     pub fn stack_size(mut self, bytes: usize) -> Self {
-        self.stack_size = Some(bytes.max(Settings::MIN_STACK_SIZE));
+        self.stack_size = Some(Settings::mapped_size(bytes));
+        self
+    }
+
+    /// Chooses the worker that it starts on, where the runtime cannot guess.
+    ///
+    /// ```
+    /// use gonet::runtime::{Builder, Placement};
+    ///
+    /// // Each stage has a spawn site of its own, so at first they would pass for helpers.
+    /// let stage = Builder::new().placement(Placement::Spread);
+    /// let decoder = stage.clone().go(|| "decode")?;
+    /// let encoder = stage.go(|| "encode")?;
+    /// # decoder.join().and(encoder.join()).unwrap();
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// It has no effect on a goroutine that has a thread to itself.
+    pub fn placement(mut self, placement: Placement) -> Self {
+        self.placement = placement;
         self
     }
 
@@ -91,87 +148,78 @@ impl Builder {
     /// When there is no room for its stack or thread, when the runtime lacks the threads or
     /// descriptors to start, or when a `GONET_*` variable is invalid. Other goroutines are
     /// unharmed, and a later spawn may succeed.
+    ///
+    /// While stacks have run out but other goroutines have yet to start, and may soon free theirs,
+    /// the spawn succeeds and the goroutine waits for a stack.
     #[track_caller]
     pub fn go<T: Send + 'static>(
         self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
-        let (task, receipt) = packet::pack(f, None);
-        self.launch(task)?;
-        Ok(JoinHandle(receipt))
+        let (task, handle) = cell::task(f, None);
+        self.launch(Body::Closure(task))?;
+        Ok(JoinHandle(handle))
+    }
+
+    /// Like the free [`spawn_future`]. On a worker, its polls get stacks of the default size
+    /// whatever [`stack_size`](Self::stack_size) says.
+    ///
+    /// # Errors
+    ///
+    /// As for [`go`](Self::go).
+    #[track_caller]
+    pub fn spawn_future<F>(mut self, future: F) -> io::Result<JoinHandle<F::Output>>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        if !self.own_thread {
+            self.stack_size = None;
+        }
+        let (future, handle) = future::joinable(future);
+        self.launch(Body::Future(future))?;
+        Ok(JoinHandle(handle))
     }
 
     #[track_caller]
-    pub(super) fn launch(self, body: Task<'static>) -> io::Result<()> {
+    pub(super) fn launch(self, body: Body) -> io::Result<()> {
+        self.launch_from(Location::caller(), body, Workers::spawn)
+    }
+
+    /// `spawn` is how to start it on the workers.
+    #[inline]
+    pub(super) fn launch_from(
+        self,
+        spawned_at: &'static Location<'static>,
+        body: Body,
+        spawn: impl FnOnce(&Workers, Request) -> io::Result<()>,
+    ) -> io::Result<()> {
         let settings = Settings::get()?;
-        if settings.dump_on_sigquit {
-            diagnostics::dump_on_sigquit_once()?;
-        }
-        let request = sched::Request {
+        diagnostics::install(settings)?;
+        let request = Request {
             name: self.name,
-            spawned_at: Location::caller(),
+            spawned_at,
             stack_size: self.stack_size.unwrap_or(settings.stack_size),
+            placement: self.placement,
             body,
         };
         if self.own_thread || settings.scheduler == Scheduler::Threads {
-            sched::spawn_on_thread(request)
+            own_thread::spawn(request)
         } else {
-            sched::spawn_on_worker(request, settings)
+            spawn(Workers::get(settings, diagnostics::watchdog)?, request)
         }
-    }
-}
-
-/// Which worker a goroutine starts on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Placement {
-    /// The runtime decides.
-    #[default]
-    Auto,
-    /// The spawner's worker.
-    Near,
-    /// Whichever worker has the least to do.
-    Spread,
-}
-
-/// Runs a future on the workers.
-#[track_caller]
-pub fn spawn_future<F>(future: F) -> JoinHandle<F::Output>
-where
-    F: Future<Output: Send> + Send + 'static,
-{
-    go(|| super::block_on(future))
-}
-
-/// Starts a goroutine for a caller that cannot park, panic or be told of a failure, such as a
-/// poller. `site` is the user's line that asked for it.
-pub(crate) fn go_detached(
-    name: Option<&'static str>,
-    _site: &'static Location<'static>,
-    f: impl FnOnce() + Send + 'static,
-) {
-    let builder = Builder {
-        name: name.map(Box::from),
-        ..Builder::new()
-    };
-    let _ = builder.go(f);
-}
-
-/// Drops a user's value where its destructor may park or panic.
-#[track_caller]
-pub(crate) fn drop_on_goroutine(value: impl Send + 'static) {
-    go_detached(Some("drop"), Location::caller(), move || drop(value));
-}
-
-impl Builder {
-    /// Chooses the worker that it starts on.
-    pub fn placement(self, _placement: Placement) -> Self {
-        self
     }
 }
 
 /// The right to wait for a goroutine's result. Dropping it lets the goroutine run on.
-pub struct JoinHandle<T>(Receipt<'static, T>);
+///
+/// Async code on any executor can await it, for the result that [`join`](Self::join) gives. To keep
+/// the result when that wait may be abandoned, as in a `select!`, await `&mut handle`.
+///
+/// ```
+/// let answer = gonet::go(|| 6 * 7);
+/// assert_eq!(gonet::block_on(async { answer.await.unwrap() }), 42);
+/// ```
+pub struct JoinHandle<T>(RawJoinHandle<'static, T>);
 
 impl<T> JoinHandle<T> {
     /// Waits for the goroutine to finish, and returns its result.
@@ -179,6 +227,10 @@ impl<T> JoinHandle<T> {
     /// # Errors
     ///
     /// The payload of its panic, if it panicked.
+    ///
+    /// # Panics
+    ///
+    /// If an `await` has taken the result already.
     pub fn join(self) -> thread::Result<T> {
         self.0.join(WaitReason::Join)
     }
@@ -186,6 +238,14 @@ impl<T> JoinHandle<T> {
     /// Whether [`join`](Self::join) would return at once.
     pub fn is_finished(&self) -> bool {
         self.0.is_finished()
+    }
+}
+
+impl<T> Future for JoinHandle<T> {
+    type Output = thread::Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll(cx.waker())
     }
 }
 

@@ -1,12 +1,19 @@
 //! A listing of the live goroutines.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use crate::runtime::goroutine::{Goroutine, Identity};
+use super::stacks;
 use crate::runtime::netpoll::POLL_CACHE;
-use crate::runtime::sched::{self, Workers};
-use crate::runtime::{Nanos, WaitReason};
+use crate::runtime::sched::Workers;
+use crate::runtime::task::goroutine::{Goroutine, Identity};
+use crate::runtime::task::trace::Trace;
+use crate::runtime::{Nanos, WaitReason, off_worker, own_thread};
+
+/// How many of the goroutines that have the same stack are listed.
+const LISTED_PER_STACK: usize = 5;
 
 /// The live goroutines at one time.
 ///
@@ -17,9 +24,35 @@ use crate::runtime::{Nanos, WaitReason};
 /// goroutine 8 (spawned at src/main.rs:40:5) on worker 0: running
 /// ```
 ///
+/// With [stacks](dump_with_stacks), it groups the goroutines that have the same one, largest group
+/// first, and lists the oldest five of each:
+///
+/// ```text
+/// 2 goroutines:
+/// goroutine 7 (spawned at src/main.rs:31:9) on worker 1: channel receive for 12.503s
+/// goroutine 9 (spawned at src/main.rs:31:9) on worker 0: channel receive for 3.114s
+///     gonet::sync::chan::handle::Chan<T>::recv
+///     server::next_job
+///         at src/main.rs:52:10
+/// ```
+///
 /// The lines are for people to read, and their form may change.
 #[derive(Clone, Debug)]
-pub struct Dump(Vec<Entry>);
+pub struct Dump(Listing);
+
+#[derive(Clone, Debug)]
+enum Listing {
+    Lines(Vec<Entry>),
+    Groups(Vec<Group>),
+}
+
+/// Goroutines with the same stack, or with none and the same spawn site.
+#[derive(Clone, Debug)]
+struct Group {
+    entries: Vec<Entry>,
+    /// As it is printed.
+    stack: String,
+}
 
 #[derive(Clone, Debug)]
 struct Entry {
@@ -31,6 +64,7 @@ struct Entry {
 #[derive(Clone, Debug)]
 enum Status {
     Unstarted,
+    AwaitingStack,
     Runnable,
     Running,
     Waiting {
@@ -44,6 +78,46 @@ enum Status {
 /// waiting for and how long. It needs no help from the workers, so it works while one is stuck.
 #[doc(alias = "Stack")]
 pub fn dump() -> Dump {
+    Dump(Listing::Lines(entries()))
+}
+
+/// Like [`dump`], with the stack of each goroutine, and those with equal stacks grouped and counted.
+///
+/// Each worker records the stacks of its goroutines between their time slices, without waking them.
+/// If one goroutine keeps a worker for 200 ms, the dump has the stack of that one, and lists the
+/// others there without theirs. Also listed without a stack are goroutines that have not started,
+/// pending futures, and running goroutines that have a thread to themselves.
+///
+/// Functions are named if the program has its symbols, and lines if it has debug information.
+#[doc(alias = "pprof")]
+pub fn dump_with_stacks() -> Dump {
+    let entries = entries();
+    let waits_on_thread =
+        |entry: &&Entry| entry.worker.is_none() && matches!(entry.status, Status::Waiting { .. });
+    let on_threads = entries
+        .iter()
+        .filter(waits_on_thread)
+        .map(|entry| entry.identity.id);
+    let mut traces = stacks::collect(&Vec::from_iter(on_threads));
+    let mut groups = HashMap::<Result<Trace, _>, Vec<_>>::new();
+    for entry in entries {
+        let trace = traces.remove(&entry.identity.id);
+        let key = trace.ok_or(entry.identity.spawned_at);
+        groups.entry(key).or_default().push(entry);
+    }
+    // Finding names reads files, and takes more stack than a goroutine may have.
+    let groups = off_worker(|| {
+        let mut groups = Vec::from_iter(groups.into_iter().map(|(trace, entries)| Group {
+            entries,
+            stack: trace.map(|trace| trace.to_string()).unwrap_or_default(),
+        }));
+        groups.sort_by_key(|group| (Reverse(group.entries.len()), group.entries[0].identity.id));
+        groups
+    });
+    Dump(Listing::Groups(groups))
+}
+
+fn entries() -> Vec<Entry> {
     let now = Nanos::now();
     let started = |record: &Goroutine, worker, running: Option<u64>| {
         let identity = record.identity()?;
@@ -73,25 +147,49 @@ pub fn dump() -> Dump {
         for record in worker.records() {
             entries.extend(started(record, index, running));
         }
-        let entry = |identity| Entry {
-            identity,
-            worker: index,
-            status: Status::Unstarted,
-        };
-        entries.extend(unstarted.into_iter().map(entry));
+        let awaiting = worker.goroutines_awaiting_stacks();
+        for (list, status) in [
+            (unstarted, Status::Unstarted),
+            (awaiting, Status::AwaitingStack),
+        ] {
+            entries.extend(list.into_iter().map(|identity| Entry {
+                identity,
+                worker: index,
+                status: status.clone(),
+            }));
+        }
     }
-    for record in sched::records_on_threads() {
+    for record in own_thread::records() {
         entries.extend(started(record, None, Some(record.id())));
     }
     // One that started during the listing is there twice.
     entries.sort_by_key(|entry| entry.identity.id);
     entries.dedup_by_key(|entry| entry.identity.id);
-    Dump(entries)
+    entries
 }
 
 impl fmt::Display for Dump {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|entry| writeln!(f, "{entry}"))
+        match &self.0 {
+            Listing::Lines(entries) => entries.iter().try_for_each(|entry| writeln!(f, "{entry}")),
+            Listing::Groups(groups) => groups.iter().try_for_each(|group| writeln!(f, "{group}")),
+        }
+    }
+}
+
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = self.entries.len();
+        if count > 1 {
+            writeln!(f, "{count} goroutines:")?;
+        }
+        for entry in self.entries.iter().take(LISTED_PER_STACK) {
+            writeln!(f, "{entry}")?;
+        }
+        if count > LISTED_PER_STACK {
+            writeln!(f, "and {} more", count - LISTED_PER_STACK)?;
+        }
+        f.write_str(&self.stack)
     }
 }
 
@@ -109,6 +207,7 @@ impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unstarted => f.write_str("not started"),
+            Self::AwaitingStack => f.write_str("not started, for lack of a stack"),
             Self::Runnable => f.write_str("runnable"),
             Self::Running => f.write_str("running"),
             Self::Waiting {

@@ -1,11 +1,35 @@
 //! Seeing what goroutines are doing, since a debugger shows only threads.
 
 mod dump;
+mod panic_hook;
 mod sigquit;
+mod stacks;
 mod stats;
+mod watchdog;
 
-pub use dump::{Dump, dump};
+use std::io;
+
+use once_cell::sync::OnceCell;
+
+pub use dump::{Dump, dump, dump_with_stacks};
 pub use sigquit::dump_on_sigquit;
-pub use stats::{Stats, stats};
+pub use stats::{Stats, num_goroutine, stats};
+pub use watchdog::{Stall, set_stall_handler};
 
-pub(super) use sigquit::dump_on_sigquit_once;
+pub(super) use watchdog::{warn, watchdog};
+
+use super::base::config::Settings;
+
+/// Every spawn calls this. The first installs the handlers that the settings ask for.
+#[inline]
+pub(super) fn install(settings: &Settings) -> io::Result<()> {
+    static DONE: OnceCell<()> = OnceCell::new();
+    let install = || {
+        if settings.dump_on_sigquit {
+            dump_on_sigquit()?;
+        }
+        panic_hook::install();
+        Ok(())
+    };
+    DONE.get_or_try_init(install).copied()
+}

@@ -7,15 +7,15 @@ use std::{mem, ptr};
 
 use once_cell::sync::OnceCell;
 
-use super::dump;
-use crate::runtime::os::{self, RawStderr};
-use crate::runtime::standby::Standby;
+use super::dump::dump_with_stacks;
+use crate::runtime::base::os::{self, RawStderr};
+use crate::runtime::base::standby::Standby;
 
 /// The handler can do little, so it tells a thread through this.
 static PIPE: OnceCell<PipeWriter> = OnceCell::new();
 
-/// Makes SIGQUIT (`Ctrl-\`) print [`dump`] on standard error and end the process with status 2, as
-/// it does in Go. It replaces any other handler of that signal.
+/// Makes SIGQUIT (`Ctrl-\`) print [`dump_with_stacks`] on standard error and end the process with
+/// status 2, as it does in Go. It replaces any other handler of that signal.
 ///
 /// `GONET_SIGQUIT=on` has the first goroutine call this.
 ///
@@ -37,12 +37,6 @@ pub fn dump_on_sigquit() -> io::Result<()> {
     os::check(status).map(drop)
 }
 
-/// For every spawn to call. Only the first replaces a handler.
-pub(in crate::runtime) fn dump_on_sigquit_once() -> io::Result<()> {
-    static DONE: OnceCell<()> = OnceCell::new();
-    DONE.get_or_try_init(dump_on_sigquit).copied()
-}
-
 extern "C" fn on_sigquit(_: c_int) {
     if let Some(mut pipe) = PIPE.get() {
         let _ = pipe.write(&[0]);
@@ -53,7 +47,6 @@ fn report_and_exit(mut signals: PipeReader) -> ! {
     signals
         .read_exact(&mut [0])
         .expect("the writing end is never closed");
-    let _ = RawStderr.write_all(format!("SIGQUIT: quit\n{}", dump()).as_bytes());
-    // SAFETY: `_exit` has no preconditions. Unlike `exit`, it runs nothing that could be stuck.
-    unsafe { libc::_exit(2) }
+    let _ = RawStderr.write_all(format!("SIGQUIT: quit\n{}", dump_with_stacks()).as_bytes());
+    os::exit_now(2)
 }

@@ -1,8 +1,23 @@
 //! The runtime's counters.
 
+use std::time::Duration;
+
 use crate::runtime::netpoll::{POLL_CACHE, Poller};
 use crate::runtime::sched::Workers;
-use crate::runtime::{blocking, num_goroutine, stack};
+use crate::runtime::task::goroutine::latest_id;
+use crate::runtime::task::slot::Host;
+use crate::runtime::{blocking, own_thread, stack};
+
+/// How many goroutines have been spawned and have not finished.
+///
+/// Unlike Go's count, this leaves out the main thread, which is not a goroutine.
+#[doc(alias = "NumGoroutine")]
+pub fn num_goroutine() -> usize {
+    // Finishes are read first, so a goroutine that lives throughout the call is never missed.
+    let on_workers: u64 = Workers::started().iter().map(|w| w.finished()).sum();
+    let finished = on_workers + own_thread::finished();
+    (latest_id() - finished) as usize
+}
 
 /// The runtime's counters, each read at a slightly different moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +37,15 @@ pub struct Stats {
     pub stacks: usize,
     /// Threads in the pool behind [`blocking`](crate::blocking), busy or idle.
     pub blocking_threads: usize,
+    /// Calls of [`blocking`](crate::blocking) that wait for a thread.
+    pub blocking_queued: usize,
+    /// Goroutines that are ready to run, started or not, and wait for their worker.
+    pub runnable: usize,
+    /// Workers that one goroutine has now kept for 5 ms or more.
+    pub stalled_workers: usize,
+    /// The longest that a goroutine has kept a worker without a switch, since the process began. It
+    /// includes any time for which the system ran another thread instead.
+    pub longest_slice: Duration,
 }
 
 /// Reads the runtime's counters. It does not start the runtime.
@@ -31,13 +55,22 @@ pub fn stats() -> Stats {
         .iter()
         .map(|worker| &worker.poller)
         .chain(Poller::shared_if_started());
+    let (blocking_threads, blocking_queued) = blocking::threads_and_queued();
     Stats {
         goroutines: num_goroutine(),
         workers: workers.len(),
-        goroutines_by_worker: workers.iter().map(|worker| worker.load()).collect(),
+        goroutines_by_worker: workers.iter().map(|worker| worker.goroutines()).collect(),
         poll_descriptors: POLL_CACHE.in_use(),
         timers: pollers.map(Poller::timer_count).sum(),
         stacks: stack::mapped_count(),
-        blocking_threads: blocking::thread_count(),
+        blocking_threads,
+        blocking_queued,
+        runnable: workers.iter().map(|worker| worker.runnable()).sum(),
+        stalled_workers: workers.iter().filter(|worker| worker.is_stalled()).count(),
+        longest_slice: workers
+            .iter()
+            .map(|worker| worker.longest_slice())
+            .max()
+            .unwrap_or_default(),
     }
 }

@@ -61,3 +61,7 @@ impl Thread {
         }
     }
 }
+
+pub(crate) fn yield_now() {
+    loom::thread::yield_now();
+}

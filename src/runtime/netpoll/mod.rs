@@ -19,7 +19,9 @@ mod watchers;
 pub(crate) use poll_desc::{Mode, PollError};
 pub(crate) use poller::SleepingMutex;
 pub(crate) use registration::{Next, Registration};
-pub(crate) use timer::{Alarm, TimerHandle, prepare_timers, start_timer, try_start_timer};
+pub(crate) use timer::{
+    Alarm, TimerHandle, park_until, prepare_timers, start_timer, try_start_timer,
+};
 pub(crate) use watchers::{WatchId, Watcher, Watchers};
 
 pub(super) use epoll::{Block, Events};

@@ -24,8 +24,8 @@ use super::rounds::{Round, SkippedRead};
 use super::timer::{Action, TimerHandle};
 use super::wait_slot::WaitSlot;
 use super::watchers::{WatchId, Watcher, Watchers};
-use crate::runtime::park::park_on_socket;
 use crate::runtime::primitives::{AtomicBool, AtomicU64, Mutex, MutexGuard};
+use crate::runtime::task::park::park_on_socket;
 use crate::runtime::{Interrupt, Nanos, WaitReason, Waiter, interrupted};
 
 /// A direction of a socket. Accept counts as reading, and connect as writing.

@@ -14,8 +14,8 @@ use super::poll_cache::POLL_CACHE;
 use super::rounds::{Round, Rounds};
 use super::timer::{Action, TimerHandle};
 use super::timer_heap::{TimerHeap, TimerKey};
+use crate::runtime::base::standby::Standby;
 use crate::runtime::primitives::{AtomicU64, Mutex, statics, thread_local};
-use crate::runtime::standby::Standby;
 use crate::runtime::{Nanos, Waiter};
 
 /// A lock for a system call or other slow work, whose waiters sleep where those of [`Mutex`] spin.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::poll_desc::{Mode, PollDesc};
 use super::poller::Poller;
 use super::timer_heap::TimerKey;
-use crate::runtime::{Nanos, Waiter};
+use crate::runtime::primitives::thread;
+use crate::runtime::task::park::park_as;
+use crate::runtime::{Nanos, WaitReason, Waiter};
 
 /// Something to be told when a time has come.
 pub(crate) trait Alarm: Send + Sync {
@@ -74,4 +76,15 @@ pub(crate) fn try_start_timer(
     seq: u64,
 ) -> io::Result<TimerHandle> {
     Ok(Poller::current()?.add_timer(when, Action::Ring(alarm, seq)))
+}
+
+/// Like [`park`](crate::runtime::park), but no longer than until `when`.
+pub(crate) fn park_until(when: Nanos, reason: WaitReason) {
+    let timer = Poller::of_worker().map(|poller| poller.unpark_at(when, Waiter::current()));
+    park_as(reason, None, || {
+        thread::park_timeout(when.since(Nanos::now()))
+    });
+    if let Some(timer) = timer {
+        timer.cancel();
+    }
 }

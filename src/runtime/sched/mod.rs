@@ -1,36 +1,40 @@
-//! The scheduler: which worker a goroutine lands on, and when it runs there.
+//! The scheduler: which worker a goroutine starts on, and when it runs there.
+//!
+//! Each file imports only from those above it in this list.
+//!
+//! | file | holds |
+//! | --- | --- |
+//! | `site` | what the goroutines of each spawn site have been seen to do |
+//! | `run_queue`, `remote_queue` | a worker's ready goroutines, and the work that other threads send it |
+//! | `worker` | the part of a worker that other threads see |
+//! | `slice` | when a running goroutine must yield |
+//! | `placement` | choosing a worker, and moving goroutines that have not started |
+//! | `monitor` | the thread that acts for a stalled worker |
+//! | `run_loop`, `spinning` | what a worker's thread does |
+//! | `start` | starting the threads, and spawning onto them |
 
-mod burst;
-mod census;
-mod coroutine;
-mod family;
-mod inbox;
-mod local;
 #[cfg(all(test, loom))]
 mod loom_models;
-#[cfg(all(test, loom))]
-pub(super) mod loom_worker;
-mod mail;
 mod monitor;
-mod own_thread;
 mod placement;
-mod run_loop;
+pub(super) mod remote_queue;
+pub(super) mod run_loop;
 mod run_queue;
-mod seat;
+pub(super) mod site;
+mod slice;
 mod spinning;
-mod worker;
+mod start;
+pub(super) mod worker;
 
-pub use census::num_goroutine;
-pub(crate) use family::note_accept;
-pub use local::{gosched, worker_index};
-pub(crate) use local::{
+pub use placement::Placement;
+pub use slice::gosched;
+pub use worker::worker_index;
+
+pub(crate) use placement::note_accept;
+pub(crate) use slice::{
     maybe_yield, maybe_yield_before_syscall, poll_failed, poll_succeeded, send_failed,
+    slice_is_over,
 };
 
-pub(super) use census::Request;
-pub(super) use family::Family;
-pub(super) use local::recent_time;
-pub(super) use own_thread::{records_on_threads, spawn_on_thread};
-pub(super) use placement::spawn_on_worker;
-pub(super) use seat::Seat;
-pub(super) use worker::Workers;
+pub(super) use monitor::Watchdog;
+pub(super) use start::{Request, Workers};

@@ -1,62 +1,78 @@
 //! The thread that looks after the workers, like Go's `sysmon`.
 //!
-//! While any worker is awake, it moves goroutines that have waited too long to start, runs the
-//! timers of a worker that one goroutine keeps to itself, reports that goroutine, and trims the
-//! stack pools. When all workers sleep, so does it.
+//! It acts for a worker that one goroutine has stalled: it serves that worker's poller, moves the
+//! goroutines that have not started there, and has the watchdog report it. It also finds stacks for
+//! the goroutines that lack one, and trims the stack pools. When all workers sleep, so does it.
+//!
+//! It must never block, so it writes nothing and runs no user code itself.
 
-use std::collections::VecDeque;
-use std::io::Write;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::{self, Thread};
 use std::time::Duration;
+use std::{io, mem};
 
-use super::mail::Unstarted;
+use super::placement::{self, MAX_MOVED};
 use super::worker::Worker;
-use super::{census, placement};
-use crate::runtime::config::Settings;
-use crate::runtime::goroutine::Identity;
-use crate::runtime::os::RawStderr;
+use crate::runtime::base::clock::Nanos;
+use crate::runtime::netpoll::Events;
 use crate::runtime::stack::{self, Trim};
-use crate::runtime::{Nanos, stuck};
+use crate::runtime::task::goroutine::{Identity, latest_id};
+use crate::runtime::task::stuck;
 
 const TICK: Duration = Duration::from_millis(5);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
-const REPORT_AFTER: Duration = Duration::from_secs(1);
-/// Goroutines that leave one queue in a tick, so that a long backlog is not copied to and fro.
-const MAX_MOVED: usize = 1024;
+/// A goroutine that spawns many others stalls its worker too. Its children are left where they are
+/// for this long, or none of them would stay.
+const SPAWNING_GRACE: Duration = Duration::from_millis(100);
+/// How many connections pass over a worker, for each tick in which it was never idle.
+const SATURATION: u32 = 4;
+/// A shortage of stacks that lets nothing start for this long is reported.
+const SHORTAGE_REPORT_AFTER: Duration = Duration::from_secs(1);
+
+/// Whom the monitor tells of trouble. Neither function may block.
+pub(in crate::runtime) struct Watchdog {
+    /// How long a goroutine may keep others from their worker, or `None` for any time.
+    pub(in crate::runtime) threshold: Option<Duration>,
+    pub(in crate::runtime) report_stall: fn(&'static Worker, Identity, Duration),
+    pub(in crate::runtime) report_shortage: fn(&io::Error),
+}
 
 static THREAD: OnceLock<Thread> = OnceLock::new();
-static DOZING: AtomicBool = AtomicBool::new(false);
+static SLEEPING: AtomicBool = AtomicBool::new(false);
 
 /// Called by a worker that has just marked itself awake.
 #[inline]
-pub(super) fn rouse() {
-    if DOZING.load(SeqCst)
-        && DOZING.swap(false, SeqCst)
+pub(super) fn wake() {
+    if SLEEPING.load(SeqCst)
+        && SLEEPING.swap(false, SeqCst)
         && let Some(monitor) = THREAD.get()
     {
         monitor.unpark();
     }
 }
 
-pub(super) fn run(workers: &'static [Worker], settings: &Settings) -> ! {
+pub(super) fn run(workers: &'static [Worker], watchdog: &Watchdog) -> ! {
     THREAD.get_or_init(thread::current);
     let mut watches: Vec<_> = workers.iter().map(Watch::new).collect();
+    let mut events = Events::new();
+    let mut shortage = Shortage::default();
     let mut next_sweep = Nanos::after(SWEEP_INTERVAL);
     let mut trim = Trim::Done;
     loop {
-        let spawned_before_tick = census::latest_id();
+        let spawned_before_tick = latest_id();
         thread::sleep(TICK);
         let now = Nanos::now();
         let mut active = false;
         for watch in &mut watches {
-            active |= watch.check(now, settings.watchdog);
+            active |= watch.check(now, &mut events, watchdog);
         }
-        for worker in workers {
-            move_unstarted(worker, workers, spawned_before_tick);
+        for watch in watches.iter().filter(|watch| watch.must_evacuate) {
+            placement::evacuate(watch.worker, spawned_before_tick, workers);
         }
+        active |= shortage.relieve(workers, now, watchdog);
+        stack::note_page_faults();
 
         let sweep = now >= next_sweep;
         if sweep {
@@ -70,54 +86,78 @@ pub(super) fn run(workers: &'static [Worker], settings: &Settings) -> ! {
         if active {
             trim = trim.max(Trim::Later);
         } else if trim != Trim::Now {
-            doze(
-                workers,
-                (trim == Trim::Later).then(|| next_sweep.since(now)),
-            );
+            let until_sweep = (trim == Trim::Later).then(|| next_sweep.since(now));
+            sleep_with(workers, until_sweep);
         }
     }
 }
 
-fn doze(workers: &[Worker], at_most: Option<Duration>) {
+fn sleep_with(workers: &[Worker], at_most: Option<Duration>) {
     // A worker marks itself awake and then reads this, so one of the two sees the other.
-    DOZING.store(true, SeqCst);
-    if workers.iter().all(|worker| worker.inbox.is_asleep()) {
+    SLEEPING.store(true, SeqCst);
+    let is_idle = |worker: &Worker| worker.queue.is_asleep() && !lacks_stacks(worker);
+    if workers.iter().all(is_idle) {
         at_most.map_or_else(thread::park, thread::park_timeout);
     }
-    DOZING.store(false, SeqCst);
+    SLEEPING.store(false, SeqCst);
 }
 
-/// Moves goroutines that have waited a whole tick to start: half of them if another worker is
-/// idle, and all of them if this one is stalled.
-fn move_unstarted(from: &Worker, workers: &'static [Worker], spawned_before_tick: u64) {
-    // Relaxed: only this thread writes `stalled`, and loads are hints.
-    let stalled = |worker: &Worker| worker.stalled.load(Relaxed);
-    let idle = workers.iter().find(|worker| worker.inbox.is_asleep());
-    let all = stalled(from) && !workers.iter().all(stalled);
-    if !all && idle.is_none() {
-        return;
-    }
-    let is_overdue = |goroutine: &&Unstarted| goroutine.identity.id <= spawned_before_tick;
-    let moved = from.withdraw(|mail| {
-        let mut moved = VecDeque::new();
-        for queue in [&mut mail.placed, &mut mail.held] {
-            let overdue = queue.iter().take(MAX_MOVED).take_while(is_overdue).count();
-            moved.extend(queue.drain(..if all { overdue } else { overdue.div_ceil(2) }));
+fn lacks_stacks(worker: &Worker) -> bool {
+    let awaiting = worker.awaiting_stacks.lock();
+    !awaiting.unstarted.is_empty() || !awaiting.futures.is_empty()
+}
+
+/// A time in which goroutines wait for stacks.
+#[derive(Default)]
+struct Shortage {
+    /// When it began, or last let a goroutine start.
+    since: Option<Nanos>,
+    reported: bool,
+}
+
+impl Shortage {
+    /// Gives out the stacks that can be had, and returns whether anything waited for one.
+    fn relieve(&mut self, workers: &[Worker], now: Nanos, watchdog: &Watchdog) -> bool {
+        if !workers.iter().any(lacks_stacks) {
+            *self = Self::default();
+            return false;
         }
-        moved
-    });
-    match idle {
-        Some(idle) if !all && !moved.is_empty() => idle.place_lot(moved.into_iter()),
-        _ => placement::place_all(moved),
+        let mut failure = None;
+        // Each worker is first as often as any other.
+        let (before, after) = workers.split_at(fastrand::usize(..workers.len()));
+        for worker in after.iter().chain(before) {
+            let mut awaiting = worker.awaiting_stacks.lock();
+            let futures = mem::take(&mut awaiting.futures);
+            let first = awaiting.unstarted.iter_mut().take(8 * MAX_MOVED);
+            let claim = |result: io::Result<()>| result.map_err(|e| failure = Some(e)).ok();
+            let count = first.map(|g| g.stack.claim()).map_while(claim).count();
+            let provided = Vec::from_iter(awaiting.unstarted.drain(..count));
+            drop(awaiting);
+            futures.iter().for_each(|future| future.unpark());
+            if count > 0 {
+                self.since = None;
+                worker.queue.inspect(|_| worker.count_departures(count));
+                worker.place(provided);
+            }
+        }
+        let lasted = now.since(*self.since.get_or_insert(now));
+        if let Some(error) = failure.filter(|_| !self.reported && lasted > SHORTAGE_REPORT_AFTER) {
+            self.reported = true;
+            (watchdog.report_shortage)(&error);
+        }
+        true
     }
 }
 
 /// What the monitor remembers of a worker between ticks.
 struct Watch {
     worker: &'static Worker,
-    turns: u64,
-    /// When `turns` was first seen to have this value.
+    slices: u64,
+    /// When `slices` was first seen to have this value.
     since: Nanos,
+    spawns: u64,
+    idles: u64,
+    must_evacuate: bool,
     last_reported: Option<u64>,
 }
 
@@ -125,51 +165,52 @@ impl Watch {
     fn new(worker: &'static Worker) -> Self {
         Self {
             worker,
-            turns: 0,
+            slices: 0,
             since: Nanos::now(),
+            spawns: 0,
+            idles: 0,
+            must_evacuate: false,
             last_reported: None,
         }
     }
 
     /// Returns whether the worker has run a goroutine since the last tick.
-    fn check(&mut self, now: Nanos, watchdog: bool) -> bool {
-        let turns = self.worker.turns();
-        let progressed = turns != self.turns;
+    fn check(&mut self, now: Nanos, events: &mut Events, watchdog: &Watchdog) -> bool {
+        let worker = self.worker;
+        let slices = worker.slices();
+        let progressed = mem::replace(&mut self.slices, slices) != slices;
         if progressed {
-            (self.turns, self.since) = (turns, now);
+            self.since = now;
         }
-        let hog = if progressed {
-            None
-        } else {
-            self.worker.running()
+        let has_spawned = mem::replace(&mut self.spawns, worker.spawns()) != self.spawns;
+        let was_idle = mem::replace(&mut self.idles, worker.idles()) != self.idles;
+        let is_saturated = !was_idle && !worker.queue.is_asleep();
+        let saturation = if is_saturated { SATURATION } else { 0 };
+        worker.saturation.store(saturation, Relaxed);
+
+        // A goroutine whose slice began after `slices` was read has not stalled the worker.
+        let running = (!progressed).then(|| worker.running()).flatten();
+        let culprit = running.filter(|_| worker.slices() == slices);
+        let stalled_slice = if culprit.is_some() { slices } else { 0 };
+        worker.stalled_slice.store(stalled_slice, Relaxed);
+        let stalled_for = now.since(self.since);
+        self.must_evacuate = culprit.is_some() && (!has_spawned || stalled_for > SPAWNING_GRACE);
+        let Some(culprit) = culprit else {
+            return progressed;
         };
-        // A goroutine that began its turn since `turns` was read is no hog.
-        let hog = hog.filter(|_| self.worker.turns() == turns);
-        if self.worker.stalled.load(Relaxed) != hog.is_some() {
-            self.worker.stalled.store(hog.is_some(), Relaxed);
-        }
-        let Some(hog) = hog else { return progressed };
-        // Goroutines elsewhere may be waiting for a timer or context that was made here.
-        self.worker.poller.run_timers(now);
-        stuck::worker_stalled(self.worker.index, now.since(self.since));
-        if watchdog && now.since(self.since) > REPORT_AFTER {
-            self.report(&hog);
+
+        worker.progress.countdown.store(0, Relaxed);
+        worker.note_slice(stalled_for);
+        // Goroutines elsewhere may be waiting for a timer, a context or a socket on its poller.
+        worker.poller.dispatch_for_stalled(events);
+        stuck::worker_stalled(worker.index, stalled_for);
+        if watchdog.threshold.is_some_and(|limit| stalled_for > limit)
+            && self.last_reported != Some(culprit.id)
+            && worker.keeps_others_waiting()
+        {
+            self.last_reported = Some(culprit.id);
+            (watchdog.report_stall)(worker, culprit, stalled_for);
         }
         true
-    }
-
-    fn report(&mut self, hog: &Identity) {
-        if self.last_reported == Some(hog.id) || !self.worker.keeps_others_waiting() {
-            return;
-        }
-        self.last_reported = Some(hog.id);
-        let report = format!(
-            "gonet: {} has held worker {} for over a second while other goroutines wait\n\
-             gonet: run calls that block or compute in gonet::blocking, use the locks of \
-             gonet::sync, spawn it with Builder::own_thread, or set GONET_SCHED=threads \
-             (GONET_WATCHDOG=off silences this)\n",
-            hog, self.worker.index,
-        );
-        let _ = RawStderr.write_all(report.as_bytes());
     }
 }

@@ -1,186 +1,341 @@
 //! What a worker does: run goroutines, look at the network now and then, and sleep when idle.
 
-use std::hint;
 use std::time::Duration;
+use std::{hint, mem};
 
-use super::coroutine::{Coroutine, Pause};
-use super::mail::{Origin, Unstarted};
-use super::run_queue::Lane;
-use super::seat::{ParkState, Seat, SeatNumber};
+use corosensei::CoroutineResult;
+
+use super::remote_queue::{Affinity, Body, Unstarted};
+use super::run_queue::Ready;
+use super::site::{LONG_SLICE, Site};
 use super::spinning::{SPIN, Spinning};
 use super::worker::Worker;
-use super::{burst, local, monitor, placement};
-use crate::runtime::Nanos;
-use crate::runtime::config::Settings;
-use crate::runtime::goroutine::Goroutine;
+use super::{monitor, placement, slice};
+use crate::runtime::base::clock::{Nanos, recent_time, refresh_recent_time};
 use crate::runtime::netpoll::{Block, Events};
-use crate::runtime::stack;
+use crate::runtime::stack::{self, Pool, PooledStack};
+use crate::runtime::task::coroutine::{Coroutine, Pause};
+use crate::runtime::task::future::Stackless;
+use crate::runtime::task::goroutine::{Goroutine, WaitReason};
+use crate::runtime::task::locals;
+use crate::runtime::task::park::Waiter;
+use crate::runtime::task::slot::{SlotIndex, TaskSlot};
+use crate::runtime::task::trace::TraceSink;
 
-/// A busy worker reads the clock, and runs the timers that are due, after this many turns.
-const TURNS_PER_CLOCK_READ: u32 = 8;
+/// A worker reads the clock, and runs the timers that are due, after every slice. While its slices
+/// are shorter than this, it does so ever less often, down to once in [`MAX_STRIDE`].
+const TIMED_SLICE: Duration = Duration::from_micros(2);
+const MAX_STRIDE: u32 = 8;
 /// It then polls the network too, if it has not for this long.
 const POLL_INTERVAL: Duration = Duration::from_micros(250);
+/// A worker that has run new goroutines to their end for this long, and has more, shares the rest.
+const BACKLOG_TIME: Duration = Duration::from_micros(200);
 const SPINS_PER_POLL: u32 = 64;
+/// The stack traces that it takes between two slices.
+const TRACES_PER_STEP: usize = 64;
 
-/// What the worker keeps at each seat.
-struct Place {
+/// What the worker keeps for each slot.
+struct Entry {
     record: &'static Goroutine,
-    /// `None` while the seat is vacant.
-    coroutine: Option<Coroutine>,
+    slot: &'static TaskSlot,
+    site: Site,
+    had_long_slice: bool,
+    occupant: Occupant,
 }
 
-pub(super) struct RunLoop {
+enum Occupant {
+    None,
+    /// It returns a future that is pending, or nothing if the goroutine has ended.
+    OnStack(Coroutine<Option<Box<Stackless>>>),
+    Future(Box<Stackless>),
+}
+
+/// How a time slice ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Paused(Pause),
+    Ended,
+}
+
+pub(in crate::runtime) struct RunLoop {
     worker: &'static Worker,
-    /// By seat number.
-    places: Vec<Place>,
-    vacant: Vec<SeatNumber>,
-    /// Whether the mail had goroutines held from a burst, when it was last collected.
-    holds_burst: bool,
+    workers: &'static [Worker],
+    stacks: &'static Pool,
+    /// By slot index.
+    entries: Vec<Entry>,
+    vacant: Vec<SlotIndex>,
+    /// The stack for the next poll of a future, so that futures go on when stacks have run out.
+    poll_stack: Option<PooledStack>,
+    /// The site of the latest goroutine to start here, if that is still alive.
+    lingering: Option<Site>,
+    /// Since when it has had new goroutines to start, none of which has parked.
+    backlog_since: Option<Nanos>,
+    /// Each request for stack traces, with the next slot to trace.
+    trace_requests: Vec<(TraceSink, usize)>,
     events: Events,
-    turns_since_clock_read: u32,
+    /// How many slices there are between two readings of the clock.
+    stride: u32,
+    slices_since_clock_read: u32,
     next_poll: Nanos,
     /// Spinning helps only if whoever ends it has a core to run on meanwhile.
     may_spin: bool,
     spinning: Spinning,
 }
 
-pub(super) fn run(worker: &'static Worker, stacks: &'static stack::Pool, settings: &Settings) -> ! {
-    stack::prepare_worker_thread();
-    stack::enable_cache(stacks);
-    let mut run_loop = RunLoop::new(worker, settings.cores >= settings.workers.max(2));
-    loop {
-        run_loop.step();
-    }
-}
-
 impl RunLoop {
     /// Makes the calling thread that of `worker`.
-    pub(super) fn new(worker: &'static Worker, may_spin: bool) -> Self {
-        local::become_worker(worker);
+    pub(in crate::runtime) fn new(
+        worker: &'static Worker,
+        workers: &'static [Worker],
+        stacks: &'static Pool,
+        may_spin: bool,
+    ) -> Self {
+        worker.bind_to_thread();
         Self {
             worker,
-            places: Vec::new(),
+            workers,
+            stacks,
+            entries: Vec::new(),
             vacant: Vec::new(),
-            holds_burst: false,
+            poll_stack: None,
+            lingering: None,
+            backlog_since: None,
+            trace_requests: Vec::new(),
             events: Events::new(),
-            turns_since_clock_read: 0,
-            next_poll: local::read_clock(),
+            stride: 1,
+            slices_since_clock_read: 0,
+            next_poll: refresh_recent_time(),
             may_spin,
             spinning: Spinning::default(),
         }
     }
 
     /// Starts one new goroutine and resumes one old one, so that neither kind starves the other.
-    pub(super) fn step(&mut self) {
+    pub(in crate::runtime) fn step(&mut self) {
         let worker = self.worker;
-        let unstarted = worker.inbox.collect(|mail| {
-            for seat in mail.woken.drain(..).filter(|seat| seat.state.deliver()) {
-                local::push_ready(worker, seat.number, Lane::Express);
+        let unstarted = worker.queue.collect(|work| {
+            for slot in work.woken.drain(..) {
+                if slot.leave_remote_queue() {
+                    worker.push_ready(slot.index, Ready::Woken);
+                }
             }
-            let unstarted = mail.pop_unstarted();
-            self.holds_burst = !mail.held.is_empty();
+            if let Some(sink) = work.trace_sinks.pop() {
+                self.trace_requests.push((sink, 0));
+            }
+            let unstarted = work.pop_unstarted();
+            worker.count_unstarted(work);
             unstarted
         });
-        if let Some((goroutine, origin)) = unstarted.flatten() {
-            let has_old = local::has_ready();
-            let seat = self.seat(goroutine);
-            self.take_turn(seat);
-            if origin == Origin::Held && self.places[seat as usize].coroutine.is_some() {
-                self.place_burst();
-            }
+        if !self.trace_requests.is_empty() {
+            self.send_traces();
+        }
+        if let Some(goroutine) = unstarted.flatten() {
+            let has_old = worker.ready() > 0;
+            self.start(goroutine);
             if !has_old {
                 // If it yielded, it must not resume ahead of the next new one.
                 return;
             }
         }
-        match local::pop_ready(worker) {
-            Some(seat) => self.take_turn(seat),
-            None if worker.inbox.is_rung() => {}
+        match worker.pop_ready() {
+            Some(index) => _ = self.run_slice(index),
+            None if worker.queue.is_notified() || !self.trace_requests.is_empty() => {}
             None => self.idle(),
         }
     }
 
-    fn place_burst(&mut self) {
-        if std::mem::take(&mut self.holds_burst) {
-            placement::place_held(self.worker);
+    fn start(&mut self, mut goroutine: Unstarted) {
+        let (worker, site) = (self.worker, goroutine.site);
+        if let Some(other) = placement::reconsider(&goroutine, worker, self.workers) {
+            goroutine.affinity = Affinity::Movable;
+            worker.queue.inspect(|_| worker.count_departures(1));
+            return other.place([goroutine]);
         }
-    }
-
-    fn seat(&mut self, goroutine: Unstarted) -> SeatNumber {
-        let Unstarted {
-            identity,
-            body,
-            stack,
-            tie,
-        } = goroutine;
-        let worker = self.worker;
-        let number = self.vacant.pop().unwrap_or_else(|| self.add_seat());
-        let place = &mut self.places[number as usize];
-        place.record.occupy(identity);
-        place.coroutine = Some(Coroutine::new(stack.redeem(), move || {
-            body.run(&|| {
-                worker.count_finished();
-                tie.inspect(|tie| tie.child_finished());
-            });
+        let Ok(stack) = goroutine.stack.redeem() else {
+            return worker.awaiting_stacks.lock().unstarted.push_back(goroutine);
+        };
+        if worker.has_stealable() {
+            placement::wake_thief(self.workers);
+        }
+        let index = self.vacant.pop().unwrap_or_else(|| self.add_slot(site));
+        let entry = &mut self.entries[index as usize];
+        entry.record.occupy(goroutine.identity);
+        (entry.site, entry.had_long_slice) = (site, false);
+        let body = goroutine.body;
+        entry.occupant = Occupant::OnStack(Coroutine::new(stack, move || match body {
+            Body::Closure(task) => {
+                task.run(&|| finish(worker));
+                // Dropping a result that nobody joins may have set a goroutine-local again.
+                locals::drop_all();
+                None
+            }
+            Body::Future(future) => poll(Stackless::new(future), worker),
         }));
-        number
+        placement::count_start(site);
+        self.lingering = Some(site);
+
+        let parked = self.run_slice(index) == Outcome::Paused(Pause::Parked);
+        if parked || worker.unstarted() == 0 {
+            self.backlog_since = None;
+        } else if recent_time() > *self.backlog_since.get_or_insert(recent_time()) + BACKLOG_TIME {
+            self.backlog_since = None;
+            placement::share_backlog(worker, self.workers);
+        }
     }
 
     #[cold]
-    fn add_seat(&mut self) -> SeatNumber {
-        let number = SeatNumber::try_from(self.places.len());
-        let number = number.expect("stacks run out before seat numbers do");
-        let record = Goroutine::vacant(Some(Seat {
-            worker: self.worker,
-            number,
-            state: ParkState::new(),
-        }));
-        self.worker.seats.lock().push(record);
-        self.places.push(Place {
+    fn add_slot(&mut self, site: Site) -> SlotIndex {
+        let index = SlotIndex::try_from(self.entries.len());
+        let index = index.expect("memory runs out before slot indices do");
+        let record = Goroutine::vacant(Some(TaskSlot::new(self.worker, index)));
+        self.worker.records.lock().push(record);
+        self.entries.push(Entry {
             record,
-            coroutine: None,
+            slot: record.slot.as_ref().expect("it was given one just now"),
+            site,
+            had_long_slice: false,
+            occupant: Occupant::None,
         });
-        number
+        index
     }
 
     #[inline(always)]
-    fn take_turn(&mut self, seat: SeatNumber) {
-        let Place { record, coroutine } = &mut self.places[seat as usize];
-        let live = coroutine.as_mut().expect("only live goroutines are queued");
-        local::refill_budget();
-        burst::begin_turn();
-        Goroutine::set_current(Some(record));
-        self.worker.begin_turn(seat);
-        let pause = live.resume();
-        self.worker.end_turn();
+    fn run_slice(&mut self, index: SlotIndex) -> Outcome {
+        let worker = self.worker;
+        if matches!(self.entries[index as usize].occupant, Occupant::Future(_)) {
+            self.lend_stack(index);
+        }
+        let entry = &mut self.entries[index as usize];
+        let Occupant::OnStack(coroutine) = &mut entry.occupant else {
+            return Outcome::Paused(Pause::Parked);
+        };
+        slice::begin(worker);
+        Goroutine::set_current(Some(entry.record));
+        worker.begin_slice(index);
+        let result = coroutine.resume();
+        worker.end_slice();
         Goroutine::set_current(None);
 
-        if let Some(finished) = coroutine.take_if(|_| pause.is_none()) {
-            record.vacate();
-            self.vacant.push(seat);
-            finished.into_stack().release();
+        let outcome = match result {
+            CoroutineResult::Yield(pause) => Outcome::Paused(pause),
+            CoroutineResult::Return(pending) => self.take_stack_back(index, pending),
+        };
+        self.slices_since_clock_read += 1;
+        let yielded = outcome == Outcome::Paused(Pause::Yielded);
+        if yielded || self.slices_since_clock_read >= self.stride {
+            self.read_clock(index, yielded);
         }
-        self.turns_since_clock_read += 1;
-        if pause == Some(Pause::Yielded) {
-            // Its turn may have been long, and whoever became ready meanwhile goes first.
-            self.look_around();
-            local::push_ready(self.worker, seat, Lane::Regular);
-        } else if self.turns_since_clock_read >= TURNS_PER_CLOCK_READ {
-            self.look_around();
+        if yielded {
+            // Whoever became ready during its slice goes first.
+            worker.push_ready(index, Ready::Yielded);
+        } else if outcome == Outcome::Ended {
+            self.vacate(index);
+        }
+        outcome
+    }
+
+    /// Readies a future for a poll, or parks it again if there is no stack for that.
+    fn lend_stack(&mut self, index: SlotIndex) {
+        let worker = self.worker;
+        let entry = &mut self.entries[index as usize];
+        entry.slot.end_park();
+        let stack = self.poll_stack.take();
+        let Some(stack) = stack.or_else(|| self.stacks.reserve().redeem().ok()) else {
+            entry.slot.begin_park();
+            return (worker.awaiting_stacks.lock().futures).push(Waiter::of(entry.slot));
+        };
+        entry.record.end_wait();
+        if let Occupant::Future(future) = mem::replace(&mut entry.occupant, Occupant::None) {
+            entry.occupant = Occupant::OnStack(Coroutine::new(stack, move || poll(future, worker)));
         }
     }
 
-    fn look_around(&mut self) {
-        self.turns_since_clock_read = 0;
-        if burst::is_slow() {
-            self.place_burst();
+    /// Deals with a coroutine that has returned.
+    #[inline]
+    fn take_stack_back(&mut self, index: SlotIndex, pending: Option<Box<Stackless>>) -> Outcome {
+        let entry = &mut self.entries[index as usize];
+        let next = pending.map_or(Occupant::None, Occupant::Future);
+        let Occupant::OnStack(coroutine) = mem::replace(&mut entry.occupant, next) else {
+            unreachable!("it has just run");
+        };
+        let stack = coroutine.into_stack();
+        if matches!(entry.occupant, Occupant::None) {
+            entry.record.vacate();
+            stack.release();
+            return Outcome::Ended;
         }
-        let now = local::recent_time();
+        if self.poll_stack.is_none() && stack.is_from(self.stacks) {
+            self.poll_stack = Some(stack);
+        } else {
+            stack.release();
+        }
+        entry.record.begin_wait(WaitReason::Future, None);
+        // A future that was woken during its poll has asked to yield.
+        let must_wait = entry.slot.begin_park();
+        Outcome::Paused(if must_wait {
+            Pause::Parked
+        } else {
+            Pause::Yielded
+        })
+    }
+
+    #[inline]
+    fn vacate(&mut self, index: SlotIndex) {
+        let entry = &self.entries[index as usize];
+        if !entry.had_long_slice {
+            entry.site.saw_light_end();
+        }
+        placement::count_end(entry.site);
+        self.lingering.take_if(|site| *site == entry.site);
+        self.vacant.push(index);
+    }
+
+    /// Learns from the time that has passed, and sees to the timers and the network. The slice of
+    /// `index` has just ended.
+    fn read_clock(&mut self, index: SlotIndex, yielded: bool) {
+        let slices = mem::take(&mut self.slices_since_clock_read);
+        let before = recent_time();
+        let now = refresh_recent_time();
+        let elapsed = now.since(before);
+        let entry = &mut self.entries[index as usize];
+        if elapsed < LONG_SLICE {
+            entry.site.saw_short_slice();
+        } else if slices == 1 {
+            entry.had_long_slice = true;
+            entry.site.saw_long_slice();
+        }
+        self.worker.note_slice(elapsed);
+        let mean = Duration::from_nanos((now.0 - before.0) / u64::from(slices));
+        if !yielded {
+            slice::record_typical(mean);
+        }
+        self.stride = match mean < TIMED_SLICE {
+            true => (2 * self.stride).min(MAX_STRIDE),
+            false => 1,
+        };
         if now >= self.next_poll {
             self.poll();
         } else {
             self.worker.poller.run_timers(now);
         }
+    }
+
+    #[cold]
+    fn send_traces(&mut self) {
+        let entries = &mut self.entries;
+        self.trace_requests.retain_mut(|(sink, next)| {
+            for entry in entries.iter_mut().skip(*next).take(TRACES_PER_STEP) {
+                if let Occupant::OnStack(coroutine) = &mut entry.occupant
+                    && let Some(trace) = coroutine.trace()
+                    && sink.send((entry.record.id(), trace)).is_err()
+                {
+                    return false;
+                }
+            }
+            *next += TRACES_PER_STEP;
+            *next < entries.len()
+        });
+        self.poll();
     }
 
     fn poll(&mut self) -> Nanos {
@@ -189,48 +344,55 @@ impl RunLoop {
     }
 
     fn dispatch(&mut self) -> Nanos {
-        let now = local::read_clock();
-        self.turns_since_clock_read = 0;
+        self.worker.poller.dispatch(&self.events, Nanos::now());
+        // The time that this took belongs to no goroutine's slice.
+        let now = refresh_recent_time();
+        self.slices_since_clock_read = 0;
         self.next_poll = now + POLL_INTERVAL;
-        self.worker.poller.dispatch(&self.events, now);
         now
     }
 
+    fn steal(&self) -> bool {
+        placement::steal(self.worker, self.lingering, self.workers)
+    }
+
     fn idle(&mut self) {
-        let since = self.may_spin.then(local::read_clock);
-        if let Some(since) = since
-            && self.spinning.is_worth_trying()
-        {
+        let queue = &self.worker.queue;
+        self.worker.count_idle();
+        (self.stride, self.slices_since_clock_read) = (1, 0);
+        let since = refresh_recent_time();
+        if self.steal() {
+            return;
+        }
+        if self.may_spin && self.spinning.is_worth_trying() {
             if self.spin(since + SPIN) {
-                return self.spinning.found_work(self.worker.inbox.is_rung());
+                refresh_recent_time();
+                return self.spinning.found_work(queue.is_notified());
             }
             self.spinning.gave_up();
         }
         stack::flush_cache();
-        if !self.worker.inbox.fall_asleep() {
+        if !queue.fall_asleep() {
             return;
         }
         self.worker.poller.fetch(&mut self.events, Block::Yes);
-        self.worker.inbox.wake_up();
-        monitor::rouse();
+        queue.wake_up();
+        monitor::wake();
         let now = self.dispatch();
-        if let Some(since) = since {
-            let by_mail = self.worker.inbox.is_rung();
-            self.spinning.woke_up(by_mail, now.since(since));
-        }
+        self.spinning.woke_up(queue.is_notified(), now.since(since));
     }
 
     /// Returns whether work came before `until`.
     fn spin(&mut self, until: Nanos) -> bool {
         loop {
             for _ in 0..SPINS_PER_POLL {
-                if self.worker.inbox.is_rung() {
+                if self.worker.queue.is_notified() {
                     return true;
                 }
                 hint::spin_loop();
             }
             let now = self.poll();
-            if local::has_ready() {
+            if self.worker.ready() > 0 || self.worker.queue.is_notified() || self.steal() {
                 return true;
             }
             if now >= until {
@@ -238,4 +400,20 @@ impl RunLoop {
             }
         }
     }
+}
+
+/// The last that a goroutine does before its result can be seen.
+#[inline]
+fn finish(worker: &Worker) {
+    locals::drop_all();
+    worker.count_finished();
+}
+
+#[inline]
+fn poll(future: Box<Stackless>, worker: &Worker) -> Option<Box<Stackless>> {
+    let pending = future.poll(&|| finish(worker));
+    if pending.is_none() {
+        locals::drop_all();
+    }
+    pending
 }

@@ -2,65 +2,92 @@
 //!
 //! One that was woken by another goroutine or thread is part of work already under way: it has
 //! been handed a value, or a lock that others wait for. If it stood behind every connection with a
-//! new request, each such hand-over would cost a lap of the whole queue. So it goes first, like
-//! Go's `runnext`, but only so many times in a row.
+//! new request, each such hand-over would wait for the whole queue. So it goes first, like Go's
+//! `runnext`, but only so many times in a row.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
 
-use super::seat::SeatNumber;
+use crate::runtime::base::primitives::thread_local;
+use crate::runtime::task::slot::SlotIndex;
 
 const MAX_OVERTAKES: u32 = 3;
 
 /// Why a goroutine is ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Lane {
+pub(super) enum Ready {
     /// Another goroutine or thread woke it.
-    Express,
-    /// The poller woke it, or it yielded.
-    Regular,
+    Woken,
+    /// The poller woke it.
+    Polled,
+    Yielded,
 }
 
 #[derive(Debug)]
 pub(super) struct RunQueue {
-    express: VecDeque<SeatNumber>,
-    regular: VecDeque<SeatNumber>,
-    /// How many have gone ahead of the first in `regular`.
+    woken: VecDeque<SlotIndex>,
+    others: VecDeque<(SlotIndex, Ready)>,
+    /// How many of `others` have yielded.
+    yielded: usize,
+    /// How many have gone ahead of the first of `others`.
     overtakes: u32,
 }
 
+thread_local! {
+    // It has no destructor: workers never exit, and other threads leave it empty.
+    static QUEUE: ManuallyDrop<RefCell<RunQueue>> =
+        const { ManuallyDrop::new(RefCell::new(RunQueue::new())) };
+}
+
 impl RunQueue {
-    pub(super) const fn new() -> Self {
+    const fn new() -> Self {
         Self {
-            express: VecDeque::new(),
-            regular: VecDeque::new(),
+            woken: VecDeque::new(),
+            others: VecDeque::new(),
+            yielded: 0,
             overtakes: 0,
         }
     }
 
+    /// Calls `f` with the queue of the calling worker.
+    #[inline(always)]
+    pub(super) fn with<R>(f: impl FnOnce(&mut Self) -> R) -> R {
+        QUEUE.with(|queue| f(&mut queue.borrow_mut()))
+    }
+
     #[inline]
-    pub(super) fn push(&mut self, seat: SeatNumber, lane: Lane) {
-        match lane {
-            Lane::Express => self.express.push_back(seat),
-            Lane::Regular => self.regular.push_back(seat),
+    pub(super) fn push(&mut self, slot: SlotIndex, why: Ready) {
+        if why == Ready::Woken {
+            self.woken.push_back(slot);
+        } else {
+            self.yielded += usize::from(why == Ready::Yielded);
+            self.others.push_back((slot, why));
         }
     }
 
     #[inline]
-    pub(super) fn pop(&mut self) -> Option<SeatNumber> {
-        if self.regular.is_empty() {
-            self.express.pop_front()
-        } else if self.express.is_empty() || self.overtakes == MAX_OVERTAKES {
+    pub(super) fn pop(&mut self) -> Option<SlotIndex> {
+        if self.others.is_empty() {
+            self.woken.pop_front()
+        } else if self.woken.is_empty() || self.overtakes == MAX_OVERTAKES {
             self.overtakes = 0;
-            self.regular.pop_front()
+            let (slot, why) = self.others.pop_front()?;
+            self.yielded -= usize::from(why == Ready::Yielded);
+            Some(slot)
         } else {
             self.overtakes += 1;
-            self.express.pop_front()
+            self.woken.pop_front()
         }
     }
 
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.express.is_empty() && self.regular.is_empty()
+    pub(super) fn len(&self) -> usize {
+        self.woken.len() + self.others.len()
+    }
+
+    pub(super) fn yielded(&self) -> usize {
+        self.yielded
     }
 }
 
@@ -69,10 +96,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_express_lane_goes_first_but_cannot_shut_out_the_other() {
+    fn woken_goroutines_go_first_but_cannot_shut_out_the_others() {
         let mut queue = RunQueue::new();
-        (100..103).for_each(|seat| queue.push(seat, Lane::Regular));
-        (0..7).for_each(|seat| queue.push(seat, Lane::Express));
+        (100..103).for_each(|slot| queue.push(slot, Ready::Polled));
+        (0..7).for_each(|slot| queue.push(slot, Ready::Woken));
         let order = Vec::from_iter(std::iter::from_fn(|| queue.pop()));
         assert_eq!(order, [0, 1, 2, 100, 3, 4, 5, 101, 6, 102]);
     }

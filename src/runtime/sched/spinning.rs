@@ -1,7 +1,7 @@
 //! Whether a worker with nothing to do should spin before it sleeps.
 //!
 //! Waking a sleeper costs both sides more than a short spin does. But a spin is worse than useless
-//! if the thread that would end it is waiting for the same core, and then the mail comes just after
+//! if the thread that would end it is waiting for the same core, and then the work comes just after
 //! each spin has been given up. So spins that fail are tried less and less often.
 
 use std::time::Duration;
@@ -14,7 +14,7 @@ const MAX_BACKOFF: u32 = 64;
 #[derive(Debug, Default)]
 pub(super) struct Spinning {
     /// Whether another thread ended the last idle spell, and soon.
-    expects_mail: bool,
+    expects_remote_work: bool,
     backoff: u32,
     to_pass_up: u32,
 }
@@ -22,15 +22,15 @@ pub(super) struct Spinning {
 impl Spinning {
     /// Asked once for each idle spell.
     pub(super) fn is_worth_trying(&mut self) -> bool {
-        if self.expects_mail && self.to_pass_up > 0 {
+        if self.expects_remote_work && self.to_pass_up > 0 {
             self.to_pass_up -= 1;
             return false;
         }
-        self.expects_mail
+        self.expects_remote_work
     }
 
-    pub(super) fn found_work(&mut self, by_mail: bool) {
-        self.expects_mail = by_mail;
+    pub(super) fn found_work(&mut self, from_another_thread: bool) {
+        self.expects_remote_work = from_another_thread;
         self.backoff /= 2;
     }
 
@@ -39,8 +39,8 @@ impl Spinning {
         self.backoff = (2 * self.backoff).clamp(1, MAX_BACKOFF);
     }
 
-    pub(super) fn woke_up(&mut self, by_mail: bool, idle_for: Duration) {
-        self.expects_mail = by_mail && idle_for < 2 * SPIN;
+    pub(super) fn woke_up(&mut self, from_another_thread: bool, idle_for: Duration) {
+        self.expects_remote_work = from_another_thread && idle_for < 2 * SPIN;
     }
 }
 

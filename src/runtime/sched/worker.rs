@@ -1,224 +1,367 @@
-//! The part of a worker that other threads see, and starting the workers.
+//! The part of a worker that other threads see.
 //!
-//! The counters are statistics that order nothing, so they are `Relaxed` unless they say otherwise.
+//! The counters are hints and statistics that order nothing, so they are `Relaxed` unless they say
+//! otherwise. Most have one writer, which therefore needs no read-modify-write.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::{fmt, io};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::time::Duration;
+use std::{fmt, io, ptr};
 
-use once_cell::sync::OnceCell;
-
-use super::inbox::{Contents, Inbox};
-use super::mail::{Mail, Unstarted};
-use super::seat::SeatNumber;
-use super::{monitor, run_loop};
-use crate::runtime::config::Settings;
-use crate::runtime::goroutine::{Goroutine, Identity};
+use super::remote_queue::{Affinity, RemoteQueue, Unstarted, Work};
+use super::run_queue::{Ready, RunQueue};
+use super::site::Profile;
+use crate::runtime::base::os::ThreadId;
+use crate::runtime::base::primitives::{CacheLine, StaticMutex, thread_local};
 use crate::runtime::netpoll::Poller;
-use crate::runtime::os;
-use crate::runtime::primitives::{CacheLine, StaticMutex};
-use crate::runtime::stack;
-use crate::runtime::standby::Standby;
+use crate::runtime::task::coroutine;
+use crate::runtime::task::goroutine::{Goroutine, Identity};
+use crate::runtime::task::park::Waiter;
+use crate::runtime::task::slot::{Host, SlotIndex, TaskSlot};
+use crate::runtime::task::trace::TraceSink;
 
-const NOBODY: SeatNumber = SeatNumber::MAX;
+const NOBODY: SlotIndex = SlotIndex::MAX;
 
-/// What a worker writes on every switch, for the monitor to read.
+/// What the worker writes on every switch.
 #[derive(Default)]
-struct Pulse {
-    turns: AtomicU64,
+pub(super) struct Progress {
+    /// How many time slices have begun.
+    slices: AtomicU64,
     running: AtomicU32,
-    has_ready: AtomicBool,
+    /// The length of its run queue.
+    ready: AtomicUsize,
+    /// Operations that the running goroutine may do before it next looks at the clock. The monitor
+    /// sets it to zero to have it look sooner.
+    pub(super) countdown: AtomicU32,
+    /// How many goroutines its goroutines have spawned.
+    spawns: AtomicU64,
+    /// How often it has run out of work.
+    idles: AtomicU64,
+}
+
+/// What changes only under the lock of the remote queue.
+#[derive(Default)]
+struct Arrivals {
+    /// Goroutines sent here, less those moved away.
+    total: AtomicU64,
+    unstarted: AtomicUsize,
+    /// Whether one of the unstarted may be from a site that computes.
+    may_compute: AtomicBool,
+}
+
+/// What waits because the system has no stack to give. The monitor keeps trying.
+#[derive(Default)]
+pub(super) struct AwaitingStacks {
+    pub(super) unstarted: VecDeque<Unstarted>,
+    /// Futures that are due to be polled.
+    pub(super) futures: Vec<Waiter>,
 }
 
 pub(in crate::runtime) struct Worker {
     pub(in crate::runtime) index: usize,
     pub(in crate::runtime) poller: Poller,
-    pub(super) inbox: CacheLine<Inbox<Mail>>,
-    /// Its goroutines' records, by seat number.
-    pub(super) seats: StaticMutex<Vec<&'static Goroutine>>,
-    /// Goroutines sent here, less those moved away. It changes only under the inbox's lock.
-    arrived: CacheLine<AtomicU64>,
+    pub(in crate::runtime) thread: OnceLock<ThreadId>,
+    pub(super) queue: CacheLine<RemoteQueue>,
+    /// Its goroutines' records, by slot index.
+    pub(super) records: StaticMutex<Vec<&'static Goroutine>>,
+    pub(super) awaiting_stacks: StaticMutex<AwaitingStacks>,
+    arrivals: CacheLine<Arrivals>,
     finished: CacheLine<AtomicU64>,
-    /// Set by the monitor while one goroutine keeps the worker to itself.
-    pub(super) stalled: AtomicBool,
-    pulse: CacheLine<Pulse>,
+    pub(super) progress: CacheLine<Progress>,
+    /// The number of the latest slice that the monitor saw last a whole tick, or zero.
+    pub(super) stalled_slice: AtomicU64,
+    /// How many more connections should go elsewhere. The monitor sets it while the worker is never
+    /// idle, to so few that a burst of connections is still spread evenly.
+    pub(super) saturation: AtomicU32,
+    /// In nanoseconds.
+    longest_slice: AtomicU64,
+}
+
+thread_local! {
+    static CURRENT: Cell<Option<&'static Worker>> = const { Cell::new(None) };
+}
+
+/// The number of the worker that runs the caller, from zero, or `None` on any other thread.
+pub fn worker_index() -> Option<usize> {
+    Worker::current().map(|worker| worker.index)
+}
+
+#[inline(always)]
+fn increment(counter: &AtomicU64) {
+    counter.store(counter.load(Relaxed) + 1, Relaxed);
 }
 
 impl Worker {
-    pub(super) fn new(index: usize) -> io::Result<Self> {
+    pub(in crate::runtime) fn new(index: usize) -> io::Result<Self> {
         Ok(Self {
             index,
             poller: Poller::new()?,
-            inbox: CacheLine(Inbox::new()),
-            seats: StaticMutex::default(),
-            arrived: CacheLine::default(),
+            thread: OnceLock::new(),
+            queue: CacheLine(RemoteQueue::new()),
+            records: StaticMutex::default(),
+            awaiting_stacks: StaticMutex::default(),
+            arrivals: CacheLine::default(),
             finished: CacheLine::default(),
-            stalled: AtomicBool::new(false),
-            pulse: CacheLine(Pulse {
+            progress: CacheLine(Progress {
                 running: AtomicU32::new(NOBODY),
-                ..Pulse::default()
+                ..Progress::default()
             }),
+            stalled_slice: AtomicU64::new(0),
+            saturation: AtomicU32::new(0),
+            longest_slice: AtomicU64::new(0),
         })
     }
 
+    /// The worker whose thread this is.
+    #[inline(always)]
+    pub(super) fn current() -> Option<&'static Self> {
+        CURRENT.get()
+    }
+
     #[inline]
-    pub(super) fn post(&self, add: impl FnOnce(&mut Mail)) {
-        if self.inbox.post(add) {
+    pub(super) fn is_current(&self) -> bool {
+        Self::current().is_some_and(|current| ptr::eq(current, self))
+    }
+
+    pub(super) fn bind_to_thread(&'static self) {
+        CURRENT.set(Some(self));
+        self.poller.bind_to_thread();
+        self.thread.get_or_init(ThreadId::current);
+    }
+}
+
+/// Sending it work, from any thread.
+impl Worker {
+    #[inline]
+    pub(super) fn send(&self, add: impl FnOnce(&mut Work)) {
+        if self.queue.push(add) {
             self.poller.wake();
         }
     }
 
     #[inline]
-    pub(super) fn place(&self, goroutine: Unstarted) {
-        self.admit(1, |mail| mail.placed.push_back(goroutine));
-    }
-
-    pub(super) fn place_lot(&self, lot: impl ExactSizeIterator<Item = Unstarted>) {
-        self.admit(lot.len(), |mail| mail.placed.extend(lot));
-    }
-
-    #[inline]
-    pub(super) fn hold(&self, goroutine: Unstarted) {
-        self.admit(1, |mail| mail.held.push_back(goroutine));
-    }
-
-    #[inline]
-    fn admit(&self, count: usize, push: impl FnOnce(&mut Mail)) {
-        self.post(|mail| {
-            let arrived = self.arrived.load(Relaxed) + count as u64;
-            self.arrived.store(arrived, Relaxed);
-            push(mail);
+    pub(in crate::runtime) fn place(&self, goroutines: impl IntoIterator<Item = Unstarted>) {
+        self.send(|work| {
+            for goroutine in goroutines {
+                increment(&self.arrivals.total);
+                if is_stealable(&goroutine) {
+                    self.arrivals.may_compute.store(true, Relaxed);
+                }
+                work.push_unstarted(goroutine);
+            }
+            self.count_unstarted(work);
         });
     }
 
-    /// Takes away the unstarted goroutines that `pick` removes from the mail.
-    pub(super) fn withdraw(
-        &self,
-        pick: impl FnOnce(&mut Mail) -> VecDeque<Unstarted>,
-    ) -> VecDeque<Unstarted> {
-        self.inbox.inspect(|mail| {
-            let picked = pick(mail);
-            let left = self.arrived.load(Relaxed) - picked.len() as u64;
-            self.arrived.store(left, Relaxed);
+    /// Takes away the unstarted goroutines that `pick` removes from those that may move.
+    pub(super) fn withdraw<R>(&self, pick: impl FnOnce(&mut VecDeque<Unstarted>) -> R) -> R {
+        self.queue.inspect(|work| {
+            let before = work.movable.len();
+            let picked = pick(&mut work.movable);
+            self.count_departures(before - work.movable.len());
+            self.count_unstarted(work);
             picked
         })
     }
 
-    /// How many live goroutines it has, started or not.
-    #[inline]
-    pub(in crate::runtime) fn load(&self) -> usize {
-        let finished = self.finished();
-        self.arrived.load(Relaxed).saturating_sub(finished) as usize
+    /// The caller holds the lock of the remote queue.
+    pub(super) fn count_departures(&self, count: usize) {
+        let total = &self.arrivals.total;
+        total.store(total.load(Relaxed) - count as u64, Relaxed);
     }
 
     #[inline]
-    pub(super) fn finished(&self) -> u64 {
+    pub(super) fn count_unstarted(&self, work: &Work) {
+        (self.arrivals.unstarted).store(work.unstarted_count(), Relaxed);
+        if work.movable.is_empty() {
+            self.arrivals.may_compute.store(false, Relaxed);
+        }
+    }
+
+    /// Whether an idle worker might find something to steal here.
+    #[inline]
+    pub(super) fn has_stealable(&self) -> bool {
+        self.arrivals.may_compute.load(Relaxed)
+    }
+
+    /// Has it send the stack trace of each of its goroutines, and then drop `sink`.
+    pub(in crate::runtime) fn request_traces(&self, sink: TraceSink) {
+        self.send(|work| work.trace_sinks.push(sink));
+    }
+}
+
+/// Whether it is worth waking another core to start `goroutine` sooner.
+#[inline]
+pub(super) fn is_stealable(goroutine: &Unstarted) -> bool {
+    goroutine.affinity != Affinity::Pinned && goroutine.site.profile() == Profile::Computes
+}
+
+/// What only its own thread calls.
+impl Worker {
+    #[inline]
+    pub(super) fn push_ready(&self, slot: SlotIndex, why: Ready) {
+        RunQueue::with(|queue| {
+            queue.push(slot, why);
+            self.progress.ready.store(queue.len(), Relaxed);
+        });
+    }
+
+    #[inline]
+    pub(super) fn pop_ready(&self) -> Option<SlotIndex> {
+        RunQueue::with(|queue| {
+            let next = queue.pop();
+            self.progress.ready.store(queue.len(), Relaxed);
+            next
+        })
+    }
+
+    #[inline]
+    pub(super) fn begin_slice(&self, slot: SlotIndex) {
+        increment(&self.progress.slices);
+        self.progress.running.store(slot, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn end_slice(&self) {
+        self.progress.running.store(NOBODY, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn count_spawn(&self) {
+        increment(&self.progress.spawns);
+    }
+
+    pub(super) fn count_idle(&self) {
+        increment(&self.progress.idles);
+    }
+
+    #[inline]
+    pub(super) fn count_finished(&self) {
+        (self.finished).store(self.finished.load(Relaxed) + 1, Release);
+    }
+}
+
+/// Its state, for placement, the monitor and diagnostics.
+impl Worker {
+    /// How many live goroutines it has, started or not.
+    pub(in crate::runtime) fn goroutines(&self) -> usize {
+        let finished = self.finished();
+        self.arrivals.total.load(Relaxed).saturating_sub(finished) as usize
+    }
+
+    #[inline]
+    pub(in crate::runtime) fn finished(&self) -> u64 {
         // Acquire pairs with `count_finished`: whoever sees a finish also sees its spawn.
         self.finished.load(Acquire)
     }
 
-    /// Only the worker itself calls this and the three that follow, so they need no swaps.
     #[inline]
-    pub(super) fn count_finished(&self) {
-        self.finished
-            .store(self.finished.load(Relaxed) + 1, Release);
+    pub(super) fn unstarted(&self) -> usize {
+        self.arrivals.unstarted.load(Relaxed)
     }
 
     #[inline]
-    pub(super) fn begin_turn(&self, seat: SeatNumber) {
-        self.pulse
-            .turns
-            .store(self.pulse.turns.load(Relaxed) + 1, Relaxed);
-        self.pulse.running.store(seat, Relaxed);
+    pub(super) fn ready(&self) -> usize {
+        self.progress.ready.load(Relaxed)
+    }
+
+    /// How many goroutines wait for nothing but this worker.
+    pub(in crate::runtime) fn runnable(&self) -> usize {
+        let is_unqueued = |slot: &&&TaskSlot| slot.was_parked();
+        let woken = (self.queue).inspect(|work| work.woken.iter().filter(is_unqueued).count());
+        self.ready() + self.unstarted() + woken
+    }
+
+    pub(super) fn slices(&self) -> u64 {
+        self.progress.slices.load(Relaxed)
+    }
+
+    pub(super) fn spawns(&self) -> u64 {
+        self.progress.spawns.load(Relaxed)
+    }
+
+    pub(super) fn idles(&self) -> u64 {
+        self.progress.idles.load(Relaxed)
     }
 
     #[inline]
-    pub(super) fn end_turn(&self) {
-        self.pulse.running.store(NOBODY, Relaxed);
-    }
-
-    #[inline]
-    pub(super) fn set_has_ready(&self, has_ready: bool) {
-        self.pulse.has_ready.store(has_ready, Relaxed);
-    }
-
-    /// How many times it has switched to a goroutine.
-    pub(super) fn turns(&self) -> u64 {
-        self.pulse.turns.load(Relaxed)
+    pub(super) fn is_running(&self) -> bool {
+        self.progress.running.load(Relaxed) != NOBODY
     }
 
     pub(in crate::runtime) fn running(&self) -> Option<Identity> {
-        let seat = self.pulse.running.load(Relaxed) as usize;
-        self.seats.lock().get(seat)?.identity()
+        let slot = self.progress.running.load(Relaxed) as usize;
+        self.records.lock().get(slot)?.identity()
+    }
+
+    #[inline]
+    pub(super) fn note_slice(&self, length: Duration) {
+        let nanos = length.as_nanos() as u64;
+        if nanos > self.longest_slice.load(Relaxed) {
+            self.longest_slice.fetch_max(nanos, Relaxed);
+        }
+    }
+
+    pub(in crate::runtime) fn longest_slice(&self) -> Duration {
+        Duration::from_nanos(self.longest_slice.load(Relaxed))
     }
 
     /// Whether some goroutine could run here, if the one that is running let it.
     pub(super) fn keeps_others_waiting(&self) -> bool {
-        // The mail and the events of a goroutine that is alone can only be its own.
-        self.load() > 1
-            && (self.pulse.has_ready.load(Relaxed)
-                || !self.inbox.inspect(|mail| mail.is_empty())
-                || self.poller.has_events())
+        // The events of a goroutine that is alone can only be its own.
+        self.goroutines() > 1 && (self.runnable() > 0 || self.poller.has_events())
     }
 
     /// The records of its started goroutines, among vacant ones.
     pub(in crate::runtime) fn records(&self) -> Vec<&'static Goroutine> {
-        self.seats.lock().clone()
+        self.records.lock().clone()
     }
 
     pub(in crate::runtime) fn unstarted_goroutines(&self) -> Vec<Identity> {
-        self.inbox
-            .inspect(|mail| mail.unstarted().map(|g| g.identity.clone()).collect())
+        let identities = |work: &mut Work| work.unstarted().map(|g| g.identity.clone()).collect();
+        self.queue.inspect(identities)
+    }
+
+    pub(in crate::runtime) fn goroutines_awaiting_stacks(&self) -> Vec<Identity> {
+        let awaiting = self.awaiting_stacks.lock();
+        (awaiting.unstarted.iter().map(|g| g.identity.clone())).collect()
+    }
+}
+
+impl Host for Worker {
+    fn wake(&self, slot: &'static TaskSlot) {
+        if !self.is_current() {
+            if slot.enter_remote_queue() {
+                self.send(|work| work.woken.push(slot));
+            }
+        } else if slot.notify() {
+            let by_goroutine = coroutine::inside_coroutine();
+            let why = if by_goroutine {
+                Ready::Woken
+            } else {
+                Ready::Polled
+            };
+            self.push_ready(slot.index, why);
+        }
+    }
+
+    fn index(&self) -> usize {
+        self.index
+    }
+
+    #[inline]
+    fn is_stalled(&self) -> bool {
+        // The worker's own cache line is read only until the monitor has seen the stall end.
+        let stalled = self.stalled_slice.load(Relaxed);
+        stalled != 0 && stalled == self.slices() && self.is_running()
     }
 }
 
 impl fmt::Debug for Worker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "worker {}", self.index)
-    }
-}
-
-/// All the workers. They run until the process ends.
-pub(in crate::runtime) struct Workers {
-    pub(super) all: &'static [Worker],
-    pub(super) default_stacks: &'static stack::Pool,
-}
-
-static WORKERS: OnceCell<Workers> = OnceCell::new();
-
-impl Workers {
-    /// The workers, or none if no goroutine has needed them yet.
-    pub(in crate::runtime) fn started() -> &'static [Worker] {
-        WORKERS.get().map_or(&[], |workers| workers.all)
-    }
-
-    /// Starts the workers if need be. A failure leaves nothing behind, so it can be tried again.
-    #[inline]
-    pub(super) fn get(settings: &'static Settings) -> io::Result<&'static Self> {
-        WORKERS.get_or_try_init(|| {
-            Self::start(settings).map_err(|error| os::explain("cannot start the workers", &error))
-        })
-    }
-
-    fn start(settings: &'static Settings) -> io::Result<Self> {
-        let all = (0..settings.workers)
-            .map(Worker::new)
-            .collect::<io::Result<Vec<_>>>()?;
-        let threads = (0..settings.workers)
-            .map(|index| Standby::spawn(format!("gonet-worker-{index}")))
-            .collect::<io::Result<Vec<_>>>()?;
-        let monitor = Standby::spawn("gonet-monitor".into())?;
-
-        let all = &*all.leak();
-        let default_stacks = stack::Pool::of_size(settings.stack_size);
-        for (thread, worker) in threads.into_iter().zip(all) {
-            thread.run(move || run_loop::run(worker, default_stacks, settings));
-        }
-        monitor.run(move || monitor::run(all, settings));
-        Ok(Self {
-            all,
-            default_stacks,
-        })
     }
 }

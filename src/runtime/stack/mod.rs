@@ -6,5 +6,6 @@ mod slab;
 
 pub(super) use overflow::{Guard, prepare_worker_thread, watch_thread_stack};
 pub(super) use pool::{
-    Claim, Pool, PooledStack, Trim, enable_cache, flush_cache, mapped_count, trim,
+    Pool, PooledStack, Reservation, Trim, enable_cache, flush_cache, mapped_count, trim,
 };
+pub(super) use slab::note_page_faults;

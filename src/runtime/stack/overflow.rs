@@ -3,16 +3,17 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::io::Write;
 use std::mem::{self, MaybeUninit};
 use std::ops::Range;
 use std::sync::{Once, OnceLock};
 use std::{process, ptr};
 
-use crate::runtime::goroutine::{Goroutine, Identity};
-use crate::runtime::os::{self, RawStderr};
+use crate::runtime::base::os;
 
 const SIGNAL_STACK_BYTES: usize = 128 << 10;
+
+/// Says which goroutine has overflowed a stack of the given size. It runs in a signal handler.
+type Report = fn(usize);
 
 /// The addresses at which a fault means that a stack has overflowed.
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +44,7 @@ impl Guard {
 }
 
 /// Gives a worker, which never exits, a stack to handle an overflow on.
-pub(in crate::runtime) fn prepare_worker_thread() {
+pub(in crate::runtime) fn prepare_worker_thread(report: Report) {
     let memory = Box::leak(Box::<[u8]>::new_uninit_slice(SIGNAL_STACK_BYTES));
     let stack = libc::stack_t {
         ss_sp: memory.as_mut_ptr().cast(),
@@ -52,11 +53,11 @@ pub(in crate::runtime) fn prepare_worker_thread() {
     };
     // SAFETY: the memory is leaked, so it is the kernel's to use for good.
     unsafe { libc::sigaltstack(&raw const stack, ptr::null_mut()) };
-    install_handler();
+    install_handler(report);
 }
 
 /// Watches the calling thread's own stack. The handler runs on the signal stack that std gave it.
-pub(in crate::runtime) fn watch_thread_stack(stack_size: usize) {
+pub(in crate::runtime) fn watch_thread_stack(stack_size: usize, report: Report) {
     let mut attributes = MaybeUninit::uninit();
     // SAFETY: `pthread_self` has no preconditions.
     let thread = unsafe { libc::pthread_self() };
@@ -76,13 +77,15 @@ pub(in crate::runtime) fn watch_thread_stack(stack_size: usize) {
         stack_size,
     )
     .watch();
-    install_handler();
+    install_handler(report);
 }
 
+static REPORT: OnceLock<Report> = OnceLock::new();
 static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 
 /// Returns only when the handler is in place, even if another thread is installing it.
-fn install_handler() {
+fn install_handler(report: Report) {
+    REPORT.get_or_init(|| report);
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {
         // SAFETY: all zeroes is a valid `sigaction`: the default action, with an empty mask.
@@ -107,17 +110,7 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
     let address = unsafe { details.si_addr() }.addr();
     let guard = WATCHED.get();
     if (guard.start..guard.end).contains(&address) {
-        let report = |identity: &Identity| {
-            let _ = writeln!(
-                RawStderr,
-                "\ngonet: {identity} has overflowed its stack of {} KiB\n\
-                 gonet: raise GONET_STACK_SIZE, or spawn it with runtime::Builder::stack_size",
-                guard.stack_size >> 10,
-            );
-        };
-        if let Some(goroutine) = Goroutine::current() {
-            goroutine.peek_identity(report);
-        }
+        REPORT.get().inspect(|report| report(guard.stack_size));
         process::abort();
     }
 

@@ -1,18 +1,20 @@
 //! Reusing stacks.
 //!
-//! A spawn takes a [`Claim`], which is only a promise that a stack is free, so that it is the spawn
-//! that fails when there is none. The worker picks the actual stack when the goroutine starts, and
-//! so gets the one that it used last, still in its cache.
+//! A spawn makes a [`Reservation`] and usually takes a *claim* for it, which is only a promise that a
+//! stack is free, so that it is the spawn that fails when there is none. The worker picks the actual
+//! stack when the goroutine starts, and so gets the one that it used last, still in its cache.
 //!
 //! In each pool, `warm.len() + cold.len()` is `unclaimed` plus the claims that are out.
 
 use std::cell::RefCell;
 use std::mem::{self, ManuallyDrop};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{io, ptr};
 
 use super::Guard;
 use super::slab::Stack;
-use crate::runtime::primitives::StaticMutex;
+use crate::runtime::base::primitives::StaticMutex;
 
 /// How much of each pool keeps its pages however long it lies unused: 64 stacks of the default size.
 const ALWAYS_WARM_BYTES: usize = 16 << 20;
@@ -30,6 +32,8 @@ static POOLS: StaticMutex<Vec<&'static Pool>> = StaticMutex::new(Vec::new());
 pub(in crate::runtime) struct Pool {
     size: usize,
     free: StaticMutex<Free>,
+    /// Whether a stack of this size has ever been mapped. A hint, so `Relaxed`.
+    is_feasible: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -60,6 +64,7 @@ impl Pool {
                 let pool = &*Box::leak(Box::new(Self {
                     size,
                     free: StaticMutex::default(),
+                    is_feasible: AtomicBool::new(false),
                 }));
                 pools.push(pool);
                 pool
@@ -67,7 +72,15 @@ impl Pool {
     }
 
     #[inline]
-    pub(in crate::runtime) fn claim(&'static self) -> io::Result<Claim> {
+    pub(in crate::runtime) fn reserve(&'static self) -> Reservation {
+        Reservation {
+            pool: self,
+            claimed: false,
+        }
+    }
+
+    #[inline]
+    fn claim(&self) -> io::Result<()> {
         self.with_cache(|cache| {
             if cache.claims == 0 {
                 cache.claims = self.take_claims(CLAIM_BATCH)?;
@@ -75,8 +88,7 @@ impl Pool {
             cache.claims -= 1;
             Ok(())
         })
-        .unwrap_or_else(|| self.take_claims(1).map(drop))?;
-        Ok(Claim(self))
+        .unwrap_or_else(|| self.take_claims(1).map(drop))
     }
 
     /// Takes at least one claim and at most `wanted`.
@@ -85,6 +97,7 @@ impl Pool {
         if free.unclaimed == 0 {
             drop(free);
             let stacks = Stack::map_slab(self.size)?;
+            self.is_feasible.store(true, Relaxed);
             free = self.free.lock();
             free.unclaimed += stacks.len();
             free.cold.extend(stacks);
@@ -142,7 +155,7 @@ impl Pool {
         let mut stacks: Vec<_> = free.warm.drain(..count).collect();
         drop(free);
 
-        stacks.iter_mut().for_each(Stack::discard_pages);
+        stacks.iter_mut().for_each(|stack| stack.discard_pages(0));
         let mut free = self.free.lock();
         free.unclaimed += count;
         free.cold.append(&mut stacks);
@@ -201,25 +214,47 @@ pub(in crate::runtime) fn mapped_count() -> usize {
     Stack::mapped_count()
 }
 
-/// The right to one stack from a pool.
+/// A goroutine's need for a stack from one pool.
 #[derive(Debug)]
 #[must_use = "a claim that is dropped strands its stack"]
-pub(in crate::runtime) struct Claim(&'static Pool);
+pub(in crate::runtime) struct Reservation {
+    pool: &'static Pool,
+    claimed: bool,
+}
 
-impl Claim {
+impl Reservation {
+    /// Whether waiting could ever bring it a stack.
     #[inline]
-    pub(in crate::runtime) fn redeem(self) -> PooledStack {
-        let Self(pool) = self;
-        let stack = pool
-            .with_cache(Cache::swap_claim_for_stack)
-            .flatten()
-            .unwrap_or_else(|| {
+    pub(in crate::runtime) fn is_feasible(&self) -> bool {
+        self.pool.is_feasible.load(Relaxed)
+    }
+
+    /// Makes sure that `redeem` will succeed.
+    #[inline]
+    pub(in crate::runtime) fn claim(&mut self) -> io::Result<()> {
+        if !self.claimed {
+            self.pool.claim()?;
+            self.claimed = true;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(in crate::runtime) fn redeem(&mut self) -> io::Result<PooledStack> {
+        let pool = self.pool;
+        let cached = pool.with_cache(|cache| cache.take_stack(self.claimed));
+        let stack = match cached.flatten() {
+            Some(stack) => stack,
+            None => {
+                self.claim()?;
                 let mut free = pool.free.lock();
                 let stack = free.warm.pop().or_else(|| free.cold.pop());
                 free.untouched = free.untouched.min(free.warm.len());
                 stack.expect("a free stack stands behind every claim")
-            });
-        PooledStack { stack, pool }
+            }
+        };
+        self.claimed = false;
+        Ok(PooledStack { stack, pool })
     }
 }
 
@@ -237,7 +272,13 @@ impl PooledStack {
     }
 
     #[inline]
-    pub(in crate::runtime) fn release(self) {
+    pub(in crate::runtime) fn is_from(&self, pool: &Pool) -> bool {
+        ptr::eq(self.pool, pool)
+    }
+
+    #[inline]
+    pub(in crate::runtime) fn release(mut self) {
+        self.stack.discard_pages_if_deep();
         let mut stack = Some(self.stack);
         self.pool.with_cache(|cache| {
             if cache.stacks.len() < CACHED_STACKS {
@@ -258,10 +299,10 @@ struct Cache {
 }
 
 impl Cache {
-    /// A cached stack stands behind no claim, so the one that it redeems is left over.
-    fn swap_claim_for_stack(&mut self) -> Option<Stack> {
+    /// A cached stack stands behind no claim, so one that the taker has is left over.
+    fn take_stack(&mut self, has_claim: bool) -> Option<Stack> {
         let stack = self.stacks.pop()?;
-        self.claims += 1;
+        self.claims += usize::from(has_claim);
         if self.claims > 2 * CLAIM_BATCH {
             self.claims -= CLAIM_BATCH;
             self.pool.give_back(CLAIM_BATCH, std::iter::empty());

@@ -7,16 +7,17 @@
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, LazyLock};
-use std::{fs, io, ptr};
+use std::{fs, io, mem, ptr};
 
 use corosensei::stack::StackPointer;
 use corosensei::stack::valgrind::ValgrindStackRegistration;
 use once_cell::sync::OnceCell;
+use rustix::process::{Resource, getrlimit};
 
-use crate::runtime::os;
+use crate::runtime::base::os;
 
 /// Linux 6.13 and later: makes pages fault without splitting their mapping.
 const MADV_GUARD_INSTALL: c_int = 102;
@@ -24,6 +25,25 @@ const SLAB_BYTES: usize = 16 << 20;
 const MAX_STACKS_IN_SLAB: usize = 64;
 /// Mappings that `mprotect` guards leave to the rest of the process, whose allocator needs some.
 const SPARE_MAPPINGS: usize = 1536;
+/// Address space that stacks leave to the rest of the process under `ulimit -v`, since a failed
+/// allocation aborts. glibc needs this much to give a thread a heap.
+const SPARE_ADDRESS_SPACE: usize = 128 << 20;
+/// A stack that has been used this deep loses its pages before another goroutine gets it.
+const DEEP: usize = 16 << 10;
+/// The page faults that make an epoch.
+const FAULTS_PER_EPOCH: u64 = 256;
+
+/// Grows while the process takes page faults, as it must for a stack to have grown. A hint, so
+/// `Relaxed`.
+static FAULT_EPOCH: AtomicU64 = AtomicU64::new(0);
+
+/// The monitor calls this on each tick.
+pub(in crate::runtime) fn note_page_faults() {
+    let epoch = os::minor_faults() / FAULTS_PER_EPOCH;
+    if FAULT_EPOCH.load(Relaxed) != epoch {
+        FAULT_EPOCH.store(epoch, Relaxed);
+    }
+}
 
 static PAGE: LazyLock<usize> = LazyLock::new(os::page_size);
 static MAPPED_STACKS: AtomicUsize = AtomicUsize::new(0);
@@ -126,6 +146,8 @@ pub(super) struct Stack {
     slab: Arc<Slab>,
     /// The address of the guard page.
     limit: usize,
+    /// The fault epoch in which it was last known not to be deep.
+    shallow_in: u64,
     /// Valgrind would otherwise take a switch to a nearby stack for a very large frame.
     _valgrind: ValgrindStackRegistration,
 }
@@ -158,6 +180,9 @@ impl Stack {
             return Err(io::Error::new(io::ErrorKind::OutOfMemory, why));
         }
         let mapping = Mapping::new(stride * count)?;
+        if Self::mapped_count() > 0 && getrlimit(Resource::As).current.is_some() {
+            drop(Mapping::new(SPARE_ADDRESS_SPACE)?);
+        }
         let offsets = (0..count).map(|index| index * stride);
         for offset in offsets.clone() {
             // The advice is refused for locked memory, which `mlockall` may have begun since the probe.
@@ -172,6 +197,7 @@ impl Stack {
             .map(|offset| Self {
                 slab: Arc::clone(&slab),
                 limit: start + offset,
+                shallow_in: FAULT_EPOCH.load(Relaxed),
                 _valgrind: ValgrindStackRegistration::new(slab.mapping.at(offset).cast(), stride),
             })
             .collect())
@@ -194,11 +220,34 @@ impl Stack {
         self.slab.mapping.len / self.slab.stride
     }
 
-    /// Gives the stack's pages back to the system. The guard stays.
-    pub(super) fn discard_pages(&mut self) {
+    /// Gives the stack's pages back to the system, but for the top `kept` bytes. The guard stays.
+    pub(super) fn discard_pages(&mut self, kept: usize) {
         let usable = ptr::with_exposed_provenance_mut(self.guard().end);
+        let len = (self.slab.stride - *PAGE).saturating_sub(kept);
         // SAFETY: the range is this stack's own, and nothing runs on it: a coroutine owns its stack.
-        unsafe { libc::madvise(usable, self.slab.stride - *PAGE, libc::MADV_DONTNEED) };
+        unsafe { libc::madvise(usable, len, libc::MADV_DONTNEED) };
+    }
+
+    /// Keeps the next goroutine from inheriting the pages of one that went deep.
+    ///
+    /// Asking the kernel costs several spawns, so it is done at most once in each fault epoch.
+    #[inline]
+    pub(super) fn discard_pages_if_deep(&mut self) {
+        let epoch = FAULT_EPOCH.load(Relaxed);
+        if mem::replace(&mut self.shallow_in, epoch) != epoch && self.is_deep() {
+            self.discard_pages(*PAGE);
+        }
+    }
+
+    /// Rust touches every page of a large frame, so one page tells.
+    #[cold]
+    fn is_deep(&self) -> bool {
+        let depth = DEEP.next_multiple_of(*PAGE) + *PAGE;
+        let page = ptr::with_exposed_provenance_mut(self.limit + self.slab.stride - depth);
+        let mut resident = 0;
+        // SAFETY: the call writes one byte for the one page, and changes nothing else.
+        unsafe { libc::mincore(page, *PAGE, &raw mut resident) };
+        resident & 1 != 0
     }
 }
 

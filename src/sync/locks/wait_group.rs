@@ -112,7 +112,10 @@ impl WaitGroup {
         let task = scopeguard::guard(self.clone(), |group| group.done());
         runtime::go(move || {
             let _task = task;
+            // If a panic is to end the process, `wait` must not return first.
+            let on_panic = scopeguard::guard((), |()| runtime::unjoined_panic());
             f();
+            scopeguard::ScopeGuard::into_inner(on_panic);
         });
     }
 

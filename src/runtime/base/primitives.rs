@@ -8,7 +8,7 @@ pub(crate) use std::{
 };
 
 #[cfg(all(test, loom))]
-pub(crate) use super::model::{
+pub(crate) use crate::runtime::model::{
     atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize},
     statics::{model_statics as statics, model_thread_local as thread_local},
     thread,
@@ -34,7 +34,7 @@ macro_rules! const_fn {
 pub(crate) use const_fn;
 
 #[cfg(not(all(test, loom)))]
-pub(crate) use super::brief_mutex::{Mutex, MutexGuard};
+pub(crate) use super::spin_lock::{Mutex, MutexGuard};
 #[cfg(all(test, loom))]
 pub(crate) use loom::sync::MutexGuard;
 

@@ -22,8 +22,8 @@ use std::time::Duration;
 
 use slab::Slab;
 
-use super::Waiter;
-use super::primitives::{CacheLine, StaticMutex};
+use super::park::Waiter;
+use crate::runtime::base::primitives::{CacheLine, StaticMutex};
 
 /// Longer than a time slice, and than most pauses that the kernel imposes on a thread.
 const STUCK_AFTER: Duration = Duration::from_millis(15);
@@ -63,7 +63,7 @@ fn state_of(worker: usize) -> &'static WorkerState {
 
 /// The monitor calls this on each tick for which one goroutine has kept `worker`.
 #[cfg_attr(all(test, loom), allow(dead_code))]
-pub(super) fn worker_stalled(worker: usize, stalled_for: Duration) {
+pub(in crate::runtime) fn worker_stalled(worker: usize, stalled_for: Duration) {
     let state = state_of(worker);
     let stuck = stalled_for >= STUCK_AFTER;
     state.stuck.store(stuck, Relaxed);

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::Waiter;
+use super::park::Waiter;
 
 /// Names a place in a [`WaitQueue`]. A later arrival has a greater ticket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,10 +1,12 @@
 //! Monotonic time that fits an atomic and never overflows.
 
+use std::cell::Cell;
 use std::ops::Add;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use super::os;
+use super::primitives::thread_local;
 
 struct Epoch {
     instant: Instant,
@@ -39,7 +41,7 @@ impl Nanos {
     #[inline]
     pub(crate) fn now() -> Self {
         #[cfg(all(test, loom))]
-        return super::netpoll::loom_kernel::now();
+        return crate::runtime::netpoll::loom_kernel::now();
         #[cfg(not(all(test, loom)))]
         return Self(0) + EPOCH.instant.elapsed();
     }
@@ -57,10 +59,28 @@ impl Nanos {
     /// The same moment on `CLOCK_MONOTONIC`. It is never zero, which would switch a timerfd off,
     /// and fits even a 32-bit `time_t`.
     #[cfg_attr(all(test, loom), expect(dead_code))]
-    pub(super) fn on_monotonic_clock(self) -> Duration {
+    pub(in crate::runtime) fn on_monotonic_clock(self) -> Duration {
         const LATEST: Duration = Duration::from_secs(i32::MAX as u64);
         (EPOCH.monotonic + Duration::from_nanos(self.0)).min(LATEST)
     }
+}
+
+thread_local! {
+    static RECENT_TIME: Cell<Option<Nanos>> = const { Cell::new(None) };
+}
+
+/// Reads the clock for a worker, and keeps the reading for [`recent_time`].
+#[inline]
+pub(in crate::runtime) fn refresh_recent_time() -> Nanos {
+    let now = Nanos::now();
+    RECENT_TIME.set(Some(now));
+    now
+}
+
+/// The time as a worker last read it, a few switches ago at most. Other threads read the clock.
+#[inline]
+pub(in crate::runtime) fn recent_time() -> Nanos {
+    RECENT_TIME.get().unwrap_or_else(Nanos::now)
 }
 
 impl Add<Duration> for Nanos {

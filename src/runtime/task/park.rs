@@ -11,9 +11,10 @@
 
 use std::task::Waker;
 
-use super::goroutine::{Goroutine, Wait, WaitReason};
-use super::primitives::thread::{self, Thread};
-use super::{Nanos, sched};
+use super::goroutine::{Goroutine, WaitReason};
+use super::slot::TaskSlot;
+use super::trace;
+use crate::runtime::base::primitives::thread::{self, Thread};
 
 /// A handle that wakes a goroutine or thread from [`park`], or a future.
 ///
@@ -23,7 +24,7 @@ pub(crate) struct Waiter(Parked);
 
 #[derive(Clone, Debug)]
 enum Parked {
-    OnWorker(&'static sched::Seat),
+    OnWorker(&'static TaskSlot),
     Thread(Thread),
     Future(Waker),
 }
@@ -38,14 +39,20 @@ impl Waiter {
     /// The caller.
     #[inline]
     pub(crate) fn current() -> Self {
-        let seat = Goroutine::current().and_then(|goroutine| goroutine.seat.as_ref());
-        Self(seat.map_or_else(|| Parked::Thread(thread::current()), Parked::OnWorker))
+        let slot = Goroutine::current().and_then(|goroutine| goroutine.slot.as_ref());
+        slot.map_or_else(|| Self(Parked::Thread(thread::current())), Self::of)
+    }
+
+    /// The goroutine in `slot`.
+    #[inline]
+    pub(in crate::runtime) fn of(slot: &'static TaskSlot) -> Self {
+        Self(Parked::OnWorker(slot))
     }
 
     #[inline]
     pub(crate) fn unpark(&self) {
         match &self.0 {
-            Parked::OnWorker(seat) => seat.unpark(),
+            Parked::OnWorker(slot) => slot.host.wake(slot),
             Parked::Thread(thread) => thread.unpark(),
             Parked::Future(waker) => waker.wake_by_ref(),
         }
@@ -55,7 +62,7 @@ impl Waiter {
     #[inline]
     pub(crate) fn worker(&self) -> Option<usize> {
         match &self.0 {
-            Parked::OnWorker(seat) => Some(seat.worker_index()),
+            Parked::OnWorker(slot) => Some(slot.host.index()),
             _ => None,
         }
     }
@@ -63,7 +70,7 @@ impl Waiter {
     /// Whether another goroutine has kept its worker for a whole tick of the monitor.
     #[inline]
     pub(crate) fn is_stalled(&self) -> bool {
-        matches!(&self.0, Parked::OnWorker(seat) if seat.is_stalled())
+        matches!(&self.0, Parked::OnWorker(slot) if slot.host.is_stalled())
     }
 }
 
@@ -75,35 +82,27 @@ pub(crate) fn park(reason: WaitReason) {
 
 /// Like [`park`], for a wait on the socket whose `PollDesc` is in `slot`.
 #[inline]
-pub(super) fn park_on_socket(reason: WaitReason, slot: u32) {
+pub(in crate::runtime) fn park_on_socket(reason: WaitReason, slot: u32) {
     park_as(reason, Some(slot), thread::park);
 }
 
-/// Like [`park`], but no longer than until `when`.
-pub(crate) fn park_until(when: Nanos, reason: WaitReason) {
-    let timer =
-        super::netpoll::Poller::of_worker().map(|poller| poller.unpark_at(when, Waiter::current()));
-    park_as(reason, None, || {
-        thread::park_timeout(when.since(Nanos::now()));
-    });
-    if let Some(timer) = timer {
-        timer.cancel();
-    }
-}
-
+/// Parks a goroutine on its worker, and any other caller with `park_thread`.
 #[inline(always)]
-fn park_as(reason: WaitReason, poll_desc: Option<u32>, park_thread: impl FnOnce()) {
+pub(in crate::runtime) fn park_as(
+    reason: WaitReason,
+    poll_desc: Option<u32>,
+    park_thread: impl FnOnce(),
+) {
     let Some(goroutine) = Goroutine::current() else {
         return park_thread();
     };
-    goroutine.begin_wait(Wait {
-        reason,
-        since: sched::recent_time(),
-        poll_desc,
-    });
-    match &goroutine.seat {
-        Some(seat) => seat.park(),
-        None => park_thread(),
+    goroutine.begin_wait(reason, poll_desc);
+    match &goroutine.slot {
+        Some(slot) => slot.park(),
+        None => {
+            park_thread();
+            trace::answer_thread_requests(goroutine.id());
+        }
     }
     goroutine.end_wait();
 }

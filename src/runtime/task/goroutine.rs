@@ -1,26 +1,50 @@
 //! What the runtime knows about a goroutine, and which one is running.
 //!
-//! The atomics here feed diagnostics. They order nothing, so all are `Relaxed`.
+//! The atomics of a record feed diagnostics. They order nothing, so all are `Relaxed`.
 
 use std::cell::Cell;
+use std::io::Write;
 use std::panic::Location;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use std::time::Duration;
 use std::{fmt, thread};
 
-use super::Nanos;
-use super::brief_mutex::Mutex;
-use super::primitives::thread_local;
-use super::sched::{Family, Seat};
+use super::slot::TaskSlot;
+use crate::runtime::base::clock::{Nanos, recent_time};
+use crate::runtime::base::os::RawStderr;
+use crate::runtime::base::primitives::{CacheLine, thread_local};
+use crate::runtime::base::spin_lock::Mutex;
+
+static SPAWNED: CacheLine<AtomicU64> = CacheLine(AtomicU64::new(0));
+
+/// The number of the latest goroutine, which is how many have been spawned.
+pub(in crate::runtime) fn latest_id() -> u64 {
+    SPAWNED.load(SeqCst)
+}
 
 /// How messages name a goroutine.
 #[derive(Clone, Debug)]
-pub(super) struct Identity {
+pub(in crate::runtime) struct Identity {
     /// Counts from 1 in the order of spawning.
-    pub(super) id: u64,
-    pub(super) name: Option<Box<str>>,
-    pub(super) spawned_at: &'static Location<'static>,
+    pub(in crate::runtime) id: u64,
+    pub(in crate::runtime) name: Option<Box<str>>,
+    pub(in crate::runtime) spawned_at: &'static Location<'static>,
+}
+
+impl Identity {
+    /// Numbers a new goroutine, which is live from here on.
+    #[inline]
+    pub(in crate::runtime) fn next(
+        name: Option<Box<str>>,
+        spawned_at: &'static Location<'static>,
+    ) -> Self {
+        Self {
+            id: SPAWNED.fetch_add(1, SeqCst) + 1,
+            name,
+            spawned_at,
+        }
+    }
 }
 
 impl fmt::Display for Identity {
@@ -35,7 +59,7 @@ impl fmt::Display for Identity {
 
 macro_rules! wait_reasons {
     ($($variant:ident => $text:literal,)*) => {
-        /// What a parked goroutine waits for, as [`dump`](super::dump) shows it.
+        /// What a parked goroutine waits for, as [`dump`](crate::runtime::dump) shows it.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum WaitReason {
             $($variant,)*
@@ -44,7 +68,7 @@ macro_rules! wait_reasons {
         impl WaitReason {
             const ALL: &[Self] = &[$(Self::$variant,)*];
 
-            pub(super) fn as_str(self) -> &'static str {
+            pub(in crate::runtime) fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $text,)*
                 }
@@ -74,13 +98,13 @@ wait_reasons! {
     Future => "future",
 }
 
-/// One wait, as a snapshot for [`dump`](super::dump).
+/// One wait, as a snapshot for [`dump`](crate::runtime::dump).
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Wait {
-    pub(super) reason: WaitReason,
-    pub(super) since: Nanos,
+pub(in crate::runtime) struct Wait {
+    pub(in crate::runtime) reason: WaitReason,
+    pub(in crate::runtime) since: Nanos,
     /// The slot of the `PollDesc`, for a wait on a socket.
-    pub(super) poll_desc: Option<u32>,
+    pub(in crate::runtime) poll_desc: Option<u32>,
 }
 
 const NOT_WAITING: u8 = u8::MAX;
@@ -93,13 +117,12 @@ const VACANT: u64 = 0;
 /// Records are reused and never freed, so a waker needs no reference count: at worst it gives a
 /// later goroutine one needless wake.
 #[derive(Debug)]
-pub(super) struct Goroutine {
+pub(in crate::runtime) struct Goroutine {
     id: AtomicU64,
     /// That of the latest occupant, which is left here when it finishes.
     identity: Mutex<Option<Identity>>,
-    /// Its place on a worker, or `None` if it has a thread of its own.
-    pub(super) seat: Option<Seat>,
-    pub(super) family: Family,
+    /// Its slot on a worker, or `None` if it has a thread of its own.
+    pub(in crate::runtime) slot: Option<TaskSlot>,
     wait_reason: AtomicU8,
     wait_since: AtomicU64,
     wait_poll_desc: AtomicU32,
@@ -110,12 +133,11 @@ thread_local! {
 }
 
 impl Goroutine {
-    pub(super) fn vacant(seat: Option<Seat>) -> &'static Self {
+    pub(in crate::runtime) fn vacant(slot: Option<TaskSlot>) -> &'static Self {
         Box::leak(Box::new(Self {
             id: AtomicU64::new(VACANT),
             identity: Mutex::new(None),
-            seat,
-            family: Family::default(),
+            slot,
             wait_reason: AtomicU8::new(NOT_WAITING),
             wait_since: AtomicU64::new(0),
             wait_poll_desc: AtomicU32::new(NO_POLL_DESC),
@@ -123,24 +145,23 @@ impl Goroutine {
     }
 
     #[inline]
-    pub(super) fn occupy(&self, identity: Identity) {
-        self.family.reset();
+    pub(in crate::runtime) fn occupy(&self, identity: Identity) {
         self.id.store(identity.id, Relaxed);
         *self.identity.lock() = Some(identity);
     }
 
     #[inline]
-    pub(super) fn vacate(&self) {
+    pub(in crate::runtime) fn vacate(&self) {
         self.id.store(VACANT, Relaxed);
     }
 
     #[inline]
-    pub(super) fn id(&self) -> u64 {
+    pub(in crate::runtime) fn id(&self) -> u64 {
         self.id.load(Relaxed)
     }
 
     /// Who has the record now, if anyone.
-    pub(super) fn identity(&self) -> Option<Identity> {
+    pub(in crate::runtime) fn identity(&self) -> Option<Identity> {
         let identity = self.identity.lock();
         identity.as_ref().filter(|own| own.id == self.id()).cloned()
     }
@@ -148,7 +169,7 @@ impl Goroutine {
     /// Shows the identity to a signal handler, which must not allocate.
     ///
     /// The monitor may have the lock for a moment, but the interrupted code would have it for good.
-    pub(super) fn peek_identity(&self, show: impl FnOnce(&Identity)) {
+    fn peek_identity(&self, show: impl FnOnce(&Identity)) {
         let locked = (0..1000).find_map(|_| {
             self.identity.try_lock().or_else(|| {
                 thread::sleep(Duration::from_millis(1));
@@ -162,31 +183,31 @@ impl Goroutine {
 
     /// The goroutine that this thread is running.
     #[inline]
-    pub(super) fn current() -> Option<&'static Self> {
+    pub(in crate::runtime) fn current() -> Option<&'static Self> {
         CURRENT.get()
     }
 
     #[inline]
-    pub(super) fn set_current(goroutine: Option<&'static Self>) {
+    pub(in crate::runtime) fn set_current(goroutine: Option<&'static Self>) {
         CURRENT.set(goroutine);
     }
 
     #[inline]
-    pub(super) fn begin_wait(&self, wait: Wait) {
-        self.wait_since.store(wait.since.0, Relaxed);
+    pub(in crate::runtime) fn begin_wait(&self, reason: WaitReason, poll_desc: Option<u32>) {
+        self.wait_since.store(recent_time().0, Relaxed);
         self.wait_poll_desc
-            .store(wait.poll_desc.unwrap_or(NO_POLL_DESC), Relaxed);
-        self.wait_reason.store(wait.reason as u8, Relaxed);
+            .store(poll_desc.unwrap_or(NO_POLL_DESC), Relaxed);
+        self.wait_reason.store(reason as u8, Relaxed);
     }
 
     #[inline]
-    pub(super) fn end_wait(&self) {
+    pub(in crate::runtime) fn end_wait(&self) {
         self.wait_reason.store(NOT_WAITING, Relaxed);
     }
 
     /// What it waits for. One that has been woken waits only for its worker, which does not count.
-    pub(super) fn wait(&self) -> Option<Wait> {
-        if self.seat.as_ref().is_some_and(|seat| !seat.is_parked()) {
+    pub(in crate::runtime) fn wait(&self) -> Option<Wait> {
+        if self.slot.as_ref().is_some_and(|slot| !slot.is_parked()) {
             return None;
         }
         Some(Wait {
@@ -194,5 +215,20 @@ impl Goroutine {
             since: Nanos(self.wait_since.load(Relaxed)),
             poll_desc: Some(self.wait_poll_desc.load(Relaxed)).filter(|&slot| slot != NO_POLL_DESC),
         })
+    }
+}
+
+/// Says that the running goroutine has overflowed its stack. A signal handler calls it.
+pub(in crate::runtime) fn report_overflow(stack_size: usize) {
+    let report = |identity: &Identity| {
+        let _ = writeln!(
+            RawStderr,
+            "\ngonet: {identity} has overflowed its stack of {} KiB\n\
+             gonet: raise GONET_STACK_SIZE, or spawn it with runtime::Builder::stack_size",
+            stack_size >> 10,
+        );
+    };
+    if let Some(goroutine) = Goroutine::current() {
+        goroutine.peek_identity(report);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 use std::{env, io, thread};
 
 use once_cell::sync::OnceCell;
@@ -9,6 +10,9 @@ use once_cell::sync::OnceCell;
 const WORKERS: RangeInclusive<usize> = 1..=1024;
 const STACK_SIZES: RangeInclusive<usize> = 16 << 10..=1 << 30;
 const DEFAULT_STACK_SIZE: usize = 256 << 10;
+/// A smaller stack is given this size, since printing a panic's backtrace needs half of it.
+const LEAST_MAPPED_STACK: usize = 64 << 10;
+const DEFAULT_WATCHDOG_THRESHOLD: Duration = Duration::from_secs(1);
 
 /// What goroutines run on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,7 +36,9 @@ pub enum Scheduler {
 /// | `GONET_STACK_SIZE` | 16 KiB to 1 GiB: `65536`, `64k`, `1MiB` | 256 KiB |
 /// | `GONET_SCHED` | `workers`, `threads` | `workers` |
 /// | `GONET_WATCHDOG` | `on`, `off` | `on` |
-/// | `GONET_SIGQUIT` | `on` calls [`dump_on_sigquit`](super::dump_on_sigquit), `off` | `off` |
+/// | `GONET_WATCHDOG_THRESHOLD` | a time above zero: `250ms`, `2s` | 1 s |
+/// | `GONET_EXIT_ON_PANIC` | `on`, `off` | `off` |
+/// | `GONET_SIGQUIT` | `on` calls [`dump_on_sigquit`](crate::runtime::dump_on_sigquit), `off` | `off` |
 ///
 /// ```standalone_crate
 /// gonet::runtime::Config::new().workers(2).stack_size(1 << 20).apply()?;
@@ -45,6 +51,8 @@ pub struct Config {
     stack_size: Option<usize>,
     scheduler: Option<Scheduler>,
     watchdog: Option<bool>,
+    watchdog_threshold: Option<Duration>,
+    exit_on_panic: Option<bool>,
 }
 
 impl Config {
@@ -61,6 +69,8 @@ impl Config {
     }
 
     /// Sets the size of a goroutine's stack. Only the pages that it touches take memory.
+    ///
+    /// A size below 64 KiB is raised to that, which leaves a panic room to print its backtrace.
     pub fn stack_size(mut self, bytes: usize) -> Self {
         self.stack_size = Some(bytes);
         self
@@ -72,10 +82,27 @@ impl Config {
         self
     }
 
-    /// Sets whether a goroutine that holds its worker for over a second, while others wait for it,
-    /// is reported on standard error.
+    /// Sets whether a goroutine that holds its worker for long, while others wait for it, is
+    /// reported: on standard error, or to [`set_stall_handler`](crate::runtime::set_stall_handler).
     pub fn watchdog(mut self, on: bool) -> Self {
         self.watchdog = Some(on);
+        self
+    }
+
+    /// Sets how long a goroutine may hold its worker before the watchdog reports it. The default is
+    /// a second, and the watchdog looks every 5 ms.
+    pub fn watchdog_threshold(mut self, threshold: Duration) -> Self {
+        self.watchdog_threshold = Some(threshold);
+        self
+    }
+
+    /// Sets whether a panic that nothing can join ends the process with status 2, as it does in Go.
+    ///
+    /// That is the panic of a goroutine whose [`JoinHandle`](crate::runtime::JoinHandle) is dropped,
+    /// before or after it panics, or that has none, as with `WaitGroup::go` and `after_func`. By
+    /// default such a panic is printed and ends only its goroutine.
+    pub fn exit_on_panic(mut self, on: bool) -> Self {
+        self.exit_on_panic = Some(on);
         self
     }
 
@@ -97,6 +124,7 @@ impl Config {
     fn resolve(self) -> io::Result<Settings> {
         const SWITCH: &str = "on or off";
         const COUNT: &str = "a number from 1 to 1024";
+        const TIME: &str = "a time above zero, such as 250ms or 2s";
         const SIZE: &str = "a size from 16KiB to 1GiB";
 
         let workers = match self.workers {
@@ -117,13 +145,24 @@ impl Config {
             None => variable("GONET_WATCHDOG", SWITCH, parse_switch)?,
             chosen => chosen,
         };
+        let threshold = match self.watchdog_threshold {
+            Some(time) if !time.is_zero() => Some(time),
+            Some(time) => return Err(refuse("Config::watchdog_threshold", time, TIME)),
+            None => variable("GONET_WATCHDOG_THRESHOLD", TIME, parse_time)?,
+        };
+        let exit_on_panic = match self.exit_on_panic {
+            None => variable("GONET_EXIT_ON_PANIC", SWITCH, parse_switch)?,
+            chosen => chosen,
+        };
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         Ok(Settings {
             cores,
             workers: workers.unwrap_or(cores),
-            stack_size: stack_size.unwrap_or(DEFAULT_STACK_SIZE),
+            stack_size: Settings::mapped_size(stack_size.unwrap_or(DEFAULT_STACK_SIZE)),
             scheduler: scheduler.unwrap_or_default(),
-            watchdog: watchdog.unwrap_or(true),
+            watchdog: (watchdog != Some(false))
+                .then(|| threshold.unwrap_or(DEFAULT_WATCHDOG_THRESHOLD)),
+            exit_on_panic: exit_on_panic.unwrap_or(false),
             dump_on_sigquit: variable("GONET_SIGQUIT", SWITCH, parse_switch)?.unwrap_or(false),
         })
     }
@@ -131,23 +170,32 @@ impl Config {
 
 /// A [`Config`] with every gap filled.
 #[derive(Debug)]
-pub(super) struct Settings {
-    pub(super) cores: usize,
-    pub(super) workers: usize,
-    pub(super) stack_size: usize,
-    pub(super) scheduler: Scheduler,
-    pub(super) watchdog: bool,
-    pub(super) dump_on_sigquit: bool,
+pub(in crate::runtime) struct Settings {
+    pub(in crate::runtime) cores: usize,
+    pub(in crate::runtime) workers: usize,
+    pub(in crate::runtime) stack_size: usize,
+    pub(in crate::runtime) scheduler: Scheduler,
+    /// Its threshold, unless it is off.
+    pub(in crate::runtime) watchdog: Option<Duration>,
+    pub(in crate::runtime) exit_on_panic: bool,
+    pub(in crate::runtime) dump_on_sigquit: bool,
 }
 
 static SETTINGS: OnceCell<Settings> = OnceCell::new();
 
 impl Settings {
-    pub(super) const MIN_STACK_SIZE: usize = *STACK_SIZES.start();
+    /// The size of the stack that a goroutine gets when it asks for `bytes`.
+    pub(in crate::runtime) fn mapped_size(bytes: usize) -> usize {
+        bytes.max(LEAST_MAPPED_STACK)
+    }
+
+    pub(in crate::runtime) fn if_fixed() -> Option<&'static Self> {
+        SETTINGS.get()
+    }
 
     /// Returns the settings, and fixes them if nothing has yet.
     #[inline]
-    pub(super) fn get() -> io::Result<&'static Self> {
+    pub(in crate::runtime) fn get() -> io::Result<&'static Self> {
         SETTINGS.get_or_try_init(|| Config::new().resolve())
     }
 }
@@ -182,6 +230,18 @@ fn parse_stack_size(text: &str) -> Option<usize> {
     };
     let bytes = unit.checked_mul(number.trim_end().parse().ok()?)?;
     STACK_SIZES.contains(&bytes).then_some(bytes)
+}
+
+fn parse_time(text: &str) -> Option<Duration> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = match &text[number.len()..] {
+        "ms" => 1e-3,
+        "s" => 1.0,
+        "m" => 60.0,
+        _ => return None,
+    };
+    let time = Duration::try_from_secs_f64(unit * number.trim_end().parse::<f64>().ok()?);
+    time.ok().filter(|time| !time.is_zero())
 }
 
 fn parse_scheduler(text: &str) -> Option<Scheduler> {

@@ -1,0 +1,123 @@
+//! The few process-wide system calls that std does not offer.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::time::Duration;
+use std::{io, ptr};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Resource, getrlimit, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
+
+/// Turns the C convention of -1 and `errno` into a `Result`.
+pub(in crate::runtime) fn check(status: c_int) -> io::Result<c_int> {
+    match status {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(status),
+    }
+}
+
+/// Puts what gonet was doing in front of an error, keeping its kind.
+pub(in crate::runtime) fn explain(what: &str, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{what}: {error}"))
+}
+
+pub(in crate::runtime) fn monotonic_clock() -> Duration {
+    let now = clock_gettime(ClockId::Monotonic);
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
+
+pub(in crate::runtime) use rustix::param::page_size;
+
+/// How many page faults the process has taken that read nothing from a disk.
+pub(in crate::runtime) fn minor_faults() -> u64 {
+    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+    // SAFETY: the pointer is to room for one `rusage`.
+    unsafe { libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) };
+    // SAFETY: any bits are a valid `rusage`.
+    unsafe { usage.assume_init() }.ru_minflt as u64
+}
+
+/// Ends the process. Unlike `process::exit`, it runs nothing that could be stuck.
+pub(in crate::runtime) fn exit_now(status: c_int) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}
+
+/// The kernel's number for a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::runtime) struct ThreadId(pub(in crate::runtime) libc::pid_t);
+
+impl ThreadId {
+    pub(in crate::runtime) fn current() -> Self {
+        Self(rustix::thread::gettid().as_raw_nonzero().get())
+    }
+}
+
+/// Runs `f` on a short-lived thread that std did not start, and waits for it.
+///
+/// A std thread inherits its spawner's capture of output, which under `cargo test` belongs to one
+/// test and is discarded when that test passes. One that is spawned from here inherits none.
+pub(in crate::runtime) fn on_bare_thread<R: Send>(f: impl FnOnce() -> R + Send) -> io::Result<R> {
+    type Job<'a> = &'a mut (dyn FnMut() + Send);
+
+    extern "C" fn run(job: *mut c_void) -> *mut c_void {
+        // SAFETY: this is the job below, which its owner leaves alone until this thread has ended.
+        (unsafe { &mut *job.cast::<Job<'_>>() })();
+        ptr::null_mut()
+    }
+
+    let (mut f, mut result) = (Some(f), None);
+    let mut job: Job<'_> = &mut || result = f.take().map(|f| f());
+    let (mut thread, job) = (MaybeUninit::uninit(), (&raw mut job).cast());
+    // SAFETY: `job` is `Send`, and outlives the thread, which is joined below.
+    match unsafe { libc::pthread_create(thread.as_mut_ptr(), ptr::null(), run, job) } {
+        0 => {}
+        error => return Err(io::Error::from_raw_os_error(error)),
+    }
+    // SAFETY: the call succeeded, so it has written the handle.
+    let thread = unsafe { thread.assume_init() };
+    // SAFETY: the thread is joinable, and is joined once.
+    unsafe { libc::pthread_join(thread, ptr::null_mut()) };
+    Ok(result.expect("the thread has run, since a panic in it would abort"))
+}
+
+/// Standard error without std's lock, which a stuck goroutine may hold. Safe in a signal handler.
+pub(in crate::runtime) struct RawStderr;
+
+impl RawStderr {
+    /// Whether a short write would return at once.
+    pub(in crate::runtime) fn is_writable(&self) -> bool {
+        let mut stderr = [PollFd::from_borrowed_fd(
+            rustix::stdio::stderr(),
+            PollFlags::OUT,
+        )];
+        poll(&mut stderr, Some(&Timespec::default())) == Ok(1)
+    }
+}
+
+impl io::Write for RawStderr {
+    fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+        Ok(rustix::io::write(rustix::stdio::stderr(), buf)?)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Raises the soft limit on open descriptors to the hard limit, and returns it.
+///
+/// Go does this at start-up. gonet leaves it to you, because child processes inherit the limit and
+/// those that use `select(2)` break on descriptors above 1,023.
+///
+/// # Errors
+///
+/// The error from `setrlimit`.
+pub fn raise_fd_limit() -> io::Result<u64> {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    setrlimit(Resource::Nofile, limit)?;
+    Ok(limit.current.unwrap_or(u64::MAX))
+}

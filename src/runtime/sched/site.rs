@@ -1,0 +1,107 @@
+//! What the goroutines of each spawn site have been seen to do, which predicts what the next will.
+//!
+//! A site has a score. Long time slices lower it, and goroutines that end without one raise it.
+//! Scores are hints: every access is `Relaxed`, an update may be lost, and two sites may share one.
+
+use std::panic::Location;
+use std::ptr;
+use std::sync::atomic::AtomicI8;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// A time slice this long costs more than waking another core for it would.
+pub(super) const LONG_SLICE: Duration = Duration::from_micros(50);
+
+const SITE_BITS: u32 = 12;
+pub(super) const SITES: usize = 1 << SITE_BITS;
+
+const MAX_SCORE: i8 = 8;
+/// One long slice can be an interrupt or a page fault, so it takes two to make a site compute.
+const LONG_SLICE_COST: i8 = 4;
+const LIGHT_END_GAIN: i8 = 2;
+
+static SCORES: [AtomicI8; SITES] = [const { AtomicI8::new(0) }; SITES];
+
+/// A call of `go` in the source, together with the type of the closure that it starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::runtime) struct Site(u16);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Profile {
+    /// Its goroutines end without a long slice.
+    Light,
+    Unknown,
+    /// Its goroutines have long slices.
+    Computes,
+}
+
+impl Site {
+    /// `code` tells apart the closures that one helper function starts.
+    #[inline]
+    pub(in crate::runtime) fn new(location: &'static Location<'static>, code: usize) -> Self {
+        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+        let key = ptr::from_ref(location).addr() as u64 ^ (code as u64).rotate_left(24);
+        Self((key.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - SITE_BITS)) as u16)
+    }
+
+    #[inline]
+    pub(super) fn index(self) -> usize {
+        usize::from(self.0) % SITES
+    }
+
+    #[inline]
+    pub(super) fn profile(self) -> Profile {
+        match SCORES[self.index()].load(Relaxed) {
+            score if score < -LONG_SLICE_COST => Profile::Computes,
+            score if score > LIGHT_END_GAIN => Profile::Light,
+            _ => Profile::Unknown,
+        }
+    }
+
+    #[inline]
+    pub(super) fn saw_long_slice(self) {
+        self.update(|score| score.min(0) - LONG_SLICE_COST);
+    }
+
+    #[inline]
+    pub(super) fn saw_short_slice(self) {
+        self.update(|score| score + i8::from(score < 0));
+    }
+
+    /// One of its goroutines has ended, and never had a long slice.
+    #[inline]
+    pub(super) fn saw_light_end(self) {
+        self.update(|score| score + LIGHT_END_GAIN);
+    }
+
+    /// A score that stays the same is not written, so its cache line stays shared.
+    #[inline]
+    fn update(self, change: impl FnOnce(i8) -> i8) {
+        let cell = &SCORES[self.index()];
+        let old = cell.load(Relaxed);
+        let new = change(old).clamp(-MAX_SCORE, MAX_SCORE);
+        if new != old {
+            cell.store(new, Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_profile_follows_the_evidence_but_not_one_long_slice() {
+        let site = Site::new(Location::caller(), 0);
+        assert_eq!(site.profile(), Profile::Unknown);
+        (0..10).for_each(|_| site.saw_light_end());
+        assert_eq!(site.profile(), Profile::Light);
+        site.saw_long_slice();
+        assert_eq!(site.profile(), Profile::Unknown);
+        site.saw_short_slice();
+        site.saw_long_slice();
+        assert_eq!(site.profile(), Profile::Computes);
+        (0..100).for_each(|_| site.saw_short_slice());
+        assert_eq!(site.profile(), Profile::Unknown);
+    }
+}

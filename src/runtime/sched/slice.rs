@@ -1,0 +1,186 @@
+//! Time slices: when a goroutine that has no need to wait must let its neighbours run.
+//!
+//! A goroutine may run for as long as the others that are ready will take together, up to
+//! [`MAX_SLICE`]. So one that has much to do gets half of a busy worker, and at worst doubles the
+//! others' wait. Those that have used up a slice share that half. However short the queue, a slice
+//! lasts [`MIN_OPERATIONS`] operations or [`MIN_SLICE`], whichever comes first.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::Duration;
+
+use super::run_queue::RunQueue;
+use super::worker::Worker;
+use crate::runtime::base::clock::{Nanos, recent_time};
+use crate::runtime::base::primitives::thread_local;
+use crate::runtime::task::coroutine;
+use crate::runtime::task::state::State;
+
+const MIN_SLICE: Duration = Duration::from_micros(250);
+const MAX_SLICE: Duration = Duration::from_millis(10);
+const MIN_OPERATIONS: u32 = 128;
+/// The operations of a slice at which it reads the clock, after which it does so at every
+/// [`MIN_OPERATIONS`]. Most slices end before the first.
+const CLOCK_READS: [u32; 4] = [3, 12, 48, MIN_OPERATIONS];
+
+/// Failed polls in a row after which each counts as an operation that could wait.
+const FREE_POLLS: u32 = 8;
+/// The same for sends that find no room, until a goroutine is known to retry them. Dropping what
+/// does not fit is far more common than retrying it, and is often done under a std lock.
+const FREE_SENDS: u32 = 1 << 21;
+
+/// The running goroutine's use of its slice.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    clock_reads: u32,
+    failed_polls: u32,
+    failed_sends: u32,
+}
+
+thread_local! {
+    static USAGE: Cell<Usage> = const {
+        Cell::new(Usage { clock_reads: 0, failed_polls: 0, failed_sends: 0 })
+    };
+    /// A moving average of this worker's slices that ended without a yield.
+    static TYPICAL_SLICE: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+#[inline]
+fn with_usage<R>(f: impl FnOnce(&mut Usage) -> R) -> R {
+    let mut usage = USAGE.get();
+    let result = f(&mut usage);
+    USAGE.set(usage);
+    result
+}
+
+#[inline(always)]
+pub(super) fn begin(worker: &Worker) {
+    (worker.progress.countdown).store(CLOCK_READS[0] - 1, Relaxed);
+    USAGE.set(Usage::default());
+}
+
+#[inline]
+pub(super) fn record_typical(length: Duration) {
+    TYPICAL_SLICE.set((TYPICAL_SLICE.get() * 7 + length.min(MIN_SLICE)) / 8);
+}
+
+/// Whether the running goroutine has had its share of the worker, and at least `floor`.
+fn has_had_its_share(floor: Duration) -> bool {
+    let (ready, yielded) = RunQueue::with(|queue| (queue.len() as u32, queue.yielded() as u32));
+    let share = TYPICAL_SLICE.get() * (ready - yielded) / (yielded + 1);
+    // The worker's reading is from the start of this slice, or from a few short slices before.
+    Nanos::now().since(recent_time()) >= share.clamp(floor, MAX_SLICE)
+}
+
+/// Counts an operation, and returns whether the caller has used up its time slice.
+///
+/// An operation of a future asks this, and returns `Pending` if so. Off the workers it is false.
+#[inline]
+pub(crate) fn slice_is_over() -> bool {
+    let Some(worker) = Worker::current() else {
+        return false;
+    };
+    match worker.progress.countdown.load(Relaxed) {
+        0 => check_clock(worker),
+        left => {
+            worker.progress.countdown.store(left - 1, Relaxed);
+            false
+        }
+    }
+}
+
+#[cold]
+fn check_clock(worker: &Worker) -> bool {
+    let reads = with_usage(|usage| {
+        usage.clock_reads = usage.clock_reads.saturating_add(1);
+        usage.clock_reads as usize
+    });
+    let (gap, floor) = match CLOCK_READS.get(reads) {
+        Some(next) => (next - CLOCK_READS[reads - 1], MIN_SLICE),
+        None => (MIN_OPERATIONS, Duration::ZERO),
+    };
+    let is_over = has_had_its_share(floor);
+    // A caller that cannot yield now is told again at its next operation.
+    let countdown = if is_over { 0 } else { gap - 1 };
+    worker.progress.countdown.store(countdown, Relaxed);
+    is_over
+}
+
+/// Comes first in every call that could wait, and yields if the caller's slice is over.
+#[inline]
+pub(crate) fn maybe_yield() {
+    if slice_is_over() {
+        end_slice();
+    }
+}
+
+/// Comes before a system call on a socket, beside which reading the clock is cheap, in a call that
+/// has been through [`maybe_yield`].
+#[inline]
+pub(crate) fn maybe_yield_before_syscall() {
+    let Some(worker) = Worker::current() else {
+        return;
+    };
+    // The first operation is spared, since it is usually the reply that a peer waits for.
+    let is_first = USAGE.get().clock_reads == 0
+        && worker.progress.countdown.load(Relaxed) >= CLOCK_READS[0] - 2;
+    if !is_first && has_had_its_share(MIN_SLICE) {
+        end_slice();
+    }
+}
+
+#[cold]
+fn end_slice() {
+    if coroutine::inside_coroutine() && !State::with(|state| state.no_yield) {
+        coroutine::yield_now();
+    }
+}
+
+/// Records that a call which cannot wait has succeeded. It never switches.
+#[inline]
+pub(crate) fn poll_succeeded() {
+    with_usage(|usage| (usage.failed_polls, usage.failed_sends) = (0, 0));
+}
+
+/// Records that a call which cannot wait found nothing to take. It switches only if such calls keep
+/// failing, so that a loop which only polls lets its neighbours run.
+#[inline]
+pub(crate) fn poll_failed() {
+    let failures = with_usage(|usage| {
+        usage.failed_polls = usage.failed_polls.saturating_add(1);
+        usage.failed_polls
+    });
+    if failures > FREE_POLLS {
+        maybe_yield();
+    }
+}
+
+/// Like [`poll_failed`], for a send that found no room.
+#[inline]
+pub(crate) fn send_failed() {
+    let failures = with_usage(|usage| {
+        usage.failed_sends = usage.failed_sends.saturating_add(1);
+        usage.failed_sends
+    });
+    let retries = State::with(|state| {
+        state.retries_sends |= failures > FREE_SENDS;
+        state.retries_sends
+    });
+    if retries {
+        poll_failed();
+    }
+}
+
+/// Lets other goroutines run, and the worker look at its sockets and timers.
+///
+/// Goroutines are not preempted, so a long computation should call this now and then, or run in
+/// [`blocking`](crate::blocking). On a plain thread it yields to the system's scheduler.
+#[doc(alias = "Gosched")]
+pub fn gosched() {
+    if coroutine::inside_coroutine() {
+        coroutine::yield_now();
+    } else {
+        thread::yield_now();
+    }
+}

@@ -1,0 +1,129 @@
+//! Goroutines that are futures, which hold a stack only while they are polled.
+//!
+//! Each poll runs on a goroutine stack and never on the scheduler's, so a future may make a
+//! blocking call. It then keeps that stack until the poll returns.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Poll, Wake, Waker};
+
+use super::cell::{self, Promise, RawJoinHandle};
+use super::park::Waiter;
+use super::state::{State, no_yield};
+
+/// The waker of a future that a goroutine or thread polls.
+pub(in crate::runtime) struct Signal {
+    /// Survives a wait inside `poll`, which would use up a bare unpark.
+    woken: AtomicBool,
+    waiter: Waiter,
+}
+
+impl Signal {
+    /// A signal that unparks the caller.
+    pub(in crate::runtime) fn new() -> Arc<Self> {
+        Arc::new(Self {
+            woken: AtomicBool::new(false),
+            waiter: Waiter::current(),
+        })
+    }
+
+    /// Returns whether it has been woken since the last call.
+    #[inline]
+    pub(in crate::runtime) fn take(&self) -> bool {
+        self.woken.swap(false, SeqCst)
+    }
+}
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if !self.woken.swap(true, SeqCst) {
+            self.waiter.unpark();
+        }
+    }
+}
+
+/// A future whose output goes to a join handle.
+pub(in crate::runtime) trait Spawned: Send {
+    /// When the future ends, calls `finished`, and only then lets the result be seen.
+    fn poll(&mut self, cx: &mut Context<'_>, finished: &dyn Fn()) -> Poll<()>;
+}
+
+/// It is `None` once the future has ended.
+struct Joinable<F: Future>(Option<(Pin<Box<F>>, Promise<F::Output>)>);
+
+pub(in crate::runtime) fn joinable<F>(
+    future: F,
+) -> (Box<dyn Spawned>, RawJoinHandle<'static, F::Output>)
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    let (promise, handle) = cell::promise();
+    let spawned = Joinable(Some((Box::pin(future), promise)));
+    (Box::new(spawned), handle)
+}
+
+impl<F: Future<Output: Send> + Send> Spawned for Joinable<F> {
+    fn poll(&mut self, cx: &mut Context<'_>, finished: &dyn Fn()) -> Poll<()> {
+        let (future, _) = self.0.as_mut().expect("an ended future is not polled");
+        // Async code holds std locks across calls that it knows will not wait.
+        let poll = || no_yield(|| future.as_mut().poll(cx));
+        let result = match panic::catch_unwind(AssertUnwindSafe(poll)) {
+            Ok(Poll::Pending) => return Poll::Pending,
+            Ok(Poll::Ready(output)) => Ok(output),
+            Err(payload) => Err(payload),
+        };
+        let (future, promise) = self.0.take().expect("it was there just now");
+        let result = panic::catch_unwind(AssertUnwindSafe(|| {
+            no_yield(|| drop(future));
+            result
+        }));
+        finished();
+        promise.fulfil(result.unwrap_or_else(Err));
+        Poll::Ready(())
+    }
+}
+
+/// A spawned future that has started. It is not `Send`, so it stays on its worker.
+pub(in crate::runtime) struct Stackless {
+    future: Box<dyn Spawned>,
+    signal: Arc<Signal>,
+    waker: Waker,
+    state: State,
+}
+
+impl Stackless {
+    /// Makes `future` the body of the calling goroutine.
+    pub(in crate::runtime) fn new(future: Box<dyn Spawned>) -> Box<Self> {
+        let signal = Signal::new();
+        Box::new(Self {
+            future,
+            waker: Waker::from(Arc::clone(&signal)),
+            signal,
+            state: State::default(),
+        })
+    }
+
+    /// Polls it once, and returns it unless it has ended. The goroutine is then unparked when it
+    /// should be polled again.
+    #[inline]
+    pub(in crate::runtime) fn poll(mut self: Box<Self>, finished: &dyn Fn()) -> Option<Box<Self>> {
+        std::mem::take(&mut self.state).restore();
+        self.signal.take();
+        let mut cx = Context::from_waker(&self.waker);
+        if self.future.poll(&mut cx, finished).is_ready() {
+            return None;
+        }
+        self.state = State::take();
+        if self.signal.woken.load(SeqCst) {
+            self.signal.waiter.unpark();
+        }
+        Some(self)
+    }
+}

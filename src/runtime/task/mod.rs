@@ -1,0 +1,18 @@
+//! One goroutine: its record, its own state, the context switch, parking and its result.
+//!
+//! This layer knows no scheduler. It reaches the worker that runs a goroutine through [`Host`].
+
+pub(super) mod cell;
+pub(super) mod coroutine;
+pub(super) mod future;
+pub(super) mod goroutine;
+pub(super) mod hooks;
+pub(super) mod locals;
+pub(super) mod park;
+pub(super) mod slot;
+#[cfg(feature = "tracing")]
+mod spans;
+pub(super) mod state;
+pub(crate) mod stuck;
+pub(super) mod trace;
+pub(super) mod wait_queue;

@@ -1,0 +1,126 @@
+//! The state that belongs to a goroutine and not to its thread.
+//!
+//! A goroutine takes it off the thread when it suspends, and puts it back when it resumes. A plain
+//! thread simply keeps its own.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::mem::{self, ManuallyDrop};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::runtime::base::primitives::thread_local;
+
+/// Why the caller's waits must end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Interrupt {
+    Canceled,
+    DeadlineExceeded,
+}
+
+/// How `Context::run` reaches a wait on a socket, through whatever wraps that socket.
+///
+/// The caller installs a source, and arranges to be unparked when it ends. Waits that can be
+/// interrupted ask [`interrupted`] before they start and whenever they wake.
+pub(crate) trait InterruptSource: Any + Send + Sync {
+    fn interrupt(&self) -> Option<Interrupt>;
+
+    /// When it will end by itself.
+    fn deadline(&self) -> Option<std::time::Instant> {
+        None
+    }
+}
+
+type Source = Option<Arc<dyn InterruptSource>>;
+
+/// Goroutine-local values, each under the address of its key.
+pub(super) type Locals = Vec<(usize, Rc<dyn Any>)>;
+
+#[derive(Default)]
+pub(in crate::runtime) struct State {
+    interrupt: Source,
+    /// Always empty on a plain thread, which keeps its values where they can be destroyed.
+    pub(super) locals: Locals,
+    /// Whether it is inside `no_yield`.
+    pub(in crate::runtime) no_yield: bool,
+    /// Whether it is inside a switch hook, where a switch must not run the hooks again.
+    pub(super) in_hook: bool,
+    /// Whether it has accepted a connection.
+    pub(in crate::runtime) accepts: bool,
+    /// Whether it has been seen to retry a send in a loop that does nothing else.
+    pub(in crate::runtime) retries_sends: bool,
+}
+
+thread_local! {
+    // Whoever installs an interrupt source removes it again, and a goroutine drops its locals when
+    // it ends, so a destructor would have nothing to do.
+    static CURRENT: ManuallyDrop<RefCell<State>> = const {
+        ManuallyDrop::new(RefCell::new(State {
+            interrupt: None,
+            locals: Vec::new(),
+            no_yield: false,
+            in_hook: false,
+            accepts: false,
+            retries_sends: false,
+        }))
+    };
+}
+
+impl State {
+    /// `f` must neither switch nor run user code.
+    #[inline]
+    pub(in crate::runtime) fn with<R>(f: impl FnOnce(&mut Self) -> R) -> R {
+        CURRENT.with(|state| f(&mut state.borrow_mut()))
+    }
+
+    /// Leaves the thread with the state of a new goroutine.
+    #[inline(always)]
+    pub(super) fn take() -> Self {
+        Self::with(mem::take)
+    }
+
+    /// Undoes [`take`](Self::take).
+    #[inline(always)]
+    pub(super) fn restore(self) {
+        // What it replaces is what `take` left, which owns nothing.
+        mem::forget(Self::with(|state| mem::replace(state, self)));
+    }
+}
+
+#[inline]
+pub(crate) fn replace_interrupt_source(source: Source) -> Source {
+    State::with(|state| mem::replace(&mut state.interrupt, source))
+}
+
+#[inline]
+pub(crate) fn interrupt_source() -> Source {
+    State::with(|state| state.interrupt.clone())
+}
+
+#[inline]
+pub(crate) fn interrupted() -> Option<Interrupt> {
+    interrupt_source()?.interrupt()
+}
+
+/// Runs `f`, in which only a call that really has to wait switches to another goroutine.
+///
+/// Outside it, a call that could wait also switches when the goroutine's time slice is over, even
+/// if it does not have to wait. Inside it, a `send` to a channel that has room, a `lock` of a free
+/// mutex and a `write` that fits the socket's buffer never do. That makes them safe under a std
+/// lock, or while a thread-local is borrowed.
+///
+/// ```
+/// use gonet::{runtime::no_yield, sync::Chan};
+///
+/// let audit = std::sync::Mutex::new(Chan::new(100));
+/// no_yield(|| audit.lock().unwrap().send("signed in")).unwrap();
+/// ```
+///
+/// A call that does have to wait still switches, and so does [`gosched`](crate::gosched). The other
+/// goroutines of the worker cannot run for as long as `f` does not wait, so keep it short.
+#[inline]
+pub fn no_yield<T>(f: impl FnOnce() -> T) -> T {
+    let outer = State::with(|state| mem::replace(&mut state.no_yield, true));
+    scopeguard::defer! { State::with(|state| state.no_yield = outer) }
+    f()
+}
