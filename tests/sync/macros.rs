@@ -42,3 +42,21 @@ fn deferred_code_runs_last_first_and_after_a_panic() {
     assert!(ended.is_err());
     assert_eq!(order.into_inner(), [2, 1]);
 }
+
+#[test]
+fn go_runs_a_closure_or_an_async_block_that_is_given_as_its_body() {
+    watchdog(|| {
+        let base = Arc::new(10);
+        let children = [
+            go!([base] move || { *base + 1 }),
+            go!([base] || *base + 2,),
+            go!([base] move || -> i32 { *base + 3 }),
+            go!([base](move || *base + 4)),
+            go!([base] async move { *base + 5 }),
+        ];
+        assert_eq!(
+            children.map(|child| child.join().unwrap()),
+            [11, 12, 13, 14, 15]
+        );
+    });
+}
