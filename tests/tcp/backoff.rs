@@ -97,6 +97,35 @@ fn a_lasting_error_a_timeout_and_a_close_are_returned_at_once() {
 }
 
 #[test]
+fn shortages_and_the_errors_of_one_client_are_retried() {
+    use libc::*;
+
+    on_goroutine(|| {
+        for errno in [
+            ENOBUFS,
+            ENOMEM,
+            ENETDOWN,
+            EPROTO,
+            ENOPROTOOPT,
+            EHOSTDOWN,
+            ENONET,
+            EHOSTUNREACH,
+            EOPNOTSUPP,
+            ENETUNREACH,
+            ECONNABORTED,
+            EPERM,
+            ETIMEDOUT,
+        ] {
+            let (listener, mut reported) = (faulty(&[errno]), Vec::new());
+            let _client = dial_to(&listener.inner);
+            let report = |error: &net::Error, _| reported.extend(error.raw_os_error());
+            net::accept_with_backoff(&listener, report).unwrap();
+            assert_eq!(reported, [errno]);
+        }
+    });
+}
+
+#[test]
 fn a_close_during_a_pause_ends_the_retries() {
     from_both(|| {
         let listener = faulty(&[libc::EMFILE]);

@@ -1,4 +1,4 @@
-//! Accepting through a spell of temporary errors.
+//! Accepting in spite of temporary errors.
 
 use std::time::Duration;
 
@@ -9,12 +9,36 @@ use crate::{select, time};
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+/// Shortages that pass. `ENOSPC` is the limit on what epoll watches.
+const SHORTAGES: [i32; 4] = [libc::ENOBUFS, libc::ENOMEM, libc::ENOSR, libc::ENOSPC];
+/// Errors of the connection that was being accepted, which leave the listener as it was.
+const CLIENT_ERRORS: [i32; 14] = [
+    libc::ECONNABORTED,
+    libc::ECONNRESET,
+    libc::EHOSTDOWN,
+    libc::EHOSTUNREACH,
+    libc::ENETDOWN,
+    libc::ENETUNREACH,
+    libc::ENONET,
+    libc::ENOPROTOOPT,
+    libc::EOPNOTSUPP,
+    libc::EPERM,
+    libc::EPROTO,
+    libc::EPROTONOSUPPORT,
+    libc::ESOCKTNOSUPPORT,
+    libc::ETIMEDOUT,
+];
+
 /// Like [`Listener::accept`], but waits out [temporary](Error::is_temporary) errors, as Go's HTTP
 /// server does.
 ///
 /// At the descriptor limit, accept fails and leaves the client queued, so a plain loop either gives
 /// up or spins. This one gives the error and the coming pause to `report`, and then tries again.
 /// Pauses double from 5 ms to one second, and start afresh with each call.
+///
+/// Unlike Go's server, it also tries again when the kernel is short of memory or buffers, and after
+/// the errors that accept(2) passes on from one client's connection, such as `EPROTO` and
+/// `EHOSTUNREACH`.
 ///
 /// ```
 /// use gonet::{go, net};
@@ -24,7 +48,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 ///         let c = net::accept_with_backoff(l, |error, pause| {
 ///             eprintln!("{error}; retrying in {pause:?}");
 ///         })?;
-///         go(move || c.write(b"hello"));
+///         go(move || c.write(b"hello").inspect_err(|error| eprintln!("{error}")));
 ///     }
 /// }
 /// # let l = net::listen("tcp", "127.0.0.1:0")?;
@@ -35,8 +59,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 ///
 /// # Errors
 ///
-/// A timeout, or any other error of `accept` that is not temporary. The end of the caller's context
-/// cuts a pause short. A close, or the listener's deadline, is noticed when the pause is over.
+/// The listener's deadline, or any other error of `accept`. The end of the caller's context cuts
+/// a pause short. A close, or the listener's deadline, is noticed when the pause is over.
 #[doc(alias("EMFILE", "tempDelay"))]
 pub fn accept_with_backoff(
     listener: &dyn Listener,
@@ -45,7 +69,7 @@ pub fn accept_with_backoff(
     let mut pause = FIRST_PAUSE;
     loop {
         match listener.accept() {
-            Err(error) if error.is_temporary() && !error.is_timeout() => report(&error, pause),
+            Err(error) if is_worth_retrying(&error) => report(&error, pause),
             result => return result,
         }
         let ctx = Context::current();
@@ -60,4 +84,9 @@ pub fn accept_with_backoff(
         }
         pause = LONGEST_PAUSE.min(2 * pause);
     }
+}
+
+fn is_worth_retrying(error: &Error) -> bool {
+    let is_listed = |errno| SHORTAGES.contains(&errno) || CLIENT_ERRORS.contains(&errno);
+    error.raw_os_error().is_some_and(is_listed) || (error.is_temporary() && !error.is_timeout())
 }
