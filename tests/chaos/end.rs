@@ -77,7 +77,7 @@ pub(crate) struct End {
     pub(crate) saw_eof: Flag,
     deadlines: [History; 2],
     /// Set once a call has moved data, which proves that any handshake is over.
-    established: Flag,
+    pub(crate) established: Flag,
     calls: Mutex<BTreeMap<usize, Call>>,
 }
 

@@ -90,7 +90,8 @@ fn write(end: &End, writer: usize, dice: &mut Dice) {
         }
     }
     // The other writers may be in the middle of a write.
-    if end.kind.has_close_write() && dice.one_in(8) {
+    let is_established = !end.kind.tls || end.established.is_raised();
+    if end.kind.has_close_write() && is_established && dice.one_in(8) {
         half_close(end, dice);
     }
 }
