@@ -195,8 +195,8 @@ impl<C: Conn> BufReader<C> {
 
     /// The next line without its `\n` or `\r\n`, or `None` at the end of the stream.
     ///
-    /// As in Go, a last line needs no ending. Where one that is cut short must not pass for a
-    /// whole one, use [`read_slice`](Self::read_slice).
+    /// As with Go's `Scanner`, a last line needs no `\n`, and still loses a final `\r`. Where a line
+    /// that is cut short must not pass for a whole one, use [`read_slice`](Self::read_slice).
     ///
     /// # Errors
     ///
@@ -204,7 +204,7 @@ impl<C: Conn> BufReader<C> {
     #[doc(alias("ReadLine", "Scanner"))]
     pub fn read_line(&mut self, limit: usize) -> Result<Option<&[u8]>> {
         Ok(self.read_slice(b'\n', limit)?.map(|line| match line {
-            [text @ .., b'\r', b'\n'] | [text @ .., b'\n'] | text => text,
+            [text @ .., b'\r', b'\n'] | [text @ .., b'\n' | b'\r'] | text => text,
         }))
     }
 

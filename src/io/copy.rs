@@ -7,6 +7,8 @@ use crate::net::{Conn, Result};
 
 /// Copies from `src` to `dst` until `src` ends, and returns how many bytes that was.
 ///
+/// **The destination comes first**, as in Go and unlike in std. [`copy_from`] names both.
+///
 /// Neither conn is closed. Between two TCP or Unix stream sockets, also behind a
 /// [`DynConn`](crate::net::DynConn), the bytes stay in the kernel (`splice`), and a copy that is
 /// waiting for data holds no buffer and no descriptor. Otherwise they pass through 64 KiB on the
@@ -36,7 +38,7 @@ use crate::net::{Conn, Result};
 /// ```
 #[doc(alias("Copy", "CopyBuffer", "ReadFrom", "WriteTo", "splice"))]
 pub fn copy(dst: &dyn Conn, src: &dyn Conn) -> Result<u64> {
-    Progress::track(None, |progress| transfer(dst, src, progress))
+    copy_from(src).to(dst)
 }
 
 /// Like [`copy`], for exactly `n` bytes. It reads no more than that, and returns `n`.
@@ -47,7 +49,48 @@ pub fn copy(dst: &dyn Conn, src: &dyn Conn) -> Result<u64> {
 /// sooner.
 #[doc(alias = "CopyN")]
 pub fn copy_n(dst: &dyn Conn, src: &dyn Conn, n: u64) -> Result<u64> {
-    Progress::track(Some(n), |progress| transfer(dst, src, progress))
+    copy_from(src).exactly(n).to(dst)
+}
+
+/// Starts a [`copy`] whose direction cannot be misread: `io::copy_from(&src).to(&dst)`.
+///
+/// ```
+/// use gonet::{io, net};
+///
+/// let ((producer, src), (dst, _consumer)) = (net::buffered_pipe(64), net::buffered_pipe(64));
+/// producer.write(b"head, and body")?;
+/// producer.close()?;
+/// assert_eq!(io::copy_from(&src).exactly(4).to(&dst)?, 4);
+/// assert_eq!(io::copy_from(&src).to(&dst)?, 10);
+/// # Ok::<(), net::Error>(())
+/// ```
+pub fn copy_from(src: &dyn Conn) -> CopyFrom<'_> {
+    CopyFrom { src, wanted: None }
+}
+
+/// The source of a copy, from [`copy_from`].
+#[derive(Debug)]
+#[must_use = "nothing is copied until `to`"]
+pub struct CopyFrom<'a> {
+    src: &'a dyn Conn,
+    wanted: Option<u64>,
+}
+
+impl CopyFrom<'_> {
+    /// Copies `n` bytes, as [`copy_n`] does, and not the whole stream.
+    pub fn exactly(mut self, n: u64) -> Self {
+        self.wanted = Some(n);
+        self
+    }
+
+    /// Copies to `dst`, and returns how many bytes that was.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`copy`], or of [`copy_n`].
+    pub fn to(self, dst: &dyn Conn) -> Result<u64> {
+        Progress::track(self.wanted, |progress| transfer(dst, self.src, progress))
+    }
 }
 
 pub(super) fn transfer(dst: &dyn Conn, src: &dyn Conn, progress: &mut Progress) -> Result<()> {
@@ -69,15 +112,16 @@ fn splice(dst: &dyn Conn, src: &dyn Conn, progress: &mut Progress) -> Result<()>
         let Some(mut pipe) = filled.map_err(|error| from.op_error("read", error))? else {
             break;
         };
-        let count = pipe.held();
-        let poured = to.splice_out(&mut pipe);
-        progress.add(count - pipe.held());
+        let poured = progress.writing(|progress| {
+            let count = pipe.held();
+            let poured = to.splice_out(&mut pipe);
+            progress.add(count - pipe.held());
+            poured.map_err(|error| to.op_error("write", error))
+        });
         match poured {
             Ok(Some(())) => splicer.give_back(pipe),
             Ok(None) => return progress.write(dst, &pipe.into_bytes()?),
-            Err(error) => {
-                return Err(to.op_error("write", error.with_unwritten(pipe.into_bytes()?)));
-            }
+            Err(error) => return Err(error.with_unwritten(pipe.into_bytes()?)),
         }
     }
     Ok(())

@@ -1,24 +1,31 @@
 //! Go's `io` and `bufio`, for conns.
 //!
-//! Conns are std's `Read` and `Write` too, so [`std::io::copy`] and [`std::io::BufWriter`] work on
-//! them. What is here differs in two ways: a timeout loses neither bytes nor their count, and a
-//! copy to a socket stays in the kernel where it can.
+//! Conns are std's `Read` and `Write` too, so std's helpers work on them. What is here differs in
+//! three ways: a timeout loses neither bytes nor their count, a drop sends nothing, and a copy to a
+//! socket stays in the kernel where it can.
 //!
 //! As in Go, an empty datagram on a UDP, IP or `unixgram` socket is passed over, and so is an empty
 //! write on a [`pipe`](crate::net::pipe). Behind a wrapper, either is an `Ok(0)` like any other,
 //! and is taken for the end.
 
 mod buf_reader;
+mod buf_writer;
 mod copy;
 mod file;
+mod join;
 mod own_conns;
+mod pipe;
 mod prefixed;
 mod progress;
 mod read;
+mod relay;
 mod two_way;
 
 pub use buf_reader::BufReader;
-pub use copy::{copy, copy_n};
+pub use buf_writer::BufWriter;
+pub use copy::{CopyFrom, copy, copy_from, copy_n};
 pub use file::{send_file, send_file_n};
+pub use join::{Join, join};
+pub use pipe::{PipeReader, PipeWriter, pipe};
 pub use read::{read_at_least, read_full};
-pub use two_way::copy_bidirectional;
+pub use relay::{Relay, copy_bidirectional};

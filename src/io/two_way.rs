@@ -1,107 +1,324 @@
-//! Copying both ways at once, as a proxy does.
+//! The two copies of a relay, and what each does when it ends.
+//!
+//! When a conn fails, the copy that *reads* it finishes the relay: it is the one with data left to
+//! deliver. The copy that writes to it only records the error, and keeps its own source moving.
+//! Each time limit is a goroutine that aborts both conns, since that ends a call on any conn.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::panic;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use scopeguard::ScopeGuard;
 
-use super::copy;
-use super::progress::saturate;
-use crate::context::Context;
+use super::copy::transfer;
+use super::progress::{Meter, Progress, saturate};
+use crate::context::{Cancel, Context};
+use crate::net::traits::Probe;
 use crate::net::{Cause, Conn, Error, Result};
-use crate::runtime::{self, Builder};
+use crate::runtime::{self, Builder, Scope};
+use crate::{select, time};
 
-/// Runs a [`copy`] each way until both have ended, and returns the counts from `a` to `b` and from
-/// `b` to `a`.
-///
-/// The end of one stream is passed on with [`close_write`](Conn::close_write), and the other goes
-/// on. A conn that has no half-close is closed instead, which ends both. One copy runs on a new
-/// goroutine, under the caller's context.
-///
-/// ```
-/// use gonet::{go, io, net};
-///
-/// let ((client, front), (back, server)) = (net::buffered_pipe(64), net::buffered_pipe(64));
-/// let proxy = go(move || io::copy_bidirectional(&front, &back));
-///
-/// client.write(b"request")?;
-/// client.close_write()?;
-/// assert_eq!(std::io::read_to_string(&server)?, "request");
-/// server.write(b"reply")?;
-/// server.close()?;
-/// assert_eq!(std::io::read_to_string(&client)?, "reply");
-/// assert_eq!(proxy.join().unwrap()?, (7, 5));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-///
-/// # Errors
-///
-/// The first of either copy, or that no goroutine can be started. A failed copy **closes both
-/// conns**, since that is what ends the other one on any conn. The error's
-/// [`bytes_transferred`](Error::bytes_transferred) is the sum of both ways.
-///
-/// # Panics
-///
-/// If a conn does.
-#[doc(alias("proxy", "relay"))]
-pub fn copy_bidirectional(a: &dyn Conn, b: &dyn Conn) -> Result<(u64, u64)> {
-    let (ctx, stopped) = (Context::current(), AtomicBool::new(false));
-    let (there, back) = runtime::scope(|scope| {
-        let back = Builder::new().go_scoped(scope, || ctx.run(|| one_way(a, b, &stopped)))?;
-        let there = one_way(b, a, &stopped);
-        let back = back.join().unwrap_or_else(|why| panic::resume_unwind(why));
-        Ok::<_, Error>((there, back))
-    })?;
-    match there.error.or(back.error) {
-        Some(error) => Err(error.with_bytes_transferred(saturate(there.count + back.count))),
-        None => Ok((there.count, back.count)),
+/// How long delivery may stall after a failure.
+const STALL_LIMIT: Duration = Duration::from_secs(5);
+/// How long the opposite copy goes on after a failed write whose peer is still there. That peer
+/// will not end its stream by itself.
+const REPLY_LIMIT: Duration = Duration::from_millis(500);
+/// How often progress is sampled within an idle timeout, which spares the copies a clock read.
+const SAMPLES: u32 = 8;
+
+pub(super) struct TwoWay<'a> {
+    directions: [Direction<'a>; 2],
+    half_close_timeout: Option<Duration>,
+    /// The caller's context, which also ends with the relay.
+    running: Context,
+    cancel: Cancel,
+    /// The relay itself has begun to end the copies, so their errors are no longer reported.
+    is_stopping: AtomicBool,
+    error: OnceLock<Error>,
+}
+
+struct Direction<'a> {
+    src: &'a dyn Conn,
+    dst: &'a dyn Conn,
+    meter: Meter,
+    /// Ends once this direction has nothing more to copy, or the relay ends.
+    copying: Context,
+    end: Cancel,
+}
+
+impl Direction<'_> {
+    fn has_ended(&self) -> bool {
+        self.copying.err().is_some()
+    }
+
+    /// Changes whenever data moves, on TCP also while a write is waiting for room.
+    fn sample(&self) -> (u64, usize) {
+        let queued = probe(self.dst).map_or(0, Probe::unacknowledged);
+        (self.meter.written(), queued)
+    }
+
+    /// Returns false if the destination hangs up first, or the caller's context ends.
+    fn wait_for_delivery(&self) -> bool {
+        probe(self.dst).is_none_or(|probe| probe.wait_for_delivery(0).unwrap_or(false))
     }
 }
 
-struct Ending {
-    count: u64,
-    /// `None` also for a failure that the other way caused.
-    error: Option<Error>,
-}
-
-/// `stopped` is set by the first way to close a conn.
-fn one_way(dst: &dyn Conn, src: &dyn Conn, stopped: &AtomicBool) -> Ending {
-    // Unless it is disarmed, it ends the other way: after an error, and after a panic.
-    let close_both = scopeguard::guard((), |()| {
-        stopped.store(true, SeqCst);
-        let _ = (dst.close(), src.close());
-    });
-    let (count, result) = match copy(dst, src) {
-        Ok(count) => (count, pass_on_end(dst, stopped)),
-        Err(error) => (error.bytes_transferred() as u64, Err(error)),
-    };
-    let error = result.err().filter(|_| !stopped.swap(true, SeqCst));
-    if error.is_none() {
-        ScopeGuard::into_inner(close_both);
-    }
-    Ending { count, error }
-}
-
-fn pass_on_end(dst: &dyn Conn, stopped: &AtomicBool) -> Result<()> {
-    match dst.close_write() {
-        Err(error) if matches!(error.cause(), Cause::Unsupported) => {
-            stopped.store(true, SeqCst);
-            let _ = dst.close();
-            Ok(())
+impl<'a> TwoWay<'a> {
+    pub(super) fn new(
+        a: &'a dyn Conn,
+        b: &'a dyn Conn,
+        half_close_timeout: Option<Duration>,
+    ) -> Self {
+        let (running, cancel) = Context::current().with_cancel();
+        let directions = [(a, b), (b, a)].map(|(src, dst)| {
+            let (copying, end) = running.with_cancel();
+            Direction {
+                src,
+                dst,
+                meter: Meter::default(),
+                copying,
+                end,
+            }
+        });
+        Self {
+            directions,
+            half_close_timeout,
+            running,
+            cancel,
+            is_stopping: AtomicBool::new(false),
+            error: OnceLock::new(),
         }
-        // The other way finds that out too, after what it has still to deliver.
-        Err(error) if peer_is_gone(&error) => Ok(()),
-        other => other,
+    }
+
+    pub(super) fn run(self, idle_timeout: Option<Duration>) -> Result<(u64, u64)> {
+        let [there, back] = &self.directions;
+        runtime::scope(|scope| {
+            scopeguard::defer! { self.cancel.cancel() }
+            let copy = |this, opposite| self.running.run(|| self.copy(scope, this, opposite));
+            let second = Builder::new().go_scoped(scope, move || copy(back, there))?;
+            self.abort_when_idle(scope, idle_timeout);
+            copy(there, back);
+            second
+                .join()
+                .unwrap_or_else(|why| panic::resume_unwind(why));
+            Ok::<_, Error>(())
+        })?;
+        let (there, back) = (there.meter.written(), back.meter.written());
+        match self.error.into_inner() {
+            Some(error) => Err(error.with_bytes_transferred(saturate(there + back))),
+            None => Ok((there, back)),
+        }
+    }
+
+    fn copy<'s>(&'s self, scope: &'s Scope<'s, '_>, this: &Direction, opposite: &Direction) {
+        let on_panic = scopeguard::guard((), |()| self.abort());
+        let copied = Progress::metered(&this.meter, |progress| {
+            transfer(this.dst, this.src, progress)
+        });
+        match copied {
+            Err(error) if this.meter.write_error().is_some() => {
+                self.after_failed_write(scope, this, opposite, error);
+            }
+            Err(error) => self.deliver_and_abort(scope, this, error),
+            Ok(()) => {
+                if let Err(error) = self.after_end_of_stream(scope, this, opposite) {
+                    self.deliver_and_abort(scope, this, error);
+                }
+            }
+        }
+        ScopeGuard::into_inner(on_panic);
+    }
+
+    /// Passes the end on, and then watches the source for as long as the opposite copy needs it.
+    fn after_end_of_stream<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        this: &Direction,
+        opposite: &Direction,
+    ) -> Result<()> {
+        let source = probe(this.src);
+        // A socket reports its error once. If a write took it, the read found what looks like the end.
+        let write_error = match source.is_some_and(Probe::has_hung_up) {
+            true => opposite.meter.write_error_when_idle(),
+            false => opposite.meter.write_error(),
+        };
+        if let Some(error) = write_error.filter(|error| is_cut_off(error)) {
+            return Err(error.clone());
+        }
+
+        this.end.cancel();
+        if !opposite.has_ended() {
+            self.abort_when_idle(scope, self.half_close_timeout);
+        }
+        match half_close(this.dst) {
+            Err(error) if matches!(error.cause(), Cause::Unsupported) => {
+                self.stop_reporting();
+                let _ = this.dst.close();
+                return self.error.get().cloned().map_or(Ok(()), Err);
+            }
+            // The opposite copy finds that out too, after what it has still to deliver.
+            Err(error) if peer_is_gone(&error) => {}
+            other => other?,
+        }
+
+        let wait = || source.ok_or(Cause::Unsupported)?.wait_for_hangup();
+        let cannot_tell =
+            |error: &Error| error.is_deadline_exceeded() || error.kind() == ErrorKind::Unsupported;
+        match opposite.copying.run(wait) {
+            Ok(()) if opposite.copying.run(|| this.wait_for_delivery()) => {}
+            Err(error) if !opposite.has_ended() && !cannot_tell(&error) => return Err(error),
+            _ => {
+                opposite.copying.done().recv();
+            }
+        }
+        if let Some(error) = opposite.meter.write_error_when_idle() {
+            return Err(error.clone());
+        }
+        if !opposite.has_ended() {
+            // The source's peer has closed altogether, so nothing more can reach it.
+            self.stop_reporting();
+            self.cancel.cancel();
+        }
+        Ok(())
+    }
+
+    fn after_failed_write<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        this: &Direction,
+        opposite: &Direction,
+        error: Error,
+    ) {
+        let is_gone = peer_is_gone(&error);
+        let is_reported = self.report(error);
+        this.end.cancel();
+        if !is_reported {
+            return;
+        }
+        if opposite.meter.write_error().is_some() || self.running.err().is_some() {
+            return self.abort();
+        }
+        match is_gone {
+            true => self.abort_when_idle(scope, Some(STALL_LIMIT)),
+            false => self.abort_when(scope, || self.sleep(REPLY_LIMIT)),
+        }
+        // The source's peer may not read its reply until it has finished writing.
+        let _ = io::copy(&mut { this.src }, &mut io::sink());
+    }
+
+    /// A reset discards what the peer has not acknowledged, so that is waited for first.
+    fn deliver_and_abort<'s>(&'s self, scope: &'s Scope<'s, '_>, this: &Direction, error: Error) {
+        if !self.report(error) {
+            return this.end.cancel();
+        }
+        if probe(this.dst).is_some_and(|probe| probe.unacknowledged() > 0) {
+            self.abort_when_idle(scope, Some(STALL_LIMIT));
+            this.wait_for_delivery();
+        }
+        self.abort();
+    }
+
+    /// Keeps `error` if it is the first. Returns false if the relay itself has caused it.
+    fn report(&self, error: Error) -> bool {
+        let is_reported = !self.is_stopping.load(SeqCst);
+        if is_reported {
+            self.error.get_or_init(|| error);
+        }
+        is_reported
+    }
+
+    /// Once an error is kept, later ones are still reported, since that leads to the abort.
+    fn stop_reporting(&self) {
+        self.is_stopping
+            .fetch_or(self.error.get().is_none(), SeqCst);
+    }
+
+    fn abort(&self) {
+        self.is_stopping.store(true, SeqCst);
+        scopeguard::defer! { self.cancel.cancel() }
+        for direction in &self.directions {
+            let _ = direction.dst.abort();
+        }
+    }
+
+    fn abort_when_idle<'s>(&'s self, scope: &'s Scope<'s, '_>, timeout: Option<Duration>) {
+        let Some(timeout) = timeout else { return };
+        let period = timeout / SAMPLES + Duration::from_nanos(1);
+        let sample = || self.directions.each_ref().map(Direction::sample);
+        self.abort_when(scope, move || {
+            let (mut last, mut unchanged) = (sample(), 0);
+            while unchanged < SAMPLES {
+                if !self.sleep(period) {
+                    return false;
+                }
+                let now = sample();
+                unchanged = if now == last { unchanged + 1 } else { 0 };
+                last = now;
+            }
+            true
+        });
+    }
+
+    /// Calls `has_timed_out` on a new goroutine, and fails the relay if that returns true.
+    fn abort_when<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        has_timed_out: impl FnOnce() -> bool + Send + 's,
+    ) {
+        let fail = move |error: Error| {
+            self.error.get_or_init(|| error);
+            self.abort();
+        };
+        let timer = Builder::new()
+            .name("relay timeout")
+            .go_scoped(scope, move || {
+                if has_timed_out() {
+                    let first = self.directions[0].src;
+                    let (local, remote) = (first.local_addr(), first.remote_addr());
+                    let network = local.network().to_owned();
+                    fail(Error::timeout().with_op("relay", &network, local, remote));
+                }
+            });
+        if let Err(error) = timer {
+            fail(error.into());
+        }
+    }
+
+    /// Returns false if the relay has ended meanwhile.
+    fn sleep(&self, duration: Duration) -> bool {
+        select! {
+            recv(time::after(duration)) => {}
+            recv(self.running.done()) => {}
+        }
+        self.running.err().is_none()
     }
 }
 
-/// A socket's half-close says so with the first kind, and one that is a write, as in TLS, with the
-/// others.
+fn probe(conn: &dyn Conn) -> Option<&dyn Probe> {
+    conn.__probe().0
+}
+
+fn half_close(conn: &dyn Conn) -> Result<()> {
+    probe(conn).map_or(Ok(()), Probe::establish)?;
+    conn.close_write()
+}
+
+/// Whether a write's error means that the peer's own stream was cut short. A peer that had ended its
+/// stream before it left gives `BrokenPipe`.
+fn is_cut_off(error: &Error) -> bool {
+    let is_from_kernel = error.raw_os_error().is_some() && error.kind() != ErrorKind::BrokenPipe;
+    is_from_kernel || error.kind() == ErrorKind::ConnectionReset
+}
+
+/// A socket's half-close says so with the first kind, and a write with the others.
 fn peer_is_gone(error: &Error) -> bool {
-    matches!(
-        error.kind(),
-        ErrorKind::NotConnected | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
-    )
+    let kinds = [
+        ErrorKind::NotConnected,
+        ErrorKind::BrokenPipe,
+        ErrorKind::ConnectionReset,
+    ];
+    kinds.contains(&error.kind())
 }

@@ -1,11 +1,10 @@
 //! Checks that calls end on a close, a half-close or the end of a context.
 
 use std::sync::atomic::AtomicUsize;
-use std::time::Instant;
 
 use super::rig::{Demand, MOMENT, Outcome, Rig, ensure, expect_bytes, expect_end, flood, write};
 use crate::context::Context;
-use crate::net::{self, Cause};
+use crate::net::{self, Cause, DynConn};
 use crate::time;
 
 fn must_be_closed(result: net::Result<usize>, call: &str) -> Outcome {
@@ -15,11 +14,19 @@ fn must_be_closed(result: net::Result<usize>, call: &str) -> Outcome {
 }
 
 pub(super) fn close(rig: &Rig) -> Outcome {
+    ends_all_calls(rig, DynConn::close)
+}
+
+pub(super) fn abort(rig: &Rig) -> Outcome {
+    ends_all_calls(rig, DynConn::abort)
+}
+
+fn ends_all_calls(rig: &Rig, close: fn(&DynConn) -> net::Result<()>) -> Outcome {
     rig.awaiting("a write to block");
     let (reader, writer) = (rig.blocked_read(), rig.blocked_write());
     rig.awaiting("close to return under blocked calls");
-    // It may have a farewell to send, and no room for it.
-    let _ = rig.conn.close();
+    // It may have a last message to send, and no room for it.
+    let _ = close(&rig.conn);
     rig.awaiting("a blocked read to end on close");
     must_be_closed(reader.join()?, "a read that was blocked at the close")?;
     rig.awaiting("a blocked write to end on close");
@@ -27,7 +34,7 @@ pub(super) fn close(rig: &Rig) -> Outcome {
 
     rig.awaiting("calls on a closed conn to fail");
     // A conn may refuse either or ignore it.
-    let _ = rig.conn.set_deadline(Some(Instant::now()));
+    let _ = rig.conn.set_deadline(Some(time::now()));
     let _ = rig.conn.close();
     must_be_closed(rig.conn.read(&mut [0; 16]), "a read after close")?;
     must_be_closed(rig.conn.write(b"late"), "a write after close")

@@ -1,4 +1,5 @@
-//! A conformance suite for your own [`Conn`](crate::net::Conn). It needs the `nettest` feature.
+//! A conformance suite for your own [`Conn`](crate::net::Conn) or
+//! [`Listener`](crate::net::Listener). It needs the `nettest` feature.
 //!
 //! Give [`test_conn`] a function that makes a connected pair:
 //!
@@ -13,17 +14,22 @@
 //! # Ok::<(), net::Error>(())
 //! ```
 //!
-//! Each [`Check`] runs twice on a new pair: on the first end from goroutines, and on the second
-//! from plain threads. None depends on how fast the machine is. A deadline that fires early fails
+//! [`test_listener`] does the same for a listener, and [`Suite`] has the options, including a
+//! teardown for each pair.
+//!
+//! Each [`Check`] runs twice, on a new pair or listener: on the first end from goroutines, and on the
+//! second from plain threads.
+//! None depends on how fast the machine is. A deadline that fires early fails
 //! at once, and a call counts as hung only after the suite's [`patience`](Suite::patience).
 
 mod check;
 mod closing;
 mod deadlines;
+mod listening;
 mod races;
 mod rig;
 mod suite;
 mod transfer;
 
 pub use check::Check;
-pub use suite::{Failure, Suite, test_conn};
+pub use suite::{Failure, Suite, test_conn, test_listener};

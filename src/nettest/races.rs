@@ -80,7 +80,8 @@ pub(super) fn concurrent_methods(rig: &Rig) -> Outcome {
     rig.awaiting("calls of every method at once to return");
     let soon = || time::from_now(MOMENT / 10);
     rig.conn.set_deadline(soon()).must_succeed("set_deadline")?;
-    rig.in_parallel(2 * METHODS, move |Rig { conn, .. }, number| {
+    rig.in_parallel(2 * METHODS, move |rig, number| {
+        let conn = &rig.conn;
         (0..LAPS).try_for_each(|_| {
             crate::gosched();
             let result = match number % METHODS {

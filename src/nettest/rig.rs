@@ -1,9 +1,10 @@
-//! What a check runs on: a pair of conns, tasks to call them from, and a supervisor.
+//! What a check runs on: a pair of conns or a listener, tasks to call them from, and a supervisor.
 //!
-//! Any call on the conns may hang or panic, so the supervisor makes none. It waits for the first
+//! Any call on them may hang or panic, so the supervisor makes none. It waits for the first
 //! verdict from any task, and no task is ever waited for after that.
 
 use std::fmt;
+use std::ops::Deref;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -61,24 +62,15 @@ impl<T: fmt::Debug> Demand<T> for net::Result<T> {
     }
 }
 
-/// Which end is under test, and what calls it.
+/// What makes the calls.
 #[derive(Clone, Copy)]
 pub(super) enum Round {
-    FirstEndFromGoroutines,
-    SecondEndFromThreads,
+    Goroutines,
+    Threads,
 }
 
 impl Round {
-    pub(super) const BOTH: [Self; 2] = [Self::FirstEndFromGoroutines, Self::SecondEndFromThreads];
-}
-
-impl fmt::Display for Round {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::FirstEndFromGoroutines => "testing the first end from goroutines",
-            Self::SecondEndFromThreads => "testing the second end from threads",
-        })
-    }
+    pub(super) const BOTH: [Self; 2] = [Self::Goroutines, Self::Threads];
 }
 
 pub(super) struct Fault {
@@ -87,49 +79,52 @@ pub(super) struct Fault {
 }
 
 #[derive(Clone)]
-pub(super) struct Rig {
+pub(super) struct Pair {
     /// The end under test.
     pub(super) conn: DynConn,
     pub(super) peer: DynConn,
+}
+
+/// It dereferences to what is under test.
+#[derive(Clone)]
+pub(super) struct Rig<S = Pair> {
+    subject: S,
     round: Round,
     awaited: Arc<StaticMutex<&'static str>>,
     /// Holds the first verdict.
     verdict: Chan<Outcome>,
 }
 
-impl Rig {
-    pub(super) fn new(round: Round, first: DynConn, second: DynConn) -> Self {
-        let (conn, peer) = match round {
-            Round::FirstEndFromGoroutines => (first, second),
-            Round::SecondEndFromThreads => (second, first),
-        };
+impl<S> Deref for Rig<S> {
+    type Target = S;
+
+    fn deref(&self) -> &S {
+        &self.subject
+    }
+}
+
+impl<S: Clone + Send + 'static> Rig<S> {
+    pub(super) fn new(round: Round, subject: S) -> Self {
         Self {
-            conn,
-            peer,
+            subject,
             round,
             awaited: Arc::new(StaticMutex::new("the check to start")),
             verdict: Chan::new(1),
         }
     }
 
-    /// Runs `check`, and closes both ends.
+    /// Runs `body` on a task, and waits for the first verdict.
     pub(super) fn supervise(
         &self,
-        check: fn(&Self) -> Outcome,
         patience: Duration,
+        body: impl FnOnce(&Self) -> Outcome + Send + 'static,
     ) -> Result<(), Fault> {
         self.spawn(move |rig| {
-            // A conn that shakes hands on first use does so before any deadline is set.
-            rig.awaiting("a first byte to pass each way");
-            rig.pass(&rig.conn, &rig.peer, b"?")?;
-            rig.pass(&rig.peer, &rig.conn, b"!")?;
-            check(rig)?;
-            rig.awaiting("both ends to close");
-            rig.close_both().into_iter().try_for_each(Task::join)?;
+            body(rig)?;
             let _ = rig.verdict.try_send(Ok(()));
             Ok(())
         });
-        let outcome = select! {
+        select! {
             recv(self.verdict) -> verdict => {
                 let verdict = verdict.expect("the channel is never closed");
                 verdict.map_err(|what| Fault { what, hung: false })
@@ -138,18 +133,25 @@ impl Rig {
                 let what = format!("waited {patience:?} for {}", self.awaited.lock());
                 Err(Fault { what, hung: true })
             }
-        };
-        outcome.inspect_err(|_| drop(self.close_both()))
+        }
     }
 
-    /// Both at once, since closing one may wait for the other. Either may be closed already.
-    fn close_both(&self) -> [Task<()>; 2] {
-        [self.conn.clone(), self.peer.clone()].map(|end| {
+    /// All at once, since closing one may wait for its peer. Any may be closed already.
+    pub(super) fn start_closing(&self, conns: impl IntoIterator<Item = DynConn>) -> Vec<Task<()>> {
+        let start = |conn: DynConn| {
             self.spawn(move |_| {
-                let _ = end.close();
+                let _ = conn.close();
                 Ok(())
             })
-        })
+        };
+        conns.into_iter().map(start).collect()
+    }
+
+    pub(super) fn close_all(&self, conns: impl IntoIterator<Item = DynConn>) -> Outcome {
+        self.awaiting("both ends to close");
+        self.start_closing(conns)
+            .into_iter()
+            .try_for_each(Task::join)
     }
 
     /// Notes what a hang from here on has been waiting for.
@@ -163,8 +165,8 @@ impl Rig {
         f: impl FnOnce(&Self) -> Outcome<T> + Send + 'static,
     ) -> Task<T> {
         let builder = match self.round {
-            Round::FirstEndFromGoroutines => Builder::new(),
-            Round::SecondEndFromThreads => Builder::new().own_thread(),
+            Round::Goroutines => Builder::new(),
+            Round::Threads => Builder::new().own_thread(),
         };
         let result = Chan::new(1);
         let (rig, sender) = (self.clone(), result.clone());
@@ -215,6 +217,22 @@ impl Rig {
         let writer = self.start_write(from, data);
         expect_bytes(to, data)?;
         writer.join()
+    }
+}
+
+impl Rig {
+    /// Runs `check`, and closes both ends.
+    pub(super) fn check_conn(&self, check: fn(&Self) -> Outcome) -> Outcome {
+        // A conn that does a handshake on first use does it before any deadline is set.
+        self.awaiting("a first byte to pass each way");
+        self.pass(&self.conn, &self.peer, b"?")?;
+        self.pass(&self.peer, &self.conn, b"!")?;
+        check(self)?;
+        self.close_all(self.ends())
+    }
+
+    pub(super) fn ends(&self) -> [DynConn; 2] {
+        [self.conn.clone(), self.peer.clone()]
     }
 
     /// Starts a read of the end under test, and gives it a moment to block.

@@ -2,7 +2,8 @@
 
 use std::io::IoSlice;
 
-use super::rig::{Demand, Outcome, Rig, ensure, expect_bytes, expect_end, noise, write};
+use super::rig::{Demand, MOMENT, Outcome, Rig, ensure, expect_bytes, expect_end, noise, write};
+use crate::{net, time};
 
 pub(super) fn basic_io(rig: &Rig) -> Outcome {
     const LEN: usize = 1 << 20;
@@ -27,11 +28,11 @@ pub(super) fn ping_pong(rig: &Rig) -> Outcome {
     rig.awaiting("a small message to arrive");
     rig.in_parallel(2, |rig, side| {
         let end = [&rig.conn, &rig.peer][usize::from(side)];
-        (0..100).try_for_each(|turn: u8| {
-            if turn % 2 == side {
-                write(end, &[turn; 8])
+        (0..100).try_for_each(|step: u8| {
+            if step % 2 == side {
+                write(end, &[step; 8])
             } else {
-                expect_bytes(end, &[turn; 8])
+                expect_bytes(end, &[step; 8])
             }
         })
     })
@@ -57,5 +58,48 @@ pub(super) fn vectored_write(rig: &Rig) -> Outcome {
     });
     rig.awaiting("all of a vectored write to arrive");
     expect_bytes(&rig.peer, &noise(LEN))?;
+    writer.join()
+}
+
+pub(super) fn failed_read(rig: &Rig) -> Outcome {
+    // The buffer is longer than the data, so a conn that tries to fill it meets the error.
+    let read = || -> Outcome<net::Result<usize>> {
+        let result = rig.conn.read(&mut [0; 64]);
+        let count = result
+            .as_ref()
+            .err()
+            .map_or(0, net::Error::bytes_transferred);
+        ensure!(
+            count == 0,
+            "a read returned {count} bytes beside an error, and not before it"
+        );
+        Ok(result)
+    };
+    let set_deadline = |t| {
+        rig.conn
+            .set_read_deadline(t)
+            .must_succeed("set_read_deadline")
+    };
+
+    rig.awaiting("data to be read ahead of a timeout");
+    let (writer, mut left) = (rig.start_write(&rig.peer, b"first"), b"first".len());
+    while left > 0 {
+        set_deadline(time::from_now(4 * MOMENT))?;
+        match read()? {
+            Err(error) if error.is_timeout() => {}
+            other => left = left.saturating_sub(other.must_succeed("a read")?),
+        }
+    }
+    writer.join()?;
+    set_deadline(None)?;
+
+    rig.awaiting("data to be read ahead of the peer's abort");
+    let writer = rig.spawn(|rig| {
+        write(&rig.peer, b"last")?;
+        let _ = rig.peer.abort();
+        Ok(())
+    });
+    time::sleep(MOMENT);
+    while let Ok(1..) = read()? {}
     writer.join()
 }

@@ -259,3 +259,49 @@ fn test_conn_panics_with_every_failure() {
     assert!(message.contains("BasicIo: cannot make a pair: no luck"));
     assert_eq!(message.matches("no luck").count(), *calls.lock());
 }
+
+#[test]
+fn bytes_beside_an_error_are_caught() {
+    let pair = broken! {
+        fn read(&self, buf: &mut [u8]) -> net::Result<usize> {
+            gonet::io::read_full(&self.0, buf)
+        }
+    };
+    assert_caught(Check::FailedRead, "5 bytes beside an error", pair);
+}
+
+#[test]
+fn an_abort_that_does_nothing_is_caught() {
+    let pair = broken! {
+        fn abort(&self) -> net::Result<()> {
+            Ok(())
+        }
+    };
+    assert_hangs(Check::Abort, pair);
+}
+
+#[test]
+fn each_pair_is_torn_down_before_the_next_is_made_even_after_a_failure() {
+    let events = std::sync::Arc::new(Mutex::new(String::new()));
+    let broken = broken! {
+        fn close_write(&self) -> net::Result<()> {
+            Err(Error::other("stuck"))
+        }
+    };
+    let suite = Suite::new().only(Check::PingPong).include(Check::HalfClose);
+    let failures = suite.run_with_teardown(|| {
+        let ((a, b), events) = (broken(), events.clone());
+        events.lock().push('(');
+        Ok((a, b, move || events.lock().push(')')))
+    });
+    assert_eq!((failures.len(), events.lock().as_str()), (1, "()()()"));
+}
+
+#[test]
+fn a_teardown_that_panics_is_a_failure() {
+    let failures = Suite::new().only(Check::PingPong).run_with_teardown(|| {
+        let (a, b) = small_pipe();
+        Ok((a, b, || panic::resume_unwind(Box::new("a leak"))))
+    });
+    assert!(failures[0].reason.contains("a leak"), "{failures:?}");
+}

@@ -58,7 +58,7 @@ fn discard_says_how_far_it_got() {
 #[test]
 fn lines_lose_their_endings_and_may_outgrow_the_buffer() {
     let mut reader = reader_of(b"a\r\n\nb\rc\nlonger than the sixteen bytes\r\nlast\r");
-    for line in ["a", "", "b\rc", "longer than the sixteen bytes", "last\r"] {
+    for line in ["a", "", "b\rc", "longer than the sixteen bytes", "last"] {
         assert_eq!(reader.read_line(usize::MAX).unwrap(), Some(line.as_bytes()));
     }
     assert_eq!(reader.read_line(usize::MAX).unwrap(), None);

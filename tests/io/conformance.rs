@@ -67,3 +67,30 @@ fn a_slow_conn_may_do_without_half_close() {
         Ok((Slow(a), Slow(b)))
     });
 }
+
+#[test]
+fn a_conn_of_a_reader_and_a_writer_conforms() {
+    for own_threads in [true, false] {
+        let join = gonet::io::Join::new().own_threads(own_threads);
+        every_check().test(|| {
+            let (there, back) = (gonet::io::pipe(), gonet::io::pipe());
+            Ok((join.conn(back.0, there.1)?, join.conn(there.0, back.1)?))
+        });
+    }
+}
+
+#[test]
+fn socket_and_pipe_listeners_conform() {
+    let suite = Suite::new().include(Check::ListenerContextRun);
+    for (network, address) in [("tcp", "127.0.0.1:0"), ("unix", "")] {
+        suite.test_listener(|| {
+            let listener = net::listen(network, address)?;
+            let address = listener.addr().to_string();
+            Ok((listener, move || net::dial(network, &address), || ()))
+        });
+    }
+    suite.test_listener(|| {
+        let listener = PipeListener::new(64);
+        Ok((listener.clone(), move || listener.dial(), || ()))
+    });
+}

@@ -5,8 +5,10 @@ use std::io::Read;
 use gonet::net::{self, DynConn};
 use gonet::{io, time};
 
-use crate::common::{from_both, ms, past, spawn, watchdog};
-use crate::pairs::{FLOOD, Pair, converse, establish, established, expect, fresh_over, pattern};
+use crate::common::{blocked, from_both, ms, past, spawn, tcp_pair, watchdog};
+use crate::pairs::{
+    FLOOD, Pair, converse, drain, establish, established, expect, fresh, fresh_over, pattern,
+};
 use crate::pki::{
     NAME, VERSIONS, client_config, client_config_for, identity, server_config, server_config_as,
 };
@@ -111,7 +113,57 @@ mod conformance {
     }
 
     #[test]
+    fn a_tls_listener_passes_nettest() {
+        gonet::nettest::test_listener(|| {
+            let listener = gonet::tls::listen("tcp", "127.0.0.1:0", server_config())?;
+            let address = listener.addr().to_string();
+            Ok((listener, move || {
+                gonet::tls::dial("tcp", &address, client_config())
+            }))
+        });
+    }
+
+    #[test]
     fn tls_over_a_pipe_passes_nettest() {
         passes_nettest(0, net::pipe);
     }
+}
+
+#[test]
+fn a_relay_passes_a_backends_reset_on_to_a_tls_client_as_an_error() {
+    from_both(|| {
+        let ((client, front), (back, backend)) = (established(), tcp_pair());
+        let relay = spawn(move || io::copy_bidirectional(&front, &back));
+        backend.write(b"half").unwrap();
+        backend.abort().unwrap();
+        let (got, end) = drain(&client);
+        assert_eq!(got, b"half");
+        end.unwrap_err();
+        relay.join().unwrap().unwrap_err();
+    });
+}
+
+#[test]
+fn a_relay_notices_the_reset_of_a_tls_client_that_has_half_closed() {
+    from_both(|| {
+        let ((client, front), (back, backend)) = (established(), tcp_pair());
+        let relay = spawn(move || io::copy_bidirectional(&front, &back));
+        client.close_write().unwrap();
+        assert_eq!(backend.read(&mut [0]).unwrap(), 0);
+        client.abort().unwrap();
+        relay.join().unwrap().unwrap_err();
+    });
+}
+
+#[test]
+fn a_relay_passes_on_a_half_close_that_comes_before_the_handshake() {
+    from_both(|| {
+        let ((client, front), (back, backend)) = (fresh(), tcp_pair());
+        backend.close_write().unwrap();
+        let relay = blocked(move || io::copy_bidirectional(&front, &back));
+        assert_eq!(client.read(&mut [0]).unwrap(), 0);
+        client.write(b"late").unwrap();
+        client.close_write().unwrap();
+        assert_eq!(relay.join().unwrap().unwrap(), (4, 0));
+    });
 }

@@ -90,6 +90,8 @@ struct State {
     writer: Stage,
     /// The writer was aborted before it had ended the stream.
     is_reset: bool,
+    /// The writer was aborted, before that or after.
+    is_aborted: bool,
 }
 
 impl State {
@@ -237,6 +239,7 @@ impl Conn for End {
     fn abort(&self) -> Result<()> {
         let mut state = self.outbound.state.lock();
         state.is_reset |= state.is_open();
+        state.is_aborted |= state.writer != Stage::Closed;
         drop(state);
         self.close()
     }
@@ -288,7 +291,8 @@ impl Probe for End {
             let stage = self.inbound.state.lock().reader;
             self.named("read", stage.check().and_then(|()| self.reading.check()))?;
             if self.has_hung_up() {
-                return Ok(());
+                let is_aborted = self.inbound.state.lock().is_aborted;
+                return self.named("read", if is_aborted { Err(reset()) } else { Ok(()) });
             }
             self.reading.wait(&self.hangup);
         }
