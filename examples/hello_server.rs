@@ -20,6 +20,6 @@ fn main() -> net::Result<()> {
     println!("listening on {}", l.addr());
     loop {
         let c = l.accept()?;
-        go(move || handle(c));
+        go(move || handle(c).inspect_err(|e| eprintln!("{e}")));
     }
 }

@@ -21,7 +21,7 @@
 //! fn serve(l: net::DynListener) -> net::Result<()> {
 //!     loop {
 //!         let c = l.accept()?;
-//!         go(move || echo(c));
+//!         go(move || echo(c).inspect_err(|e| eprintln!("{e}")));
 //!     }
 //! }
 //! # let l = net::listen("tcp", "127.0.0.1:0")?;
@@ -56,7 +56,7 @@
 //! | `tls` | the module `tls`: TLS over any conn, with rustls |
 //! | `dns` | `net::DnsConfig`, a DNS client like Go's own, and MX, NS, SRV and TXT lookups |
 //! | `signal` | the module `signal`: signals on a channel, or as the end of a context |
-//! | `nettest` | the module `nettest`: a conformance suite for conns of your own |
+//! | `nettest` | the module `nettest`: a conformance suite for conns and listeners of your own |
 //!
 //! None is on by default.
 
