@@ -9,6 +9,7 @@ mod body;
 mod error;
 mod form;
 mod timer;
+mod wire;
 
 // What a handler sees.
 mod exchange;
