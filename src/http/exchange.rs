@@ -141,6 +141,11 @@ impl Exchange {
         context
     }
 
+    /// Whether the server has ended the request's context.
+    pub(super) fn is_canceled(&self) -> bool {
+        self.lock().is_canceled
+    }
+
     pub(super) fn change_deadlines(&self, change: impl FnOnce(&mut Deadlines)) {
         let mut state = self.lock();
         change(&mut state.deadlines);
@@ -277,9 +282,10 @@ struct RequestBody {
 
 impl Source for RequestBody {
     fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>> {
-        // The timer may hold the waker of an earlier wait.
+        let frame = wait(|cx| self.poll_frame(cx));
+        // The timer would otherwise wake this goroutine out of some later wait.
         self.timer = Timer::default();
-        wait(|cx| self.poll_frame(cx))
+        frame
     }
 
     fn poll_frame(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Option<Frame<Bytes>>>> {
@@ -317,7 +323,7 @@ impl Source for RequestBody {
 
 /// Parks until `poll` is ready, or the context that the caller runs under ends.
 fn wait<T>(poll: impl FnMut(&mut task::Context<'_>) -> Poll<Result<T>>) -> Result<T> {
-    crate::block_on(poll_fn(poll))
+    Context::current().block_on(poll_fn(poll))?
 }
 
 fn wake(waker: Option<Waker>) {

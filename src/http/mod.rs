@@ -14,11 +14,15 @@ mod wire;
 // What a handler sees.
 mod exchange;
 mod handler;
+mod middleware;
 mod mux;
 mod reply;
 mod request;
+mod service;
 mod sniff;
 mod writer;
+
+mod server;
 
 pub mod httptest;
 
@@ -33,8 +37,13 @@ pub use body::Body;
 pub use error::{Error, MaxBytesError, Result};
 pub use form::Values;
 pub use handler::{Handler, handler_func};
+pub use middleware::{max_bytes_handler, strip_prefix, timeout_handler};
 pub use mux::ServeMux;
 pub use reply::{error, not_found, redirect};
 pub use request::Request;
+#[cfg(feature = "tls")]
+pub use server::listen_and_serve_tls;
+pub use server::{Server, listen_and_serve};
+pub use service::service_handler;
 pub use sniff::detect_content_type;
 pub use writer::ResponseWriter;

@@ -1,14 +1,21 @@
 //! A timer for a deadline that keeps moving.
 
-use std::task::Context;
+use std::pin::Pin;
+use std::task::{Context, Waker};
 use std::time::Instant;
 
-use crate::time::{self, FuncTimer};
+use crate::time::{self, Sleep};
 
 /// Wakes a task at a deadline. A deadline that moves later leaves the timer heap alone: the timer
 /// fires early, once, and is set again.
 #[derive(Default)]
-pub(super) struct Timer(Option<(Instant, FuncTimer)>);
+pub(super) struct Timer(Option<Armed>);
+
+struct Armed {
+    at: Instant,
+    waker: Waker,
+    _sleep: Sleep,
+}
 
 impl Timer {
     /// Whether `deadline` has passed. If not, the task is woken no later than that.
@@ -20,20 +27,19 @@ impl Timer {
         if deadline <= now {
             return true;
         }
-        if !matches!(self.0, Some((set, _)) if now < set && set <= deadline) {
-            let waker = cx.waker().clone();
-            let timer = time::after_func(deadline - now, move || waker.wake_by_ref());
-            *self = Self(Some((deadline, timer)));
+        let will_do =
+            |it: &Armed| now < it.at && it.at <= deadline && it.waker.will_wake(cx.waker());
+        if self.0.as_ref().is_some_and(will_do) {
+            return false;
         }
-        false
-    }
-}
-
-impl Drop for Timer {
-    fn drop(&mut self) {
-        if let Some((_, timer)) = &self.0 {
-            timer.stop();
-        }
+        let mut sleep = time::sleep_async(deadline - now);
+        let has_ended = Pin::new(&mut sleep).poll(cx).is_ready();
+        self.0 = Some(Armed {
+            at: deadline,
+            waker: cx.waker().clone(),
+            _sleep: sleep,
+        });
+        has_ended
     }
 }
 

@@ -15,7 +15,7 @@ use crate::net::DynConn;
 
 /// A response of at most this many bytes goes out in one piece, with a `Content-Length`.
 const BUFFER_SIZE: usize = 16 << 10;
-/// The most that is copied from one write before it is sent.
+/// A larger write is sent in pieces of this size, which bounds the copies that are made of it.
 const MAX_CHUNK: usize = 64 << 10;
 
 /// Where a handler writes its response. It is std's [`Write`].
@@ -142,7 +142,7 @@ impl ResponseWriter {
     ///
     /// The client has gone, the write deadline has passed, the status allows no body, or the body
     /// would exceed the `Content-Length`.
-    pub fn write_bytes(&mut self, bytes: Bytes) -> Result<()> {
+    pub fn write_bytes(&mut self, mut bytes: Bytes) -> Result<()> {
         if self.exchange.is_none() || bytes.len() <= BUFFER_SIZE {
             return Ok(self.write_all(&bytes)?);
         }
@@ -150,7 +150,10 @@ impl ResponseWriter {
         if !self.buf.is_empty() {
             self.send_buffer()?;
         }
-        self.send(bytes)
+        while !bytes.is_empty() {
+            self.send(bytes.split_to(bytes.len().min(MAX_CHUNK)))?;
+        }
+        Ok(())
     }
 
     /// Sets when reads of the request's body begin to fail, in place of the server's
@@ -343,6 +346,21 @@ impl ResponseWriter {
             };
         }
         is_unsent
+    }
+
+    /// Does what a handler did to `recorder`.
+    pub(super) fn replay(&mut self, mut recorder: Self) -> Result<()> {
+        if let Some(snapshot) = recorder.snapshot.take() {
+            *self.headers_mut() = *snapshot;
+            self.write_header(recorder.status);
+        }
+        *self.headers_mut() = recorder.headers;
+        self.trailers = recorder.trailers;
+        if recorder.stage == Stage::Open {
+            return Ok(());
+        }
+        self.write_header(recorder.status);
+        self.write_bytes(recorder.buf.into())
     }
 
     /// The body that a recorder holds.

@@ -78,6 +78,16 @@ impl<C: Conn> BufReader<C> {
         }
     }
 
+    /// A reader that returns `unread` before it reads `conn`: the reverse of
+    /// [`into_parts`](Self::into_parts). With [`into_conn`](Self::into_conn), it puts bytes back in
+    /// front of a conn.
+    pub fn from_parts(conn: C, unread: Vec<u8>) -> Self {
+        let mut reader = Self::with_capacity(unread.len().max(DEFAULT_CAPACITY), conn);
+        reader.buf[..unread.len()].copy_from_slice(&unread);
+        reader.end = unread.len();
+        reader
+    }
+
     /// The conn, to write to or set a deadline on. Reading it would go around the buffer.
     pub fn get_ref(&self) -> &C {
         &self.conn

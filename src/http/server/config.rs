@@ -1,0 +1,68 @@
+//! A server's settings, and their defaults.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::context::Context;
+use crate::http::exchange::Deadlines;
+use crate::http::timer::earliest;
+use crate::http::{Error, Handler};
+use crate::time;
+
+#[derive(Clone)]
+pub(super) struct Config {
+    pub(super) handler: Arc<dyn Handler>,
+    pub(super) error_log: Arc<dyn Fn(&Error) + Send + Sync>,
+    pub(super) base_context: Context,
+    pub(super) read_header_timeout: Option<Duration>,
+    pub(super) read_timeout: Option<Duration>,
+    pub(super) write_timeout: Option<Duration>,
+    pub(super) idle_timeout: Option<Duration>,
+    pub(super) max_header_bytes: usize,
+    /// `None` is hyper's default of 100, for which it needs no allocation.
+    pub(super) max_header_fields: Option<usize>,
+    pub(super) max_concurrent_streams: u32,
+    pub(super) unencrypted_http2: bool,
+}
+
+impl Config {
+    pub(super) fn new(handler: impl Handler) -> Self {
+        Self {
+            handler: Arc::new(handler),
+            error_log: Arc::new(|error| {
+                // `eprintln!` would panic if standard error were a closed pipe.
+                let _ = writeln!(io::stderr(), "{error}");
+            }),
+            base_context: Context::background(),
+            read_header_timeout: Some(Duration::from_secs(10)),
+            read_timeout: None,
+            write_timeout: None,
+            idle_timeout: Some(Duration::from_secs(120)),
+            max_header_bytes: 64 << 10,
+            max_header_fields: None,
+            max_concurrent_streams: 250,
+            unencrypted_http2: false,
+        }
+    }
+
+    /// When the head of a request that began at `start` must be complete.
+    pub(super) fn head_deadline(&self, start: Instant) -> Option<Instant> {
+        earliest(
+            after(start, self.read_header_timeout),
+            after(start, self.read_timeout),
+        )
+    }
+
+    /// The deadlines of a request that began at `start`, and whose head has just been read.
+    pub(super) fn deadlines(&self, start: Instant) -> Deadlines {
+        Deadlines {
+            read: after(start, self.read_timeout),
+            write: self.write_timeout.and_then(time::from_now),
+        }
+    }
+}
+
+pub(super) fn after(start: Instant, timeout: Option<Duration>) -> Option<Instant> {
+    start.checked_add(timeout?)
+}

@@ -1,0 +1,320 @@
+//! One HTTP/2 stream: moving frames between h2 and the handler.
+
+use std::cell::RefCell;
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Instant, SystemTime};
+
+use bytes::Bytes;
+use h2::server::SendResponse;
+use h2::{Reason, RecvStream, SendStream};
+use http::header::{CONNECTION, CONTENT_LENGTH, DATE, TE, TRANSFER_ENCODING, UPGRADE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
+use http_body::Frame;
+use httpdate::HttpDate;
+
+use crate::http::exchange::{Deadlines, Exchange, Head, Output, Then, Update, disconnected};
+use crate::http::server::dispatch::{Dispatcher, expects_continue};
+use crate::http::timer::has_passed;
+use crate::http::{Body, Error};
+
+/// Fields about one conn, which RFC 9113 forbids.
+static CONN_FIELDS: [HeaderName; 6] = [
+    CONNECTION,
+    HeaderName::from_static("keep-alive"),
+    HeaderName::from_static("proxy-connection"),
+    TE,
+    TRANSFER_ENCODING,
+    UPGRADE,
+];
+
+pub(super) struct Stream {
+    exchange: Arc<Exchange>,
+    waker: Waker,
+    handler: Handler,
+    /// `None` once the response has ended, or the stream has been reset.
+    sender: Option<Sender>,
+    /// `None` once the request's body has ended.
+    body: Option<RecvStream>,
+    /// Whether the client is waiting to be told to send the body.
+    is_withheld: bool,
+    /// What h2 has had no room for.
+    unsent: Option<Output>,
+}
+
+enum Handler {
+    Queued(Parts, Body),
+    Running,
+    Returned,
+}
+
+enum Sender {
+    Head(SendResponse<Bytes>),
+    Body(SendStream<Bytes>),
+}
+
+/// What came of [`Stream::advance`].
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The handler has returned since the last call.
+    pub(super) has_returned: bool,
+    /// The handler has begun to wait for [`Stream::acknowledge`].
+    pub(super) is_flushing: bool,
+    pub(super) is_done: bool,
+    /// When the stream must advance again, whether or not it is woken.
+    pub(super) deadline: Option<Instant>,
+}
+
+impl Stream {
+    pub(super) fn new(
+        request: http::Request<RecvStream>,
+        respond: SendResponse<Bytes>,
+        waker: Waker,
+        deadlines: Deadlines,
+    ) -> Self {
+        let (head, body) = request.into_parts();
+        let exchange = Exchange::new(waker.clone(), deadlines);
+        let body = (!body.is_end_stream()).then_some(body);
+        let for_handler = body.as_ref().map_or_else(Body::empty, |_| {
+            let len = head.headers.get(CONTENT_LENGTH);
+            exchange.body(len.and_then(|len| len.to_str().ok()?.parse().ok()))
+        });
+        Self {
+            exchange,
+            waker,
+            is_withheld: body.is_some() && expects_continue(&head.headers),
+            handler: Handler::Queued(head, for_handler),
+            sender: Some(Sender::Head(respond)),
+            body,
+            unsent: None,
+        }
+    }
+
+    pub(super) fn is_queued(&self) -> bool {
+        matches!(self.handler, Handler::Queued(..))
+    }
+
+    pub(super) fn start(&mut self, dispatcher: &Arc<Dispatcher>) {
+        if let Handler::Queued(head, body) = std::mem::replace(&mut self.handler, Handler::Running)
+        {
+            dispatcher.start(head, body, &self.exchange);
+        }
+    }
+
+    pub(super) fn wake(&self) {
+        self.waker.wake_by_ref();
+    }
+
+    /// Tells the handler that its last output has been written, unless the stream has failed since.
+    pub(super) fn acknowledge(&self) {
+        if self.sender.is_some() {
+            self.exchange.acknowledge(None);
+        }
+    }
+
+    /// Lets go of h2's side of the stream, and fails the handler's reads and writes.
+    pub(super) fn disconnect(&mut self) {
+        (self.sender, self.body, self.unsent) = (None, None, None);
+        self.exchange.disconnect();
+    }
+
+    /// Does all that can be done without waiting.
+    pub(super) fn advance(&mut self) -> Progress {
+        let mut progress = Progress::default();
+        let mut update = self.exchange.update();
+        if let Some(output) = update.output.take() {
+            progress.has_returned = matches!(output.then, Then::End { .. } | Then::Abort);
+            self.unsent = Some(output);
+        }
+        if progress.has_returned {
+            self.handler = Handler::Returned;
+        }
+        if self.sender.is_some() {
+            let waker = self.waker.clone();
+            match self.transfer(&update, &mut Context::from_waker(&waker)) {
+                Ok(is_flushing) => progress.is_flushing = is_flushing,
+                Err(reason) => self.reset(reason),
+            }
+        }
+        progress.is_done = self.sender.is_none() && !matches!(self.handler, Handler::Running);
+        progress.deadline = self.sender.as_ref().and(update.deadlines.write);
+        progress
+    }
+
+    fn reset(&mut self, reason: Reason) {
+        match &mut self.sender {
+            Some(Sender::Head(respond)) => respond.send_reset(reason),
+            Some(Sender::Body(stream)) => stream.send_reset(reason),
+            None => {}
+        }
+        self.disconnect();
+    }
+
+    /// Returns whether the handler has begun to wait for a flush, or why to reset the stream.
+    fn transfer(&mut self, update: &Update, cx: &mut Context<'_>) -> Result<bool, Reason> {
+        let is_flushing = match self.unsent.take() {
+            Some(output) => self.send(output, cx)?,
+            None => false,
+        };
+        let reset = match &mut self.sender {
+            Some(Sender::Head(respond)) => respond.poll_reset(cx),
+            Some(Sender::Body(stream)) => stream.poll_reset(cx),
+            None => return Ok(false),
+        };
+        if reset.is_ready() {
+            return Err(Reason::CANCEL);
+        }
+        if has_passed(update.deadlines.write) {
+            return Err(Reason::INTERNAL_ERROR);
+        }
+        if self.is_withheld && update.is_reading {
+            let (status, headers) = (StatusCode::CONTINUE, HeaderMap::new());
+            self.send_head(Head { status, headers }, false)?;
+        }
+        if update.has_room {
+            self.deliver_body(cx);
+        }
+        Ok(is_flushing)
+    }
+
+    /// Gives h2 as much of `output` as the client's windows allow, and keeps the rest.
+    fn send(&mut self, mut output: Output, cx: &mut Context<'_>) -> Result<bool, Reason> {
+        let ends_with_data = match &output.then {
+            Then::End { trailers } => trailers.is_none(),
+            Then::Continue => false,
+            Then::Abort | Then::Hijack => return Err(Reason::INTERNAL_ERROR),
+        };
+        let mut has_ended = false;
+        if let Some(head) = output.head.take() {
+            has_ended = ends_with_data && output.data.is_empty();
+            self.send_head(head, has_ended)?;
+        }
+        let Some(Sender::Body(stream)) = &mut self.sender else {
+            return Ok(true);
+        };
+        while !output.data.is_empty() {
+            let Poll::Ready(room) = poll_room(stream, output.data.len(), cx) else {
+                self.unsent = Some(output);
+                return Ok(false);
+            };
+            let data = output.data.split_to(room?.min(output.data.len()));
+            has_ended = ends_with_data && output.data.is_empty();
+            stream.send_data(data, has_ended).map_err(refused)?;
+        }
+        match output.then {
+            Then::End {
+                trailers: Some(mut trailers),
+            } => {
+                remove_conn_fields(&mut trailers);
+                stream.send_trailers(*trailers).map_err(refused)?;
+            }
+            Then::End { .. } if has_ended => {}
+            Then::End { .. } => stream.send_data(Bytes::new(), true).map_err(refused)?,
+            _ => return Ok(true),
+        }
+        (self.sender, self.body) = (None, None);
+        Ok(false)
+    }
+
+    fn send_head(&mut self, head: Head, is_end: bool) -> Result<(), Reason> {
+        let Head {
+            status,
+            mut headers,
+        } = head;
+        self.is_withheld &= status.is_informational() && status != StatusCode::CONTINUE;
+        let Some(Sender::Head(respond)) = &mut self.sender else {
+            return Ok(());
+        };
+        if status == StatusCode::SWITCHING_PROTOCOLS {
+            return Err(Reason::HTTP_1_1_REQUIRED);
+        }
+        remove_conn_fields(&mut headers);
+        let mut response = Response::new(());
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        if status.is_informational() {
+            return respond.send_informational(response).map_err(refused);
+        }
+        response.headers_mut().entry(DATE).or_insert_with(date);
+        let stream = respond.send_response(response, is_end).map_err(refused)?;
+        self.sender = Some(Sender::Body(stream));
+        Ok(())
+    }
+
+    /// Gives the handler the next frame of the body, if there is one.
+    fn deliver_body(&mut self, cx: &mut Context<'_>) {
+        let Some(body) = &mut self.body else { return };
+        let (frame, end) = match poll_frame(body, cx) {
+            Poll::Pending => return,
+            Poll::Ready(Ok(None)) => (None, Some(Ok(()))),
+            Poll::Ready(Ok(frame)) => (frame, body.is_end_stream().then_some(Ok(()))),
+            Poll::Ready(Err(error)) if error.is_library() => {
+                (None, Some(Err(Error::new(ErrorKind::InvalidData, error))))
+            }
+            Poll::Ready(Err(_)) => (None, Some(Err(disconnected()))),
+        };
+        if end.is_some() {
+            self.body = None;
+        }
+        self.exchange.deliver(frame, end);
+    }
+}
+
+fn poll_frame(
+    body: &mut RecvStream,
+    cx: &mut Context<'_>,
+) -> Poll<Result<Option<Frame<Bytes>>, h2::Error>> {
+    let Some(data) = ready!(body.poll_data(cx)).transpose()? else {
+        return body.poll_trailers(cx).map_ok(|it| it.map(Frame::trailers));
+    };
+    body.flow_control().release_capacity(data.len())?;
+    Poll::Ready(Ok(Some(Frame::data(data))))
+}
+
+/// Ready with how many bytes h2 can send at once.
+fn poll_room(
+    stream: &mut SendStream<Bytes>,
+    wanted: usize,
+    cx: &mut Context<'_>,
+) -> Poll<Result<usize, Reason>> {
+    stream.reserve_capacity(wanted);
+    match stream.capacity() {
+        0 => stream
+            .poll_capacity(cx)
+            .map(|room| room.and_then(Result::ok).ok_or(Reason::CANCEL)),
+        room => Poll::Ready(Ok(room)),
+    }
+}
+
+/// h2 refuses a frame when the stream has been reset, and then another reset does nothing.
+fn refused(_: h2::Error) -> Reason {
+    Reason::INTERNAL_ERROR
+}
+
+fn remove_conn_fields(fields: &mut HeaderMap) {
+    // A response has few fields, and comparing names costs less than hashing them.
+    if fields.keys().any(|name| CONN_FIELDS.contains(name)) {
+        CONN_FIELDS
+            .iter()
+            .for_each(|name| drop(fields.remove(name)));
+    }
+}
+
+/// The value of the `Date` field, which each thread formats once a second.
+fn date() -> HeaderValue {
+    thread_local!(static CACHE: RefCell<Option<(u64, HeaderValue)>> = const { RefCell::new(None) });
+    let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
+    let second = now
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs();
+    CACHE.with_borrow_mut(|cache| match cache {
+        Some((cached, value)) if *cached == second => value.clone(),
+        _ => {
+            let text = HttpDate::from(now).to_string();
+            let value = HeaderValue::try_from(text).expect("a date is ASCII");
+            cache.insert((second, value)).1.clone()
+        }
+    })
+}

@@ -1,0 +1,158 @@
+//! Stopping a server: telling its listeners and conns, and waiting for them.
+//!
+//! A listener or task registers under the lock and then looks at the phase. `stop` sets the phase and
+//! then takes the lock. So each of them either sees the new phase, or is told of it.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::task::{self, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use slab::Slab;
+
+use crate::context::{Cancel, Context};
+use crate::http::timer::{Timer, earliest};
+use crate::net::{self, DynListener};
+use crate::sync::WaitGroup;
+use crate::time;
+
+/// How long after a shutdown begins a request may take to arrive, on a conn that is new or has sent
+/// part of a head. A client cannot safely retry a request that it has begun to send.
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
+
+pub(super) struct Lifecycle {
+    stopped_at: OnceLock<Instant>,
+    is_closed: AtomicBool,
+    /// Ends the accept loops, also in the middle of a pause.
+    accepting: (Context, Cancel),
+    members: Mutex<Members>,
+    /// Counts the accept loops, and the conns that are open.
+    pub(super) open: WaitGroup,
+    /// Counts those, and also the conns that have closed while a handler still runs.
+    pub(super) busy: WaitGroup,
+}
+
+#[derive(Default)]
+struct Members {
+    listeners: Slab<DynListener>,
+    tasks: Slab<Waker>,
+}
+
+impl Lifecycle {
+    pub(super) fn new() -> Self {
+        Self {
+            stopped_at: OnceLock::new(),
+            is_closed: AtomicBool::new(false),
+            accepting: Context::background().with_cancel(),
+            members: Mutex::default(),
+            open: WaitGroup::new(),
+            busy: WaitGroup::new(),
+        }
+    }
+
+    fn members(&self) -> MutexGuard<'_, Members> {
+        self.members.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the server is shutting down, or closed.
+    pub(super) fn is_stopped(&self) -> bool {
+        self.stopped_at.get().is_some()
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed.load(SeqCst)
+    }
+
+    /// Ready once a wait for a client should end: at `deadline`, or sooner if the server stops.
+    pub(super) fn poll_deadline(
+        &self,
+        timer: &mut Timer,
+        deadline: Option<Instant>,
+        cx: &mut task::Context<'_>,
+    ) -> Poll<()> {
+        let end_of_grace = self.stopped_at.get().map(|&at| at + SHUTDOWN_GRACE);
+        if self.is_closed() || timer.has_reached(earliest(deadline, end_of_grace), cx) {
+            return Poll::Ready(());
+        }
+        Poll::Pending
+    }
+
+    /// Closes the listeners, and tells every conn to close once it is idle.
+    pub(super) fn stop(&self) -> net::Result<()> {
+        self.stopped_at.get_or_init(time::now);
+        self.accepting.1.cancel();
+        let mut members = self.members();
+        let listeners = members.listeners.clone();
+        let tasks = members.tasks.clone();
+        members.listeners.clear();
+        drop(members);
+        tasks.into_iter().for_each(|(_, task)| task.wake());
+        let closes = listeners.iter().map(|(_, listener)| listener.close());
+        let failures: Vec<_> = closes.filter_map(Result::err).collect();
+        let failure = failures.into_iter().find(|error| !error.is_closed());
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// Closes the listeners, and tells every conn to close at once.
+    pub(super) fn close(&self) -> net::Result<()> {
+        self.is_closed.store(true, SeqCst);
+        self.stop()
+    }
+
+    /// Runs `accept_loop` until the server stops, which is not an error, and then closes `listener`.
+    pub(super) fn accept_until_stopped(
+        &self,
+        listener: &DynListener,
+        accept_loop: impl FnOnce() -> net::Result<()>,
+    ) -> net::Result<()> {
+        let _counted = (Count::new(&self.open), Count::new(&self.busy));
+        let key = self.members().listeners.insert(listener.clone());
+        scopeguard::defer! {
+            let mut members = self.members();
+            // `stop` may have emptied the slab, and another listener may have taken the key.
+            if members.listeners.get(key) == Some(listener) {
+                members.listeners.remove(key);
+            }
+            drop(members);
+            let _ = listener.close();
+        }
+        if self.is_stopped() {
+            return Ok(());
+        }
+        let ended = self.accepting.0.run(accept_loop);
+        if self.is_stopped() { Ok(()) } else { ended }
+    }
+
+    /// Wakes `task` when the phase changes, until the result is dropped.
+    pub(super) fn watch(&self, task: Waker) -> impl Drop + Send {
+        let key = self.members().tasks.insert(task);
+        scopeguard::guard(key, |key| {
+            let task = self.members().tasks.remove(key);
+            drop(task);
+        })
+    }
+}
+
+/// One unit of a [`WaitGroup`], until it is released or dropped.
+pub(super) struct Count(Mutex<Option<WaitGroup>>);
+
+impl Count {
+    pub(super) fn new(group: &WaitGroup) -> Self {
+        group.add(1);
+        Self(Mutex::new(Some(group.clone())))
+    }
+
+    pub(super) fn release(&self) {
+        let group = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(group) = group {
+            group.done();
+        }
+    }
+}
+
+impl Drop for Count {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

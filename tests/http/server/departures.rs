@@ -1,0 +1,152 @@
+//! Clients that leave.
+
+use std::io::{Write, read_to_string};
+
+use gonet::context::{self, Context};
+use gonet::http::{self, Server};
+use gonet::num_goroutine;
+
+use super::peer::Protocol::{Http1, Http2};
+use super::support::{echo, for_both, hello, reports, serve, start};
+use crate::common::{eventually, in_child, ms, open_descriptors, watchdog};
+
+#[test]
+fn the_context_ends_when_the_client_leaves() {
+    for_both(|protocol| {
+        let (report, seen) = reports();
+        let server = serve(move |w, r| {
+            if r.uri().path() == "/flushed" {
+                w.flush()?;
+            }
+            report.send(r.context().err()).unwrap();
+            r.context().done().recv();
+            report.send(r.context().err()).unwrap();
+            Err(r.context().err().unwrap().into())
+        });
+        let mut peers = [(); 3].map(|()| server.connect(protocol));
+        let [a, b, c] = &mut peers;
+        let calls = [
+            a.get("/"),
+            b.get("/flushed"),
+            c.post("/", &[], b"never read"),
+        ];
+        calls
+            .iter()
+            .for_each(|_| assert_eq!(seen.recv(), Some(None)));
+        for call in calls {
+            call.leave();
+            assert_eq!(seen.recv(), Some(Some(context::Error::Canceled)));
+        }
+        server.server.shutdown(&Context::background()).unwrap();
+        assert_eq!(server.log.len(), 0, "a client that leaves is no failure");
+    });
+}
+
+#[test]
+fn the_context_lasts_until_the_handler_returns() {
+    struct Tag;
+    for_both(|protocol| {
+        let ((report, seen), (go_on, wait)) = (reports(), reports());
+        let handler = http::handler_func(move |w, r| {
+            w.headers_mut().insert("content-length", 5.into());
+            hello(w, r)?;
+            w.flush()?;
+            report.send(r.context().clone()).unwrap();
+            wait.recv();
+            Ok(())
+        });
+        let base = Context::background().with_value(Tag);
+        let server = start(Server::new(handler).base_context(&base));
+        let mut call = server.get(protocol, "/");
+        call.head();
+        assert_eq!(call.chunk().unwrap().unwrap(), b"hello");
+        let ctx = seen.recv().unwrap();
+        assert!(ctx.err().is_none() && ctx.value::<Tag>().is_some());
+        go_on.send(()).unwrap();
+        ctx.done().recv();
+    });
+}
+
+#[test]
+fn a_write_fails_once_the_client_has_gone() {
+    for_both(|protocol| {
+        let (report, seen) = reports();
+        let server = serve(move |w, _| {
+            while w.write_all(&[0; 8192]).is_ok() {}
+            report.send(w.flush().is_err()).unwrap();
+            Ok(())
+        });
+        let mut peer = server.connect(protocol);
+        let mut call = peer.get("/");
+        call.head();
+        call.leave();
+        assert_eq!(seen.recv(), Some(true));
+    });
+}
+
+#[test]
+fn a_client_that_half_closes_still_gets_its_response() {
+    watchdog(|| {
+        let server = serve(|w, r| {
+            r.context().done().recv();
+            hello(w, r)
+        });
+        let conn = server.dial();
+        conn.write(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n").unwrap();
+        conn.close_write().unwrap();
+        assert!(read_to_string(conn).unwrap().ends_with("\r\n\r\nhello"));
+    });
+}
+
+#[test]
+fn slow_vanishing_and_malformed_clients_leave_nothing_behind() {
+    const OPENINGS: [&[u8]; 9] = [
+        b"",
+        b"GET / HTT",
+        b"\x00\x01 nonsense\r\n\r\n",
+        b"GET / HTTP/1.1\r\nHost: a\r\n\r\n",
+        b"GET /endless HTTP/1.1\r\nHost: a\r\n\r\n",
+        b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nhalf",
+        b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
+        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\nthese bytes are not a frame",
+    ];
+    in_child(|| {
+        let handler = http::handler_func(|w, r| {
+            while r.uri().path() == "/endless" {
+                w.write_all(&[0; 8192])?;
+            }
+            echo(w, r)
+        });
+        let limit = ms(200);
+        let timed = Server::new(handler)
+            .read_timeout(limit)
+            .write_timeout(limit);
+        let server = start(timed.idle_timeout(limit));
+        let mut warm = server.connect(Http1);
+        while warm.get("/").try_head().is_err() {
+            warm = server.connect(Http1);
+        }
+        let _ = read_to_string(&warm.conn);
+        eventually("only the accept loop runs", || num_goroutine() == 1);
+        let before = open_descriptors();
+
+        let mut silent = Vec::new();
+        for opening in OPENINGS {
+            let [stays, closes, resets] = [(); 3].map(|()| server.dial());
+            for conn in [&stays, &closes, &resets] {
+                conn.write(opening).unwrap();
+            }
+            resets.abort().unwrap();
+            silent.push(stays);
+        }
+        let mut vanishing = server.connect(Http2);
+        let _ = (vanishing.get("/endless").try_head(), vanishing.conn.abort());
+
+        eventually("the server lets go of every conn", || {
+            open_descriptors() <= before + silent.len() && num_goroutine() == 1
+        });
+        // This waits for the task of every conn.
+        server.server.shutdown(&Context::background()).unwrap();
+    });
+}

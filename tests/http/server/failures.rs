@@ -1,0 +1,143 @@
+//! Handlers that fail, and shortages.
+
+use std::io::{ErrorKind, Write, read_to_string};
+
+use gonet::http::{self, Server, StatusCode};
+use gonet::net;
+
+use super::peer::{Peer, Protocol::Http1};
+use super::support::{for_both, hello, reports, serve};
+use crate::common::{Limit, in_child, set_limit, tcp_listener, watchdog};
+
+fn fail(how: &str) -> http::Result<()> {
+    match how {
+        "/error" => Err(http::Error::other("the secret")),
+        "/panic" => panic!("the secret"),
+        _ => Ok(()),
+    }
+}
+
+#[test]
+fn a_failure_before_anything_is_sent_gives_a_500_and_is_logged() {
+    for_both(|protocol| {
+        let server = serve(|w, r| {
+            w.headers_mut().insert("set-cookie", "half=done".parse()?);
+            w.write_header(StatusCode::CREATED);
+            w.write_all(b"half of it")?;
+            fail(r.uri().path())
+        });
+        let mut peer = server.connect(protocol);
+        for how in ["/error", "/panic"] {
+            let mut call = peer.get(&format!("{how}?token=private"));
+            let head = call.head();
+            assert_eq!(
+                (head.status.as_u16(), head.field("set-cookie")),
+                (500, None)
+            );
+            assert_eq!(call.body().unwrap(), "500 Internal Server Error\n");
+            let line = server.log.recv().unwrap().to_string();
+            assert!(
+                line.starts_with(&format!("http: GET {how} from 127.0.0.1:")),
+                "{line}"
+            );
+            assert!(line.ends_with("the secret"), "{line}");
+        }
+        assert_eq!(peer.get("/").response().0, 201);
+    });
+}
+
+#[test]
+fn a_failure_after_a_flush_aborts_the_response() {
+    for_both(|protocol| {
+        let (go_on, wait) = reports();
+        let server = serve(move |w, r| {
+            w.write_all(b"half")?;
+            w.flush()?;
+            wait.recv();
+            fail(r.uri().path())
+        });
+        for how in ["/error", "/panic"] {
+            let mut call = server.get(protocol, how);
+            assert_eq!(call.head().status, 200);
+            assert_eq!(call.chunk().unwrap().unwrap(), b"half");
+            go_on.send(()).unwrap();
+            assert!(call.body().is_err());
+            assert!(
+                server
+                    .log
+                    .recv()
+                    .unwrap()
+                    .to_string()
+                    .ends_with("the secret")
+            );
+        }
+    });
+}
+
+#[test]
+fn an_aborted_response_that_ends_with_its_conn_is_reset() {
+    watchdog(|| {
+        let server = serve(|w, _| w.flush().map_err(Into::into).and_then(|()| fail("/error")));
+        let conn = server.dial();
+        conn.write(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+        assert_eq!(
+            read_to_string(conn).unwrap_err().kind(),
+            ErrorKind::ConnectionReset
+        );
+    });
+}
+
+#[test]
+fn a_body_must_have_the_length_that_was_declared() {
+    for_both(|protocol| {
+        let server = serve(|w, r| {
+            w.headers_mut().insert("content-length", 5.into());
+            w.write_all(b"1234")?;
+            match r.uri().path() {
+                "/long" => assert!(w.write_all(b"56").is_err() && w.write_all(b"5").is_ok()),
+                "/flushed" => w.flush()?,
+                _ => {}
+            }
+            Ok(())
+        });
+        assert_eq!(
+            server.get(protocol, "/long").response(),
+            (200, "12345".into())
+        );
+        assert_eq!(server.get(protocol, "/short").response().0, 500);
+        let mut call = server.get(protocol, "/flushed");
+        assert!(call.try_head().and_then(|_| call.body()).is_err());
+    });
+}
+
+#[test]
+fn serving_fails_when_somebody_else_closes_the_listener() {
+    watchdog(|| {
+        let listener = tcp_listener();
+        listener.close().unwrap();
+        assert!(Server::new(hello).serve(listener).unwrap_err().is_closed());
+    });
+}
+
+#[test]
+fn the_accept_loop_outlasts_a_shortage_of_descriptors() {
+    in_child(|| {
+        let server = serve(hello);
+        let mut earlier = server.connect(Http1);
+        assert_eq!(earlier.get("/").response().0, 200);
+        let socket =
+            socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+        let limit = set_limit(Limit::Descriptors, 0);
+        let address: std::net::SocketAddr = server.address.parse().unwrap();
+        socket.connect(&address.into()).unwrap();
+
+        assert_eq!(
+            server.log.recv().unwrap().raw_os_error(),
+            Some(libc::EMFILE)
+        );
+        assert_eq!(earlier.get("/").response().0, 200);
+        set_limit(Limit::Descriptors, limit);
+        let mut queued = Peer::new(Http1, net::file_conn(&socket).unwrap());
+        assert_eq!(queued.get("/").response().0, 200);
+    });
+}

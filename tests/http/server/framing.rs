@@ -1,0 +1,167 @@
+//! HTTP/1 as bytes: pipelining, HTTP/1.0, and what is refused.
+
+use std::io::Write;
+
+use gonet::http::Server;
+
+use super::support::{echo, hello, serve, start};
+use crate::common::watchdog;
+
+fn statuses(replies: &str) -> Vec<&str> {
+    let starts = replies.match_indices("HTTP/1.");
+    starts.map(|(at, _)| &replies[at + 9..at + 12]).collect()
+}
+
+#[test]
+fn pipelined_requests_are_answered_in_order() {
+    watchdog(|| {
+        let server = serve(|w, r| {
+            write!(w, "[{}]", r.uri().path())?;
+            if r.query_value("echo").is_some() {
+                echo(w, r)
+            } else {
+                Ok(())
+            }
+        });
+        let mut requests = String::new();
+        for i in 0..300 {
+            requests += &match i % 3 {
+                0 => format!("GET /{i} HTTP/1.1\r\nHost: a\r\n\r\n"),
+                1 => {
+                    format!("POST /{i}?echo HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\nab\r\n")
+                }
+                _ => format!("POST /{i} HTTP/1.1\r\nHost: a\r\nContent-Length: 3\r\n\r\n[x]"),
+            };
+        }
+        let replies = server.exchange(requests + "nonsense\r\n\r\n");
+        let paths = replies
+            .split("[/")
+            .skip(1)
+            .map(|it| it.split_once(']').unwrap().0);
+        assert!(paths.eq((0..300).map(|i| i.to_string())), "{replies}");
+        assert_eq!(replies.matches("]ab").count(), 100);
+        assert_eq!(statuses(&replies).last(), Some(&"400"));
+    });
+}
+
+#[test]
+fn a_request_may_arrive_a_byte_at_a_time() {
+    watchdog(|| {
+        let server = serve(echo);
+        let conn = server.dial();
+        let requests = "PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\nhi\
+                        GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n";
+        for byte in requests.bytes() {
+            conn.write(&[byte]).unwrap();
+            std::thread::yield_now();
+        }
+        assert_eq!(
+            statuses(&std::io::read_to_string(conn).unwrap()),
+            ["200"; 2]
+        );
+    });
+}
+
+#[test]
+fn http_1_0_keeps_a_conn_only_on_request_and_with_a_length() {
+    watchdog(|| {
+        let server = serve(|w, r| {
+            hello(w, r)?;
+            if r.uri().path() == "/flushed" {
+                Ok(w.flush()?)
+            } else {
+                Ok(())
+            }
+        });
+        let keep = |path| format!("GET {path} HTTP/1.0\r\nConnection: keep-alive\r\n\r\n");
+        let replies = server.exchange(keep("/") + &keep("/flushed") + &keep("/"));
+        let [_, first, second] = replies.split("HTTP/1.0 200").collect::<Vec<_>>()[..] else {
+            panic!("{replies}");
+        };
+        assert!(first.contains("Connection: keep-alive\r\n"), "{first}");
+        assert!(second.contains("Connection: close\r\n") && second.ends_with("\r\n\r\nhello"));
+    });
+}
+
+#[test]
+fn a_malformed_request_is_refused_and_ends_the_conn() {
+    watchdog(|| {
+        let server = serve(hello);
+        let many_fields = "X: y\r\n".repeat(101);
+        let large_field = format!("X: {}\r\n", "y".repeat(70_000));
+        for (fields, status) in [
+            ("", "400"),
+            ("Host: a\r\nHost: b\r\n", "400"),
+            ("Host: a/b\r\n", "400"),
+            ("Host : a\r\n", "400"),
+            ("Host: a\r\nX: folded\r\n line\r\n", "400"),
+            (
+                "Host: a\r\nContent-Length: 1\r\nContent-Length: 2\r\n",
+                "400",
+            ),
+            ("Host: a\r\nContent-Length: -1\r\n", "400"),
+            ("Host: a\r\nContent-Length: +1\r\n", "400"),
+            ("Host: a\r\nTransfer-Encoding: chunked, gzip\r\n", "400"),
+            ("Host: a\r\nTransfer-Encoding: gzip, chunked\r\n", "501"),
+            ("Host: a\r\nExpect: miracles\r\n", "417"),
+            (&many_fields, "431"),
+            (&large_field, "431"),
+        ] {
+            let next = "GET / HTTP/1.1\r\nHost: a\r\n\r\n";
+            let replies = server.exchange(format!("POST / HTTP/1.1\r\n{fields}\r\n{next}"));
+            assert_eq!(statuses(&replies), [status], "{fields:.80}");
+        }
+        assert_eq!(
+            statuses(&server.exchange("GET a HTTP/1.1\r\nHost: a\r\n\r\n")),
+            ["400"]
+        );
+    });
+}
+
+#[test]
+fn nothing_follows_a_body_whose_end_is_in_doubt() {
+    watchdog(|| {
+        let head = "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n";
+        let next = "GET / HTTP/1.1\r\nHost: a\r\n\r\n";
+        for (server, malformed) in [(serve(echo), "500"), (serve(hello), "200")] {
+            let both = server.exchange(format!("{head}Content-Length: 3\r\n\r\n0\r\n\r\n{next}"));
+            assert_eq!(statuses(&both), ["200"]);
+            for chunks in ["zz\r\n", "2\r\ntoo long\r\n", "fffffffffffffffff\r\n"] {
+                let replies = server.exchange(format!("{head}\r\n{chunks}0\r\n\r\n{next}"));
+                assert_eq!(statuses(&replies), [malformed], "{chunks}");
+            }
+        }
+    });
+}
+
+#[test]
+fn the_limits_on_a_head_can_be_moved() {
+    watchdog(|| {
+        let server = start(
+            Server::new(hello)
+                .max_header_bytes(300_000)
+                .max_header_fields(300),
+        );
+        let status = |fields: String| {
+            let reply = server.exchange(format!("GET / HTTP/1.0\r\n{fields}\r\n"));
+            statuses(&reply).concat()
+        };
+        assert_eq!(
+            status(format!("X: {}\r\n", "y".repeat(900)).repeat(300)),
+            "200"
+        );
+        assert_eq!(status("X: y\r\n".repeat(301)), "431");
+        assert_eq!(status(format!("X: {}\r\n", "y".repeat(300_000))), "431");
+    });
+}
+
+#[test]
+fn the_server_answers_options_for_itself() {
+    watchdog(|| {
+        let reply = serve(hello).exchange("OPTIONS * HTTP/1.0\r\n\r\n");
+        assert!(
+            reply.starts_with("HTTP/1.0 200 ") && reply.ends_with("\r\n\r\n"),
+            "{reply}"
+        );
+    });
+}

@@ -1,0 +1,125 @@
+//! `shutdown` and `close`.
+
+use std::io::{Write, read_to_string};
+
+use gonet::context::Context;
+use gonet::http::Server;
+use gonet::net;
+
+use super::peer::Protocol::Http1;
+use super::support::{for_both, hello, reports, serve, start};
+use crate::common::{HOUR, blocked, ms, tcp_listener, watchdog};
+
+#[test]
+fn shutdown_waits_for_a_request_and_lets_it_finish() {
+    for_both(|protocol| {
+        let ((report, started), (go_on, wait)) = (reports(), reports());
+        let mut server = serve(move |w, r| {
+            report.send(()).unwrap();
+            wait.recv();
+            assert_eq!(r.context().err(), None);
+            Ok(w.write_all(&vec![b'x'; 1 << 20])?)
+        });
+        let mut call = server.get(protocol, "/");
+        started.recv();
+        let handle = server.server.clone();
+        let shutdown = blocked(move || handle.shutdown(&Context::background()));
+        server.join().unwrap();
+        assert!(net::dial("tcp", &server.address).is_err());
+        assert!(!shutdown.is_finished());
+
+        go_on.send(()).unwrap();
+        let head = call.head();
+        assert_eq!(
+            head.field("connection"),
+            (protocol == Http1).then_some("close")
+        );
+        assert_eq!(call.body().unwrap().len(), 1 << 20);
+        shutdown.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn shutdown_does_not_wait_for_clients_that_ask_nothing() {
+    for_both(|protocol| {
+        let server = start(
+            Server::new(hello)
+                .read_header_timeout(HOUR)
+                .idle_timeout(HOUR),
+        );
+        let (silent, halfway) = (server.dial(), server.dial());
+        halfway.write(b"GET / HT").unwrap();
+        let mut idle = server.connect(protocol);
+        idle.get("/").response();
+        server.server.shutdown(&Context::background()).unwrap();
+        assert_eq!(read_to_string(silent).unwrap(), "");
+        assert_eq!(read_to_string(halfway).unwrap(), "");
+    });
+}
+
+#[test]
+fn shutdown_gives_up_with_its_context_and_close_ends_the_rest() {
+    for_both(|protocol| {
+        let ((report, seen), (go_on, wait)) = (reports(), reports::<()>());
+        let server = serve(move |w, r| {
+            w.flush()?;
+            r.context().done().recv();
+            report.send(w.flush().is_err()).unwrap();
+            wait.recv();
+            Ok(())
+        });
+        let mut call = server.get(protocol, "/");
+        call.head();
+        let (ctx, _cancel) = Context::background().with_timeout(ms(20));
+        assert!(server.server.shutdown(&ctx).unwrap_err().is_timeout());
+        assert_eq!(seen.len(), 0);
+
+        server.server.close().unwrap();
+        assert!(call.body().is_err());
+        assert_eq!(seen.recv(), Some(true));
+        go_on.close();
+    });
+}
+
+#[test]
+fn shutdown_waits_for_a_handler_whose_client_has_left() {
+    for_both(|protocol| {
+        let ((report, seen), (go_on, wait)) = (reports(), reports::<()>());
+        let server = serve(move |w, r| {
+            w.flush()?;
+            r.context().done().recv();
+            report.send(()).unwrap();
+            wait.recv();
+            Ok(())
+        });
+        let mut peer = server.connect(protocol);
+        peer.get("/").head();
+        peer.conn.abort().unwrap();
+        seen.recv();
+        let (ctx, _cancel) = Context::background().with_timeout(ms(20));
+        assert!(server.server.shutdown(&ctx).is_err());
+        go_on.close();
+        server.server.shutdown(&Context::background()).unwrap();
+    });
+}
+
+#[test]
+fn a_handler_can_close_its_own_server() {
+    watchdog(|| {
+        let (give, take) = reports::<Server>();
+        let mut server = serve(move |_, _| take.recv().unwrap().close());
+        give.send(server.server.clone()).unwrap();
+        assert!(server.get(Http1, "/").try_head().is_err());
+        server.join().unwrap();
+    });
+}
+
+#[test]
+fn a_server_that_has_stopped_closes_any_further_listener() {
+    watchdog(|| {
+        let (server, listener) = (Server::new(hello), tcp_listener());
+        server.shutdown(&Context::background()).unwrap();
+        server.serve(listener.clone()).unwrap();
+        assert!(listener.accept().unwrap_err().is_closed());
+    });
+}

@@ -1,0 +1,170 @@
+//! The four timeouts, and the deadlines that a handler moves.
+
+use std::io::{Read, Write};
+use std::time::{Duration, Instant};
+
+use gonet::http::{self, Server};
+use gonet::time::{from_now, sleep};
+
+use super::peer::Protocol::{Http1, Http2};
+use super::support::{echo, for_both, hello, reports, start};
+use crate::common::{HOUR, ms, past, watchdog};
+
+const LIMIT: Duration = ms(250);
+
+#[test]
+fn a_head_that_trickles_in_is_cut_off() {
+    watchdog(|| {
+        let server = start(Server::new(hello).read_header_timeout(LIMIT));
+        for is_first in [true, false] {
+            let mut start = Instant::now();
+            let mut peer = server.connect(Http1);
+            if !is_first {
+                peer.get("/").response();
+                // The timeout does not run while the conn is idle.
+                sleep(LIMIT + ms(50));
+                start = Instant::now();
+            }
+            peer.conn.write(b"GET / HTTP/1.1\r\nX: ").unwrap();
+            while peer.conn.write(b"x").is_ok() {
+                sleep(ms(10));
+            }
+            assert!(start.elapsed() >= LIMIT);
+        }
+    });
+}
+
+#[test]
+fn an_idle_conn_is_closed() {
+    watchdog(|| {
+        let server = start(
+            Server::new(hello)
+                .idle_timeout(LIMIT)
+                .read_header_timeout(HOUR),
+        );
+        let settings = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+        for opening in [&b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"[..], settings] {
+            let (start, mut conn) = (Instant::now(), server.dial());
+            conn.write(opening).unwrap();
+            assert!(conn.read_to_end(&mut Vec::new()).unwrap() > 0);
+            assert!(start.elapsed() >= LIMIT);
+        }
+    });
+}
+
+#[test]
+fn only_the_write_timeout_limits_a_slow_handler() {
+    for_both(|protocol| {
+        let slow = http::handler_func(|w, r| {
+            sleep(2 * LIMIT);
+            assert_eq!(r.context().err(), None);
+            hello(w, r)
+        });
+        let server = start(Server::new(slow).read_timeout(LIMIT).idle_timeout(LIMIT));
+        assert_eq!(server.get(protocol, "/").response(), (200, "hello".into()));
+    });
+}
+
+#[test]
+fn a_response_that_is_late_is_not_sent() {
+    for_both(|protocol| {
+        let slow = http::handler_func(|w, r| {
+            sleep(ms(40));
+            hello(w, r)
+        });
+        let server = start(Server::new(slow).write_timeout(ms(20)));
+        assert!(server.get(protocol, "/").try_head().is_err());
+    });
+}
+
+#[test]
+fn the_read_timeout_ends_a_body_that_stalls() {
+    for_both(|protocol| {
+        let server = start(Server::new(echo).read_timeout(LIMIT));
+        let start = Instant::now();
+        let mut call = server.connect(protocol).request("POST", "/", &[]);
+        call.send(b"half");
+        assert_eq!(call.response().0, 500);
+        assert!(start.elapsed() >= LIMIT);
+        assert!(server.log.recv().unwrap().is_timeout());
+    });
+}
+
+#[test]
+fn the_write_timeout_frees_a_handler_from_a_client_that_does_not_read() {
+    for_both(|protocol| {
+        let endless = http::handler_func(|w, _| {
+            loop {
+                w.write_all(&[b'x'; 8192])?;
+            }
+        });
+        let server = start(Server::new(endless).write_timeout(LIMIT));
+        let start = Instant::now();
+        let mut call = server.get(protocol, "/");
+        assert!(server.log.recv().unwrap().is_timeout());
+        assert!(start.elapsed() >= LIMIT);
+        assert!(call.try_head().and_then(|_| call.body()).is_err());
+    });
+}
+
+#[test]
+fn a_handler_can_extend_both_deadlines() {
+    for_both(|protocol| {
+        let patient = http::handler_func(|w, r| {
+            w.set_read_deadline(None)?;
+            w.set_write_deadline(from_now(HOUR))?;
+            w.flush()?;
+            echo(w, r)
+        });
+        let server = start(
+            Server::new(patient)
+                .read_timeout(LIMIT)
+                .write_timeout(LIMIT),
+        );
+        let mut call = server.connect(protocol).request("POST", "/", &[]);
+        call.head();
+        sleep(LIMIT + ms(50));
+        call.send(b"late");
+        call.finish(None);
+        assert_eq!(call.body().unwrap(), "late");
+    });
+}
+
+#[test]
+fn a_new_read_deadline_reaches_a_read_that_is_waiting() {
+    for_both(|protocol| {
+        let server = start(Server::new(http::handler_func(|w, r| {
+            let mut body = std::mem::take(r.body());
+            let reader = crate::common::blocked(move || body.next_chunk());
+            w.set_read_deadline(past())?;
+            Ok(write!(
+                w,
+                "{}",
+                reader.join().unwrap().unwrap_err().is_timeout()
+            )?)
+        })));
+        let mut call = server.connect(protocol).request("POST", "/", &[]);
+        assert_eq!(call.response(), (200, "true".into()));
+    });
+}
+
+#[test]
+fn a_deadline_of_one_stream_leaves_the_others_alone() {
+    watchdog(|| {
+        let (go_on, wait) = reports();
+        let server = start(Server::new(http::handler_func(move |w, r| {
+            if r.uri().path() == "/hasty" {
+                w.set_write_deadline(from_now(ms(10)))?;
+                r.context().done().recv();
+            } else {
+                wait.recv();
+            }
+            hello(w, r)
+        })));
+        let mut peer = server.connect(Http2);
+        let mut patient = peer.get("/");
+        assert!(peer.get("/hasty").try_head().is_err());
+        go_on.send(()).unwrap();
+        assert_eq!(patient.response(), (200, "hello".into()));
+    });
+}
