@@ -53,6 +53,7 @@
 //!
 //! | feature | adds |
 //! | --- | --- |
+//! | `http` | the module `http`: an HTTP/1.1 and HTTP/2 server and client, with blocking handlers |
 //! | `tls` | the module `tls`: TLS over any conn, with rustls |
 //! | `dns` | `net::DnsConfig`, a DNS client like Go's own, and MX, NS, SRV and TXT lookups |
 //! | `signal` | the module `signal`: signals on a channel, or as the end of a context |
@@ -67,6 +68,8 @@ compile_error!("gonet needs Linux: its netpoller is built on epoll");
 
 pub mod context;
 pub mod errgroup;
+#[cfg(feature = "http")]
+pub mod http;
 pub mod io;
 mod macros;
 #[cfg(doctest)]

@@ -14,7 +14,7 @@ use slab::Slab;
 use crate::context::{Cancel, Context};
 use crate::http::timer::{Timer, earliest};
 use crate::net::{self, DynListener};
-use crate::sync::WaitGroup;
+use crate::sync::{self, WaitGroup};
 use crate::time;
 
 /// How long after a shutdown begins a request may take to arrive, on a conn that is new or has sent
@@ -26,17 +26,13 @@ pub(super) struct Lifecycle {
     is_closed: AtomicBool,
     /// Ends the accept loops, also in the middle of a pause.
     accepting: (Context, Cancel),
-    members: Mutex<Members>,
+    /// Held while they are closed, so that whoever gets it next knows that their addresses are free.
+    listeners: sync::Mutex<Slab<DynListener>>,
+    tasks: Mutex<Slab<Waker>>,
     /// Counts the accept loops, and the conns that are open.
     pub(super) open: WaitGroup,
     /// Counts those, and also the conns that have closed while a handler still runs.
     pub(super) busy: WaitGroup,
-}
-
-#[derive(Default)]
-struct Members {
-    listeners: Slab<DynListener>,
-    tasks: Slab<Waker>,
 }
 
 impl Lifecycle {
@@ -45,14 +41,15 @@ impl Lifecycle {
             stopped_at: OnceLock::new(),
             is_closed: AtomicBool::new(false),
             accepting: Context::background().with_cancel(),
-            members: Mutex::default(),
+            listeners: sync::Mutex::new(Slab::new()),
+            tasks: Mutex::default(),
             open: WaitGroup::new(),
             busy: WaitGroup::new(),
         }
     }
 
-    fn members(&self) -> MutexGuard<'_, Members> {
-        self.members.lock().unwrap_or_else(PoisonError::into_inner)
+    fn tasks(&self) -> MutexGuard<'_, Slab<Waker>> {
+        self.tasks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether the server is shutting down, or closed.
@@ -82,16 +79,16 @@ impl Lifecycle {
     pub(super) fn stop(&self) -> net::Result<()> {
         self.stopped_at.get_or_init(time::now);
         self.accepting.1.cancel();
-        let mut members = self.members();
-        let listeners = members.listeners.clone();
-        let tasks = members.tasks.clone();
-        members.listeners.clear();
-        drop(members);
+        let tasks = self.tasks().clone();
         tasks.into_iter().for_each(|(_, task)| task.wake());
-        let closes = listeners.iter().map(|(_, listener)| listener.close());
-        let failures: Vec<_> = closes.filter_map(Result::err).collect();
-        let failure = failures.into_iter().find(|error| !error.is_closed());
-        failure.map_or(Ok(()), Err)
+        let mut closed = Ok(());
+        for (_, listener) in self.listeners.lock().iter() {
+            match listener.close() {
+                Err(error) if !error.is_closed() => closed = closed.and(Err(error)),
+                _ => {}
+            }
+        }
+        closed
     }
 
     /// Closes the listeners, and tells every conn to close at once.
@@ -107,15 +104,10 @@ impl Lifecycle {
         accept_loop: impl FnOnce() -> net::Result<()>,
     ) -> net::Result<()> {
         let _counted = (Count::new(&self.open), Count::new(&self.busy));
-        let key = self.members().listeners.insert(listener.clone());
-        scopeguard::defer! {
-            let mut members = self.members();
-            // `stop` may have emptied the slab, and another listener may have taken the key.
-            if members.listeners.get(key) == Some(listener) {
-                members.listeners.remove(key);
-            }
-            drop(members);
-            let _ = listener.close();
+        let key = self.listeners.lock().insert(listener.clone());
+        crate::defer! {
+            let mut listeners = self.listeners.lock();
+            let _ = listeners.remove(key).close();
         }
         if self.is_stopped() {
             return Ok(());
@@ -126,9 +118,9 @@ impl Lifecycle {
 
     /// Wakes `task` when the phase changes, until the result is dropped.
     pub(super) fn watch(&self, task: Waker) -> impl Drop + Send {
-        let key = self.members().tasks.insert(task);
+        let key = self.tasks().insert(task);
         scopeguard::guard(key, |key| {
-            let task = self.members().tasks.remove(key);
+            let task = self.tasks().remove(key);
             drop(task);
         })
     }

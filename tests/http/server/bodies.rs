@@ -7,7 +7,7 @@ use gonet::context::Context;
 use gonet::http::{self, StatusCode};
 
 use super::peer::Protocol::Http1;
-use super::support::{echo, for_both, hello, reports, serve, serve_handler};
+use super::support::{echo, for_both, hello, reports, serve, serve_handler, wait_for_departure};
 use crate::common::{ms, watchdog};
 
 #[test]
@@ -51,7 +51,7 @@ fn a_body_larger_than_every_window_arrives_whole() {
 #[test]
 fn a_handler_that_does_not_read_holds_the_client_back() {
     watchdog(|| {
-        let server = serve(|_, r| Ok(drop(r.context().done().recv())));
+        let server = serve(wait_for_departure);
         let mut peer = server.connect(Http1);
         peer.request("POST", "/", &[("content-length", "1000000000")]);
         peer.conn

@@ -5,7 +5,7 @@ use std::io::Write;
 use gonet::http::{self, Server};
 
 use super::peer::Protocol::{Http1, Http2};
-use super::support::{echo, hello, reports, serve, start, start_with};
+use super::support::{echo, hello, reports, serve, start, start_with, wait_for_departure};
 use crate::common::{ms, watchdog};
 
 #[test]
@@ -55,7 +55,7 @@ fn resetting_streams_starts_no_more_handlers_than_the_limit() {
 fn a_body_that_nobody_reads_does_not_stall_the_others() {
     watchdog(|| {
         let server = serve(|w, r| match r.uri().path() {
-            "/deaf" => Ok(drop(r.context().done().recv())),
+            "/deaf" => wait_for_departure(w, r),
             _ => echo(w, r),
         });
         let mut peer = server.connect(Http2);

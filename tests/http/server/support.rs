@@ -29,6 +29,11 @@ pub(super) fn echo(w: &mut ResponseWriter, r: &mut Request) -> http::Result<()> 
     Ok(())
 }
 
+pub(super) fn wait_for_departure(_: &mut ResponseWriter, r: &mut Request) -> http::Result<()> {
+    r.context().done().recv();
+    Ok(())
+}
+
 /// A channel for a handler to report on, and another handle to it.
 pub(super) fn reports<T: Send>() -> (Chan<T>, Chan<T>) {
     let chan = Chan::new(1024);
