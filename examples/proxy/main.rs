@@ -1,10 +1,12 @@
-//! A TCP proxy that passes half-closes on, and can speak TLS on either side.
+//! A TCP proxy that passes half-closes and resets on, and can speak TLS on either side.
 //!
 //! Usage: `proxy [ADDRESS] [UPSTREAM] [OPTIONS]`, by default from 127.0.0.1:8000 to 127.0.0.1:8080.
 //!
 //! | option | meaning |
 //! | --- | --- |
 //! | `--timeout SECONDS` | for a client's handshake, and again for reaching the upstream: 10 |
+//! | `--idle SECONDS` | without data in either direction, after which both sides are reset: 3600 |
+//! | `--half-closed SECONDS` | the same, once one side has ended its stream: 60 |
 //! | `--cert FILE --key FILE` | terminate TLS, with this PEM chain and private key |
 //! | `--upstream-ca FILE` | speak TLS to the upstream, and trust these PEM certificates |
 //!
@@ -35,7 +37,10 @@ impl Proxy {
         #[cfg(feature = "tls")]
         let client = self.in_time(|| self.tls.secure_client(client))?;
         let upstream = self.in_time(|| self.dial_upstream())?;
-        io::copy_bidirectional(&client, &upstream)?;
+        io::Relay::new()
+            .idle_timeout(self.options.idle)
+            .half_close_timeout(self.options.half_closed)
+            .run(&client, &upstream)?;
         Ok(())
     }
 

@@ -34,6 +34,22 @@ fn either_side_can_reply_after_the_other_has_half_closed() {
 }
 
 #[test]
+fn a_silent_upstream_is_given_up_when_idle_or_after_a_half_close() {
+    watchdog(|| {
+        for option in ["--idle", "--half-closed"] {
+            let upstream = tcp_listener();
+            let proxy = Program::serve("proxy", &[&upstream.addr().to_string(), option, "0.1"]);
+            let mut client = proxy.connect();
+            if option == "--half-closed" {
+                client.finish();
+            }
+            client.expect_dropped();
+            proxy.await_output("i/o timeout");
+        }
+    });
+}
+
+#[test]
 fn a_dial_that_stalls_is_given_up_at_the_timeout() {
     watchdog(|| {
         let upstream = stalled_listener();
