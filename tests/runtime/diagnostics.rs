@@ -1,42 +1,16 @@
-//! `dump`, SIGQUIT, `stats` and the report of a stuck worker.
+//! `dump`, SIGQUIT and `stats`.
 
 use std::time::Instant;
-use std::{env, fs, future, thread};
+use std::{env, future, thread};
 
-use gonet::runtime::{self, Builder, Config, dump, stats};
+use gonet::runtime::{self, Builder, dump, stats};
 use gonet::sync::{Chan, Mutex};
 use gonet::time::sleep;
 use gonet::{block_on, blocking, go};
 use signal_hook::low_level::raise;
 
-use crate::common::{
-    Child, HOUR, LATE, blocked, dial_to, eventually, in_child, ms, on_goroutine, tcp_listener,
-    tcp_pair,
-};
-use crate::support::{Gate, Hog, join_all};
-
-const REPORT: &str = "for over a second while other goroutines wait";
-
-/// Waits until the dump has a line for the goroutine `name` that contains `text`, and returns it.
-#[track_caller]
-fn dump_line(name: &str, text: &str) -> String {
-    let mut found = None;
-    eventually(&format!("{name} is shown with {text:?}"), || {
-        let is_it = |line: &&str| line.contains(&format!("{name:?}")) && line.contains(text);
-        found = dump().to_string().lines().find(is_it).map(str::to_owned);
-        found.is_some()
-    });
-    found.unwrap()
-}
-
-/// Waits, in a child, until its own standard error has the report of a stuck worker.
-fn wait_for_the_report() {
-    eventually("the stuck worker is reported", || {
-        fs::read_to_string("/proc/self/fd/2")
-            .unwrap()
-            .contains(REPORT)
-    });
-}
+use crate::common::{Child, HOUR, LATE, dial_to, eventually, in_child, ms, tcp_listener};
+use crate::support::{Gate, Hog, dump_line, join_all};
 
 #[test]
 fn a_dump_gives_the_name_the_spawn_site_the_worker_and_the_time_waited() {
@@ -220,73 +194,22 @@ fn stats_follow_goroutines_timers_stacks_and_pool_threads() {
 }
 
 #[test]
-fn a_goroutine_that_keeps_others_from_their_worker_is_reported_once_with_the_ways_out() {
-    let child = Child::new().workers(1).env("GONET_WATCHDOG", "").run(|| {
-        let start = Instant::now();
-        go(|| {
-            loop {
-                sleep(ms(1));
-            }
+fn stats_show_a_stalled_worker_and_who_waits_for_it() {
+    Child::new().workers(1).run(|| {
+        let gate = Gate::new();
+        let mut waiting = gate.hold(3);
+        eventually("all are parked", || stats().runnable == 0);
+        let hog = Hog::start();
+        waiting.extend(gate.hold(2));
+        eventually("the stall is seen", || stats().longest_slice >= ms(50));
+        gate.open();
+        let stalled = stats();
+        assert_eq!((stalled.stalled_workers, stalled.runnable), (1, 5));
+        drop(hog);
+        join_all(waiting);
+        eventually("all is well", || {
+            (stats().stalled_workers, stats().runnable) == (0, 0)
         });
-        let _hog = Hog::start();
-        wait_for_the_report();
-        assert!(start.elapsed() > ms(1000));
-        thread::sleep(ms(1200));
+        assert!(stats().longest_slice >= ms(50));
     });
-    assert_eq!(child.stderr.matches(REPORT).count(), 1, "{}", child.stderr);
-    child.assert_stderr_has(&format!("\"hog\" (spawned at {}:", file!()));
-    for way_out in [
-        "gonet::blocking",
-        "gonet::sync",
-        "own_thread",
-        "GONET_SCHED=threads",
-    ] {
-        child.assert_stderr_has(way_out);
-    }
-}
-
-#[test]
-fn a_deadlock_on_a_std_mutex_that_is_held_across_a_read_is_reported() {
-    static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let child = Child::new().workers(1).env("GONET_WATCHDOG", "on").run(|| {
-        let (conn, peer) = tcp_pair();
-        let holder = move || (LOCK.lock().unwrap(), conn.read(&mut [0])).1;
-        on_goroutine(|| blocked(holder));
-        Builder::new()
-            .name("second")
-            .go(|| drop(LOCK.lock()))
-            .unwrap();
-        dump_line("second", "running");
-        peer.write(b"x").unwrap();
-        wait_for_the_report();
-    });
-    child.assert_stderr_has("\"second\" (spawned at");
-}
-
-#[test]
-fn a_goroutine_that_delays_nobody_is_not_reported() {
-    let child = Child::new().workers(1).env("GONET_WATCHDOG", "on").run(|| {
-        on_goroutine(|| blocked(|| sleep(HOUR)));
-        let _hog = Hog::start();
-        thread::sleep(ms(1300));
-    });
-    assert_eq!(child.stderr, "");
-}
-
-#[test]
-fn the_report_can_be_turned_off() {
-    for from_the_environment in ["off", "on"] {
-        let child = Child::new()
-            .workers(1)
-            .env("GONET_WATCHDOG", from_the_environment)
-            .run(|| {
-                if env::var("GONET_WATCHDOG").unwrap() == "on" {
-                    Config::new().watchdog(false).apply().unwrap();
-                }
-                let _hog = Hog::start();
-                go(|| ());
-                thread::sleep(ms(1300));
-            });
-        assert_eq!(child.stderr, "");
-    }
 }

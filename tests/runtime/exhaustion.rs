@@ -6,14 +6,17 @@ use std::{io, panic, thread};
 
 use gonet::context::Context;
 use gonet::runtime::{self, Builder, scope, stats};
-use gonet::time::sleep;
+use gonet::sync::WaitGroup;
+use gonet::time::{after_func, sleep};
 use gonet::{blocking, go, net, num_goroutine};
 
 use crate::common::{
-    Child, Limit, dial_to, emulated, eventually, in_child, ms, open_descriptors, panic_message,
-    set_limit, skip, tcp_pair,
+    Child, Limit, dial_to, emulated, eventually, in_child, ms, on_goroutine, open_descriptors,
+    panic_message, set_limit, skip, tcp_pair,
 };
-use crate::support::{Gate, join_all, mapping_count, max_mappings, proc_field, thread_count};
+use crate::support::{
+    Gate, join_all, mapping_count, max_mappings, proc_field, thread_count, wait_for_stderr,
+};
 use crate::sys;
 
 #[track_caller]
@@ -221,8 +224,7 @@ fn spawning_fails_without_address_space_and_recovers_with_it() {
         .env("GONET_STACK_SIZE", "4MiB")
         .run(|| {
             warm_up();
-            let in_use = proc_field("/proc/self/status", "VmSize:") as u64 * 1024;
-            let old = set_limit(Limit::AddressSpace, in_use + (256 << 20));
+            let old = limit_address_space(256);
             let (count, error) = spawn_to_the_limit(|| {
                 set_limit(Limit::AddressSpace, old);
             });
@@ -318,8 +320,100 @@ fn calls_queue_behind_a_full_blocking_pool_while_goroutines_go_on() {
                 (started.load(SeqCst), stats().blocking_threads),
                 (POOL, POOL)
             );
+            assert_eq!(stats().blocking_queued, 50);
             gate.open();
         });
         assert_eq!(started.into_inner(), POOL + 50);
     });
+}
+
+/// Leaves the process `mib` more of address space, and returns the limit to restore.
+fn limit_address_space(mib: u64) -> u64 {
+    let in_use = proc_field("/proc/self/status", "VmSize:") as u64 * 1024;
+    set_limit(Limit::AddressSpace, in_use + (mib << 20))
+}
+
+/// Starts far more short tasks than there is room for stacks, in each way that a program can.
+fn flood(count: usize) {
+    let from_a_loop = move || {
+        let tasks = WaitGroup::new();
+        (0..count).for_each(|_| tasks.go(|| ()));
+        tasks.wait();
+    };
+    from_a_loop();
+    on_goroutine(from_a_loop);
+
+    let fired = WaitGroup::new();
+    fired.add(count);
+    let due = gonet::time::now() + ms(300);
+    for _ in 0..count {
+        let fired = fired.clone();
+        after_func(gonet::time::until(due), move || fired.done());
+    }
+    fired.wait();
+}
+
+#[test]
+fn a_flood_of_short_tasks_needs_no_more_mappings_than_there_are() {
+    let child = Child::new()
+        .workers(2)
+        .env("GONET_WATCHDOG", "off")
+        .run(|| {
+            if use_mprotect_guards() {
+                flood(max_mappings());
+            }
+        });
+    assert!(!child.stderr.contains("gonet:"), "{}", child.stderr);
+}
+
+#[test]
+fn a_flood_of_short_tasks_needs_no_more_address_space_than_there_is() {
+    if emulated() {
+        return skip("an emulator keeps the limit on address space to itself");
+    }
+    for workers in [1, 2] {
+        let child = Child::new()
+            .workers(workers)
+            .env("GONET_WATCHDOG", "off")
+            .run(|| {
+                warm_up();
+                limit_address_space(500);
+                flood(20_000);
+            });
+        assert_eq!(child.stderr, "");
+    }
+}
+
+#[test]
+fn goroutines_that_find_no_stack_are_reported_once_and_start_when_there_is_one() {
+    if emulated() {
+        return skip("an emulator keeps the limit on address space to itself");
+    }
+    let child = Child::new()
+        .workers(1)
+        .env("GONET_STACK_SIZE", "4MiB")
+        .run(|| {
+            warm_up();
+            let (gate, ticks) = (Gate::new(), gonet::sync::Chan::new(0));
+            let received = ticks.clone();
+            let future = runtime::spawn_future(async move { received.recv_async().await });
+            go(|| ()).join().unwrap();
+            limit_address_space(400);
+            let held = gonet::go!([gate] gate.hold(500)).join().unwrap();
+            wait_for_stderr("goroutines cannot start: no room for a stack");
+            assert!(
+                runtime::dump()
+                    .to_string()
+                    .contains("not started, for lack of a stack")
+            );
+            assert_mentions(
+                &Builder::new().go(|| ()).unwrap_err(),
+                &["no room for a stack"],
+            );
+            ticks.send("a future still runs").unwrap();
+            assert!(future.join().unwrap().is_some());
+            gate.open();
+            assert_eq!(join_all(held).len(), 500);
+        });
+    assert_eq!(child.stderr.lines().count(), 1, "{}", child.stderr);
 }

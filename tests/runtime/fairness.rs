@@ -2,8 +2,8 @@
 //! worker or a plain thread.
 
 use std::io::Write;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Instant;
 use std::{fs, future, hint, task};
 
@@ -17,7 +17,7 @@ use gonet::{block_on, go, select};
 use crate::common::{
     Child, HOUR, blocked, dial_to, eventually, ms, on_goroutine, past, tcp_listener, tcp_pair,
 };
-use crate::support::{Gate, Hog, join_all};
+use crate::support::{Gate, Hog, compute, join_all};
 
 /// Repeats an operation that never has to wait, until a neighbour on the same worker has slept
 /// and has read from a socket. Unless the operation yields, that is never.
@@ -87,7 +87,7 @@ fn a_socket_that_is_always_ready_does_not_starve_the_worker() {
 }
 
 #[test]
-fn a_yield_in_a_goroutines_first_turn_lets_its_child_start() {
+fn a_yield_in_a_goroutines_first_slice_lets_its_child_start() {
     Child::new().workers(1).run(|| {
         on_goroutine(|| {
             let child = go(|| ());
@@ -98,7 +98,7 @@ fn a_yield_in_a_goroutines_first_turn_lets_its_child_start() {
 }
 
 #[test]
-fn a_goroutine_that_computes_between_writes_yields_long_before_its_budget_is_spent() {
+fn a_goroutine_that_computes_between_writes_yields_by_time_and_not_by_count() {
     Child::new().workers(1).run(|| {
         on_goroutine(|| {
             let (conn, _peer) = tcp_pair();
@@ -293,4 +293,46 @@ fn each_worker_polls_its_own_conns_and_a_conn_follows_its_waiter() {
             assert_eq!(sockets_by_epoll().iter().sum::<usize>(), CONNS);
         });
     }
+}
+
+#[test]
+fn a_loop_over_a_full_channel_of_slow_jobs_yields_every_few_jobs() {
+    Child::new().workers(1).run(|| {
+        on_goroutine(|| {
+            let jobs = Chan::new(200);
+            (0..200).for_each(|job| jobs.try_send(job).unwrap());
+            jobs.close();
+            gonet::gosched();
+            let neighbour = go(|| ());
+            let slow = |_: &i32| (compute(ms(1)), !neighbour.is_finished()).1;
+            assert!(jobs.iter().take_while(slow).count() <= 3);
+        });
+    });
+}
+
+#[test]
+fn a_goroutine_with_much_to_do_gets_a_longer_slice_when_many_others_are_ready() {
+    const VALUES: usize = 2000;
+    static ROUNDS: AtomicUsize = AtomicUsize::new(0);
+    Child::new().workers(1).run(|| {
+        for _ in 0..100 {
+            go(|| {
+                loop {
+                    compute(ms(1) / 10);
+                    ROUNDS.fetch_add(1, SeqCst);
+                    sleep(ms(1) / 1000);
+                }
+            });
+        }
+        on_goroutine(|| {
+            // The system can take the core away for the whole of a slice, but not every time.
+            eventually("it drains a channel in one slice", || {
+                let values = Chan::new(VALUES);
+                (0..VALUES).for_each(|value| values.try_send(value).unwrap());
+                values.close();
+                let before = ROUNDS.load(SeqCst);
+                values.iter().count() == VALUES && ROUNDS.load(SeqCst) == before && before > 0
+            });
+        });
+    });
 }

@@ -137,3 +137,37 @@ fn stacks_take_no_huge_pages() {
         assert!(flags.split(' ').any(|flag| flag == "nh"), "{flags}");
     });
 }
+
+#[test]
+fn a_goroutine_does_not_inherit_the_pages_of_one_that_went_deep() {
+    if !has_room_for(1 << 10) {
+        return skip("it needs 1 GiB of memory that it can measure");
+    }
+    child().run(|| {
+        let before = resident_mib();
+        let start = |number: usize| {
+            let (gate, started) = (Gate::new(), Gate::new());
+            let goroutine = go!([gate, started] {
+                if number.is_multiple_of(101) {
+                    use_stack(200);
+                }
+                started.open();
+                gate.wait();
+            });
+            started.wait();
+            (gate, goroutine)
+        };
+        let grown = go(move || {
+            let mut alive = std::collections::VecDeque::from_iter((0..2000).map(start));
+            for number in 0..60_000 {
+                let (gate, oldest) = alive.pop_front().unwrap();
+                gate.open();
+                oldest.join().unwrap();
+                alive.push_back(start(number));
+            }
+            resident_mib() - before
+        });
+        let grown = grown.join().unwrap();
+        assert!(grown < 40, "it has grown by {grown} MiB");
+    });
+}

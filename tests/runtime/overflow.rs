@@ -140,3 +140,27 @@ fn a_stack_too_large_to_exist_is_an_error() {
         assert_eq!(gonet::num_goroutine(), 0);
     });
 }
+
+#[test]
+fn a_panic_on_the_smallest_stack_prints_its_backtrace() {
+    for (scheduler, style) in [("workers", "1"), ("workers", "full"), ("threads", "1")] {
+        let child = Child::new()
+            .env("GONET_SCHED", scheduler)
+            .env("RUST_BACKTRACE", style);
+        let child = child.env("GONET_STACK_SIZE", "16k").run(|| {
+            fn panic_at_depth() {
+                let mut used = [1_u8; 14 << 10];
+                std::hint::black_box(&mut used);
+                panic!("near the end of the stack");
+            }
+            go(panic_at_depth).join().unwrap_err();
+            Builder::new()
+                .stack_size(0)
+                .go(panic_at_depth)
+                .unwrap()
+                .join()
+                .unwrap_err();
+        });
+        assert_eq!(child.stderr.matches("stack backtrace:").count(), 2);
+    }
+}

@@ -2,10 +2,13 @@
 
 use std::hint::black_box;
 use std::sync::mpsc;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use gonet::runtime::{self, Builder, JoinHandle};
 use gonet::sync::WaitGroup;
+
+use crate::common::eventually;
 
 /// Keeps goroutines parked until it is opened.
 #[derive(Clone)]
@@ -84,6 +87,22 @@ pub(crate) fn join_all<T>(handles: impl IntoIterator<Item = JoinHandle<T>>) -> V
         .collect()
 }
 
+/// Keeps the caller's thread busy.
+#[inline(never)]
+pub(crate) fn compute(time: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < time {}
+}
+
+/// Waits, in a child, until its own standard error has `text`.
+#[track_caller]
+pub(crate) fn wait_for_stderr(text: &str) {
+    eventually(&format!("{text:?} is printed"), || {
+        let printed = fs::read_to_string("/proc/self/fd/2").unwrap();
+        printed.contains(text)
+    });
+}
+
 /// Writes to at least `kib` KiB of the caller's stack.
 #[inline(never)]
 pub(crate) fn use_stack(kib: usize) {
@@ -124,4 +143,20 @@ pub(crate) fn mapping_count() -> usize {
 
 pub(crate) fn max_mappings() -> usize {
     proc_field("/proc/sys/vm/max_map_count", "")
+}
+
+/// Waits until the dump has a line for the goroutine `name` that contains `text`, and returns it.
+#[track_caller]
+pub(crate) fn dump_line(name: &str, text: &str) -> String {
+    let mut found = None;
+    eventually(&format!("{name} is shown with {text:?}"), || {
+        let is_it = |line: &&str| line.contains(&format!("{name:?}")) && line.contains(text);
+        found = runtime::dump()
+            .to_string()
+            .lines()
+            .find(is_it)
+            .map(str::to_owned);
+        found.is_some()
+    });
+    found.unwrap()
 }

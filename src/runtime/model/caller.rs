@@ -3,8 +3,8 @@
 use loom::thread::{self, JoinHandle};
 
 use super::explore_with;
+use super::worker::on_worker;
 use crate::runtime::netpoll::loom_kernel::with_shared_poller;
-use crate::runtime::sched::loom_worker::on_worker;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Caller {

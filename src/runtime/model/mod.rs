@@ -8,6 +8,7 @@ mod cancel;
 mod explore;
 pub(crate) mod statics;
 pub(crate) mod thread;
+pub(super) mod worker;
 
 pub(crate) use caller::{Caller, from_both};
 pub(crate) use cancel::Cancel;

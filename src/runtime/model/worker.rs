@@ -1,68 +1,87 @@
 //! A worker for loom models: the real run loop and real coroutines, on a model's thread.
 
 use std::panic::Location;
+use std::slice;
 
-use super::census::Request;
-use super::mail::Unstarted;
-use super::run_loop::RunLoop;
-use super::worker::Worker;
-use crate::runtime::packet::{self, Receipt};
-use crate::runtime::{WaitReason, stack};
+use crate::runtime::WaitReason;
+use crate::runtime::sched::remote_queue::{Affinity, Body, Unstarted};
+use crate::runtime::sched::run_loop::RunLoop;
+use crate::runtime::sched::site::Site;
+use crate::runtime::sched::worker::Worker;
+use crate::runtime::stack::Pool;
+use crate::runtime::task::cell::{self, RawJoinHandle};
+use crate::runtime::task::future;
+use crate::runtime::task::goroutine::Identity;
 
 const STACK_SIZE: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
-pub(super) struct ModelWorker {
-    pub(super) worker: &'static Worker,
+pub(in crate::runtime) struct ModelWorker {
+    pub(in crate::runtime) worker: &'static Worker,
     goroutines: u64,
 }
 
 impl ModelWorker {
     /// A worker that stops when so many goroutines have finished.
-    pub(super) fn new(goroutines: u64) -> Self {
+    pub(in crate::runtime) fn new(goroutines: u64) -> Self {
         let worker = Box::leak(Box::new(Worker::new(0).unwrap()));
         Self { worker, goroutines }
     }
 
     /// Places a goroutine, from any thread.
-    pub(super) fn go<T: Send + 'static>(
+    pub(in crate::runtime) fn go<T: Send + 'static>(
         self,
         f: impl FnOnce() -> T + Send + 'static,
-    ) -> Receipt<'static, T> {
+    ) -> RawJoinHandle<'static, T> {
         let body = move || {
-            // The step in which the last one finishes would otherwise end in a sleep.
-            scopeguard::defer_on_success! {
-                if self.worker.finished() + 1 == self.goroutines {
-                    self.worker.poller.wake();
-                }
-            }
+            scopeguard::defer_on_success! { self.before_end() }
             f()
         };
-        let (body, receipt) = packet::pack(body, None);
-        let (identity, body) = Request::enrol(Request {
-            name: None,
-            spawned_at: Location::caller(),
-            stack_size: STACK_SIZE,
-            body,
-        });
-        self.worker.place(Unstarted {
-            identity,
-            body,
-            stack: stack::Pool::of_size(STACK_SIZE).claim().unwrap(),
-            tie: None,
-        });
-        receipt
+        let (task, handle) = cell::task(body, None);
+        self.place(Body::Closure(task));
+        handle
     }
 
-    pub(super) fn run(self) {
-        let mut run_loop = RunLoop::new(self.worker, false);
+    pub(in crate::runtime) fn spawn_future<T: Send + 'static>(
+        self,
+        future: impl Future<Output = T> + Send + 'static,
+    ) -> RawJoinHandle<'static, T> {
+        let (future, handle) = future::joinable(async move {
+            let output = future.await;
+            self.before_end();
+            output
+        });
+        self.place(Body::Future(future));
+        handle
+    }
+
+    /// The step in which the last goroutine finishes would otherwise end in a sleep.
+    fn before_end(self) {
+        if self.worker.finished() + 1 == self.goroutines {
+            self.worker.poller.wake();
+        }
+    }
+
+    fn place(self, body: Body) {
+        self.worker.place([Unstarted {
+            identity: Identity::next(None, Location::caller()),
+            body,
+            stack: Pool::of_size(STACK_SIZE).reserve(),
+            site: Site::new(Location::caller(), 0),
+            affinity: Affinity::Movable,
+        }]);
+    }
+
+    pub(in crate::runtime) fn run(self) {
+        let (all, stacks) = (slice::from_ref(self.worker), Pool::of_size(STACK_SIZE));
+        let mut run_loop = RunLoop::new(self.worker, all, stacks, false);
         while self.worker.finished() < self.goroutines {
             run_loop.step();
         }
     }
 }
 
-pub(super) fn join<T>(goroutine: Receipt<'static, T>) -> T {
+pub(in crate::runtime) fn join<T>(goroutine: RawJoinHandle<'static, T>) -> T {
     goroutine.join(WaitReason::Join).unwrap()
 }
 

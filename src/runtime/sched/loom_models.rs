@@ -1,12 +1,13 @@
-//! Parking against waking, and a worker that falls asleep against its mail.
+//! Parking against waking, and a worker that falls asleep against its remote queue.
 
-use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::{future, mem};
 
 use loom::thread::{self, JoinHandle};
 
-use super::loom_worker::{ModelWorker, join, on_worker};
+use crate::runtime::model::worker::{ModelWorker, join, on_worker};
 use crate::runtime::model::{explore, explore_with};
 use crate::runtime::primitives::AtomicBool;
 use crate::runtime::{WaitReason, Waiter, gosched, park};
@@ -69,7 +70,7 @@ fn a_wake_from_another_thread_reaches_a_goroutine_that_parks_and_a_worker_that_s
 }
 
 #[test]
-fn a_wake_that_finds_the_seat_posted_already_is_not_lost() {
+fn a_wake_that_finds_the_slot_queued_already_is_not_lost() {
     explore(|| join_all(on_worker(wait_for_threads::<2>)));
 }
 
@@ -78,7 +79,7 @@ fn a_wake_that_is_delivered_before_the_park_is_kept_for_it() {
     explore(|| {
         let waker = on_worker(|| {
             let waker = Event::new().raise_from_another_thread();
-            // A worker collects no mail between starting a goroutine and first resuming it.
+            // A worker collects nothing between starting a goroutine and first resuming it.
             gosched();
             gosched();
             park(WaitReason::Cond);
@@ -98,7 +99,7 @@ fn wakes_from_a_neighbour_and_from_another_thread_queue_a_goroutine_once() {
             worker.go(move || event.raise());
             near.wait();
             far.wait();
-            // It keeps the worker going, which would then find a second entry for an empty seat.
+            // It keeps the worker going, which would then find a second entry for an empty slot.
             worker.go(|| ());
             thread
         });
@@ -108,7 +109,7 @@ fn wakes_from_a_neighbour_and_from_another_thread_queue_a_goroutine_once() {
 }
 
 #[test]
-fn a_late_wake_for_a_finished_goroutine_does_no_harm_to_the_next_in_its_seat() {
+fn a_late_wake_for_a_finished_goroutine_does_no_harm_to_the_next_in_its_slot() {
     explore(|| {
         let worker = ModelWorker::new(2);
         let first = worker.go(|| Event::new().raise_from_another_thread());
@@ -137,11 +138,50 @@ fn a_goroutine_that_is_withdrawn_and_placed_again_runs_once() {
         let model = ModelWorker::new(1);
         let goroutine = model.go(|| 7);
         let monitor = thread::spawn(move || {
-            let moved = model.worker.withdraw(|mail| mem::take(&mut mail.placed));
-            model.worker.place_lot(moved.into_iter());
+            let moved = model.worker.withdraw(mem::take);
+            model.worker.place(moved);
         });
         model.run();
         monitor.join().unwrap();
-        assert_eq!((join(goroutine), model.worker.load()), (7, 0));
+        assert_eq!((join(goroutine), model.worker.goroutines()), (7, 0));
+    });
+}
+
+/// A future that is ready once a thread, which its first poll starts, has woken it. Each poll calls
+/// `after_look` when it has looked.
+fn woken_by_a_thread(after_look: fn()) -> impl Future<Output = JoinHandle<()>> {
+    let (happened, mut waking) = (Arc::new(AtomicBool::new(false)), None);
+    future::poll_fn(move |cx| {
+        if happened.load(Relaxed) {
+            return Poll::Ready(waking.take().unwrap());
+        }
+        let (happened, waker) = (Arc::clone(&happened), cx.waker().clone());
+        waking.get_or_insert_with(|| {
+            thread::spawn(move || {
+                happened.store(true, Relaxed);
+                waker.wake();
+            })
+        });
+        after_look();
+        Poll::Pending
+    })
+}
+
+fn run_future(future: impl Future<Output = JoinHandle<()>> + Send + 'static) {
+    let worker = ModelWorker::new(1);
+    let future = worker.spawn_future(future);
+    worker.run();
+    join(future).join().unwrap();
+}
+
+#[test]
+fn a_wake_reaches_a_future_that_is_giving_up_its_stack() {
+    explore(|| run_future(woken_by_a_thread(|| ())));
+}
+
+#[test]
+fn a_blocking_wait_inside_a_poll_does_not_use_up_the_futures_wake() {
+    explore_with(2, || {
+        run_future(woken_by_a_thread(|| join_all(wait_for_threads::<1>())))
     });
 }

@@ -40,6 +40,8 @@ struct Entry {
     slot: &'static TaskSlot,
     site: Site,
     had_long_slice: bool,
+    /// What `served` was when it yielded, until it resumes.
+    yielded_at: Option<Nanos>,
     occupant: Occupant,
 }
 
@@ -76,6 +78,8 @@ pub(in crate::runtime) struct RunLoop {
     /// How many slices there are between two readings of the clock.
     stride: u32,
     slices_since_clock_read: u32,
+    /// A clock that runs only during the slices that do not end in a yield.
+    served: Nanos,
     next_poll: Nanos,
     /// Spinning helps only if whoever ends it has a core to run on meanwhile.
     may_spin: bool,
@@ -104,6 +108,7 @@ impl RunLoop {
             events: Events::new(),
             stride: 1,
             slices_since_clock_read: 0,
+            served: Nanos(0),
             next_poll: refresh_recent_time(),
             may_spin,
             spinning: Spinning::default(),
@@ -194,6 +199,7 @@ impl RunLoop {
             slot: record.slot.as_ref().expect("it was given one just now"),
             site,
             had_long_slice: false,
+            yielded_at: None,
             occupant: Occupant::None,
         });
         index
@@ -209,7 +215,8 @@ impl RunLoop {
         let Occupant::OnStack(coroutine) = &mut entry.occupant else {
             return Outcome::Paused(Pause::Parked);
         };
-        slice::begin(worker);
+        let waited = entry.yielded_at.take().map(|then| self.served.since(then));
+        slice::begin(worker, waited.unwrap_or_default());
         Goroutine::set_current(Some(entry.record));
         worker.begin_slice(index);
         let result = coroutine.resume();
@@ -306,7 +313,10 @@ impl RunLoop {
         }
         self.worker.note_slice(elapsed);
         let mean = Duration::from_nanos((now.0 - before.0) / u64::from(slices));
-        if !yielded {
+        if yielded {
+            entry.yielded_at = Some(self.served);
+        } else {
+            self.served = self.served + elapsed;
             slice::record_typical(mean);
         }
         self.stride = match mean < TIMED_SLICE {

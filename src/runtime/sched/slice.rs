@@ -1,7 +1,7 @@
 //! Time slices: when a goroutine that has no need to wait must let its neighbours run.
 //!
-//! A goroutine may run for as long as the others that are ready will take together, up to
-//! [`MAX_SLICE`]. So one that has much to do gets half of a busy worker, and at worst doubles the
+//! A goroutine may run for as long as the others that are ready will take together, or as they took
+//! since it last yielded, up to [`MAX_SLICE`]. So one that has much to do gets half of a busy worker, and at worst doubles the
 //! others' wait. Those that have used up a slice share that half. However short the queue, a slice
 //! lasts [`MIN_OPERATIONS`] operations or [`MIN_SLICE`], whichever comes first.
 
@@ -42,6 +42,8 @@ thread_local! {
     static USAGE: Cell<Usage> = const {
         Cell::new(Usage { clock_reads: 0, failed_polls: 0, failed_sends: 0 })
     };
+    /// For how long the running goroutine, if it had yielded, waited behind those that had not.
+    static WAITED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
     /// A moving average of this worker's slices that ended without a yield.
     static TYPICAL_SLICE: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
@@ -55,7 +57,8 @@ fn with_usage<R>(f: impl FnOnce(&mut Usage) -> R) -> R {
 }
 
 #[inline(always)]
-pub(super) fn begin(worker: &Worker) {
+pub(super) fn begin(worker: &Worker, waited: Duration) {
+    WAITED.set(waited);
     (worker.progress.countdown).store(CLOCK_READS[0] - 1, Relaxed);
     USAGE.set(Usage::default());
 }
@@ -68,7 +71,7 @@ pub(super) fn record_typical(length: Duration) {
 /// Whether the running goroutine has had its share of the worker, and at least `floor`.
 fn has_had_its_share(floor: Duration) -> bool {
     let (ready, yielded) = RunQueue::with(|queue| (queue.len() as u32, queue.yielded() as u32));
-    let share = TYPICAL_SLICE.get() * (ready - yielded) / (yielded + 1);
+    let share = (TYPICAL_SLICE.get() * (ready - yielded)).max(WAITED.get()) / (yielded + 1);
     // The worker's reading is from the start of this slice, or from a few short slices before.
     Nanos::now().since(recent_time()) >= share.clamp(floor, MAX_SLICE)
 }

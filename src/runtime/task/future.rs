@@ -6,13 +6,13 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::cell::{self, Promise, RawJoinHandle};
 use super::park::Waiter;
 use super::state::{State, no_yield};
+use crate::runtime::base::primitives::AtomicBool;
 
 /// The waker of a future that a goroutine or thread polls.
 pub(in crate::runtime) struct Signal {

@@ -1,0 +1,164 @@
+//! The spans and the scoped dispatcher of `tracing` follow their goroutine.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use gonet::sync::Chan;
+use gonet::time::sleep;
+use gonet::{go, gosched};
+use tracing::subscriber::{set_default, set_global_default, with_default};
+use tracing::{Span, Subscriber, info, info_span};
+use tracing_subscriber::fmt::format::FmtSpan;
+
+use crate::common::{Child, ms};
+use crate::support::{Gate, join_all};
+
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl io::Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Log {
+    fn subscriber(&self, span_events: FmtSpan) -> impl Subscriber + use<> {
+        let log = self.clone();
+        let bare = tracing_subscriber::fmt()
+            .without_time()
+            .with_level(false)
+            .with_target(false);
+        bare.with_span_events(span_events)
+            .with_writer(move || log.clone())
+            .finish()
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let text = String::from_utf8(self.0.lock().unwrap().clone()).unwrap();
+        text.lines().map(|line| line.trim().to_owned()).collect()
+    }
+}
+
+#[test]
+fn each_line_has_the_spans_of_its_own_goroutine_and_every_span_closes() {
+    Child::new().workers(1).run(|| {
+        let log = Log::default();
+        set_global_default(log.subscriber(FmtSpan::CLOSE)).unwrap();
+        let request = |id: u64| {
+            go(move || {
+                let _request = info_span!("request", id).entered();
+                sleep(ms(id % 3));
+                let step = info_span!("step");
+                let _twice = (step.enter(), step.enter());
+                gosched();
+                info!(id);
+                go(|| assert!(Span::current().is_none())).join().unwrap();
+            })
+        };
+        join_all(Vec::from_iter((0..200).map(request)));
+        let mut expected = Vec::from_iter((0..200).flat_map(|id| {
+            [
+                format!(":step: id={id}"),
+                ":step: close".into(),
+                ": close".into(),
+            ]
+            .map(|rest| format!("request{{id={id}}}{rest}"))
+        }));
+        let mut lines = log.lines();
+        expected.sort();
+        lines.sort();
+        assert_eq!(lines, expected);
+    });
+}
+
+#[test]
+fn a_scoped_dispatcher_gets_the_lines_of_its_own_goroutine_alone() {
+    Child::new().workers(1).run(|| {
+        let (gate, logs) = (Gate::new(), [(); 3].map(|()| Log::default()));
+        let scoped = [0, 1, 2].map(|id| {
+            let subscriber = logs[id].subscriber(FmtSpan::NONE);
+            go!([gate] {
+                with_default(subscriber, || {
+                    let _span = info_span!("scoped", id).entered();
+                    gate.wait();
+                    sleep(ms(3 - id as u64));
+                    info!("inside");
+                });
+                gosched();
+                info!("outside");
+            })
+        });
+        go(|| info!("before any global subscriber")).join().unwrap();
+        let global = Log::default();
+        set_global_default(global.subscriber(FmtSpan::NONE)).unwrap();
+        go(|| info!("neighbour")).join().unwrap();
+        gate.open();
+        join_all(scoped);
+        assert_eq!(
+            global.lines(),
+            ["neighbour", "outside", "outside", "outside"]
+        );
+        for (id, log) in logs.iter().enumerate() {
+            assert_eq!(log.lines(), [format!("scoped{{id={id}}}: inside")]);
+        }
+    });
+}
+
+#[test]
+fn spans_of_the_global_subscriber_leave_too_from_under_a_scoped_one() {
+    Child::new().workers(1).run(|| {
+        let (global, scoped) = (Log::default(), Log::default());
+        set_global_default(global.subscriber(FmtSpan::NONE)).unwrap();
+        let outer = go(move || {
+            let _outer = info_span!("outer").entered();
+            let guard = set_default(scoped.subscriber(FmtSpan::NONE));
+            go(|| info!("neighbour")).join().unwrap();
+            drop(guard);
+            info!("own");
+        });
+        outer.join().unwrap();
+        assert_eq!(global.lines(), ["neighbour", "outer: own"]);
+    });
+}
+
+#[test]
+fn a_subscriber_may_write_to_a_channel_that_makes_it_wait() {
+    struct ToChannel(Chan<Vec<u8>>);
+
+    impl io::Write for ToChannel {
+        fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+            self.0.send(line.to_vec()).unwrap();
+            Ok(line.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    Child::new().workers(1).run(|| {
+        let lines = Chan::new(0);
+        let sink = lines.clone();
+        let bare = tracing_subscriber::fmt()
+            .without_time()
+            .with_level(false)
+            .with_target(false);
+        set_global_default(bare.with_writer(move || ToChannel(sink.clone())).finish()).unwrap();
+        for id in 0..50 {
+            go(move || info_span!("request", id).in_scope(|| info!(id)));
+        }
+        let mut lines = go(move || Vec::from_iter(lines.iter().take(50)))
+            .join()
+            .unwrap();
+        let mut expected =
+            Vec::from_iter((0..50).map(|id| format!("request{{id={id}}}: id={id}\n").into_bytes()));
+        lines.sort();
+        expected.sort();
+        assert_eq!(lines, expected);
+    });
+}
