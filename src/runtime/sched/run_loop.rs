@@ -78,7 +78,7 @@ pub(in crate::runtime) struct RunLoop {
     /// How many slices there are between two readings of the clock.
     stride: u32,
     slices_since_clock_read: u32,
-    /// A clock that runs only during the slices that do not end in a yield.
+    /// A clock that runs only during the slices of goroutines that are not CPU-bound.
     served: Nanos,
     next_poll: Nanos,
     /// Spinning helps only if whoever ends it has a core to run on meanwhile.
@@ -229,12 +229,20 @@ impl RunLoop {
         };
         self.slices_since_clock_read += 1;
         let yielded = outcome == Outcome::Paused(Pause::Yielded);
+        // One yield may only mean that the system took the core away for a while.
+        let is_cpu_bound = yielded && waited.is_some();
         if yielded || self.slices_since_clock_read >= self.stride {
-            self.read_clock(index, yielded);
+            self.read_clock(index, is_cpu_bound);
         }
         if yielded {
+            self.entries[index as usize].yielded_at = Some(self.served);
             // Whoever became ready during its slice goes first.
-            worker.push_ready(index, Ready::Yielded);
+            let why = if is_cpu_bound {
+                Ready::CpuBound
+            } else {
+                Ready::Other
+            };
+            worker.push_ready(index, why);
         } else if outcome == Outcome::Ended {
             self.vacate(index);
         }
@@ -299,7 +307,7 @@ impl RunLoop {
 
     /// Learns from the time that has passed, and sees to the timers and the network. The slice of
     /// `index` has just ended.
-    fn read_clock(&mut self, index: SlotIndex, yielded: bool) {
+    fn read_clock(&mut self, index: SlotIndex, is_cpu_bound: bool) {
         let slices = mem::take(&mut self.slices_since_clock_read);
         let before = recent_time();
         let now = refresh_recent_time();
@@ -313,9 +321,7 @@ impl RunLoop {
         }
         self.worker.note_slice(elapsed);
         let mean = Duration::from_nanos((now.0 - before.0) / u64::from(slices));
-        if yielded {
-            entry.yielded_at = Some(self.served);
-        } else {
+        if !is_cpu_bound {
             self.served = self.served + elapsed;
             slice::record_typical(mean);
         }

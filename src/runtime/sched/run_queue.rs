@@ -19,17 +19,18 @@ const MAX_OVERTAKES: u32 = 3;
 pub(super) enum Ready {
     /// Another goroutine or thread woke it.
     Woken,
-    /// The poller woke it.
-    Polled,
-    Yielded,
+    /// It has ended two slices in a row by yielding.
+    CpuBound,
+    /// The poller woke it, or it yielded once.
+    Other,
 }
 
 #[derive(Debug)]
 pub(super) struct RunQueue {
     woken: VecDeque<SlotIndex>,
     others: VecDeque<(SlotIndex, Ready)>,
-    /// How many of `others` have yielded.
-    yielded: usize,
+    /// How many of `others` are CPU-bound.
+    cpu_bound: usize,
     /// How many have gone ahead of the first of `others`.
     overtakes: u32,
 }
@@ -45,7 +46,7 @@ impl RunQueue {
         Self {
             woken: VecDeque::new(),
             others: VecDeque::new(),
-            yielded: 0,
+            cpu_bound: 0,
             overtakes: 0,
         }
     }
@@ -61,7 +62,7 @@ impl RunQueue {
         if why == Ready::Woken {
             self.woken.push_back(slot);
         } else {
-            self.yielded += usize::from(why == Ready::Yielded);
+            self.cpu_bound += usize::from(why == Ready::CpuBound);
             self.others.push_back((slot, why));
         }
     }
@@ -73,7 +74,7 @@ impl RunQueue {
         } else if self.woken.is_empty() || self.overtakes == MAX_OVERTAKES {
             self.overtakes = 0;
             let (slot, why) = self.others.pop_front()?;
-            self.yielded -= usize::from(why == Ready::Yielded);
+            self.cpu_bound -= usize::from(why == Ready::CpuBound);
             Some(slot)
         } else {
             self.overtakes += 1;
@@ -86,8 +87,8 @@ impl RunQueue {
         self.woken.len() + self.others.len()
     }
 
-    pub(super) fn yielded(&self) -> usize {
-        self.yielded
+    pub(super) fn cpu_bound(&self) -> usize {
+        self.cpu_bound
     }
 }
 
@@ -98,7 +99,7 @@ mod tests {
     #[test]
     fn woken_goroutines_go_first_but_cannot_shut_out_the_others() {
         let mut queue = RunQueue::new();
-        (100..103).for_each(|slot| queue.push(slot, Ready::Polled));
+        (100..103).for_each(|slot| queue.push(slot, Ready::Other));
         (0..7).for_each(|slot| queue.push(slot, Ready::Woken));
         let order = Vec::from_iter(std::iter::from_fn(|| queue.pop()));
         assert_eq!(order, [0, 1, 2, 100, 3, 4, 5, 101, 6, 102]);

@@ -2,7 +2,7 @@
 //!
 //! A goroutine may run for as long as the others that are ready will take together, or as they took
 //! since it last yielded, up to [`MAX_SLICE`]. So one that has much to do gets half of a busy worker, and at worst doubles the
-//! others' wait. Those that have used up a slice share that half. However short the queue, a slice
+//! others' wait. CPU-bound goroutines share that half. However short the queue, a slice
 //! lasts [`MIN_OPERATIONS`] operations or [`MIN_SLICE`], whichever comes first.
 
 use std::cell::Cell;
@@ -42,9 +42,9 @@ thread_local! {
     static USAGE: Cell<Usage> = const {
         Cell::new(Usage { clock_reads: 0, failed_polls: 0, failed_sends: 0 })
     };
-    /// For how long the running goroutine, if it had yielded, waited behind those that had not.
+    /// For how long the running goroutine, if it had yielded, waited behind any but CPU-bound ones.
     static WAITED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-    /// A moving average of this worker's slices that ended without a yield.
+    /// A moving average of this worker's slices, other than those of CPU-bound goroutines.
     static TYPICAL_SLICE: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
@@ -70,8 +70,8 @@ pub(super) fn record_typical(length: Duration) {
 
 /// Whether the running goroutine has had its share of the worker, and at least `floor`.
 fn has_had_its_share(floor: Duration) -> bool {
-    let (ready, yielded) = RunQueue::with(|queue| (queue.len() as u32, queue.yielded() as u32));
-    let share = (TYPICAL_SLICE.get() * (ready - yielded)).max(WAITED.get()) / (yielded + 1);
+    let (ready, cpu_bound) = RunQueue::with(|queue| (queue.len() as u32, queue.cpu_bound() as u32));
+    let share = (TYPICAL_SLICE.get() * (ready - cpu_bound)).max(WAITED.get()) / (cpu_bound + 1);
     // The worker's reading is from the start of this slice, or from a few short slices before.
     Nanos::now().since(recent_time()) >= share.clamp(floor, MAX_SLICE)
 }

@@ -342,7 +342,7 @@ impl Host for Worker {
             let why = if by_goroutine {
                 Ready::Woken
             } else {
-                Ready::Polled
+                Ready::Other
             };
             self.push_ready(slot.index, why);
         }
