@@ -228,9 +228,8 @@ impl Dialer {
                 Ok(fd) => return Ok(fd),
                 Err(errors) => failures.extend(errors),
             }
-            let Some(late) = late.take().filter(|_| dial.check().is_ok()) else {
-                break;
-            };
+            // If the dial has ended meanwhile, the wait fails at once and its error says so.
+            let Some(late) = late.take() else { break };
             targets = late.wait().unwrap_or_else(|error| {
                 failures.push(error.with_op("dial", dial.name, Addr::Nil, Addr::Nil));
                 Vec::new()

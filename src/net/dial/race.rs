@@ -78,7 +78,6 @@ pub(super) fn race(
                     running -= 1;
                     if dial.check().is_err() {
                         waiting.clear();
-                        *late = None;
                     }
                 }
             }
