@@ -86,16 +86,12 @@ fn names_and_addresses_are_found_in_the_hosts_file_and_in_dns() {
 #[test]
 fn failures_carry_gos_facts() {
     in_network_namespace(|| {
-        let _system = private_system();
+        let (etc, _server) = private_system();
         let missing = dns_error(net::lookup_host("missing.test"));
         assert_eq!(missing.to_string(), "lookup missing.test: no such host");
         assert_eq!(flags(&missing), ["not found"]);
         let nameless = dns_error(net::lookup_addr(ip("127.0.0.9")));
         assert_eq!(nameless.to_string(), "lookup 127.0.0.9: no such host");
-        assert_eq!(
-            flags(&dns_error(net::lookup_host("broken.test."))),
-            ["temporary"]
-        );
         let nul = dns_error(net::lookup_host("localhost\0.test"));
         assert_eq!(nul.reason(), "name contains a NUL byte");
         let other_family = net::Resolver::system().lookup_ip(&background(), "ip6", "files.test");
@@ -103,6 +99,16 @@ fn failures_carry_gos_facts() {
             other_family.unwrap_err().to_string(),
             "address files.test: no suitable address found"
         );
+
+        // After SERVFAIL, musl waits out the whole timeout.
+        fs::write(
+            etc.path().join("resolv.conf"),
+            "options timeout:1 attempts:1\n",
+        )
+        .unwrap();
+        let broken = dns_error(net::lookup_host("broken.test."));
+        assert_eq!(broken.reason(), "Temporary failure in name resolution");
+        assert_eq!(flags(&broken), ["temporary"]);
     });
 }
 
