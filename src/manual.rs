@@ -6,3 +6,7 @@ mod readme {}
 #[cfg(feature = "tls")]
 #[doc = include_str!("../docs/porting.md")]
 mod porting {}
+
+#[cfg(feature = "dns")]
+#[doc = include_str!("../docs/static.md")]
+mod static_binaries {}
