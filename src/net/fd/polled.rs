@@ -25,7 +25,7 @@ impl NetFd {
 
     /// A future's form of the retry loop. It holds the direction only while it runs.
     #[inline]
-    fn poll_io<T>(
+    pub(super) fn poll_io<T>(
         &self,
         mode: Mode,
         watcher: Watcher<'_>,
@@ -65,7 +65,7 @@ impl NetFd {
     }
 
     /// Waits until `probe`, which takes nothing from the socket, gives anything but `WouldBlock`.
-    pub(super) fn poll_probe(
+    fn poll_probe(
         &self,
         watcher: Watcher<'_>,
         probe: impl FnMut(&Socket) -> io::Result<()>,

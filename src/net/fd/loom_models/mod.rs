@@ -4,5 +4,6 @@ mod conn;
 mod deadlines;
 mod locking;
 mod moving;
+mod polling;
 mod queueing;
 mod waiting;
