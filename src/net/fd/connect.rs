@@ -12,20 +12,20 @@ use crate::runtime::note_accept;
 impl NetFd {
     /// Connects under the write deadline, and returns the peer's address.
     pub(crate) fn connect(&self, addr: &SockAddr) -> Result<SockAddr> {
-        let turn = self.turn(Intent::Connect)?;
+        let locked = self.lock(Intent::Connect)?;
         // Called once: the attempt goes on in the kernel, even after a signal.
-        let started = turn.retry("connect", |socket| Ok(socket.connect(addr)))?;
+        let started = locked.retry("connect", |socket| Ok(socket.connect(addr)))?;
         match started.map_err(|error| (error.raw_os_error(), error)) {
             // A control hook has connected it, or has asked for Fast Open, which leaves the
             // handshake to the first write. Until then the kernel names no peer.
             Ok(()) | Err((Some(libc::EISCONN), _)) => {
-                return Ok(turn.socket.peer_addr().unwrap_or_else(|_| addr.clone()));
+                return Ok(locked.socket.peer_addr().unwrap_or_else(|_| addr.clone()));
             }
             Err((Some(libc::EINPROGRESS | libc::EALREADY | libc::EINTR), _)) => {}
             Err((_, error)) => return Err(Error::syscall("connect", error)),
         }
         // A wake proves nothing. Only a connected socket has a peer.
-        turn.retry("connect", |socket| {
+        locked.retry("connect", |socket| {
             socket.peer_addr().or_else(|_| {
                 let failure = socket.take_error()?;
                 Err(failure.unwrap_or(ErrorKind::WouldBlock.into()))
@@ -36,9 +36,9 @@ impl NetFd {
     pub(crate) fn accept(&self) -> Result<Self> {
         // Whoever accepts is about to start a goroutine for each conn, and those need every core.
         note_accept();
-        let turn = self.turn(Intent::Accept)?;
-        let (socket, peer) = turn.retry("accept4", |listener| self.try_accept(listener))?;
-        drop(turn);
+        let locked = self.lock(Intent::Accept)?;
+        let (socket, peer) = locked.retry("accept4", |listener| self.try_accept(listener))?;
+        drop(locked);
         let network = self.network();
         let local = match self.local_addr() {
             // With an option such as `IP_TRANSPARENT`, a conn can be for any address.

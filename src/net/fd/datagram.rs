@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use socket2::{Domain, SockAddr, Socket};
 
-use super::turn::Turn;
+use super::direction::LockedDirection;
 use super::{Intent, NetFd, Peer, sys};
 use crate::net::{Addr, Cause, Error, Result};
 use crate::time::sleep;
@@ -21,8 +21,8 @@ impl NetFd {
     #[inline]
     pub(crate) fn read_from<P: Peer>(&self, buf: &mut [u8]) -> Result<(usize, P::Sender)> {
         let (count, from) = self
-            .turn(Intent::Read)
-            .and_then(|turn| turn.retry("recvfrom", |socket| sys::recv_from(socket, buf)))
+            .lock(Intent::Read)
+            .and_then(|locked| locked.retry("recvfrom", |socket| sys::recv_from(socket, buf)))
             .map_err(|error| self.op_error("read", error))?;
         Ok((count, P::sender(&from, self)))
     }
@@ -31,10 +31,8 @@ impl NetFd {
     pub(crate) fn write_to<P: Peer>(&self, buf: &[u8], to: &P) -> Result<usize> {
         let send = || {
             let to = self.destination(to)?;
-            let turn = self.turn(Intent::Write)?;
-            self.send(&turn, "sendto", |socket| {
-                sys::send_to(socket, buf, Some(&to))
-            })
+            let locked = self.lock(Intent::Write)?;
+            self.send(&locked, "sendto", |socket| sys::send_to(socket, buf, &to))
         };
         send().map_err(|error| self.write_error(Some(to), error))
     }
@@ -49,23 +47,23 @@ impl NetFd {
         self.write_to(buf, to)
     }
 
-    /// [`Turn::retry`] for a send that may name its destination.
+    /// [`LockedDirection::retry`] for a send that may name its destination.
     ///
     /// An unconnected Unix socket is reported writable however full the receiver's queue is, and
     /// nothing tells it when there is room. So it pauses between attempts, where waiting would spin.
     #[inline]
     pub(super) fn send(
         &self,
-        turn: &Turn<'_>,
+        locked: &LockedDirection<'_>,
         syscall: &'static str,
         attempt: impl Fn(&Socket) -> io::Result<usize>,
     ) -> Result<usize> {
         if self.domain() != Domain::UNIX || self.is_connected() {
-            return turn.retry(syscall, attempt);
+            return locked.retry(syscall, attempt);
         }
         let mut pause = FIRST_PAUSE;
         loop {
-            match turn.retry(syscall, |socket| Ok(attempt(socket)))? {
+            match locked.retry(syscall, |socket| Ok(attempt(socket)))? {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => sleep(pause),
                 sent => return sent.map_err(|error| Error::syscall(syscall, error)),
             }

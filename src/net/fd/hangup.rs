@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::time::Duration;
 
+use rustix::event::PollFlags;
 use socket2::{Socket, Type};
 
 use super::{Intent, Kind, NetFd, sys};
@@ -32,7 +33,7 @@ impl Probe for NetFd {
     }
 
     fn wait_for_hangup(&self) -> Result<()> {
-        let ended = self.turn(Intent::Read).and_then(|lock| {
+        let ended = self.lock(Intent::Read).and_then(|lock| {
             lock.retry("read", |socket| match has_hung_up(socket) {
                 true => socket.take_error()?.map_or(Ok(()), Err),
                 false => Err(ErrorKind::WouldBlock.into()),
@@ -52,7 +53,7 @@ fn has_hung_up(socket: &Socket) -> bool {
     loop {
         match sys::read_events(socket) {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            events => return events.is_ok_and(|events| events & libc::POLLHUP != 0),
+            events => return events.is_ok_and(|events| events.contains(PollFlags::HUP)),
         }
     }
 }

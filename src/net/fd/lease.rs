@@ -11,7 +11,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use once_cell::sync::OnceCell;
-use socket2::Socket;
+use rustix::io::{DupFlags, dup3};
+use socket2::{SockRef, Socket};
 
 use super::fd_mutex::{FdMutex, Guard};
 use crate::runtime::netpoll::{Mode, PollError, Registration, WatchId, Watcher};
@@ -120,12 +121,11 @@ impl Drop for Closing<'_> {
         let Some(socket) = self.socket.take_if(|_| self.lease.lent.load(Relaxed)) else {
             return;
         };
-        let placeholder = self.lease.placeholder.as_raw_fd();
-        // SAFETY: both descriptors are open, and the one that is replaced is owned here.
-        if unsafe { libc::dup3(placeholder, socket.as_raw_fd(), libc::O_CLOEXEC) } == -1 {
+        let mut number = OwnedFd::from(socket);
+        if dup3(self.lease.placeholder, &mut number, DupFlags::CLOEXEC).is_err() {
             // The descriptor limit has been lowered below this number. The peer is told at least.
-            let _ = socket.shutdown(std::net::Shutdown::Both);
+            let _ = SockRef::from(&number).shutdown(std::net::Shutdown::Both);
         }
-        self.lease.number.get_or_init(|| socket.into());
+        self.lease.number.get_or_init(|| number);
     }
 }

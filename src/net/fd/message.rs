@@ -17,9 +17,9 @@ impl NetFd {
         let takes_filler = buf.is_empty() && !control.is_empty() && self.needs_filler();
         let buf = if takes_filler { &mut [0] } else { buf };
         let got = self
-            .turn(Intent::Read)
-            .and_then(|turn| {
-                turn.retry("recvmsg", |socket| sys::message::recv(socket, buf, control))
+            .lock(Intent::Read)
+            .and_then(|locked| {
+                locked.retry("recvmsg", |socket| sys::message::recv(socket, buf, control))
             })
             .map_err(|error| self.op_error("read", error))?;
         Ok(Received {
@@ -51,13 +51,13 @@ impl NetFd {
         send().map_err(|error| self.write_error(to, error))
     }
 
-    /// Writes all of `buf` in one turn. The control messages go once, with the first bytes.
+    /// Writes all of `buf` under one lock. The control messages go once, with the first bytes.
     fn send_msg(&self, buf: &[u8], control: &[u8], to: Option<&SockAddr>) -> Result<usize> {
-        let turn = self.turn(Intent::Write)?;
-        let written = self.send(&turn, "sendmsg", |socket| {
+        let locked = self.lock(Intent::Write)?;
+        let written = self.send(&locked, "sendmsg", |socket| {
             sys::message::send(socket, buf, control, to)
         })?;
-        turn.write_rest("sendmsg", buf, written)
+        locked.write_rest("sendmsg", buf, written)
     }
 
     /// Control messages need a byte to travel with on a socket where no data means the end.

@@ -2,6 +2,7 @@
 
 mod connect;
 mod datagram;
+mod direction;
 mod fd_mutex;
 mod hangup;
 mod kind;
@@ -14,11 +15,10 @@ mod peer;
 mod polled;
 mod stream;
 pub(crate) mod sys;
-mod turn;
 mod zero_copy;
 
+pub(crate) use direction::Intent;
 pub(crate) use kind::Kind;
 pub(crate) use net_fd::{Endpoints, NetFd};
 pub(crate) use peer::Peer;
-pub(crate) use turn::Intent;
 pub(crate) use zero_copy::Splicer;

@@ -11,8 +11,8 @@ use std::{fmt, io};
 use socket2::{Domain, Socket};
 
 use super::Kind;
+use super::direction::{Intent, LockedDirection, poll_error};
 use super::lease::Lease;
-use super::turn::{Intent, Turn, poll_error};
 use crate::net::addr::Network;
 use crate::net::{Addr, Error, Result, UnixNetwork};
 use crate::runtime::netpoll::{Mode, Registration};
@@ -155,10 +155,10 @@ impl NetFd {
 
     /// Waits until no other call uses the direction.
     #[inline]
-    pub(crate) fn turn(&self, intent: Intent) -> Result<Turn<'_>> {
+    pub(crate) fn lock(&self, intent: Intent) -> Result<LockedDirection<'_>> {
         runtime::maybe_yield();
         let socket = self.socket.lock(intent.mode(), intent.reason(), &self.poll);
-        Ok(Turn {
+        Ok(LockedDirection {
             socket: socket.map_err(poll_error)?,
             poll: &self.poll,
             kind: self.kind,

@@ -7,9 +7,9 @@ use std::task::{Poll, ready};
 
 use socket2::Socket;
 
+use super::direction::poll_error;
 use super::fd_mutex::Guard;
 use super::stream::concat;
-use super::turn::poll_error;
 use super::{NetFd, sys};
 use crate::net::traits::polled::{PollRead, PollWrite};
 use crate::net::{Addr, Cause, Error, Result};

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::io::{self, ErrorKind, IoSlice};
 
+use rustix::event::PollFlags;
 use socket2::{Socket, Type};
 
-use super::turn::Turn;
+use super::direction::LockedDirection;
 use super::{Intent, Kind, NetFd, sys};
 use crate::net::{Liveness, Result};
 use crate::runtime::maybe_yield;
@@ -13,11 +14,11 @@ use crate::runtime::maybe_yield;
 impl NetFd {
     #[inline]
     pub(crate) fn read(&self, buf: &mut [u8]) -> Result<usize> {
-        let turn = self.turn(Intent::Read)?;
+        let locked = self.lock(Intent::Read)?;
         if buf.is_empty() {
             return Ok(0);
         }
-        turn.retry("read", |socket| self.recv(socket, buf))
+        locked.retry("read", |socket| self.recv(socket, buf))
     }
 
     /// One attempt at a read, by the holder of the read lock.
@@ -31,25 +32,25 @@ impl NetFd {
         Ok(count)
     }
 
-    /// Writes all of `buf` in one turn. An empty one is sent too, since it makes a datagram.
+    /// Writes all of `buf` under one lock. An empty one is sent too, since it makes a datagram.
     #[inline]
     pub(crate) fn write(&self, buf: &[u8]) -> Result<usize> {
-        let turn = self.turn(Intent::Write)?;
-        let written = turn.retry("write", |socket| self.kind.write(socket, buf))?;
-        turn.write_rest("write", buf, written)
+        let locked = self.lock(Intent::Write)?;
+        let written = locked.retry("write", |socket| self.kind.write(socket, buf))?;
+        locked.write_rest("write", buf, written)
     }
 
-    /// Writes all of `bufs` in one turn.
+    /// Writes all of `bufs` under one lock.
     pub(crate) fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> Result<usize> {
         if self.would_split_message(bufs) {
             return self.write(&concat(bufs));
         }
-        let turn = self.turn(Intent::Write)?;
+        let locked = self.lock(Intent::Write)?;
         // The list is copied only if a write stops inside one of its buffers.
         let mut bufs = Cow::Borrowed(bufs);
         let (mut first, mut written) = (0, 0);
         loop {
-            let mut count = turn
+            let mut count = locked
                 .retry("writev", |socket| {
                     self.kind.write_vectored(socket, &bufs[first..])
                 })
@@ -74,12 +75,12 @@ impl NetFd {
         bufs.len() > libc::UIO_MAXIOV as usize && self.network().socket_type() != Type::STREAM
     }
 
-    /// Takes no turn and minds no deadline, so it answers beside a blocked read.
+    /// Takes no lock and minds no deadline, so it answers beside a blocked read.
     pub(crate) fn liveness(&self) -> Liveness {
         loop {
             return match self.with_socket(sys::read_events) {
-                Ok(Ok(0)) => Liveness::Idle,
-                Ok(Ok(libc::POLLIN)) => Liveness::Readable,
+                Ok(Ok(events)) if events.is_empty() => Liveness::Idle,
+                Ok(Ok(PollFlags::IN)) => Liveness::Readable,
                 Ok(Ok(_)) | Err(_) => Liveness::Dead,
                 Ok(Err(error)) if error.kind() == ErrorKind::Interrupted => continue,
                 Ok(Err(_)) => Liveness::Unknown,
@@ -92,7 +93,7 @@ pub(super) fn concat(bufs: &[IoSlice<'_>]) -> Vec<u8> {
     Vec::from_iter(bufs.iter().map(|buf| &**buf)).concat()
 }
 
-impl Turn<'_> {
+impl LockedDirection<'_> {
     /// Finishes a write of `buf` that has sent `written` bytes so far.
     #[inline]
     pub(super) fn write_rest(

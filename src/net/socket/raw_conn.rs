@@ -83,8 +83,9 @@ impl<'a> RawConn<'a> {
     /// The socket is closed, the read deadline has passed, or the caller's context ended.
     #[doc(alias = "readable")]
     pub fn wait_readable(self) -> Result<()> {
-        let turn = self.fd.turn(Intent::Read);
-        turn.and_then(|turn| turn.retry("poll", sys::check_readable))
+        let locked = self.fd.lock(Intent::Read);
+        locked
+            .and_then(|locked| locked.retry("poll", sys::check_readable))
             .map_err(|error| self.fd.op_error("raw-read", error))
     }
 
@@ -99,7 +100,7 @@ impl<'a> RawConn<'a> {
             // The error of `f` is kept from `retry`, which would name a system call in it.
             let outcome = self
                 .fd
-                .turn(intent)?
+                .lock(intent)?
                 .retry(op, |socket| match f(socket.as_fd()) {
                     Err(error) if is_retried(&error) => Err(error),
                     outcome => Ok(outcome),

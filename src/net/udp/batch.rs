@@ -34,14 +34,15 @@ impl UdpConn {
     pub fn read_batch(&self, batch: &mut [Datagram]) -> Result<usize> {
         let room = batch.len().min(MOST);
         let mut receive = || {
-            let turn = self.fd.turn(Intent::Read)?;
+            let locked = self.fd.lock(Intent::Read)?;
             if room == 0 {
                 return Ok(0);
             }
-            let count = turn.retry("recvmmsg", |socket| mmsg::recv(socket, &mut batch[..room]))?;
+            let count =
+                locked.retry("recvmmsg", |socket| mmsg::recv(socket, &mut batch[..room]))?;
             // The kernel stops early only at an empty queue or, on a connected socket, an error.
             if count < room && !self.fd.is_connected() {
-                turn.note_drained();
+                locked.note_drained();
             }
             Ok(count)
         };
@@ -73,19 +74,19 @@ impl UdpConn {
     }
 
     fn send_all(&self, batch: &[Datagram], sent: &mut usize) -> Result<()> {
-        let turn = self.fd.turn(Intent::Write)?;
+        let locked = self.fd.lock(Intent::Write)?;
         let mut destinations = [const { None }; MOST];
         let mut most = MOST;
         while let rest @ [_, ..] = &batch[*sent..] {
             let ready = self.spell_destinations(rest, &mut destinations[..most])?;
-            let count = turn.retry("sendmmsg", |socket| mmsg::send(socket, rest, ready))?;
+            let count = locked.retry("sendmmsg", |socket| mmsg::send(socket, rest, ready))?;
             *sent += count;
             // When `sendmmsg` stops short, the kernel discards the reason. If that was a refusal
             // from the peer, it does not come up again until another datagram is refused. So this
             // sends the next one alone and looks for an error, and sends the rest one at a time.
             if count < ready.len() && self.fd.is_connected() {
                 most = 1;
-                turn.retry("sendmmsg", |socket| {
+                locked.retry("sendmmsg", |socket| {
                     mmsg::send(socket, &rest[count..], &ready[count..=count])?;
                     socket.take_error()?.map_or(Ok(()), Err)
                 })?;

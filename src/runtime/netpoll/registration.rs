@@ -198,7 +198,7 @@ impl Registration {
         self.desc.watch_deadline(mode)
     }
 
-    /// Fails as [`prepare`](Self::prepare) would, for a caller whose turn has not come.
+    /// Fails as [`prepare`](Self::prepare) would, for a caller that is queued for the direction.
     pub(crate) fn check(&self, mode: Mode) -> Result<(), PollError> {
         self.desc.check(mode).map(drop)
     }

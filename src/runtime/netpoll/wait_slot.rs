@@ -72,7 +72,7 @@ impl WaitSlot {
         self.0.load(Acquire) == READY
     }
 
-    /// Turns a waiter away without losing an edge, and returns whether the caller must unpark it.
+    /// Ends a wait without losing an edge, and returns whether the caller must unpark it.
     #[doc(alias = "netpollunblock")]
     pub(super) fn unblock(&self) -> bool {
         let cleared = |state| Some(if state == READY { READY } else { NIL });

@@ -37,15 +37,15 @@ impl Conn {
 
     /// Every read is short, so a goroutine's next one waits without trying first.
     pub(super) fn read(&self) -> Result<usize> {
-        let turn = self.fd.turn(Intent::Read)?;
-        let count = turn.retry("read", |_| self.wire.read())?;
+        let locked = self.fd.lock(Intent::Read)?;
+        let count = locked.retry("read", |_| self.wire.read())?;
         self.fd.poll.note_drained();
         Ok(count)
     }
 
     pub(super) fn write(&self) -> Result<()> {
-        let turn = self.fd.turn(Intent::Write)?;
-        turn.retry("write", |_| self.wire.write())
+        let locked = self.fd.lock(Intent::Write)?;
+        locked.retry("write", |_| self.wire.write())
     }
 
     pub(super) fn set_read_deadline(&self, deadline: Nanos) {

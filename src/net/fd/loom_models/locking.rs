@@ -78,7 +78,7 @@ fn total<const N: usize>(users: [JoinHandle<u8>; N]) -> u8 {
 }
 
 #[test]
-fn readers_take_turns_and_none_is_left_waiting() {
+fn readers_exclude_each_other_and_none_is_left_waiting() {
     explore(|| {
         let fd = open();
         let others = [beside(&fd, read), beside(&fd, read)];

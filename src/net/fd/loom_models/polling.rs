@@ -93,7 +93,7 @@ fn a_poll_that_found_the_lock_taken_is_woken_when_it_is_free() {
     from_both(3, |caller| {
         let conn = Conn::open();
         conn.wire.send_byte();
-        let held = conn.fd.turn(Intent::Read).unwrap();
+        let held = conn.fd.lock(Intent::Read).unwrap();
         let reader = caller.spawn(conn.call(poll_read));
         drop(held);
         assert_eq!(reader.join().unwrap().unwrap(), 1);
@@ -104,7 +104,7 @@ fn a_poll_that_found_the_lock_taken_is_woken_when_it_is_free() {
 fn a_poll_behind_a_stuck_holder_ends_at_its_deadline() {
     from_both(3, |caller| {
         let conn = Conn::open();
-        let _stuck = conn.fd.turn(Intent::Read).unwrap();
+        let _stuck = conn.fd.lock(Intent::Read).unwrap();
         let reader = caller.spawn(conn.call(poll_read));
         conn.set_read_deadline(SOON);
         assert!(reader.join().unwrap().unwrap_err().is_timeout());
@@ -115,7 +115,7 @@ fn a_poll_behind_a_stuck_holder_ends_at_its_deadline() {
 fn a_poll_behind_a_stuck_holder_ends_at_a_close() {
     from_both(2, |caller| {
         let conn = Conn::open();
-        let stuck = conn.fd.turn(Intent::Read).unwrap();
+        let stuck = conn.fd.lock(Intent::Read).unwrap();
         let reader = caller.spawn(conn.call(poll_read));
         let closer = loom::thread::spawn(conn.call(|conn| conn.fd.close().unwrap()));
         assert!(reader.join().unwrap().unwrap_err().is_closed());

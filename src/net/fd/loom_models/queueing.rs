@@ -15,7 +15,7 @@ fn behind_a_stuck_reader(deadline: Nanos, scenario: fn(&Conn, Caller) -> Option<
         explore_with(2, move || {
             let conn = Conn::open();
             conn.set_read_deadline(deadline);
-            let stuck = conn.fd.turn(Intent::Read).unwrap();
+            let stuck = conn.fd.lock(Intent::Read).unwrap();
             let waits_for_holder = scenario(&conn, caller);
             drop(stuck);
             if let Some(thread) = waits_for_holder {

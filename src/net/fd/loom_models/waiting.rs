@@ -96,9 +96,9 @@ fn a_cancel_ends_a_wait_although_the_attempt_used_up_its_wake() {
     from_both(2, |caller| {
         let conn = Conn::open();
         let reader = caller.spawn(conn.call(|conn| {
-            let turn = conn.fd.turn(Intent::Read).unwrap();
+            let locked = conn.fd.lock(Intent::Read).unwrap();
             Cancel::during(|| {
-                turn.retry("read", |_| {
+                locked.retry("read", |_| {
                     pause();
                     conn.wire.read()
                 })

@@ -4,11 +4,12 @@
 //! `MSG_NOSIGNAL`, since the host program may not ignore `SIGPIPE`. The busiest go around the
 //! C library's wrappers, which pay for thread cancellation on every call.
 
-use std::ffi::{c_int, c_long, c_short};
+use std::ffi::{c_int, c_long};
 use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
-use std::ptr;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::{RecvFlags, SendFlags};
 use socket2::{SockAddr, SockAddrStorage, Socket};
 
 pub(crate) const SEND_FLAGS: c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
@@ -18,54 +19,40 @@ pub(super) fn count(result: impl TryInto<usize>) -> io::Result<usize> {
     result.try_into().map_err(|_| io::Error::last_os_error())
 }
 
-/// # Safety
-///
-/// `from` and `from_len` are both null, or are room for an address and the size of that room.
-#[inline]
-unsafe fn recvfrom(
-    socket: &Socket,
-    buf: &mut [u8],
-    from: *mut SockAddrStorage,
-    from_len: *mut libc::socklen_t,
-) -> io::Result<usize> {
-    // SAFETY: the kernel writes at most `buf.len()` bytes to `buf`. The caller vouches for the rest.
-    count(unsafe {
-        libc::syscall(
-            libc::SYS_recvfrom,
-            c_long::from(socket.as_raw_fd()),
-            buf.as_mut_ptr(),
-            buf.len(),
-            c_long::from(libc::MSG_DONTWAIT),
-            from,
-            from_len,
-        )
-    })
-}
-
 #[inline]
 pub(crate) fn recv(socket: &Socket, buf: &mut [u8]) -> io::Result<usize> {
-    // SAFETY: both pointers are null.
-    unsafe { recvfrom(socket, buf, ptr::null_mut(), ptr::null_mut()) }
+    Ok(rustix::net::recv(socket, buf, RecvFlags::DONTWAIT)?.0)
 }
 
 #[inline]
 pub(crate) fn recv_from(socket: &Socket, buf: &mut [u8]) -> io::Result<(usize, SockAddr)> {
     let mut from = SockAddrStorage::zeroed();
     let mut from_len = from.size_of();
-    // SAFETY: `from_len` is the size of `from`.
-    let len = unsafe { recvfrom(socket, buf, &raw mut from, &raw mut from_len) }?;
+    // SAFETY: the kernel writes at most `buf.len()` bytes to `buf`, and `from_len` to `from`.
+    let len = count(unsafe {
+        libc::syscall(
+            libc::SYS_recvfrom,
+            c_long::from(socket.as_raw_fd()),
+            buf.as_mut_ptr(),
+            buf.len(),
+            c_long::from(libc::MSG_DONTWAIT),
+            &raw mut from,
+            &raw mut from_len,
+        )
+    })?;
     // SAFETY: the kernel left an address and its length, or a length of 0 and the zeroes.
     Ok((len, unsafe { SockAddr::new(from, from_len) }))
 }
 
 #[inline]
 pub(crate) fn send(socket: &Socket, buf: &[u8]) -> io::Result<usize> {
-    send_to(socket, buf, None)
+    let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+    Ok(rustix::net::send(socket, buf, flags)?)
 }
 
 #[inline]
-pub(crate) fn send_to(socket: &Socket, buf: &[u8], to: Option<&SockAddr>) -> io::Result<usize> {
-    let (to, to_len) = to.map_or((ptr::null(), 0), |to| (to.as_ptr(), to.len() as usize));
+pub(crate) fn send_to(socket: &Socket, buf: &[u8], to: &SockAddr) -> io::Result<usize> {
+    let (to, to_len) = (to.as_ptr(), to.len() as usize);
     // SAFETY: the kernel reads at most `buf.len()` bytes of `buf`, and `to_len` of `to`.
     count(unsafe {
         libc::syscall(
@@ -88,20 +75,15 @@ pub(crate) fn send_vectored(socket: &Socket, bufs: &[IoSlice<'_>]) -> io::Result
 
 /// Fails with `WouldBlock` unless the socket is readable now.
 pub(crate) fn check_readable(socket: &Socket) -> io::Result<()> {
-    match read_events(socket)? {
-        0 => Err(io::ErrorKind::WouldBlock.into()),
-        _ => Ok(()),
+    if read_events(socket)?.is_empty() {
+        return Err(io::ErrorKind::WouldBlock.into());
     }
+    Ok(())
 }
 
 /// The `poll` events that would end a read's wait now. Unlike a peek, it leaves an error pending.
-pub(crate) fn read_events(socket: &Socket) -> io::Result<c_short> {
-    let mut entry = libc::pollfd {
-        fd: socket.as_raw_fd(),
-        events: libc::POLLIN | libc::POLLRDHUP,
-        revents: 0,
-    };
-    // SAFETY: `entry` is one live `pollfd`.
-    count(unsafe { libc::poll(&raw mut entry, 1, 0) })?;
-    Ok(entry.revents)
+pub(crate) fn read_events(socket: &Socket) -> io::Result<PollFlags> {
+    let mut entries = [PollFd::new(socket, PollFlags::IN | PollFlags::RDHUP)];
+    poll(&mut entries, Some(&Timespec::default()))?;
+    Ok(entries[0].revents())
 }

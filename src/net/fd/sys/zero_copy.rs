@@ -16,8 +16,7 @@ pub(crate) fn splice(from: BorrowedFd<'_>, to: BorrowedFd<'_>, len: usize) -> io
 
 /// Sends from the file's position, and advances it by exactly what was sent.
 pub(crate) fn sendfile(from: BorrowedFd<'_>, to: BorrowedFd<'_>, len: usize) -> io::Result<usize> {
-    // SAFETY: both descriptors are open, and the pointer is null.
-    count(unsafe { libc::sendfile(to.as_raw_fd(), from.as_raw_fd(), ptr::null_mut(), len) })
+    Ok(rustix::fs::sendfile(to, from, None, len)?)
 }
 
 /// A refusal leaves the pipe as it was, which works too.

@@ -20,7 +20,7 @@ impl NetFd {
     /// more is waiting. So the end is left for an ordinary read to find, as is a socket that may
     /// have urgent data.
     pub(crate) fn splice_in(&self, splicer: &Splicer, limit: usize) -> Result<Option<KernelPipe>> {
-        self.turn(Intent::Read)?.retry("splice", |socket| {
+        self.lock(Intent::Read)?.retry("splice", |socket| {
             let Ok(mut pipe) = splicer.take_pipe() else {
                 return Ok(None);
             };
@@ -39,11 +39,11 @@ impl NetFd {
         })
     }
 
-    /// Writes all that is in `pipe` in one turn. What an error or `None` leaves is still there.
+    /// Writes all that is in `pipe` under one lock. An error or `None` leaves the rest there.
     pub(crate) fn splice_out(&self, pipe: &mut KernelPipe) -> Result<Option<()>> {
-        let turn = self.turn(Intent::Write)?;
+        let locked = self.lock(Intent::Write)?;
         while pipe.held() > 0 {
-            let poured = turn.retry("splice", |socket| {
+            let poured = locked.retry("splice", |socket| {
                 supported(self.unless_exposed(|| pipe.pour(socket.as_fd())))
             });
             if poured?.is_none() {
@@ -61,7 +61,7 @@ impl NetFd {
             let call = || sys::without_sigpipe(len, || sys::sendfile(file.as_fd(), socket, len));
             supported(self.unless_exposed(call))
         };
-        self.turn(Intent::Write)?.retry("sendfile", |socket| {
+        self.lock(Intent::Write)?.retry("sendfile", |socket| {
             // Whatever the socket's flags, the call waits for the disk.
             runtime::off_worker(|| send(socket.as_fd()))
         })

@@ -67,7 +67,8 @@ impl Stage {
             unusual: false,
         };
         for _ in 0..count {
-            self.desc.ready(self.desc.token().generation, readiness);
+            self.desc
+                .ready(self.desc.token().generation, readiness, self.poller.round());
         }
     }
 }

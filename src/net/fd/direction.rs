@@ -1,4 +1,4 @@
-//! `Turn`: the hold on one direction of a socket, and the one loop that waits and tries again.
+//! `LockedDirection`: one direction of a socket, and the loop that waits and tries again.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
@@ -41,14 +41,14 @@ impl Intent {
 }
 
 /// While it lasts the socket stays open, and no other call uses this direction.
-pub(crate) struct Turn<'a> {
+pub(crate) struct LockedDirection<'a> {
     pub(super) socket: Guard<'a, Socket>,
     pub(super) poll: &'a Registration,
     pub(super) kind: Kind,
     pub(super) intent: Intent,
 }
 
-impl Turn<'_> {
+impl LockedDirection<'_> {
     /// Calls `attempt` until it gives anything but `WouldBlock` or `Interrupted`, and parks while
     /// the socket is not ready. A close, the deadline or the caller's context ends it, also before
     /// the first attempt.
@@ -89,7 +89,7 @@ impl Turn<'_> {
         }
     }
 
-    /// An attempt that is interrupted every time must hold off neither neighbours nor the deadline.
+    /// An attempt that is interrupted every time must still yield and meet its deadline.
     #[cold]
     fn start_over(&self) -> Result<Next> {
         maybe_yield();
