@@ -15,6 +15,7 @@ use super::{ConnectionState, ServerConfig, invalid_config};
 use crate::context::Context;
 use crate::net::traits::ProbeRef;
 use crate::net::traits::own_methods::impl_with_own_methods;
+use crate::net::traits::polled::Polled;
 use crate::net::traits::std_io::impl_std_io;
 use crate::net::{Addr, AddrError, Conn, DynConn, Liveness, Result};
 
@@ -255,6 +256,10 @@ impl_with_own_methods! {
     trait only {
         fn __probe(&self) -> ProbeRef<'_> {
             ProbeRef(Some(&*self.0))
+        }
+
+        fn __polled(&self) -> Polled<'_> {
+            self.0.polled()
         }
     }
 }

@@ -14,6 +14,7 @@ mod handshake_deadlines;
 mod liveness;
 mod pairs;
 mod pki;
+mod polling;
 mod starttls;
 mod timeouts;
 mod transports;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use rustls::{Connection, ProtocolVersion};
 
 use super::Stream;
+use super::link::Link;
 use super::shared::is_resumable;
 use super::write::Outgoing;
 use crate::context::Context;
@@ -28,17 +29,26 @@ const DISCARD_SIZE: usize = 4 << 10;
 impl Stream {
     pub(in crate::tls) fn close_write(self: &Arc<Self>) -> Result<()> {
         self.as_writer(OP, || {
-            if self.state().is_none() {
-                let reason = "tls: CloseWrite called before handshake complete";
-                return Err(self.error(OP, io::Error::other(reason)));
-            }
+            self.check_established()?;
             let mut outgoing = self.lock(OP, &self.outgoing)?;
-            if self.write_deadline.has_passed() {
-                // Later writes fail before they reach the transport, so this need not be undone.
-                let _ = self.transport.set_write_deadline(time::from_now(LINGER));
-            }
-            self.send_close_notify(&mut outgoing)
+            self.allow_time_for_close_notify();
+            self.send_close_notify(&self.link(), &mut outgoing)
         })
+    }
+
+    pub(super) fn check_established(&self) -> Result<()> {
+        if self.state().is_none() {
+            let reason = "tls: CloseWrite called before handshake complete";
+            return Err(self.error(OP, io::Error::other(reason)));
+        }
+        Ok(())
+    }
+
+    pub(super) fn allow_time_for_close_notify(&self) {
+        if self.write_deadline.has_passed() {
+            // Later writes fail before they reach the transport, so this need not be undone.
+            let _ = self.transport.set_write_deadline(time::from_now(LINGER));
+        }
     }
 
     pub(in crate::tls) fn close(self: &Arc<Self>) -> Result<()> {
@@ -100,7 +110,7 @@ impl Stream {
     fn finish(&self) -> Result<()> {
         let mut outgoing = self.lock(OP, &self.outgoing)?;
         let risks_loss = outgoing.has_written_intact() && self.may_have_unread_input();
-        let allowed = match self.send_close_notify(&mut outgoing) {
+        let allowed = match self.send_close_notify(&self.link(), &mut outgoing) {
             Ok(()) => outgoing.close_notify_len(),
             Err(error) if is_resumable(&error) => return Err(error),
             // As with a socket, it is no failure to close on a peer that has gone.
@@ -161,9 +171,9 @@ impl Stream {
         let _ = io::copy(&mut &self.transport, &mut io::sink());
     }
 
-    fn send_close_notify(&self, outgoing: &mut Outgoing) -> Result<()> {
+    pub(super) fn send_close_notify(&self, link: &Link<'_>, outgoing: &mut Outgoing) -> Result<()> {
         self.write_closed.store(true, SeqCst);
         outgoing.collect_close_notify(&mut self.session());
-        self.send(outgoing)
+        self.send(link, outgoing)
     }
 }

@@ -13,6 +13,7 @@ use slab::Slab;
 use super::shared::is_resumable;
 use crate::context::{Cancel, Context};
 use crate::net::Result;
+use crate::runtime::netpoll::{WatchId, Watcher, Watchers};
 use crate::runtime::primitives::StaticMutex;
 use crate::runtime::{Alarm, Nanos, TimerHandle, start_timer};
 use crate::sync::Mutex;
@@ -25,10 +26,11 @@ pub(super) struct Deadline {
     watch: StaticMutex<Watch>,
 }
 
-/// The calls to interrupt, and a timer for as long as there are any.
+/// The calls to interrupt, the polls to wake, and a timer for as long as there are any.
 #[derive(Default)]
 struct Watch {
     calls: Slab<Cancel>,
+    polls: Watchers,
     timer: Option<TimerHandle>,
 }
 
@@ -88,22 +90,34 @@ impl Deadline {
         call: impl FnOnce() -> Result<()>,
     ) -> Option<Result<()>> {
         let (ctx, cancel) = Context::current().with_cancel();
-        let key = self.change_watch(|calls| calls.insert(cancel));
+        let key = self.change_watch(|watch| watch.calls.insert(cancel));
         scopeguard::defer! {
-            self.change_watch(|calls| calls.remove(key));
+            self.change_watch(|watch| watch.calls.remove(key));
         }
         let result = ctx.run(call);
         let interrupted = result.as_ref().is_err_and(is_resumable) && ctx.err().is_some();
         (!interrupted).then_some(result)
     }
 
-    fn change_watch<T>(self: &Arc<Self>, change: impl FnOnce(&mut Slab<Cancel>) -> T) -> T {
+    /// Has `watcher` woken when the deadline passes.
+    pub(super) fn watch(self: &Arc<Self>, watcher: Watcher<'_>) {
+        let entry = watcher.to_entry();
+        drop(self.change_watch(|watch| watch.polls.insert(entry)));
+    }
+
+    pub(super) fn unwatch(self: &Arc<Self>, id: WatchId) {
+        drop(self.change_watch(|watch| watch.polls.remove(id)));
+    }
+
+    fn change_watch<T>(self: &Arc<Self>, change: impl FnOnce(&mut Watch) -> T) -> T {
         let mut watch = self.watch.lock();
-        let changed = change(&mut watch.calls);
+        let changed = change(&mut watch);
         if let Some(timer) = watch.timer.take() {
             timer.cancel();
         }
-        let at = self.get().filter(|_| !watch.calls.is_empty());
+        let at = self
+            .get()
+            .filter(|_| !(watch.calls.is_empty() && watch.polls.is_empty()));
         watch.timer = at.map(|at| start_timer(at, Arc::<Self>::clone(self), 0));
         changed
     }
@@ -111,11 +125,13 @@ impl Deadline {
 
 impl Alarm for Deadline {
     fn ring(self: Arc<Self>, _seq: u64) {
-        let watch = self.watch.lock();
-        let calls = Vec::from_iter(watch.calls.iter().map(|(_, call)| call.clone()));
-        drop(watch);
+        let mut watch = self.watch.lock();
         if self.has_passed() {
+            let calls = Vec::from_iter(watch.calls.iter().map(|(_, call)| call.clone()));
+            let polls = watch.polls.take();
+            drop(watch);
             calls.iter().for_each(Cancel::cancel);
+            polls.wake();
         }
     }
 }

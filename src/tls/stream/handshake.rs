@@ -7,6 +7,8 @@ use rustls::{Connection, ProtocolVersion};
 use super::Stream;
 use super::close::LINGER;
 use super::deadline::Deadline;
+use super::hello::PendingHello;
+use super::link::Link;
 use super::write::Outgoing;
 use crate::context::Context;
 use crate::net::Result;
@@ -23,30 +25,38 @@ impl Stream {
             return Ok(());
         }
         self.while_open(OP, || {
-            let mut pending = self.lock(OP, &self.handshaking)?;
-            if self.state().is_some() {
+            self.exchange_flights(&self.link(), &mut *self.lock(OP, &self.handshaking)?)
+        })
+    }
+
+    /// Carries the handshake on, for the holder of `handshaking`, whose value `pending` is.
+    pub(super) fn exchange_flights(
+        &self,
+        link: &Link<'_>,
+        pending: &mut Option<Box<PendingHello>>,
+    ) -> Result<()> {
+        if self.state().is_some() {
+            return Ok(());
+        }
+        let (mut incoming, mut outgoing) = (self.incoming.lock(), self.outgoing.lock());
+        incoming.check_intact()?;
+        loop {
+            if pending.is_none() && self.send_flight(link, &mut outgoing)? {
                 return Ok(());
             }
-            let (mut incoming, mut outgoing) = (self.incoming.lock(), self.outgoing.lock());
-            incoming.check_intact()?;
-            loop {
-                if pending.is_none() && self.send_flight(&mut outgoing)? {
-                    return Ok(());
-                }
-                match &mut *pending {
-                    _ if !incoming.has_begun() => self.check_first_header(&mut incoming)?,
-                    Some(hello) => self.accept_hello(hello, &mut incoming, &mut outgoing)?,
-                    None => drop(self.receive(OP, &mut incoming)?),
-                }
-                pending.take_if(|_| self.session.get().is_some());
-                if let Err(failure) = incoming.check_intact() {
-                    // The failure matters more than whether its alert could be sent.
-                    let (linger, _) = Context::background().with_timeout(LINGER);
-                    let _ = linger.run(|| self.flush(&mut outgoing));
-                    return Err(failure);
-                }
+            match pending {
+                _ if !incoming.has_begun() => self.check_first_header(link, &mut incoming)?,
+                Some(hello) => self.accept_hello(link, hello, &mut incoming, &mut outgoing)?,
+                None => drop(self.receive(OP, link, &mut incoming)?),
             }
-        })
+            pending.take_if(|_| self.session.get().is_some());
+            if let Err(failure) = incoming.check_intact() {
+                // The failure matters more than whether its alert could be sent.
+                let (linger, _) = Context::background().with_timeout(LINGER);
+                let _ = linger.run(|| self.flush(link, &mut outgoing));
+                return Err(failure);
+            }
+        }
     }
 
     /// Completes the handshake for a read or a write, within that call's own deadline.
@@ -59,7 +69,7 @@ impl Stream {
     }
 
     /// Sends what the peer is waiting for, and returns whether the handshake is complete.
-    fn send_flight(&self, outgoing: &mut Outgoing) -> Result<bool> {
+    fn send_flight(&self, link: &Link<'_>, outgoing: &mut Outgoing) -> Result<bool> {
         let mut session = self.session();
         outgoing.collect(&mut session);
         let settled = ConnectionState::of(&session, self.server_name.as_deref());
@@ -68,7 +78,7 @@ impl Stream {
         // The peer is not waiting for those, and may be writing. Over a transport without a
         // buffer, a write from here would then never end.
         if !can_wait {
-            self.send(outgoing)?;
+            self.send(link, outgoing)?;
         }
         if let Some(settled) = settled {
             self.state.get_or_init(|| settled);

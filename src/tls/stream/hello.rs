@@ -6,6 +6,7 @@ use rustls::server::{Accepted, AcceptedAlert, Acceptor};
 use rustls::{AlertDescription, ContentType};
 
 use super::Stream;
+use super::link::Link;
 use super::read::Incoming;
 use super::shared::is_resumable;
 use super::write::Outgoing;
@@ -38,8 +39,12 @@ impl PendingHello {
 /// leave any other in `incoming`.
 impl Stream {
     /// Reads the first header before rustls does, which would answer another protocol with an alert.
-    pub(super) fn check_first_header(&self, incoming: &mut Incoming) -> Result<()> {
-        let Some(&header) = incoming.peek::<HEADER_LEN>(&self.transport)? else {
+    pub(super) fn check_first_header(
+        &self,
+        link: &Link<'_>,
+        incoming: &mut Incoming,
+    ) -> Result<()> {
+        let Some(&header) = incoming.peek::<HEADER_LEN>(link)? else {
             incoming.fail(self.error(OP, Cause::UnexpectedEof));
             return Ok(());
         };
@@ -56,13 +61,14 @@ impl Stream {
     /// Takes one step towards the session: reads more of the hello, or chooses the configuration.
     pub(super) fn accept_hello(
         &self,
+        link: &Link<'_>,
         hello: &mut PendingHello,
         incoming: &mut Incoming,
         outgoing: &mut Outgoing,
     ) -> Result<()> {
         let step = match hello.accepted.take() {
             Some(accepted) => self.start_session(hello, accepted, outgoing),
-            None if !incoming.fill(&self.transport)? => Err(Cause::UnexpectedEof.into()),
+            None if !incoming.fill(link)? => Err(Cause::UnexpectedEof.into()),
             None => read_hello(hello, incoming, outgoing),
         };
         match step {

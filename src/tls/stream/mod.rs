@@ -16,6 +16,8 @@ mod close;
 mod deadline;
 mod handshake;
 mod hello;
+mod link;
+mod polled;
 mod probe;
 mod read;
 mod shared;

@@ -10,9 +10,10 @@ use std::time::Duration;
 use rustls::Connection;
 
 use super::Stream;
+use super::link::Link;
 use super::shared::is_resumable;
 use crate::context::Context;
-use crate::net::{Cause, DynConn, Error, Liveness, Result};
+use crate::net::{Cause, Error, Liveness, Result};
 use crate::runtime::maybe_yield;
 use crate::tls::error::invalid_data;
 
@@ -55,11 +56,11 @@ impl Incoming {
     }
 
     /// Waits for the next `N` bytes and leaves them unread, or returns `None` if the stream ends.
-    pub(super) fn peek<const N: usize>(&mut self, transport: &DynConn) -> Result<Option<&[u8; N]>> {
+    pub(super) fn peek<const N: usize>(&mut self, link: &Link<'_>) -> Result<Option<&[u8; N]>> {
         while self.unread.len() < N {
             let end = self.unread.end;
             self.buffer.resize(MIN_BUFFER.max(end + N), 0);
-            match transport.read(&mut self.buffer[end..])? {
+            match link.read(&mut self.buffer[end..])? {
                 0 => break,
                 count => self.unread.end += count,
             }
@@ -77,14 +78,14 @@ impl Incoming {
     }
 
     /// Reads the transport if nothing is left, and returns false at the end of its stream.
-    pub(super) fn fill(&mut self, transport: &DynConn) -> Result<bool> {
+    pub(super) fn fill(&mut self, link: &Link<'_>) -> Result<bool> {
         if self.unread.is_empty() {
             if self.unread.end == self.buffer.len() {
                 let size = (2 * self.buffer.len()).clamp(MIN_BUFFER, MAX_BUFFER);
                 self.buffer.resize(size, 0);
             }
             self.unread = 0..0;
-            self.unread.end = transport.read(&mut self.buffer)?;
+            self.unread.end = link.read(&mut self.buffer)?;
         }
         Ok(!self.unread.is_empty())
     }
@@ -130,7 +131,7 @@ impl Stream {
                     }
                 }
                 incoming.check_intact()?;
-                self.receive_and_reply(&mut incoming)?;
+                self.receive_and_reply(&self.link(), &mut incoming)?;
             }
         })
     }
@@ -173,12 +174,16 @@ impl Stream {
         let (limit, _) = Context::background().with_timeout(PROBE_LIMIT);
         self.read_deadline.while_cleared(
             |t| self.transport.set_read_deadline(t),
-            || limit.run_alone(|| self.receive_and_reply(incoming)),
+            || limit.run_alone(|| self.receive_and_reply(&self.link(), incoming)),
         )
     }
 
-    fn receive_and_reply(self: &Arc<Self>, incoming: &mut Incoming) -> Result<()> {
-        if self.receive(OP, incoming)? {
+    pub(super) fn receive_and_reply(
+        self: &Arc<Self>,
+        link: &Link<'_>,
+        incoming: &mut Incoming,
+    ) -> Result<()> {
+        if self.receive(OP, link, incoming)? {
             self.overdue.store(true, SeqCst);
             self.send_overdue();
         }
@@ -188,8 +193,13 @@ impl Stream {
     /// Moves some bytes from the transport into the session, and returns whether it has a reply.
     ///
     /// An error is the transport's. One that ends the stream is left in `incoming`.
-    pub(super) fn receive(&self, op: &'static str, incoming: &mut Incoming) -> Result<bool> {
-        if !incoming.fill(&self.transport)? {
+    pub(super) fn receive(
+        &self,
+        op: &'static str,
+        link: &Link<'_>,
+        incoming: &mut Incoming,
+    ) -> Result<bool> {
+        if !incoming.fill(link)? {
             incoming.failure = Some(self.error(op, Cause::UnexpectedEof));
             return Ok(false);
         }

@@ -3,16 +3,21 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
+use std::task::Waker;
 use std::time::Instant;
 
 use rustls::Connection;
 
 use super::deadline::Deadline;
 use super::hello::PendingHello;
+use super::link::Link;
+use super::polled::Lock;
 use super::read::Incoming;
 use super::write::{MAX_RECORD, Outgoing};
 use crate::net::{Cause, DynConn, Error, Result};
 use crate::runtime::interrupted;
+use crate::runtime::netpoll::Watchers;
+use crate::runtime::primitives::StaticMutex;
 use crate::sync::{Mutex, MutexGuard};
 use crate::tls::{ConnectionState, ServerConfig};
 
@@ -41,6 +46,10 @@ pub(in crate::tls) struct Stream {
     pub(super) overdue: AtomicBool,
     /// A goroutine is on its way to take `outgoing` and send what is overdue.
     pub(super) sender_queued: AtomicBool,
+    /// The polls that wait for a lock. A goroutine is queued for each lock that is listed.
+    pub(super) contenders: StaticMutex<Vec<(Lock, Watchers)>>,
+    /// Sends what a poll has left overdue.
+    pub(super) flusher: OnceLock<Waker>,
 }
 
 impl Stream {
@@ -80,6 +89,8 @@ impl Stream {
             writes: AtomicUsize::new(0),
             overdue: AtomicBool::new(false),
             sender_queued: AtomicBool::new(false),
+            contenders: StaticMutex::default(),
+            flusher: OnceLock::new(),
         })
     }
 
@@ -91,6 +102,10 @@ impl Stream {
     pub(super) fn session(&self) -> MutexGuard<'_, Connection> {
         let session = self.session.get();
         session.expect("a handshake makes the session first").lock()
+    }
+
+    pub(super) fn link(&self) -> Link<'_> {
+        Link::blocking(&self.transport)
     }
 
     pub(in crate::tls) fn transport(&self) -> &DynConn {

@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use rustls::Connection;
 
 use super::Stream;
+use super::link::Link;
 use super::shared::is_resumable;
 use crate::net::traits::Probe;
 use crate::net::{Error, Result};
@@ -36,6 +37,10 @@ pub(super) struct Outgoing {
 }
 
 impl Outgoing {
+    pub(super) fn check_intact(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
     pub(super) fn is(&self, bytes: &[u8]) -> bool {
         self.unsent == bytes
     }
@@ -84,12 +89,12 @@ impl Stream {
             self.check_writable()?;
             // First, or each write that timed out would leave one more record waiting.
             if self.overdue.load(SeqCst) {
-                self.flush(&mut outgoing)?;
+                self.flush(&self.link(), &mut outgoing)?;
             }
             while !bufs.is_empty() {
                 self.check(OP, &self.write_deadline)?;
-                let count = self.encrypt(&bufs[..bufs.len().min(MAX_SLICES)], &mut outgoing)?;
-                let sent = self.send(&mut outgoing);
+                let count = self.encrypt(bufs, &mut outgoing)?;
+                let sent = self.send(&self.link(), &mut outgoing);
                 if outgoing.failure.is_none() {
                     written += count;
                 }
@@ -107,7 +112,7 @@ impl Stream {
         maybe_yield();
         self.check_writable()?;
         if let Some(outgoing) = self.outgoing.try_lock() {
-            outgoing.failure.clone().map_or(Ok(()), Err)?;
+            outgoing.check_intact()?;
         }
         if self.has_hung_up() {
             return Err(self.error(OP, io::Error::from_raw_os_error(libc::EPIPE)));
@@ -117,6 +122,10 @@ impl Stream {
 
     fn check_writable(&self) -> Result<()> {
         self.check(OP, &self.write_deadline)?;
+        self.check_not_shut_down()
+    }
+
+    pub(super) fn check_not_shut_down(&self) -> Result<()> {
         if self.write_closed.load(SeqCst) {
             let reason = "tls: protocol is shutdown";
             return Err(self.error(OP, io::Error::new(ErrorKind::BrokenPipe, reason)));
@@ -138,30 +147,32 @@ impl Stream {
     }
 
     /// Makes a record of the start of `bufs`, and returns how many of their bytes it holds.
-    fn encrypt(&self, bufs: &[IoSlice<'_>], outgoing: &mut Outgoing) -> Result<usize> {
-        outgoing.failure.clone().map_or(Ok(()), Err)?;
+    pub(super) fn encrypt(&self, bufs: &[IoSlice<'_>], outgoing: &mut Outgoing) -> Result<usize> {
+        outgoing.check_intact()?;
         let mut session = self.session();
         outgoing.has_written = true;
-        let count = session.writer().write_vectored(bufs);
+        let count = session
+            .writer()
+            .write_vectored(&bufs[..bufs.len().min(MAX_SLICES)]);
         outgoing.collect(&mut session);
         drop(session);
         count.map_err(|error| self.error(OP, error))
     }
 
     /// Sends all that is waiting, here and in the session.
-    pub(super) fn flush(&self, outgoing: &mut Outgoing) -> Result<()> {
+    pub(super) fn flush(&self, link: &Link<'_>, outgoing: &mut Outgoing) -> Result<()> {
         if let Some(session) = self.session.get() {
             outgoing.collect(&mut session.lock());
         }
-        self.send(outgoing)
+        self.send(link, outgoing)
     }
 
     /// Sends what has been collected. After a timeout or a cancellation the rest is kept, and is overdue.
-    pub(super) fn send(&self, outgoing: &mut Outgoing) -> Result<()> {
+    pub(super) fn send(&self, link: &Link<'_>, outgoing: &mut Outgoing) -> Result<()> {
         let sent = match &outgoing.failure {
             Some(failure) => Err(failure.clone()),
             None if outgoing.unsent.is_empty() => Ok(0),
-            None => self.transport.write(&outgoing.unsent),
+            None => link.write(&outgoing.unsent),
         };
         match &sent {
             Err(error) if is_resumable(error) => {
@@ -194,7 +205,7 @@ impl Stream {
             let mut outgoing = stream.outgoing.lock();
             stream.sender_queued.store(false, SeqCst);
             // The next write meets the same error, and has a caller to report it to.
-            let _ = stream.flush(&mut outgoing);
+            let _ = stream.flush(&stream.link(), &mut outgoing);
         });
         if sender.is_err() {
             self.sender_queued.store(false, SeqCst);
