@@ -1,10 +1,11 @@
 //! Calls that wait for a direction behind one whose worker is stuck.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
+use std::task::{self, Wake, Waker};
 use std::time::Instant;
 
 use gonet::context::Context;
-use gonet::net::{AsyncConn, DynConn, Liveness};
+use gonet::net::{self, AsyncConn, DynConn, Liveness};
 
 use crate::common::{Child, HOUR, blocked, eventually, ms, on_goroutine, tcp_pair};
 use crate::support::{assert_just_passed, blocked_read, read};
@@ -127,4 +128,36 @@ fn a_close_does_not_wait_for_a_queued_call_whose_worker_is_stuck() {
         feed(conn, peer);
         conn.close().unwrap();
     });
+}
+
+#[test]
+fn waits_without_a_stack_do_not_wait_for_the_worker_that_began_them() {
+    Child::new().workers(2).run(|| {
+        let ((idle, idle_peer), (polled, polled_peer)) = (tcp_pair(), tcp_pair());
+        let (tell, told) = mpsc::channel();
+        let (_release, released) = mpsc::channel::<()>();
+        let (signal, signals) = mpsc::channel();
+        gonet::go(move || {
+            net::go_when_readable(idle, move |conn| tell.send(read(&conn)).unwrap());
+            let mut polled = AsyncConn::new(polled);
+            let waker = Waker::from(Arc::new(Tell(signal.clone())));
+            let poll = polled.poll_read(&mut task::Context::from_waker(&waker), &mut [0]);
+            assert!(poll.is_pending());
+            signal.send(()).unwrap();
+            released.recv()
+        });
+        signals.recv().unwrap();
+        idle_peer.write(b"x").unwrap();
+        assert_eq!(told.recv().unwrap().unwrap(), 1);
+        polled_peer.write(b"x").unwrap();
+        signals.recv().unwrap();
+    });
+}
+
+struct Tell(mpsc::Sender<()>);
+
+impl Wake for Tell {
+    fn wake(self: Arc<Self>) {
+        let _ = self.0.send(());
+    }
 }

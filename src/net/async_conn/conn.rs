@@ -8,8 +8,10 @@ use std::task::{Context, Poll};
 use super::bridge::Bridge;
 use crate::net::{DynConn, Result};
 use crate::runtime::netpoll::{WatchId, Watcher};
+use crate::runtime::slice_is_over;
 
 /// How many reads, or writes, may be ready in a row before one lets the executor run other tasks.
+/// On a worker, the end of the time slice does so too.
 const BUDGET: u8 = 128;
 
 /// Any conn, for async code on any executor.
@@ -218,11 +220,12 @@ impl Direction {
     /// Keeps a task whose peer is always ready from starving the other tasks of its thread.
     #[inline]
     fn spend<T>(&mut self, cx: &Context<'_>, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
-        let polled = if self.budget > 0 {
-            poll()
-        } else {
+        let must_yield = self.budget == 0 || (self.budget < BUDGET && slice_is_over());
+        let polled = if must_yield {
             cx.waker().wake_by_ref();
             Poll::Pending
+        } else {
+            poll()
         };
         self.budget = if polled.is_ready() {
             self.budget - 1

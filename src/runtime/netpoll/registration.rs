@@ -164,7 +164,8 @@ impl Registration {
             return Ok(Next::Try);
         };
         // A worker delivers what it has fetched before it runs anything. Another thread could still
-        // be holding an edge for data that has been read since.
+        // be holding an edge for data that has been read since. So could the monitor, for an instant
+        // after a stall, which at worst starts a goroutine whose read has to wait.
         let is_settled = !moved && Poller::of_worker().is_some();
         if mode == Mode::Read && self.queue.load(Relaxed) != UNKNOWN {
             let known = if is_settled { SETTLED } else { DRAINED };
