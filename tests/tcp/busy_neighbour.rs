@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use gonet::context::Context;
 use gonet::net::{self, DynConn};
+use gonet::runtime::no_yield;
 use gonet::time::sleep;
 
 use crate::common::{Child, blocked, ms, on_goroutine, past, tcp_pair};
@@ -40,7 +41,7 @@ fn assert_reads_what_was_there(
 ) {
     peer.write(b"reply").unwrap();
     neighbour(Duration::ZERO, end);
-    assert_eq!(conn.read(&mut [0; 16]).unwrap(), 5);
+    assert_eq!(no_yield(|| conn.read(&mut [0; 16])).unwrap(), 5);
 }
 
 #[test]
@@ -49,8 +50,8 @@ fn a_reply_that_was_there_beats_the_deadline_of_a_context() {
         peer.write(b"headbody").unwrap();
         let (ctx, _cancel) = Context::background().with_timeout(ms(200));
         neighbour(ms(250), || ());
-        let both: net::Result<_> =
-            ctx.run(|| Ok(conn.read(&mut [0; 4])? + conn.read(&mut [0; 4])?));
+        let read_both = || Ok(conn.read(&mut [0; 4])? + conn.read(&mut [0; 4])?);
+        let both: net::Result<_> = no_yield(|| ctx.run(read_both));
         assert_eq!(both.unwrap(), 8);
     });
 }
@@ -85,7 +86,7 @@ fn a_reply_that_was_there_beats_a_distant_deadline_that_a_neighbour_uses_up() {
         peer.write(b"reply").unwrap();
         conn.set_deadline(gonet::time::from_now(ms(1100))).unwrap();
         neighbour(ms(1150), || ());
-        assert_eq!(conn.read(&mut [0; 16]).unwrap(), 5);
+        assert_eq!(no_yield(|| conn.read(&mut [0; 16])).unwrap(), 5);
     });
 }
 
