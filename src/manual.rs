@@ -3,6 +3,9 @@
 #[doc = include_str!("../README.md")]
 mod readme {}
 
+#[doc = include_str!("../docs/async.md")]
+mod futures {}
+
 #[cfg(feature = "tls")]
 #[doc = include_str!("../docs/porting.md")]
 mod porting {}
