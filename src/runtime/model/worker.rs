@@ -63,13 +63,13 @@ impl ModelWorker {
     }
 
     fn place(self, body: Body) {
-        self.worker.place([Unstarted {
+        self.worker.place(Unstarted {
             identity: Identity::next(None, Location::caller()),
             body,
             stack: Pool::of_size(STACK_SIZE).reserve(),
             site: Site::new(Location::caller(), 0),
             affinity: Affinity::Movable,
-        }]);
+        });
     }
 
     pub(in crate::runtime) fn run(self) {

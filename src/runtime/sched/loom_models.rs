@@ -139,7 +139,7 @@ fn a_goroutine_that_is_withdrawn_and_placed_again_runs_once() {
         let goroutine = model.go(|| 7);
         let monitor = thread::spawn(move || {
             let moved = model.worker.withdraw(mem::take);
-            model.worker.place(moved);
+            model.worker.place_all(moved.into());
         });
         model.run();
         monitor.join().unwrap();

@@ -137,7 +137,7 @@ impl Shortage {
             if count > 0 {
                 self.since = None;
                 worker.queue.inspect(|_| worker.count_departures(count));
-                worker.place(provided);
+                worker.place_all(provided);
             }
         }
         let lasted = now.since(*self.since.get_or_insert(now));

@@ -54,7 +54,7 @@ pub enum Placement {
 /// Marks the caller as an accept loop.
 #[inline]
 pub(crate) fn note_accept() {
-    State::with(|state| state.accepts = true);
+    State::update(|state| state.accepts = true);
 }
 
 /// What a spawner remembers of its children.
@@ -114,7 +114,7 @@ fn is_light_here(site: Site, max_live: u8) -> bool {
 }
 
 /// Sends a new goroutine to a worker.
-#[inline]
+#[inline(always)]
 pub(super) fn place(mut child: Unstarted, placement: Placement, workers: &'static [Worker]) {
     let home = Worker::current();
     let worker;
@@ -126,7 +126,7 @@ pub(super) fn place(mut child: Unstarted, placement: Placement, workers: &'stati
         _ => choose(child.site, placement, home, workers),
     };
     let wants_thief = is_stealable(&child) && worker.is_running();
-    worker.place([child]);
+    worker.place(child);
     if wants_thief {
         wake_thief(workers);
     }
@@ -140,7 +140,7 @@ fn choose(
     workers: &'static [Worker],
 ) -> (&'static Worker, Affinity) {
     let near = home.filter(|_| placement == Placement::Auto);
-    let accepts = placement == Placement::Auto && State::with(|state| state.accepts);
+    let accepts = placement == Placement::Auto && State::read(|state| state.accepts);
     let max_live = if accepts { 0 } else { MAX_LIVE_LIGHT };
     if let Some(home) = near.filter(|_| is_light_here(site, max_live)) {
         return (home, Affinity::WhileLight { max_live });
@@ -214,25 +214,56 @@ fn next_in_round(workers: &'static [Worker]) -> &'static Worker {
     { candidates }.find(has_room).unwrap_or_else(advance)
 }
 
-/// Where a goroutine that is about to start on `home` should go instead, if anywhere.
+/// Whether a goroutine that is about to start on `home` should have been spread after all.
 #[inline]
-pub(super) fn reconsider(
-    goroutine: &Unstarted,
-    home: &Worker,
-    workers: &'static [Worker],
-) -> Option<&'static Worker> {
+pub(super) fn is_misplaced(goroutine: &Unstarted, home: &Worker, workers: &[Worker]) -> bool {
     let Affinity::WhileLight { max_live } = goroutine.affinity else {
-        return None;
+        return false;
     };
-    if is_light_here(goroutine.site, max_live) {
+    let stays = is_light_here(goroutine.site, max_live);
+    if stays {
         // If it turns out to live long, this worker has had its turn.
         ROUND.set(Round {
             next: home.index + 1,
             left: workers.len() - 1,
         });
-        return None;
     }
-    Some(next_in_round(workers)).filter(|worker| !worker.is_current())
+    !stays
+}
+
+/// Spreads a misplaced goroutine that `home` has taken from its queue, and its like behind it.
+#[cold]
+pub(super) fn spread_misplaced(first: Unstarted, home: &Worker, workers: &'static [Worker]) {
+    let kind = (first.site, first.affinity);
+    let rest = home.withdraw(|movable| {
+        home.count_departures(1);
+        drain_while(movable, |g| (g.site, g.affinity) == kind)
+    });
+    deal([first].into_iter().chain(rest), workers);
+}
+
+fn drain_while(
+    queue: &mut VecDeque<Unstarted>,
+    wanted: impl Fn(&Unstarted) -> bool,
+) -> Vec<Unstarted> {
+    let count = queue
+        .iter()
+        .take(MAX_MOVED)
+        .take_while(|g| wanted(g))
+        .count();
+    queue.drain(..count).collect()
+}
+
+/// Spreads goroutines as connections are spread, and sends each worker its share at once.
+fn deal(goroutines: impl IntoIterator<Item = Unstarted>, workers: &'static [Worker]) {
+    let mut shares = Vec::from_iter(workers.iter().map(|_| Vec::new()));
+    for mut goroutine in goroutines {
+        goroutine.affinity = Affinity::Movable;
+        shares[next_in_round(workers).index].push(goroutine);
+    }
+    for (worker, share) in workers.iter().zip(shares) {
+        worker.place_all(share);
+    }
 }
 
 fn sleeping(workers: &'static [Worker]) -> Option<&'static Worker> {
@@ -261,7 +292,7 @@ pub(super) fn steal(thief: &Worker, spared: Option<Site>, workers: &[Worker]) ->
     let mut victims =
         (after.iter().chain(before)).filter(|victim| victim.has_stealable() && victim.is_running());
     let stolen = victims.find_map(|victim| victim.withdraw(pick));
-    stolen.map(|goroutine| thief.place([goroutine])).is_some()
+    stolen.map(|goroutine| thief.place(goroutine)).is_some()
 }
 
 /// Gives half of the goroutines that wait to start on `home` to a sleeping worker, if there is one.
@@ -272,7 +303,7 @@ pub(super) fn share_backlog(home: &Worker, workers: &'static [Worker]) {
             let count = movable.len().div_ceil(2).min(MAX_MOVED);
             Vec::from_iter(movable.drain(..count))
         };
-        idle.place(home.withdraw(half));
+        idle.place_all(home.withdraw(half));
     }
 }
 
@@ -281,12 +312,6 @@ pub(super) fn evacuate(stalled: &Worker, last_id: u64, workers: &'static [Worker
     if workers.iter().all(Worker::is_stalled) {
         return;
     }
-    let overdue = |movable: &mut VecDeque<Unstarted>| {
-        let first = movable.iter().take(MAX_MOVED);
-        let count = first.take_while(|g| g.identity.id <= last_id).count();
-        Vec::from_iter(movable.drain(..count))
-    };
-    for goroutine in stalled.withdraw(overdue) {
-        next_in_round(workers).place([goroutine]);
-    }
+    let overdue = |movable: &mut _| drain_while(movable, |g| g.identity.id <= last_id);
+    deal(stalled.withdraw(overdue), workers);
 }

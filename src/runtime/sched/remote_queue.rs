@@ -119,7 +119,7 @@ impl RemoteQueue {
     }
 
     /// Adds work, and returns whether the caller must wake the worker's poller.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub(super) fn push(&self, add: impl FnOnce(&mut Work)) -> bool {
         let mut work = self.work.lock();

@@ -5,7 +5,7 @@ use std::{hint, mem};
 
 use corosensei::CoroutineResult;
 
-use super::remote_queue::{Affinity, Body, Unstarted};
+use super::remote_queue::{Body, Unstarted};
 use super::run_queue::Ready;
 use super::site::{LONG_SLICE, Site};
 use super::spinning::{SPIN, Spinning};
@@ -25,7 +25,7 @@ use crate::runtime::task::trace::TraceSink;
 /// A worker reads the clock, and runs the timers that are due, after every slice. While its slices
 /// are shorter than this, it does so ever less often, down to once in [`MAX_STRIDE`].
 const TIMED_SLICE: Duration = Duration::from_micros(2);
-const MAX_STRIDE: u32 = 8;
+const MAX_STRIDE: u32 = 16;
 /// It then polls the network too, if it has not for this long.
 const POLL_INTERVAL: Duration = Duration::from_micros(250);
 /// A worker that has run new goroutines to their end for this long, and has more, shares the rest.
@@ -116,7 +116,24 @@ impl RunLoop {
     }
 
     /// Starts one new goroutine and resumes one old one, so that neither kind starves the other.
+    #[inline(always)]
     pub(in crate::runtime) fn step(&mut self) {
+        let worker = self.worker;
+        let has_other_work =
+            |this: &Self| worker.queue.is_notified() || !this.trace_requests.is_empty();
+        if has_other_work(self) && !self.take_remote_work() {
+            return;
+        }
+        match worker.pop_ready() {
+            Some(index) => _ = self.run_slice(index),
+            None if has_other_work(self) => {}
+            None => self.idle(),
+        }
+    }
+
+    /// Returns whether an old goroutine should run before this is called again.
+    #[inline(always)]
+    fn take_remote_work(&mut self) -> bool {
         let worker = self.worker;
         let unstarted = worker.queue.collect(|work| {
             for slot in work.woken.drain(..) {
@@ -134,27 +151,20 @@ impl RunLoop {
         if !self.trace_requests.is_empty() {
             self.send_traces();
         }
-        if let Some(goroutine) = unstarted.flatten() {
-            let has_old = worker.ready() > 0;
-            self.start(goroutine);
-            if !has_old {
-                // If it yielded, it must not resume ahead of the next new one.
-                return;
-            }
-        }
-        match worker.pop_ready() {
-            Some(index) => _ = self.run_slice(index),
-            None if worker.queue.is_notified() || !self.trace_requests.is_empty() => {}
-            None => self.idle(),
-        }
+        let Some(goroutine) = unstarted.flatten() else {
+            return true;
+        };
+        // If the new one yields, it must not resume ahead of the next new one.
+        let has_old = worker.ready() > 0;
+        self.start(goroutine);
+        has_old
     }
 
+    #[inline(always)]
     fn start(&mut self, mut goroutine: Unstarted) {
         let (worker, site) = (self.worker, goroutine.site);
-        if let Some(other) = placement::reconsider(&goroutine, worker, self.workers) {
-            goroutine.affinity = Affinity::Movable;
-            worker.queue.inspect(|_| worker.count_departures(1));
-            return other.place([goroutine]);
+        if placement::is_misplaced(&goroutine, worker, self.workers) {
+            return placement::spread_misplaced(goroutine, worker, self.workers);
         }
         let Ok(stack) = goroutine.stack.redeem() else {
             return worker.awaiting_stacks.lock().unstarted.push_back(goroutine);
@@ -180,7 +190,8 @@ impl RunLoop {
         self.lingering = Some(site);
 
         let parked = self.run_slice(index) == Outcome::Paused(Pause::Parked);
-        if parked || worker.unstarted() == 0 {
+        // Sending a goroutine to another core costs more than running one that is too short to time.
+        if parked || self.stride == MAX_STRIDE || worker.unstarted() == 0 {
             self.backlog_since = None;
         } else if recent_time() > *self.backlog_since.get_or_insert(recent_time()) + BACKLOG_TIME {
             self.backlog_since = None;
@@ -372,6 +383,7 @@ impl RunLoop {
         placement::steal(self.worker, self.lingering, self.workers)
     }
 
+    #[inline(never)]
     fn idle(&mut self) {
         let queue = &self.worker.queue;
         self.worker.count_idle();

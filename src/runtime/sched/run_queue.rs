@@ -54,10 +54,13 @@ impl RunQueue {
     /// Calls `f` with the queue of the calling worker.
     #[inline(always)]
     pub(super) fn with<R>(f: impl FnOnce(&mut Self) -> R) -> R {
-        QUEUE.with(|queue| f(&mut queue.borrow_mut()))
+        QUEUE.with(
+            #[inline(always)]
+            |queue| f(&mut queue.borrow_mut()),
+        )
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, slot: SlotIndex, why: Ready) {
         if why == Ready::Woken {
             self.woken.push_back(slot);
@@ -67,7 +70,7 @@ impl RunQueue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<SlotIndex> {
         if self.others.is_empty() {
             self.woken.pop_front()

@@ -135,7 +135,7 @@ pub(crate) fn maybe_yield_before_syscall() {
 
 #[cold]
 fn end_slice() {
-    if coroutine::inside_coroutine() && !State::with(|state| state.no_yield) {
+    if coroutine::inside_coroutine() && !State::read(|state| state.no_yield) {
         coroutine::yield_now();
     }
 }
@@ -166,7 +166,7 @@ pub(crate) fn send_failed() {
         usage.failed_sends = usage.failed_sends.saturating_add(1);
         usage.failed_sends
     });
-    let retries = State::with(|state| {
+    let retries = State::update(|state| {
         state.retries_sends |= failures > FREE_SENDS;
         state.retries_sends
     });

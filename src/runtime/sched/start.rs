@@ -142,7 +142,7 @@ impl Workers {
         Err(error)
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&self, request: Request, stack: Reservation) {
         let code = match &request.body {
             Body::Closure(task) => task.code_address(),

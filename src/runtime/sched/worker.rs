@@ -135,25 +135,32 @@ impl Worker {
 
 /// Sending it work, from any thread.
 impl Worker {
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(&self, add: impl FnOnce(&mut Work)) {
         if self.queue.push(add) {
             self.poller.wake();
         }
     }
 
-    #[inline]
-    pub(in crate::runtime) fn place(&self, goroutines: impl IntoIterator<Item = Unstarted>) {
-        self.send(|work| {
-            for goroutine in goroutines {
-                increment(&self.arrivals.total);
-                if is_stealable(&goroutine) {
-                    self.arrivals.may_compute.store(true, Relaxed);
-                }
-                work.push_unstarted(goroutine);
-            }
-            self.count_unstarted(work);
-        });
+    #[inline(always)]
+    pub(in crate::runtime) fn place(&self, goroutine: Unstarted) {
+        self.send(|work| self.admit(goroutine, work));
+    }
+
+    pub(super) fn place_all(&self, goroutines: Vec<Unstarted>) {
+        if !goroutines.is_empty() {
+            self.send(|work| goroutines.into_iter().for_each(|g| self.admit(g, work)));
+        }
+    }
+
+    #[inline(always)]
+    fn admit(&self, goroutine: Unstarted, work: &mut Work) {
+        increment(&self.arrivals.total);
+        if is_stealable(&goroutine) {
+            self.arrivals.may_compute.store(true, Relaxed);
+        }
+        work.push_unstarted(goroutine);
+        self.count_unstarted(work);
     }
 
     /// Takes away the unstarted goroutines that `pick` removes from those that may move.

@@ -106,17 +106,19 @@ pub(in crate::runtime) fn yield_now() {
 /// Returns to the worker, which must be running a coroutine.
 #[inline(always)]
 pub(super) fn pause(why: Pause) {
+    let state = (!State::is_untouched()).then(State::take);
     let pointer = YIELDER
         .take()
         .expect("only a goroutine on a worker can pause");
-    let state = State::take();
     // SAFETY: `YIELDER` was set, so this code runs inside the coroutine that the yielder belongs
     // to, and a yielder lives as long as its coroutine's body.
     let yielder = unsafe { pointer.as_ref() };
     while yielder.suspend(why) == Resume::Trace {
         leave_trace();
     }
-    state.restore();
+    if let Some(state) = state {
+        state.restore();
+    }
     YIELDER.set(Some(pointer));
 }
 

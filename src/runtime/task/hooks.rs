@@ -69,13 +69,13 @@ pub(super) fn any() -> bool {
 }
 
 pub(super) fn is_running() -> bool {
-    State::with(|state| state.in_hook)
+    State::read(|state| state.in_hook)
 }
 
 /// Calls `switch` once, inside the hooks.
 #[inline(never)]
 pub(super) fn around(switch: &mut dyn FnMut()) {
-    if State::with(|state| mem::replace(&mut state.in_hook, true)) {
+    if State::update(|state| mem::replace(&mut state.in_hook, true)) {
         return switch();
     }
     // The caller may be in a wait queue that points into its stack, so it must not unwind.
@@ -88,7 +88,7 @@ pub(super) fn around(switch: &mut dyn FnMut()) {
         spans.resume();
     });
     scopeguard::ScopeGuard::into_inner(abort);
-    State::with(|state| state.in_hook = false);
+    State::update(|state| state.in_hook = false);
 }
 
 fn nest(hook: Option<&Hook>, switch: &mut dyn FnMut()) {

@@ -47,7 +47,7 @@ thread_local! {
 /// Returns `None` in the last destructors of a plain thread.
 fn with_locals<R>(f: impl FnOnce(&mut Locals) -> R) -> Option<R> {
     match Goroutine::current() {
-        Some(_) => Some(State::with(|state| f(&mut state.locals))),
+        Some(_) => Some(State::update(|state| f(&mut state.locals))),
         None => OF_PLAIN_THREAD
             .try_with(|all| f(&mut all.borrow_mut()))
             .ok(),
@@ -88,7 +88,13 @@ impl<T> fmt::Debug for LocalKey<T> {
 /// Drops the values of a goroutine that is ending, newest first, and resets the rest of its state.
 #[inline]
 pub(in crate::runtime) fn drop_all() {
-    while let Some(value) = State::with(|state| state.locals.pop()) {
+    if !State::is_untouched() {
+        drop_state();
+    }
+}
+
+fn drop_state() {
+    while let Some(value) = State::update(|state| state.locals.pop()) {
         // The panic hook reports a panic. Its payload is leaked, since dropping it could panic too.
         mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(value))));
     }

@@ -4,7 +4,7 @@
 //! thread simply keeps its own.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::{self, ManuallyDrop};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -52,6 +52,7 @@ pub(in crate::runtime) struct State {
 }
 
 thread_local! {
+    static TOUCHED: Cell<bool> = const { Cell::new(false) };
     // Whoever installs an interrupt source removes it again, and a goroutine drops its locals when
     // it ends, so a destructor would have nothing to do.
     static CURRENT: ManuallyDrop<RefCell<State>> = const {
@@ -69,32 +70,47 @@ thread_local! {
 impl State {
     /// `f` must neither switch nor run user code.
     #[inline]
-    pub(in crate::runtime) fn with<R>(f: impl FnOnce(&mut Self) -> R) -> R {
+    pub(in crate::runtime) fn read<R>(f: impl FnOnce(&Self) -> R) -> R {
+        CURRENT.with(|state| f(&state.borrow()))
+    }
+
+    /// `f` must neither switch nor run user code.
+    #[inline]
+    pub(in crate::runtime) fn update<R>(f: impl FnOnce(&mut Self) -> R) -> R {
+        TOUCHED.set(true);
         CURRENT.with(|state| f(&mut state.borrow_mut()))
     }
 
-    /// Leaves the thread with the state of a new goroutine.
+    /// Whether the caller's state is still that of a new goroutine, so that there is none to take.
     #[inline(always)]
+    pub(super) fn is_untouched() -> bool {
+        !TOUCHED.get()
+    }
+
+    /// Leaves the thread with the state of a new goroutine.
+    #[inline(never)]
     pub(super) fn take() -> Self {
-        Self::with(mem::take)
+        let state = Self::update(mem::take);
+        TOUCHED.set(false);
+        state
     }
 
     /// Undoes [`take`](Self::take).
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn restore(self) {
         // What it replaces is what `take` left, which owns nothing.
-        mem::forget(Self::with(|state| mem::replace(state, self)));
+        mem::forget(Self::update(|state| mem::replace(state, self)));
     }
 }
 
 #[inline]
 pub(crate) fn replace_interrupt_source(source: Source) -> Source {
-    State::with(|state| mem::replace(&mut state.interrupt, source))
+    State::update(|state| mem::replace(&mut state.interrupt, source))
 }
 
 #[inline]
 pub(crate) fn interrupt_source() -> Source {
-    State::with(|state| state.interrupt.clone())
+    State::read(|state| state.interrupt.clone())
 }
 
 #[inline]
@@ -120,7 +136,7 @@ pub(crate) fn interrupted() -> Option<Interrupt> {
 /// goroutines of the worker cannot run for as long as `f` does not wait, so keep it short.
 #[inline]
 pub fn no_yield<T>(f: impl FnOnce() -> T) -> T {
-    let outer = State::with(|state| mem::replace(&mut state.no_yield, true));
-    scopeguard::defer! { State::with(|state| state.no_yield = outer) }
+    let outer = State::update(|state| mem::replace(&mut state.no_yield, true));
+    scopeguard::defer! { State::update(|state| state.no_yield = outer) }
     f()
 }
