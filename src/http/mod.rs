@@ -7,6 +7,7 @@
 // What the client and the server share.
 mod body;
 mod error;
+mod fields;
 mod form;
 mod timer;
 mod wire;
@@ -24,6 +25,10 @@ mod writer;
 
 mod server;
 
+// The client, and the handler that is built on it.
+mod client;
+mod reverse_proxy;
+
 pub mod httptest;
 
 #[doc(no_inline)]
@@ -34,6 +39,7 @@ pub use ::http::{
 pub use bytes::Bytes;
 
 pub use body::Body;
+pub use client::{Client, Proxy, Response, get, head, post, post_form};
 pub use error::{Error, MaxBytesError, Result};
 pub use form::Values;
 pub use handler::{Handler, handler_func};
@@ -41,6 +47,7 @@ pub use middleware::{max_bytes_handler, strip_prefix, timeout_handler};
 pub use mux::ServeMux;
 pub use reply::{error, not_found, redirect};
 pub use request::Request;
+pub use reverse_proxy::ReverseProxy;
 #[cfg(feature = "tls")]
 pub use server::listen_and_serve_tls;
 pub use server::{Server, listen_and_serve};

@@ -7,6 +7,7 @@ use std::{fmt, mem};
 
 use http::header::{CONTENT_TYPE, HOST};
 use http::request::Parts;
+use http::uri::InvalidUri;
 use http::{Extensions, HeaderMap, Method, Uri, Version};
 
 use super::exchange::Exchange;
@@ -57,7 +58,8 @@ impl Default for Origin {
 }
 
 impl Request {
-    /// A request for a client to send, or for a test to give to a handler.
+    /// A request for a client to send, or for a test to give to a handler. Spaces and what is not
+    /// ASCII in an absolute `url` are encoded.
     ///
     /// # Errors
     ///
@@ -67,7 +69,7 @@ impl Request {
         let invalid = |error| Error::from(error).prefixed(format_args!("parse {url:?}"));
         let mut request = http::Request::new(body);
         *request.method_mut() = method;
-        *request.uri_mut() = url.parse::<Uri>().map_err(invalid)?;
+        *request.uri_mut() = parse_url(url).map_err(invalid)?;
         Ok(request.into())
     }
 
@@ -346,6 +348,17 @@ impl Request {
         }
         Values::parse(encoded)
     }
+}
+
+/// A URL that is fit to send stays as it is, with its dot segments and escapes. One with spaces or
+/// what is not ASCII is encoded as a browser would.
+fn parse_url(url: &str) -> std::result::Result<Uri, InvalidUri> {
+    let parsed = url.parse();
+    // A browser drops tabs and line ends, which are more likely an attack than a slip.
+    if parsed.is_ok() && url.is_ascii() || url.contains(char::is_control) {
+        return parsed;
+    }
+    url::Url::parse(url).map_or(parsed, |url| url.as_str().parse())
 }
 
 /// For requests that are made with the `http` crate's builder.

@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 use std::task::{Context, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::time::{self, Sleep};
 
@@ -50,4 +50,9 @@ pub(super) fn has_passed(deadline: Option<Instant>) -> bool {
 /// The earlier of two deadlines, where `None` is never.
 pub(super) fn earliest(a: Option<Instant>, b: Option<Instant>) -> Option<Instant> {
     a.into_iter().chain(b).min()
+}
+
+/// As in Go, a timeout of zero is no timeout.
+pub(super) fn unless_zero(timeout: impl Into<Option<Duration>>) -> Option<Duration> {
+    timeout.into().filter(|timeout| !timeout.is_zero())
 }

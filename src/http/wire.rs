@@ -44,6 +44,11 @@ impl Wire {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The conn. Its reads miss the bytes that were read ahead.
+    pub(super) fn conn(&self) -> DynConn {
+        self.lock().conn.get_ref().clone()
+    }
+
     /// The conn, and the bytes that were read ahead.
     pub(super) fn into_parts(self) -> (DynConn, Vec<u8>) {
         let state = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);

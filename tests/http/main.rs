@@ -1,6 +1,7 @@
 //! `gonet::http`, on loopback.
 #![cfg(feature = "http")]
 
+mod client;
 #[path = "../common/mod.rs"]
 mod common;
 mod mux;

@@ -8,6 +8,7 @@ use super::config::Config;
 use super::conn;
 use super::lifecycle::Lifecycle;
 use crate::context::Context;
+use crate::http::timer::unless_zero;
 use crate::http::{Error, Handler, Result};
 use crate::net::{self, DynListener};
 use crate::runtime;
@@ -278,8 +279,4 @@ impl fmt::Debug for Server {
             .field("is_stopped", &self.lifecycle.is_stopped())
             .finish_non_exhaustive()
     }
-}
-
-fn unless_zero(timeout: impl Into<Option<Duration>>) -> Option<Duration> {
-    timeout.into().filter(|timeout| !timeout.is_zero())
 }

@@ -1,0 +1,162 @@
+//! One HTTP/1 conn, which whoever holds it drives.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use bytes::Bytes;
+use hyper::client::conn::http1::{Builder, Connection, SendRequest};
+
+use super::link::{Io, Link};
+use super::outgoing::Outgoing;
+use crate::http::client::owned::Owned;
+use crate::http::client::signal::Signal;
+use crate::http::{Error, Result};
+use crate::io::BufReader;
+use crate::net::{DynConn, Liveness};
+
+const MAX_FIELDS: usize = 1000;
+/// What hyper's buffers may grow to, unless the limit on a head needs more.
+const MAX_BUFFER: usize = 256 << 10;
+/// How often one poll goes round before it lets the caller's neighbours run.
+const MAX_ROUNDS: usize = 16;
+
+pub(in crate::http::client) struct Conn {
+    pub(super) sender: SendRequest<Outgoing>,
+    pub(super) link: Arc<Link>,
+    pub(super) max_head: usize,
+    /// Whether it has carried a response, and so may have died while idle.
+    pub(super) is_reused: bool,
+    /// `None` once hyper has finished with the conn.
+    connection: Option<Connection<Io, Outgoing>>,
+    /// What hyper had read ahead by then.
+    unread: Bytes,
+    /// hyper is always polled with this, whoever polls. So the wakes between its own parts cost
+    /// little, and none goes to an earlier user of the conn.
+    waker: Waker,
+    signal: Arc<Signal>,
+    /// The pool's.
+    watcher: Waker,
+    owned: Owned,
+}
+
+impl Conn {
+    /// `watcher` is woken when the conn is dropped, and as [`watch`](Self::watch) says.
+    pub(in crate::http::client) fn new(
+        socket: DynConn,
+        max_head: usize,
+        watcher: Waker,
+    ) -> Result<Box<Self>> {
+        let owned = Owned::new(&socket);
+        let link = Arc::new(Link::new(socket));
+        let mut builder = Builder::new();
+        builder
+            .title_case_headers(true)
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .allow_spaces_after_header_name_in_responses(true)
+            .max_headers(MAX_FIELDS)
+            .max_buf_size(max_head.saturating_add(1).max(MAX_BUFFER));
+        // HTTP/1 has no handshake, so this is ready at once.
+        let handshake = crate::block_on(builder.handshake(Io(Arc::clone(&link))));
+        let (sender, connection) = handshake.map_err(Error::from_hyper)?;
+        let signal = Arc::<Signal>::default();
+        signal.set();
+        Ok(Box::new(Self {
+            sender,
+            link,
+            max_head,
+            is_reused: false,
+            connection: Some(connection),
+            unread: Bytes::new(),
+            waker: Arc::clone(&signal).into(),
+            signal,
+            watcher,
+            owned,
+        }))
+    }
+
+    /// Polls `goal`, and hyper for as long as that has anything to do.
+    pub(super) fn drive<T>(
+        &mut self,
+        cx: &Context<'_>,
+        mut goal: impl FnMut(&Self, &mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        self.signal.unwatch();
+        for _ in 0..MAX_ROUNDS {
+            self.step();
+            if let ready @ Poll::Ready(_) = goal(self, &mut Context::from_waker(&self.waker)) {
+                return ready;
+            }
+            if !self.signal.is_set() && !self.signal.watch(cx.waker()) {
+                return Poll::Pending;
+            }
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    /// Has hyper polled at the next chance, though nothing has woken it.
+    pub(super) fn nudge(&self) {
+        self.signal.set();
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.connection.is_none()
+    }
+
+    /// Whether the conn can carry another request, as far as is known without a system call.
+    pub(in crate::http::client) fn is_reusable(&mut self) -> bool {
+        self.signal.unwatch();
+        self.step();
+        !self.is_finished() && self.sender.is_ready() && !self.link.has_unsent()
+    }
+
+    /// Asks the kernel whether the server has closed, which the poller may not have seen yet.
+    pub(in crate::http::client) fn is_dead(&self) -> bool {
+        matches!(
+            self.link.conn.liveness(),
+            Liveness::Dead | Liveness::Readable
+        )
+    }
+
+    /// Has the watcher woken when something arrives, and says whether something has already.
+    pub(in crate::http::client) fn watch(&self) -> bool {
+        self.signal.watch(&self.watcher)
+    }
+
+    pub(in crate::http::client) fn is_woken(&self) -> bool {
+        self.signal.is_set()
+    }
+
+    /// The conn of a response that has switched protocols, or opened a tunnel.
+    pub(super) fn into_upgraded(mut self: Box<Self>) -> DynConn {
+        self.finish();
+        self.owned.release();
+        BufReader::from_parts(self.link.conn.clone(), self.unread.to_vec()).into_conn()
+    }
+
+    /// Polls hyper if it has been woken. Its errors reach the response or the body by themselves.
+    fn step(&mut self) {
+        if self.signal.take()
+            && let Some(connection) = &mut self.connection
+            && (connection.poll_without_shutdown(&mut Context::from_waker(&self.waker))).is_ready()
+        {
+            self.finish();
+        }
+    }
+
+    /// Drops hyper's state, which fails whatever still waits for it.
+    fn finish(&mut self) {
+        if let Some(connection) = self.connection.take() {
+            self.unread = connection.into_parts().read_buf;
+        }
+    }
+}
+
+impl Drop for Conn {
+    fn drop(&mut self) {
+        if self.link.has_unsent() {
+            self.owned.abort();
+        }
+        self.watcher.wake_by_ref();
+    }
+}

@@ -1,0 +1,194 @@
+//! One request and its response.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{self, Poll, Waker};
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use http_body::Body as _;
+use hyper::body::Incoming;
+
+use super::Conn;
+use super::outgoing::Outgoing;
+use crate::context::Context;
+use crate::http::client::download::{self, Download, Next};
+use crate::http::client::failure::{Attempt, Failure, Retry};
+use crate::http::client::response::Response;
+use crate::http::client::signal::Signal;
+use crate::http::client::upload::{Payload, Upload, await_head};
+use crate::http::{Body, Error};
+use crate::runtime;
+
+/// The most of a dropped body that is discarded to save its conn. Only what has arrived counts.
+const MAX_DRAIN: usize = 256 << 10;
+
+/// Sends a request and waits for the head of its response. The conn goes to `release` if it can
+/// carry another request once the body has ended.
+pub(in crate::http::client) fn exchange(
+    ctx: &Context,
+    mut conn: Box<Conn>,
+    request: http::Request<()>,
+    payload: &mut Payload,
+    head_timeout: Option<Duration>,
+    release: impl FnOnce(Box<Conn>) + Send + 'static,
+) -> Result<Response, Attempt> {
+    let is_connect = request.method() == Method::CONNECT;
+    let (outgoing, streaming) = Outgoing::start(ctx, payload)?;
+    let upload = streaming.as_ref().map(|streaming| &streaming.upload);
+    let request = request.map(|()| outgoing);
+    let (head, incoming) = send(ctx, &mut conn, request, head_timeout, upload)?.into_parts();
+
+    let status = head.status;
+    if status == StatusCode::SWITCHING_PROTOCOLS || is_connect && status.is_success() {
+        return Ok(Response::new(head, Body::empty()).with_conn(conn.into_upgraded()));
+    }
+    let len = incoming.size_hint().exact();
+    let driver = if streaming.as_ref().is_some_and(|it| !it.is_over()) {
+        Driver::Task(detach(conn, release)?)
+    } else {
+        Driver::Reader(conn, release)
+    };
+    let receiving = Receiving {
+        incoming,
+        driver: Some(driver),
+        upload: streaming.map(|streaming| streaming.upload),
+    };
+    Ok(Response::new(
+        head,
+        download::into_body(ctx, receiving, len),
+    ))
+}
+
+fn send(
+    ctx: &Context,
+    conn: &mut Conn,
+    request: http::Request<Outgoing>,
+    timeout: Option<Duration>,
+    upload: Option<&Upload>,
+) -> Result<http::Response<Incoming>, Attempt> {
+    conn.link.allow(conn.max_head);
+    conn.link.take_has_sent();
+    let mut response = pin!(conn.sender.send_request(request));
+    let head = poll_fn(|cx| {
+        conn.drive(cx, |conn, cx| match response.as_mut().poll(cx) {
+            Poll::Pending if conn.link.allowance() == 0 => {
+                Poll::Ready(Err(Failure::HeadTooLarge(conn.max_head).into()))
+            }
+            polled => polled.map_err(Error::from_hyper),
+        })
+    });
+    let response = await_head(ctx, timeout, upload, head)?.map_err(|error| Attempt {
+        error: Upload::explain(upload, error),
+        retry: match (conn.is_reused, conn.link.take_has_sent()) {
+            (true, false) => Retry::Safe,
+            (true, true) if conn.link.allowance() == conn.max_head => Retry::IfIdempotent,
+            _ => Retry::Never,
+        },
+    })?;
+    if conn.link.allowance() == 0 {
+        conn.nudge();
+    }
+    conn.link.allow(usize::MAX);
+    conn.is_reused = true;
+    Ok(response)
+}
+
+/// Has a task drive the conn until the signal is set. That is for a response that comes while the
+/// request is still being written, since its caller may wait for the upload before it reads.
+fn detach(
+    mut conn: Box<Conn>,
+    release: impl FnOnce(Box<Conn>) + Send + 'static,
+) -> crate::http::Result<Arc<Signal>> {
+    let stop = Arc::<Signal>::default();
+    let stopped = Arc::clone(&stop);
+    runtime::Builder::new()
+        .name("http conn")
+        .spawn_future(async move {
+            let finished = |conn: &Conn, _: &mut task::Context<'_>| match conn.is_finished() {
+                true => Poll::Ready(()),
+                false => Poll::Pending,
+            };
+            poll_fn(|cx| match stopped.poll(cx) {
+                Poll::Pending => conn.drive(cx, finished),
+                ready => ready,
+            })
+            .await;
+            if conn.is_reusable() {
+                release(conn);
+            }
+        })?;
+    Ok(stop)
+}
+
+enum Driver<R> {
+    /// Whoever reads the body drives the conn.
+    Reader(Box<Conn>, R),
+    /// A task does, until this is set.
+    Task(Arc<Signal>),
+}
+
+struct Receiving<R: FnOnce(Box<Conn>)> {
+    incoming: Incoming,
+    /// `None` once the body has ended.
+    driver: Option<Driver<R>>,
+    upload: Option<Upload>,
+}
+
+impl<R: FnOnce(Box<Conn>)> Receiving<R> {
+    fn poll(&mut self, cx: &mut task::Context<'_>) -> Poll<Next> {
+        let mut incoming = Pin::new(&mut self.incoming);
+        let polled = match &mut self.driver {
+            Some(Driver::Reader(conn, _)) => {
+                conn.drive(cx, |_, cx| incoming.as_mut().poll_frame(cx))
+            }
+            _ => incoming.poll_frame(cx),
+        };
+        let explain = |error| Upload::explain(self.upload.as_ref(), Error::from_hyper(error));
+        polled.map(|next| next.transpose().map_err(explain))
+    }
+
+    /// Discards what has arrived, up to a limit, in case that is all the rest.
+    fn drain(&mut self) {
+        let (mut cx, mut drained) = (task::Context::from_waker(Waker::noop()), 0);
+        while drained <= MAX_DRAIN
+            && let Poll::Ready(Ok(Some(frame))) = self.poll(&mut cx)
+        {
+            // A tiny chunk takes as much work as a larger one.
+            drained += frame.data_ref().map_or(0, |data| data.len()).max(256);
+        }
+    }
+
+    fn release(&mut self) {
+        match self.driver.take() {
+            Some(Driver::Reader(mut conn, release)) => {
+                if conn.is_reusable() {
+                    release(conn);
+                }
+            }
+            Some(Driver::Task(stop)) => stop.set(),
+            None => {}
+        }
+    }
+}
+
+impl<R: FnOnce(Box<Conn>) + Send + 'static> Download for Receiving<R> {
+    fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Next> {
+        let polled = self.poll(cx);
+        // A caller that knows the length need not read on to see the end.
+        if self.incoming.is_end_stream() || matches!(polled, Poll::Ready(Ok(None))) {
+            self.release();
+        }
+        polled
+    }
+}
+
+impl<R: FnOnce(Box<Conn>)> Drop for Receiving<R> {
+    fn drop(&mut self) {
+        if self.driver.is_some() {
+            self.drain();
+            self.release();
+        }
+    }
+}

@@ -1,0 +1,340 @@
+//! HTTP/2, on h2. A task without a stack drives each conn, and requests share it.
+
+use std::future::poll_fn;
+use std::io::ErrorKind;
+use std::pin::Pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{self, Poll, Waker, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use h2::client::{ResponseFuture, SendRequest};
+use h2::{Reason, RecvStream, SendStream};
+use http::header::CONTENT_LENGTH;
+use http::{Method, StatusCode};
+use http_body::Frame;
+
+use super::download::{self, Download, Next};
+use super::failure::{Attempt, Failure, Retry};
+use super::owned::Owned;
+use super::response::Response;
+use super::signal::Signal;
+use super::upload::{Payload, Sink, Upload, await_head};
+use super::wait;
+use crate::context::Context;
+use crate::http::wire::{Io, Wire};
+use crate::http::{Error, Result};
+use crate::net::DynConn;
+use crate::{runtime, time};
+
+/// The most of one response that waits in memory for its reader.
+const STREAM_WINDOW: u32 = 4 << 20;
+/// It is so large that responses which nobody reads do not hold up the others.
+const CONN_WINDOW: u32 = 1 << 30;
+/// The memory that tiny DATA frames may take beyond their data, which the windows do not count.
+const FRAME_OVERHEAD: usize = 32 << 20;
+/// The streams that a server is taken to allow until its SETTINGS arrive.
+const INITIAL_STREAMS: usize = 100;
+const MAX_INFORMATIONAL: usize = 100;
+
+/// A conn. It is closed when the pool and every [`Stream`] have let go of it.
+pub(super) struct Conn {
+    sender: SendRequest<Bytes>,
+    usage: Mutex<Usage>,
+    status: Arc<Status>,
+}
+
+struct Usage {
+    streams: usize,
+    /// When `streams` last fell to zero.
+    idle_since: Instant,
+}
+
+/// What a conn shares with its task.
+struct Status {
+    /// No new stream can be opened.
+    has_ended: AtomicBool,
+    /// The pool's.
+    watcher: Waker,
+    stop: Signal,
+}
+
+impl Status {
+    fn end(&self) {
+        self.has_ended.store(true, SeqCst);
+        self.watcher.wake_by_ref();
+    }
+}
+
+impl Conn {
+    /// `watcher` is woken when the conn has ended.
+    pub(super) fn new(
+        ctx: &Context,
+        socket: DynConn,
+        max_head: usize,
+        watcher: Waker,
+    ) -> Result<Arc<Self>> {
+        let mut owned = Owned::new(&socket);
+        let wire = Arc::new(Wire::new(socket));
+        let handshake = h2::client::Builder::new()
+            .enable_push(false)
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONN_WINDOW)
+            .data_frame_budget(FRAME_OVERHEAD)
+            .initial_max_send_streams(INITIAL_STREAMS)
+            .max_header_list_size(max_head.try_into().unwrap_or(u32::MAX))
+            .handshake(Io(Arc::clone(&wire)));
+        let (sender, connection) = wait::under(ctx, Box::pin(handshake))?.map_err(convert)?;
+        let mut connection = Box::new(connection);
+        let status = Arc::new(Status {
+            has_ended: false.into(),
+            watcher,
+            stop: Signal::default(),
+        });
+        let conn = Arc::new(Self {
+            sender,
+            usage: Mutex::new(Usage {
+                streams: 0,
+                idle_since: time::now(),
+            }),
+            status: Arc::clone(&status),
+        });
+        runtime::Builder::new()
+            .name("http2 conn")
+            .spawn_future(async move {
+                // Errors reach the streams by themselves. The last poll, after the stop, sends what it
+                // can without waiting for a server that does not read.
+                poll_fn(|cx| {
+                    let stopped = status.stop.poll(cx);
+                    match Pin::new(&mut connection).poll(cx) {
+                        Poll::Ready(_) => Poll::Ready(()),
+                        Poll::Pending => stopped,
+                    }
+                })
+                .await;
+                status.end();
+                if wire.is_blocked() {
+                    owned.abort();
+                }
+            })?;
+        Ok(conn)
+    }
+
+    /// A stream, unless the server allows no more.
+    pub(super) fn reserve(self: &Arc<Self>) -> Option<Stream> {
+        let most = self.sender.current_max_send_streams();
+        let has_room = !self.has_ended() && self.usage().streams < most;
+        has_room.then(|| self.stream(true))
+    }
+
+    /// A stream for the request that dialled the conn, whatever the server allows.
+    pub(super) fn first_stream(self: &Arc<Self>) -> Stream {
+        self.stream(false)
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.status.has_ended.load(SeqCst)
+    }
+
+    pub(super) fn idle_since(&self) -> Option<Instant> {
+        let usage = self.usage();
+        (usage.streams == 0).then_some(usage.idle_since)
+    }
+
+    fn stream(self: &Arc<Self>, is_reused: bool) -> Stream {
+        self.usage().streams += 1;
+        let conn = Arc::clone(self);
+        Stream { conn, is_reused }
+    }
+
+    fn usage(&self) -> MutexGuard<'_, Usage> {
+        self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Conn {
+    fn drop(&mut self) {
+        self.status.stop.set();
+    }
+}
+
+/// The right to open one stream.
+pub(super) struct Stream {
+    conn: Arc<Conn>,
+    is_reused: bool,
+}
+
+impl Stream {
+    pub(super) fn has_ended(&self) -> bool {
+        self.conn.has_ended()
+    }
+
+    /// Sends a request and waits for the head of its response.
+    pub(super) fn exchange(
+        self,
+        ctx: &Context,
+        request: http::Request<()>,
+        payload: &mut Payload,
+        head_timeout: Option<Duration>,
+    ) -> std::result::Result<Response, Attempt> {
+        let is_head = request.method() == Method::HEAD;
+        let is_empty = matches!(payload, Payload::Bytes(bytes) if bytes.is_empty());
+        let sent = self.conn.sender.clone().send_request(request, is_empty);
+        let (response, mut stream) = sent.map_err(|error| {
+            self.conn.status.end();
+            let retry = if self.is_reused {
+                Retry::Safe
+            } else {
+                Retry::Never
+            };
+            let error = convert(error);
+            Attempt { error, retry }
+        })?;
+        let upload = match payload {
+            Payload::Bytes(bytes) => {
+                if !is_empty {
+                    // If this fails, so does the response.
+                    let _ = stream.send_data(bytes.clone(), true);
+                }
+                None
+            }
+            Payload::Stream { body, len } => Some(Upload::start(
+                ctx,
+                body.take(),
+                *len,
+                Sending(Some(stream)),
+            )?),
+        };
+
+        let response = await_head(ctx, head_timeout, upload.as_ref(), final_head(response))??;
+        let response = response.map_err(|error| Attempt {
+            retry: self.retry_after(&error),
+            error: Upload::explain(upload.as_ref(), convert(error)),
+        })?;
+        let (head, stream) = response.into_parts();
+        // h2 holds the server to its Content-Length.
+        let declared = head.headers.get(CONTENT_LENGTH);
+        let len = declared.and_then(|len| len.to_str().ok()?.parse().ok());
+        let len = len.filter(|_| !is_head && head.status != StatusCode::NOT_MODIFIED);
+        let receiving = Receiving {
+            stream,
+            upload,
+            _reservation: self,
+        };
+        Ok(Response::new(
+            head,
+            download::into_body(ctx, receiving, len),
+        ))
+    }
+
+    fn retry_after(&self, error: &h2::Error) -> Retry {
+        if error.is_go_away() || error.is_io() {
+            self.conn.status.end();
+        }
+        let is_refused = match error.reason() {
+            Some(Reason::REFUSED_STREAM) => error.is_reset(),
+            // h2 gives this only to the streams after the last that the server has accepted.
+            Some(Reason::NO_ERROR) => error.is_go_away(),
+            _ => false,
+        };
+        if is_refused && error.is_remote() {
+            Retry::Safe
+        } else if error.is_io() && self.is_reused {
+            Retry::IfIdempotent
+        } else {
+            Retry::Never
+        }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        let mut usage = self.conn.usage();
+        usage.streams -= 1;
+        if usage.streams == 0 {
+            usage.idle_since = time::now();
+        }
+    }
+}
+
+/// Passes over a limited number of 1xx responses.
+async fn final_head(
+    mut response: ResponseFuture,
+) -> Result<std::result::Result<http::Response<RecvStream>, h2::Error>> {
+    for _ in 0..=MAX_INFORMATIONAL {
+        let Some(Ok(_)) = poll_fn(|cx| response.poll_informational(cx)).await else {
+            return Ok(response.await);
+        };
+    }
+    Err(Failure::TooManyInformational.into())
+}
+
+/// `None` once the end has been sent.
+struct Sending(Option<SendStream<Bytes>>);
+
+impl Sink for Sending {
+    async fn send(&mut self, frame: Option<Frame<Bytes>>) -> bool {
+        let Some(stream) = &mut self.0 else {
+            return false;
+        };
+        let sent = match frame.map(Frame::into_data) {
+            Some(Ok(data)) => return send_data(stream, data).await.is_some(),
+            Some(Err(frame)) => stream.send_trailers(frame.into_trailers().unwrap_or_default()),
+            None => stream.send_data(Bytes::new(), true),
+        };
+        self.0 = None;
+        sent.is_ok()
+    }
+}
+
+/// Sends no more at a time than the server's window has room for, since h2 would queue it all.
+async fn send_data(stream: &mut SendStream<Bytes>, mut data: Bytes) -> Option<()> {
+    while !data.is_empty() {
+        stream.reserve_capacity(data.len());
+        while stream.capacity() == 0 {
+            poll_fn(|cx| stream.poll_capacity(cx)).await?.ok()?;
+        }
+        let piece = data.split_to(data.len().min(stream.capacity()));
+        stream.send_data(piece, false).ok()?;
+    }
+    Some(())
+}
+
+impl Drop for Sending {
+    fn drop(&mut self) {
+        if let Some(stream) = &mut self.0 {
+            stream.send_reset(Reason::CANCEL);
+        }
+    }
+}
+
+struct Receiving {
+    stream: RecvStream,
+    upload: Option<Upload>,
+    _reservation: Stream,
+}
+
+impl Download for Receiving {
+    fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Next> {
+        let next = match ready!(self.stream.poll_data(cx)) {
+            Some(data) => data.map(|data| {
+                // It fails only for more than has been received.
+                let _ = self.stream.flow_control().release_capacity(data.len());
+                Some(Frame::data(data))
+            }),
+            None => ready!(self.stream.poll_trailers(cx)).map(|it| it.map(Frame::trailers)),
+        };
+        Poll::Ready(next.map_err(|error| Upload::explain(self.upload.as_ref(), convert(error))))
+    }
+}
+
+fn convert(error: h2::Error) -> Error {
+    match error.get_io().map(std::io::Error::kind) {
+        // This is how h2 says that the conn ended with the stream open.
+        Some(ErrorKind::BrokenPipe) => Error::new(ErrorKind::UnexpectedEof, error),
+        Some(kind) => Error::new(kind, error),
+        None => Error::other(error).prefixed("http2"),
+    }
+}

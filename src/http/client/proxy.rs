@@ -1,0 +1,238 @@
+//! Choosing the proxy, if any, that a request goes through.
+
+use std::net::IpAddr;
+use std::{env, fmt};
+
+use http::Uri;
+
+use super::failure::Failure;
+use super::origin::{Credentials, Origin};
+use crate::http::Result;
+use crate::net::{self, IpNet};
+
+/// Which proxy a [`Client`](super::Client) uses for which URL.
+///
+/// A proxy's address is a URL with the scheme `http`, `https`, `socks5` or `socks5h`, or a bare
+/// `host:port`, which means `http`. A user and password in it are sent to the proxy. An `https`
+/// request goes through an HTTP proxy in a `CONNECT` tunnel, so the proxy cannot read it.
+///
+/// ```
+/// use gonet::http::{Client, Proxy};
+///
+/// let proxy = Proxy::all("http://user:secret@proxy.internal:3128")?.except(".internal, 10.0.0.0/8");
+/// let client = Client::new().proxy(proxy);
+/// # Ok::<(), gonet::http::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Proxy {
+    http: Choice,
+    https: Choice,
+    exceptions: Vec<Exception>,
+}
+
+#[derive(Clone, Debug)]
+enum Choice {
+    Direct,
+    Through(Hop),
+    /// The variable cannot be used, so the requests that it is for fail.
+    Refused(Failure),
+}
+
+/// A proxy server.
+#[derive(Clone)]
+pub(super) struct Hop {
+    pub(super) origin: Origin,
+    pub(super) is_socks: bool,
+    pub(super) credentials: Option<Credentials>,
+}
+
+/// An entry of `NO_PROXY`.
+#[derive(Clone, Debug)]
+struct Exception {
+    hosts: Hosts,
+    port: Option<u16>,
+}
+
+#[derive(Clone, Debug)]
+enum Hosts {
+    All,
+    Network(IpNet),
+    /// This name and those under it.
+    Domain(String),
+    /// Only the names under this one.
+    Subdomains(String),
+}
+
+impl Proxy {
+    /// Uses `HTTP_PROXY` for `http` URLs and `HTTPS_PROXY` for `https` URLs, with the
+    /// [exceptions](Self::except) in `NO_PROXY`. This is what a new client does.
+    ///
+    /// The variables are read now, and their lower-case names count too. `localhost` and loopback
+    /// addresses are always reached directly. If an address is malformed, the requests that would
+    /// use it fail. So do those that would use `HTTP_PROXY` in a CGI program, since a client of
+    /// that program can set it.
+    #[doc(alias = "ProxyFromEnvironment")]
+    #[must_use]
+    pub fn from_env() -> Self {
+        let read = |names: &[&str]| {
+            let mut values = names.iter().filter_map(env::var_os);
+            let value = values.find(|value| !value.is_empty())?;
+            Some(value.to_string_lossy().into_owned())
+        };
+        let choose = |names| match read(names).map(|address| Hop::parse(&address)) {
+            None => Choice::Direct,
+            Some(Ok(hop)) => Choice::Through(hop),
+            Some(Err(failure)) => Choice::Refused(failure),
+        };
+        let http = match choose(&["HTTP_PROXY", "http_proxy"]) {
+            Choice::Through(_) if read(&["REQUEST_METHOD"]).is_some() => {
+                Choice::Refused(Failure::ProxyUnderCgi)
+            }
+            choice => choice,
+        };
+        let proxy = Self {
+            http,
+            https: choose(&["HTTPS_PROXY", "https_proxy"]),
+            exceptions: Vec::new(),
+        };
+        let listed = read(&["NO_PROXY", "no_proxy"]).unwrap_or_default();
+        proxy.except("localhost,127.0.0.0/8,::1").except(&listed)
+    }
+
+    /// Reaches every server directly.
+    #[must_use]
+    pub fn none() -> Self {
+        Self {
+            http: Choice::Direct,
+            https: Choice::Direct,
+            exceptions: Vec::new(),
+        }
+    }
+
+    /// Sends every request through the proxy at `address`, those for loopback included.
+    ///
+    /// # Errors
+    ///
+    /// The address is malformed, or has another scheme than those [above](Self).
+    #[doc(alias = "ProxyURL")]
+    pub fn all(address: &str) -> Result<Self> {
+        let choice = Choice::Through(Hop::parse(address)?);
+        Ok(Self {
+            http: choice.clone(),
+            https: choice,
+            exceptions: Vec::new(),
+        })
+    }
+
+    /// Reaches the servers in `list` directly. It has the form of `NO_PROXY`: entries between
+    /// commas, of which malformed ones are ignored.
+    ///
+    /// | entry | matches |
+    /// | --- | --- |
+    /// | `example.com` | that name and the names under it |
+    /// | `.example.com`, `*.example.com` | only the names under it |
+    /// | `192.0.2.1`, `10.0.0.0/8` | a URL that has such an address; names are not looked up |
+    /// | `example.com:8080`, `[2001:db8::1]:80` | only that port |
+    /// | `*` | everything |
+    #[doc(alias("NO_PROXY", "no_proxy"))]
+    #[must_use]
+    pub fn except(mut self, list: &str) -> Self {
+        let entries = list.split(',').map(str::trim);
+        self.exceptions.extend(entries.filter_map(Exception::parse));
+        self
+    }
+
+    pub(super) fn hop_for(&self, origin: &Origin) -> Result<Option<&Hop>> {
+        match if origin.is_tls {
+            &self.https
+        } else {
+            &self.http
+        } {
+            Choice::Direct => Ok(None),
+            _ if self.excepts(origin) => Ok(None),
+            Choice::Through(hop) => Ok(Some(hop)),
+            Choice::Refused(failure) => Err(failure.clone().into()),
+        }
+    }
+
+    fn excepts(&self, origin: &Origin) -> bool {
+        let ip = origin
+            .host()
+            .parse()
+            .ok()
+            .map(|ip: IpAddr| ip.to_canonical());
+        let name = origin.host().to_ascii_lowercase();
+        let is_under = |domain| name.strip_suffix(domain).is_some_and(|s| s.ends_with('.'));
+        self.exceptions.iter().any(|exception| {
+            exception.port.is_none_or(|port| port == origin.port)
+                && match (&exception.hosts, ip) {
+                    (Hosts::All, _) => true,
+                    (Hosts::Network(network), Some(ip)) => network.contains(&ip),
+                    (Hosts::Domain(domain), None) => name == *domain || is_under(domain),
+                    (Hosts::Subdomains(domain), None) => is_under(domain),
+                    _ => false,
+                }
+        })
+    }
+}
+
+impl Hop {
+    /// The errors do not quote the address, since it may hold a password.
+    fn parse(address: &str) -> std::result::Result<Self, Failure> {
+        let invalid = |reason: &dyn fmt::Display| Failure::ProxyAddress(reason.to_string());
+        let scheme = if address.contains("://") {
+            ""
+        } else {
+            "http://"
+        };
+        let url = Uri::try_from(format!("{scheme}{address}")).map_err(|error| invalid(&error))?;
+        let is_socks = matches!(url.scheme_str(), Some("socks5" | "socks5h"));
+        let origin = if is_socks {
+            Origin::new(&url, false, 1080)
+        } else {
+            Origin::of(&url)
+        };
+        Ok(Self {
+            origin: origin.map_err(|failure| match failure {
+                Failure::Port(_) => invalid(&"invalid port"),
+                failure => invalid(&failure),
+            })?,
+            is_socks,
+            credentials: Credentials::of(&url),
+        })
+    }
+
+    /// Whether the proxy is sent the requests for `origin` themselves, and not asked for a tunnel.
+    pub(super) fn forwards(&self, origin: &Origin) -> bool {
+        !self.is_socks && !origin.is_tls
+    }
+}
+
+impl fmt::Debug for Hop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.origin.authority.fmt(f)
+    }
+}
+
+impl Exception {
+    fn parse(entry: &str) -> Option<Self> {
+        let (host, port) = match net::split_host_port(entry) {
+            Ok((host, "")) => (host, None),
+            Ok((host, port)) => (host, Some(port.parse().ok()?)),
+            Err(_) => (entry, None),
+        };
+        let ascii = |name| Some(url::Host::parse(name).ok()?.to_string());
+        let hosts = if entry == "*" {
+            Hosts::All
+        } else if let Ok(network) = host.parse() {
+            Hosts::Network(network)
+        } else if let Ok(ip) = host.parse::<IpAddr>() {
+            Hosts::Network(ip.to_canonical().into())
+        } else if let Some(domain) = host.strip_prefix("*.").or(host.strip_prefix('.')) {
+            Hosts::Subdomains(ascii(domain)?)
+        } else {
+            Hosts::Domain(ascii(host)?)
+        };
+        Some(Self { hosts, port })
+    }
+}

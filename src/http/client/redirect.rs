@@ -1,0 +1,165 @@
+//! Go's rules for following a redirect.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{HOST, LOCATION, REFERER};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
+use url::Url;
+
+use super::failure::Failure;
+use super::message::Message;
+use super::response::Response;
+use super::upload::Payload;
+use crate::http::{Request, Result};
+
+/// The most requests that one call makes by default, as in Go.
+const MAX_REQUESTS: usize = 10;
+
+/// These go only to the host of the first request, and to the names under it.
+const SENSITIVE: [&str; 6] = [
+    "authorization",
+    "www-authenticate",
+    "cookie",
+    "cookie2",
+    "proxy-authorization",
+    "proxy-authenticate",
+];
+
+/// These are dropped with the body that they describe.
+const ABOUT_BODY: [&str; 4] = [
+    "content-encoding",
+    "content-language",
+    "content-location",
+    "content-type",
+];
+
+type Check = dyn Fn(&mut Request, &[Uri]) -> Result<bool> + Send + Sync;
+
+/// Decides whether to follow each redirect. `None` follows up to the limit.
+#[derive(Clone, Default)]
+pub(super) struct Policy(pub(super) Option<Arc<Check>>);
+
+/// The redirects of one call.
+#[derive(Default)]
+pub(super) struct Chain {
+    /// The URLs that have been asked for, from the first.
+    via: Vec<Uri>,
+    /// Whether the Referer field is the client's doing, and not the caller's.
+    sets_referer: bool,
+}
+
+impl Chain {
+    /// Turns `message` into the request that `response` redirects to. It returns false if there is
+    /// none to follow.
+    pub(super) fn follow(
+        &mut self,
+        policy: &Policy,
+        message: &mut Message,
+        response: &Response,
+    ) -> Result<bool> {
+        let keeps_body = match response.status() {
+            StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND | StatusCode::SEE_OTHER => false,
+            StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT => true,
+            _ => return Ok(false),
+        };
+        let location = response.headers().get(LOCATION).filter(|it| !it.is_empty());
+        let Some(location) = location.filter(|_| !keeps_body || message.payload.is_replayable())
+        else {
+            return Ok(false);
+        };
+        let next = resolve(&message.url, location)?;
+        if self.via.is_empty() {
+            self.sets_referer = !message.headers.contains_key(REFERER);
+        }
+        self.via.push(message.url.clone());
+        if policy.0.is_none() && self.via.len() >= MAX_REQUESTS {
+            return Err(Failure::TooManyRedirects(MAX_REQUESTS).into());
+        }
+
+        if !keeps_body {
+            if message.method != Method::HEAD {
+                message.method = Method::GET;
+            }
+            message.payload = Payload::Bytes(Bytes::new());
+            remove(&mut message.headers, ABOUT_BODY);
+        }
+        self.adapt(&mut message.headers, &message.url, &next, location);
+        message.url = next;
+        match &policy.0 {
+            Some(check) => self.ask(&**check, message),
+            None => Ok(true),
+        }
+    }
+
+    /// Changes the fields that depend on where the request goes.
+    fn adapt(&self, headers: &mut HeaderMap, last: &Uri, next: &Uri, location: &HeaderValue) {
+        if !is_within(next, &self.via[0]) {
+            remove(headers, SENSITIVE);
+        }
+        let is_absolute = location.to_str().is_ok_and(|text| Url::parse(text).is_ok());
+        if is_absolute || next.host() != last.host() {
+            headers.remove(HOST);
+        }
+        if self.sets_referer {
+            headers.remove(REFERER);
+            let is_downgrade =
+                last.scheme_str() == Some("https") && next.scheme_str() == Some("http");
+            headers.extend(
+                referer(last)
+                    .filter(|_| !is_downgrade)
+                    .map(|it| (REFERER, it)),
+            );
+        }
+    }
+
+    fn ask(&self, check: &Check, message: &mut Message) -> Result<bool> {
+        let mut request = Request::from(http::Request::new(""));
+        swap_head(&mut request, message);
+        let verdict = check(&mut request, &self.via);
+        swap_head(&mut request, message);
+        verdict
+    }
+}
+
+fn swap_head(request: &mut Request, message: &mut Message) {
+    std::mem::swap(request.method_mut(), &mut message.method);
+    std::mem::swap(request.uri_mut(), &mut message.url);
+    std::mem::swap(request.headers_mut(), &mut message.headers);
+}
+
+fn remove<const N: usize>(headers: &mut HeaderMap, names: [&str; N]) {
+    for name in names {
+        headers.remove(name);
+    }
+}
+
+fn resolve(base: &Uri, location: &HeaderValue) -> std::result::Result<Uri, Failure> {
+    let text = percent_encoding::percent_encode(location.as_bytes(), percent_encoding::CONTROLS);
+    let location = text.to_string();
+    let resolved = Url::parse(&base.to_string()).and_then(|base| base.join(&location));
+    let parsed = match resolved {
+        Ok(url) if !url.has_host() => return Err(Failure::Scheme(url.scheme().into())),
+        Ok(url) => Uri::try_from(url.as_str()).map_err(|error| error.to_string()),
+        Err(error) => Err(error.to_string()),
+    };
+    parsed.map_err(|reason| Failure::Location { location, reason })
+}
+
+/// Whether the host of `url` is that of `first`, or a name under it. Ports do not count.
+fn is_within(url: &Uri, first: &Uri) -> bool {
+    let [host, parent] =
+        [url, first].map(|url| url.host().unwrap_or_default().to_ascii_lowercase());
+    host == parent
+        || !host.starts_with('[')
+            && host
+                .strip_suffix(&parent)
+                .is_some_and(|it| it.ends_with('.'))
+}
+
+/// `url` without its credentials.
+fn referer(url: &Uri) -> Option<HeaderValue> {
+    let server = url.authority()?.as_str().rsplit('@').next()?;
+    let (scheme, path) = (url.scheme()?, url.path_and_query()?);
+    format!("{scheme}://{server}{path}").try_into().ok()
+}

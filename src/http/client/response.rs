@@ -1,0 +1,126 @@
+//! `Response`, as a client receives it.
+
+use std::fmt;
+
+use http::header::CONTENT_LENGTH;
+use http::response::Parts;
+use http::{HeaderMap, StatusCode, Uri, Version};
+
+use super::failure::Failure;
+use crate::http::{Body, Result};
+use crate::net::DynConn;
+
+/// The head of a response, and its body, which is read as it arrives.
+///
+/// Any status is a response, so a 404 or a 500 is not an error. There is nothing to close. Once the
+/// body has ended, its conn serves other requests. Dropping the response sooner never waits: the
+/// conn is kept if the rest of the body has arrived, and is closed otherwise. Over HTTP/2, only the
+/// stream is reset.
+pub struct Response {
+    status: StatusCode,
+    version: Version,
+    headers: HeaderMap,
+    body: Body,
+    pub(super) url: Uri,
+    /// The conn, after a switch of protocols.
+    conn: Option<DynConn>,
+}
+
+impl Response {
+    pub(super) fn new(head: Parts, body: Body) -> Self {
+        Self {
+            status: head.status,
+            version: head.version,
+            headers: head.headers,
+            body,
+            url: Uri::default(),
+            conn: None,
+        }
+    }
+
+    pub(super) fn with_conn(mut self, conn: DynConn) -> Self {
+        self.conn = Some(conn);
+        self
+    }
+
+    /// The status.
+    #[doc(alias("Status", "StatusCode"))]
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    /// The status, for a [proxy](crate::http::ReverseProxy::modify_response) to change.
+    pub fn status_mut(&mut self) -> &mut StatusCode {
+        &mut self.status
+    }
+
+    /// The version of HTTP that the response came in.
+    #[doc(alias = "Proto")]
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The header's fields.
+    #[doc(alias = "Header")]
+    pub fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
+    /// The header's fields, to change.
+    pub fn headers_mut(&mut self) -> &mut HeaderMap {
+        &mut self.headers
+    }
+
+    /// The URL that answered, which is the last one if there were redirects.
+    #[doc(alias("URL", "Request"))]
+    pub fn uri(&self) -> &Uri {
+        &self.url
+    }
+
+    /// The length that the server declared. There is none for a body that the client decompresses.
+    #[doc(alias = "ContentLength")]
+    pub fn content_length(&self) -> Option<u64> {
+        self.headers
+            .get(CONTENT_LENGTH)?
+            .to_str()
+            .ok()?
+            .parse()
+            .ok()
+    }
+
+    /// The body, which has the [trailers](Body::trailers) too.
+    ///
+    /// The request's context and the client's timeout go on governing reads. Nothing limits its
+    /// size, so read the body of a server that you do not trust through [`take`](std::io::Read::take).
+    #[doc(alias = "Body")]
+    pub fn body(&mut self) -> &mut Body {
+        &mut self.body
+    }
+
+    /// The body alone.
+    pub fn into_body(self) -> Body {
+        self.body
+    }
+
+    /// The conn of a response that switched protocols with a 101, or that granted a `CONNECT` over
+    /// HTTP/1. Reading it starts just after the head. No context or timeout governs it any more.
+    ///
+    /// # Errors
+    ///
+    /// The response is of another kind.
+    #[doc(alias("upgrade", "Hijack"))]
+    pub fn into_conn(self) -> Result<DynConn> {
+        Ok(self.conn.ok_or(Failure::NotUpgraded)?)
+    }
+}
+
+/// It leaves the header out, since that often holds credentials.
+impl fmt::Debug for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Response")
+            .field("status", &self.status)
+            .field("version", &self.version)
+            .field("body", &self.body)
+            .finish_non_exhaustive()
+    }
+}

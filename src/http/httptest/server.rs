@@ -1,0 +1,142 @@
+//! A server on loopback for the length of a test.
+
+use crate::context::Context;
+use crate::http::{self, Client, Handler, Proxy, Result};
+use crate::net::{self, Addr, DynListener};
+use crate::runtime::Builder;
+
+/// A server on a free port of 127.0.0.1. Dropping it closes it, with its conns.
+///
+/// ```
+/// use gonet::http::{self, httptest};
+/// use std::io::Write;
+///
+/// let server = httptest::Server::new(http::handler_func(|w, r| Ok(write!(w, "{}", r.uri())?)))?;
+/// let mut response = server.client().get(&format!("{}/hello", server.url()))?;
+/// assert_eq!(std::io::read_to_string(response.body())?, "/hello");
+/// # Ok::<(), http::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Server {
+    server: http::Server,
+    listener: DynListener,
+    url: String,
+    client: Client,
+}
+
+impl Server {
+    /// The certificate of a server with TLS, in PEM. Needs the `tls` feature.
+    ///
+    /// It is for `127.0.0.1`, `::1`, `localhost`, `example.com` and the names directly under that.
+    /// **Its key is published with this crate**, so trust it only in a test.
+    #[cfg(feature = "tls")]
+    #[doc(alias = "Certificate")]
+    pub const CERTIFICATE: &str = include_str!("certificate.pem");
+
+    /// Starts to serve `handler` in clear text.
+    ///
+    /// # Errors
+    ///
+    /// There is no socket or goroutine to be had.
+    #[doc(alias = "NewServer")]
+    pub fn new(handler: impl Handler) -> Result<Self> {
+        Self::start(http::Server::new(handler))
+    }
+
+    /// Starts to serve `handler` over TLS, with HTTP/2 and HTTP/1.1. Needs the `tls` feature.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`new`](Self::new).
+    #[cfg(feature = "tls")]
+    #[doc(alias = "NewTLSServer")]
+    pub fn new_tls(handler: impl Handler) -> Result<Self> {
+        Self::start_tls(http::Server::new(handler))
+    }
+
+    /// Like [`new`](Self::new), for a server with options of your own.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`new`](Self::new).
+    #[doc(alias("NewUnstartedServer", "Start"))]
+    pub fn start(server: http::Server) -> Result<Self> {
+        Self::launch(server, "http", Client::new(), http::Server::serve)
+    }
+
+    /// Like [`new_tls`](Self::new_tls), for a server with options of your own.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`new`](Self::new).
+    #[cfg(feature = "tls")]
+    #[doc(alias = "StartTLS")]
+    pub fn start_tls(server: http::Server) -> Result<Self> {
+        use crate::tls::{ClientConfig, ServerConfig};
+
+        // The pair is self-signed, and valid from 1970 to 2198.
+        let config = ServerConfig::from_pem(Self::CERTIFICATE, include_str!("key.pem"))?;
+        let client = Client::new().tls_config(ClientConfig::trusting_pem(Self::CERTIFICATE)?);
+        Self::launch(server, "https", client, |server, listener| {
+            server.serve_tls(listener, config)
+        })
+    }
+
+    /// The URL of the server, such as `http://127.0.0.1:49152`, with no slash at its end.
+    #[doc(alias = "URL")]
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The address that it listens on.
+    #[doc(alias = "Listener")]
+    pub fn addr(&self) -> Addr {
+        self.listener.addr()
+    }
+
+    /// A client that trusts the server's certificate and uses no proxy. Each call gives a clone of
+    /// the same one.
+    #[doc(alias = "Client")]
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// Stops accepting, and waits until the requests in progress have been answered.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`shutdown`](http::Server::shutdown).
+    #[doc(alias = "Close")]
+    pub fn close(self) -> Result<()> {
+        self.client.close_idle_conns();
+        self.server.shutdown(&Context::background())
+    }
+
+    fn launch(
+        server: http::Server,
+        scheme: &str,
+        client: Client,
+        serve: impl FnOnce(&http::Server, DynListener) -> Result<()> + Send + 'static,
+    ) -> Result<Self> {
+        let listener = net::listen("tcp", "127.0.0.1:0")?;
+        let started = Self {
+            url: format!("{scheme}://{}", listener.addr()),
+            server: server.clone(),
+            listener: listener.clone(),
+            client: client.proxy(Proxy::none()),
+        };
+        Builder::new()
+            .name("httptest server")
+            .go(move || serve(&server, listener))?;
+        Ok(started)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.client.close_idle_conns();
+        // Either may be closed already. The server knows the listener only once it has begun to
+        // serve.
+        let _ = (self.server.close(), self.listener.close());
+    }
+}

@@ -1,0 +1,285 @@
+//! What goes into a request, and what comes out of a response.
+
+use std::io::{ErrorKind, Write};
+
+use gonet::http::{self, Body, Method, Request, StatusCode, Values, Version, header, httptest};
+use gonet::net::{self, DialFn, Dialer, PipeListener};
+
+use super::mock::{Dials, Mock, OK, client, in_both_versions, text};
+use crate::common::{from_both, refusing_port, spawn};
+
+/// The head that `request` is sent with, and the address that is dialled for it.
+fn sent(request: Request) -> (String, String) {
+    let mock = Mock::new();
+    let dials = Dials::to(mock.listener.addr());
+    let client = client().dial(dials.dial_fn());
+    let call = spawn(move || client.send(request));
+    let mut peer = mock.accept();
+    let head = peer.head();
+    peer.send(OK);
+    call.join().unwrap().unwrap();
+    (
+        head.replace(env!("CARGO_PKG_VERSION"), "V"),
+        dials.asked.recv().unwrap(),
+    )
+}
+
+fn request(method: Method, url: &str, fields: &[(&'static str, &str)]) -> Request {
+    let mut request = Request::new(method, url, "").unwrap();
+    for (name, value) in fields {
+        request.headers_mut().append(*name, value.parse().unwrap());
+    }
+    request
+}
+
+#[test]
+fn a_get_has_the_fields_that_gos_has() {
+    from_both(|| {
+        let (head, dialled) = sent(request(Method::GET, "http://a.example/p%20q?x=1#part", &[]));
+        let expected = "GET /p%20q?x=1 HTTP/1.1\nHost: a.example\nUser-Agent: gonet/V\nAccept-Encoding: gzip\n";
+        assert_eq!((&*head, &*dialled), (expected, "a.example:80"));
+    });
+}
+
+#[test]
+fn urls_give_their_target_host_and_address() {
+    from_both(|| {
+        for (url, target, host, address) in [
+            ("http://a.example", "/", "a.example", "a.example:80"),
+            ("http://a.example?q", "/?q", "a.example", "a.example:80"),
+            ("HTTP://a.example:/", "/", "a.example", "a.example:80"),
+            (
+                "http://a.example:81//b/../c",
+                "//b/../c",
+                "a.example:81",
+                "a.example:81",
+            ),
+            ("http://[::1]:81/", "/", "[::1]:81", "[::1]:81"),
+            (
+                "http://[fe80::1%25lo]:81/",
+                "/",
+                "[fe80::1]:81",
+                "[fe80::1%lo]:81",
+            ),
+            (
+                "http://a.example/b c/é?d e",
+                "/b%20c/%C3%A9?d%20e",
+                "a.example",
+                "a.example:80",
+            ),
+            (
+                "http://bücher.example/",
+                "/",
+                "xn--bcher-kva.example",
+                "xn--bcher-kva.example:80",
+            ),
+        ] {
+            let (head, dialled) = sent(request(Method::GET, url, &[]));
+            assert!(
+                head.starts_with(&format!("GET {target} HTTP/1.1\nHost: {host}\n")),
+                "{url}: {head}"
+            );
+            assert_eq!(dialled, address);
+        }
+    });
+}
+
+#[test]
+fn the_callers_fields_outrank_the_defaults_but_not_the_framing() {
+    from_both(|| {
+        let fields = [
+            ("host", "b.example"),
+            ("user-agent", ""),
+            ("accept-encoding", "br"),
+            ("content-length", "9"),
+            ("transfer-encoding", "chunked"),
+        ];
+        let (head, dialled) = sent(request(Method::POST, "http://a.example/", &fields));
+        assert_eq!(
+            head,
+            "POST / HTTP/1.1\nHost: b.example\nAccept-Encoding: br\nContent-Length: 0\n"
+        );
+        assert_eq!(dialled, "a.example:80");
+    });
+}
+
+#[test]
+fn credentials_in_the_url_are_sent_as_a_field_and_hidden_in_errors() {
+    from_both(|| {
+        let url = "http://us%40er:s%3Acret@a.example/";
+        let (head, _) = sent(request(Method::GET, url, &[]));
+        assert!(head.contains("Host: a.example\n"), "{head}");
+        assert!(
+            head.contains("Authorization: Basic dXNAZXI6czpjcmV0\n"),
+            "{head}"
+        );
+        let (head, _) = sent(request(Method::GET, url, &[("authorization", "Bearer t")]));
+        assert!(
+            head.contains("Bearer t") && !head.contains("Basic"),
+            "{head}"
+        );
+
+        let port = refusing_port();
+        let client = client().dial(Dials::to(&port.addr).dial_fn());
+        let error = client.get(url).unwrap_err();
+        let expected = "Get \"http://us%40er:***@a.example/\": dial tcp ";
+        assert!(error.to_string().starts_with(expected), "{error}");
+        assert_eq!(error.kind(), ErrorKind::ConnectionRefused);
+    });
+}
+
+#[test]
+fn a_bad_url_is_refused_by_name_and_never_dialled() {
+    let client = client().dial(DialFn::new(|_, _, address| panic!("dialled {address}")));
+    for (url, reason) in [
+        ("ftp://a.example/", "unsupported protocol scheme \"ftp\""),
+        ("/path", "unsupported protocol scheme \"\""),
+        ("a.example:80", "unsupported protocol scheme \"\""),
+        ("http://:80/", "no Host in request URL"),
+        ("http://a.example:65536/", "invalid port \":65536\""),
+        ("http://a.example:http/", "invalid port \":http\""),
+        ("http://a.example/\r\nInjected: 1", "parse "),
+        ("", "parse "),
+    ] {
+        let error = client.get(url).unwrap_err().to_string();
+        assert!(error.contains(reason), "{url}: {error}");
+    }
+}
+
+#[cfg(not(feature = "tls"))]
+#[test]
+fn https_without_the_feature_says_so() {
+    let client = client().dial(DialFn::new(|_, _, address| panic!("dialled {address}")));
+    let error = client.get("https://a.example/").unwrap_err();
+    assert!(error.to_string().contains("feature `tls`"), "{error}");
+}
+
+fn describe(w: &mut http::ResponseWriter, r: &mut Request) -> http::Result<()> {
+    let body = std::io::read_to_string(r.body())?;
+    let content_type = r.headers().get(header::CONTENT_TYPE).cloned();
+    w.write_header(StatusCode::IM_A_TEAPOT);
+    Ok(write!(w, "{} {content_type:?} {body}", r.method())?)
+}
+
+#[test]
+fn each_call_sends_its_method_and_any_status_is_a_response() {
+    from_both(|| {
+        in_both_versions(
+            || describe,
+            |client, url| {
+                assert_eq!(text(client.get(url)), "GET None ");
+                assert_eq!(text(client.post(url, "a/b", "c")), "POST Some(\"a/b\") c");
+                let posted = text(client.post_form(url, &Values::from_iter([("a", "b c")])));
+                assert_eq!(
+                    posted,
+                    "POST Some(\"application/x-www-form-urlencoded\") a=b+c"
+                );
+
+                let response = client.head(url).unwrap();
+                assert_eq!(response.status(), StatusCode::IM_A_TEAPOT);
+                assert_eq!(response.content_length(), Some(10));
+                assert_eq!(text(Ok(response)), "");
+            },
+        );
+    });
+}
+
+#[test]
+fn the_free_functions_share_one_client() {
+    let server = httptest::Server::new(http::handler_func(|w, r| {
+        w.headers_mut()
+            .insert("peer", r.remote_addr().to_string().try_into()?);
+        Ok(())
+    }));
+    let server = server.unwrap();
+    let peers = [
+        http::get(server.url()),
+        http::head(server.url()),
+        http::post(server.url(), "a/b", ""),
+        http::post_form(server.url(), &Values::default()),
+    ]
+    .map(|response| response.unwrap().headers()["peer"].clone());
+    assert!(peers.iter().all(|peer| peer == peers[0]), "{peers:?}");
+}
+
+#[test]
+fn a_dial_function_reaches_a_unix_socket_and_a_pipe() {
+    from_both(|| {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("s").to_str().unwrap().to_owned();
+        let (unix, pipes) = (net::listen("unix", &path).unwrap(), PipeListener::new(4096));
+        let server = http::Server::new(describe).unencrypted_http2(true);
+        for listener in [unix, net::DynListener::new(pipes.clone())] {
+            let server = server.clone();
+            spawn(move || server.serve(listener));
+        }
+        let to_unix = DialFn::new(move |ctx, _, _| Dialer::new().dial_context(ctx, "unix", &path));
+        let to_pipe = DialFn::new(move |_, _, _| pipes.dial());
+        for (dial, version) in [to_unix, to_pipe]
+            .iter()
+            .flat_map(|d| [(d, Version::HTTP_11), (d, Version::HTTP_2)])
+        {
+            let client = client()
+                .dial(dial.clone())
+                .unencrypted_http2(version == Version::HTTP_2);
+            for _ in 0..2 {
+                let body = Body::from_reader(&b"c"[..], None);
+                let response = client.post("http://socket/", "a/b", body).unwrap();
+                assert_eq!(response.version(), version);
+                assert_eq!(text(Ok(response)), "POST Some(\"a/b\") c");
+            }
+        }
+        server.close().unwrap();
+    });
+}
+
+#[test]
+fn an_upgrade_gives_the_conn_with_the_bytes_that_came_early() {
+    from_both(|| {
+        let mock = Mock::new();
+        let fields = [("connection", "keep-alive, Upgrade"), ("upgrade", "chat")];
+        let request = request(Method::GET, &mock.url, &fields);
+        let call = spawn(move || client().unencrypted_http2(true).send(request));
+        let mut peer = mock.accept();
+        assert!(peer.head().contains("Upgrade: chat\n"));
+        peer.send("HTTP/1.1 101 Switching Protocols\r\nUpgrade: chat\r\n\r\nearly");
+        let conn = call.join().unwrap().unwrap().into_conn().unwrap();
+        conn.write(b"ping").unwrap();
+        assert_eq!(peer.take(4), b"ping");
+        peer.send(" late");
+        drop(peer);
+        assert_eq!(std::io::read_to_string(conn).unwrap(), "early late");
+
+        let error = mock
+            .answer(&client(), OK)
+            .0
+            .unwrap()
+            .into_conn()
+            .unwrap_err();
+        assert_eq!(error.to_string(), "the response did not switch protocols");
+    });
+}
+
+#[test]
+fn closing_a_test_server_waits_for_its_requests() {
+    from_both(|| {
+        let gate = gonet::sync::Chan::<()>::new(0);
+        let inner = gate.clone();
+        let server = httptest::Server::new(http::handler_func(move |w, _| {
+            inner.send(()).unwrap();
+            inner.recv();
+            Ok(write!(w, "done")?)
+        }));
+        let server = server.unwrap();
+        let (address, call) = (
+            server.addr(),
+            super::mock::start_get(&server.client(), server.url()),
+        );
+        gate.recv();
+        let closing = crate::common::blocked(move || server.close());
+        gate.close();
+        assert_eq!(text(call.join().unwrap()), "done");
+        closing.join().unwrap().unwrap();
+        assert!(matches!(address, net::Addr::Tcp(addr) if addr.ip().is_loopback()));
+    });
+}

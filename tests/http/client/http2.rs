@@ -1,0 +1,280 @@
+//! Sharing HTTP/2 conns, and what a server's frames make the client do.
+
+use std::io::{ErrorKind, Write};
+
+use gonet::http::{self, Body, Client, Method, Request, Version, httptest};
+use gonet::sync::{Chan, WaitGroup};
+
+use super::mock::{Dials, Mock, Peer, body_error, client, start_get, text};
+use crate::common::{from_both, ms, spawn};
+
+const DATA: u8 = 0;
+const HEADERS: u8 = 1;
+const RST_STREAM: u8 = 3;
+const SETTINGS: u8 = 4;
+const GOAWAY: u8 = 7;
+
+const END_STREAM: u8 = 1;
+const END_HEADERS: u8 = 4;
+
+const NO_ERROR: u32 = 0;
+const INTERNAL_ERROR: u32 = 2;
+const REFUSED_STREAM: u32 = 7;
+
+/// `:status: 200`, by its index in HPACK's static table.
+const STATUS_200: &[u8] = &[0x88];
+
+type Call = gonet::runtime::JoinHandle<http::Result<http::Response>>;
+
+fn h2c() -> Client {
+    client().unencrypted_http2(true)
+}
+
+/// The server's end of an HTTP/2 conn.
+struct Frames(Peer);
+
+impl Frames {
+    fn accept(mock: &Mock) -> Self {
+        let mut peer = mock.accept();
+        assert_eq!(peer.take(24), b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+        let frames = Self(peer);
+        frames.send(SETTINGS, 0, 0, &[]);
+        frames
+    }
+
+    fn send(&self, kind: u8, flags: u8, stream: u32, payload: &[u8]) {
+        let len = (payload.len() as u32).to_be_bytes();
+        // A client that has had enough may close at any frame.
+        let _ = self
+            .0
+            .conn
+            .write(&[&len[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat());
+    }
+
+    /// Skips to the next frame of that kind, and returns its stream.
+    fn next(&mut self, kind: u8) -> u32 {
+        loop {
+            let head = self.0.take(9);
+            self.0
+                .take(u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize);
+            if head[3] == kind {
+                return u32::from_be_bytes(head[5..].try_into().unwrap());
+            }
+        }
+    }
+
+    /// Answers the next request, which is that of `call`.
+    fn serve(mut self, call: Call) -> Self {
+        let stream = self.next(HEADERS);
+        self.send(HEADERS, END_HEADERS, stream, STATUS_200);
+        self.send(DATA, END_STREAM, stream, b"ok");
+        assert_eq!(text(call.join().unwrap()), "ok");
+        self
+    }
+
+    fn go_away(&self, last_stream: u32) {
+        self.send(
+            GOAWAY,
+            0,
+            0,
+            &[last_stream.to_be_bytes(), NO_ERROR.to_be_bytes()].concat(),
+        );
+    }
+}
+
+fn start_post(client: &Client, url: &str) -> Call {
+    let (client, url) = (client.clone(), url.to_owned());
+    spawn(move || client.post(&url, "a/b", "body"))
+}
+
+#[test]
+fn requests_share_a_conn_until_the_server_allows_no_more_streams() {
+    from_both(|| {
+        let gate = Chan::<()>::new(0);
+        let inner = gate.clone();
+        let server = http::Server::new(http::handler_func(move |w, _| {
+            w.flush()?;
+            inner.recv();
+            Ok(write!(w, "ok")?)
+        }));
+        let server = server.unencrypted_http2(true).max_concurrent_streams(3);
+        let server = httptest::Server::start(server).unwrap();
+        let dials = Dials::to(server.addr());
+        let client = h2c().dial(dials.dial_fn());
+        let responses = [1, 1, 1, 2, 2, 2, 3].map(|conns| {
+            let response = client.get(server.url()).unwrap();
+            assert_eq!(
+                (response.version(), dials.asked.len()),
+                (Version::HTTP_2, conns)
+            );
+            response
+        });
+        gate.close();
+        assert!(
+            responses
+                .into_iter()
+                .all(|response| text(Ok(response)) == "ok")
+        );
+    });
+}
+
+#[test]
+fn responses_that_nobody_reads_do_not_hold_up_the_others() {
+    from_both(|| {
+        let written = WaitGroup::new();
+        written.add(3);
+        let inner = written.clone();
+        let server = http::Server::new(http::handler_func(move |w, r| {
+            if r.uri().path() == "/large" {
+                w.write_bytes(vec![0; 3 << 20].into())?;
+                inner.done();
+            }
+            Ok(write!(w, "ok")?)
+        }));
+        let server = httptest::Server::start(server.unencrypted_http2(true)).unwrap();
+        let client = h2c();
+        let _unread = [(); 3].map(|()| client.get(&format!("{}/large", server.url())).unwrap());
+        written.wait();
+        assert_eq!(text(client.get(server.url())), "ok");
+    });
+}
+
+#[test]
+fn fields_about_an_http1_conn_are_left_out_and_host_is_the_authority() {
+    from_both(|| {
+        let server = http::Server::new(http::handler_func(|w, r| {
+            let names = Vec::from_iter(r.headers().keys().map(|name| name.as_str()));
+            Ok(write!(w, "{} {names:?}", r.host())?)
+        }));
+        let server = httptest::Server::start(server.unencrypted_http2(true)).unwrap();
+        let mut request = Request::new(Method::GET, server.url(), Body::empty()).unwrap();
+        for (name, value) in [
+            ("host", "b.example"),
+            ("connection", "close"),
+            ("keep-alive", "1"),
+            ("te", "gzip, trailers"),
+        ] {
+            request.headers_mut().insert(name, value.parse().unwrap());
+        }
+        assert_eq!(text(h2c().round_trip(request)), "b.example [\"te\"]");
+    });
+}
+
+#[test]
+fn a_request_that_the_server_has_not_processed_is_sent_again() {
+    from_both(|| {
+        let (mock, client) = (Mock::new(), h2c());
+        let call = start_post(&client, &mock.url);
+        let mut first = Frames::accept(&mock);
+        let refused = first.next(HEADERS);
+        first.send(RST_STREAM, 0, refused, &REFUSED_STREAM.to_be_bytes());
+        assert!(first.next(HEADERS) > refused);
+        first.go_away(refused);
+        Frames::accept(&mock).serve(call);
+        first.0.await_close();
+    });
+}
+
+#[test]
+fn a_request_that_the_server_may_have_processed_is_not() {
+    from_both(|| {
+        for ending in ["reset", "go away", "garbage"] {
+            let mock = Mock::new();
+            let call = start_post(&h2c(), &mock.url);
+            let mut frames = Frames::accept(&mock);
+            let stream = frames.next(DATA);
+            match ending {
+                "reset" => frames.send(RST_STREAM, 0, stream, &INTERNAL_ERROR.to_be_bytes()),
+                "go away" => frames.go_away(stream),
+                _ => frames.send(DATA, 0, 0, b"no stream has the number 0"),
+            }
+            frames.0.conn.close_write().unwrap();
+            call.join().unwrap().unwrap_err();
+            frames.0.await_close();
+        }
+    });
+}
+
+#[test]
+fn a_get_is_sent_again_when_a_shared_conn_dies_under_it() {
+    from_both(|| {
+        let (mock, client) = (Mock::new(), h2c());
+        let call = start_get(&client, &mock.url);
+        let mut first = Frames::accept(&mock).serve(call);
+        let call = start_get(&client, &mock.url);
+        first.next(HEADERS);
+        drop(first);
+        Frames::accept(&mock).serve(call);
+    });
+}
+
+#[test]
+fn a_body_that_is_reset_or_cut_is_an_error() {
+    from_both(|| {
+        for is_reset in [true, false] {
+            let mock = Mock::new();
+            let call = start_get(&h2c(), &mock.url);
+            let mut frames = Frames::accept(&mock);
+            let stream = frames.next(HEADERS);
+            frames.send(HEADERS, END_HEADERS, stream, STATUS_200);
+            frames.send(DATA, 0, stream, b"part");
+            let mut response = call.join().unwrap().unwrap();
+            match is_reset {
+                true => frames.send(RST_STREAM, 0, stream, &NO_ERROR.to_be_bytes()),
+                false => frames.0.conn.close_write().unwrap(),
+            }
+            let error = body_error(&mut response);
+            assert_eq!(
+                error.kind() != ErrorKind::UnexpectedEof,
+                is_reset,
+                "{error}"
+            );
+            drop(response);
+            frames.0.await_close();
+        }
+    });
+}
+
+#[test]
+fn endless_informational_responses_are_refused() {
+    from_both(|| {
+        let mock = Mock::new();
+        let call = start_get(&h2c(), &mock.url);
+        let mut frames = Frames::accept(&mock);
+        let stream = frames.next(HEADERS);
+        // `:status`, by its index, with the literal value 103.
+        (0..101).for_each(|_| frames.send(HEADERS, END_HEADERS, stream, b"\x08\x03103"));
+        let error = call.join().unwrap().unwrap_err();
+        assert!(
+            error
+                .to_string()
+                .ends_with("too many 1xx informational responses"),
+            "{error}"
+        );
+    });
+}
+
+#[test]
+fn an_idle_conn_is_closed_for_each_of_its_reasons() {
+    from_both(|| {
+        let mock = Mock::new();
+        let idle = |client: &Client| {
+            let call = start_get(client, &mock.url);
+            Frames::accept(&mock).serve(call)
+        };
+        let mut frames = idle(&h2c());
+        frames.0.await_close();
+
+        let kept = h2c().idle_conn_timeout(ms(10));
+        idle(&kept).0.await_close();
+
+        let kept = h2c();
+        let mut frames = idle(&kept);
+        kept.close_idle_conns();
+        frames.0.await_close();
+
+        let mut frames = idle(&kept);
+        frames.go_away(1);
+        frames.0.await_close();
+    });
+}
