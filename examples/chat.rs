@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use gonet::io::BufReader;
 use gonet::net::{self, DynConn};
+use gonet::runtime::Builder;
 use gonet::sync::Chan;
 use gonet::{defer, go, select, time};
 
@@ -56,11 +57,15 @@ impl Room {
 
     fn host(&self, c: DynConn) {
         let (who, outbox) = (c.remote_addr(), Outbox::new(MAX_QUEUED));
-        go!([c, outbox] {
+        let (to_client, queued) = (c.clone(), outbox.clone());
+        let writer = Builder::new().go(move || {
             // Closing the outbox frees the broadcaster, and closing the conn frees the reader.
-            defer! { outbox.close(); let _ = c.close(); }
-            write_lines(&c, &outbox).inspect_err(|error| eprintln!("{error}"))
+            defer! { queued.close(); let _ = to_client.close(); }
+            write_lines(&to_client, &queued).inspect_err(|error| eprintln!("{error}"))
         });
+        if let Err(error) = writer {
+            return eprintln!("client refused: {error}");
+        }
 
         let _ = outbox.send(format!("you are {who}\n").into());
         let _ = self.entering.send(outbox.clone());
@@ -102,6 +107,10 @@ fn main() -> net::Result<()> {
     go!([room] room.broadcast());
     loop {
         let c = net::accept_with_backoff(&l, |error, _| eprintln!("{error}"))?;
-        go!([room] room.host(c));
+        let room = room.clone();
+        // Where `go` would panic for lack of a stack, this drops one client and carries on.
+        if let Err(error) = Builder::new().go(move || room.host(c)) {
+            eprintln!("client refused: {error}");
+        }
     }
 }

@@ -5,7 +5,8 @@
 use std::error::Error;
 use std::time::Duration;
 
-use gonet::{go, net, time};
+use gonet::runtime::Builder;
+use gonet::{net, time};
 
 fn echo(c: &net::DynConn, idle: Duration) -> net::Result<()> {
     let mut buf = [0; 1024];
@@ -28,10 +29,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("listening on {}", l.addr());
     loop {
         let c = net::accept_with_backoff(&l, |error, _| eprintln!("{error}"))?;
-        go(move || {
-            if let Err(error) = echo(&c, idle) {
-                eprintln!("{error}");
-            }
-        });
+        let serve = move || echo(&c, idle).inspect_err(|error| eprintln!("{error}"));
+        // Where `go` would panic for lack of a stack, this drops one client and carries on.
+        if let Err(error) = Builder::new().go(serve) {
+            eprintln!("client refused: {error}");
+        }
     }
 }

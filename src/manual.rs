@@ -6,6 +6,12 @@ mod readme {}
 #[doc = include_str!("../docs/async.md")]
 mod futures {}
 
+#[doc = include_str!("../docs/diagnostics.md")]
+mod diagnostics {}
+
+#[doc = include_str!("../docs/scheduling.md")]
+mod scheduling {}
+
 #[cfg(feature = "tls")]
 #[doc = include_str!("../docs/porting.md")]
 mod porting {}

@@ -21,8 +21,9 @@ use std::error::Error;
 use std::sync::Arc;
 
 use gonet::context::Context;
+use gonet::io;
 use gonet::net::{self, DynConn};
-use gonet::{go, io};
+use gonet::runtime::Builder;
 
 use crate::options::Options;
 
@@ -70,6 +71,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("listening on {}", l.addr());
     loop {
         let client = net::accept_with_backoff(&l, |error, _| eprintln!("{error}"))?;
-        go!([proxy] proxy.relay(client).inspect_err(|error| eprintln!("{error}")));
+        let proxy = Arc::clone(&proxy);
+        let relay = move || {
+            proxy
+                .relay(client)
+                .inspect_err(|error| eprintln!("{error}"))
+        };
+        // Where `go` would panic for lack of a stack, this drops one client and carries on.
+        if let Err(error) = Builder::new().go(relay) {
+            eprintln!("client refused: {error}");
+        }
     }
 }

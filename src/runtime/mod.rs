@@ -2,7 +2,8 @@
 //!
 //! There is no runtime to build: the first [`go`] starts it. [`Config`] or the environment sets it
 //! up, [`Builder`] has the options of one goroutine, and [`scope`] starts some that borrow. When a
-//! program hangs, [`dump`] says who waits for what.
+//! program hangs, [`dump_with_stacks`] says who waits for what. The crate's `docs/scheduling.md`
+//! says where goroutines start and lists the calls that can switch.
 //!
 //! # Sharing a thread
 //!
@@ -12,8 +13,8 @@
 //! | hazard | way out |
 //! | --- | --- |
 //! | A call that blocks the *thread*, such as file I/O, std's `sleep` or a long computation, holds up every goroutine of that worker. | [`blocking`], [`time::sleep`](crate::time::sleep), [`gosched`] |
-//! | A std lock that is held across a wait deadlocks the worker if another goroutine there wants it. | the locks in [`sync`](crate::sync) |
-//! | A worker's goroutines share its thread-locals. A thread-local `RefCell` that is borrowed across a wait panics in the next borrower. | [`Builder::own_thread`] |
+//! | A std lock that is held across a call that can wait, even one that need not, deadlocks the worker if another goroutine there wants it. | the locks in [`sync`](crate::sync), `try_send`, [`no_yield`] |
+//! | A worker's goroutines share its thread-locals. A thread-local `RefCell` that is borrowed across a wait panics in the next borrower. | [`goroutine_local!`](crate::goroutine_local), [`add_switch_hook`], [`Builder::own_thread`] |
 //! | *Scoped* thread-locals assume that scopes end in the reverse order of their start, so they are **unsound** across a wait. | [`Builder::own_thread`] |
 //! | While a destructor waits in the middle of a panic, its neighbours seem to be panicking too, and can poison a std lock that they release. | the locks in [`sync`](crate::sync) |
 //! | A panic hook that waits or yields lets its neighbours run, and std aborts the process if one of them panics meanwhile. | in a hook, use std's I/O and channels, not gonet's |

@@ -11,6 +11,7 @@ mod session;
 mod basics;
 mod chat;
 mod client;
+mod exhaustion;
 mod http;
 mod kv;
 mod mux;

@@ -3,6 +3,7 @@
 use std::process::{Child, Stdio};
 use std::{env, fs};
 
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use tempfile::NamedTempFile;
 
 use crate::client::Client;
@@ -66,6 +67,18 @@ impl Program {
         eventually(&format!("it prints {text:?}"), || {
             self.output().contains(text)
         });
+    }
+
+    /// Lets it map only `mib` more of address space.
+    pub(crate) fn limit_address_space(&self, mib: u64) {
+        let pages = fs::read_to_string(format!("/proc/{}/statm", self.child.id())).unwrap();
+        let pages: u64 = pages.split(' ').next().unwrap().parse().unwrap();
+        let bytes = Some(pages * rustix::param::page_size() as u64 + (mib << 20));
+        let limit = Rlimit {
+            current: bytes,
+            maximum: bytes,
+        };
+        prlimit(Some(Pid::from_child(&self.child)), Resource::As, limit).unwrap();
     }
 
     pub(crate) fn signal(&self, signal: i32) {
