@@ -42,7 +42,9 @@ impl Trust {
     }
 
     pub(super) fn system() -> Result<Arc<Self>> {
-        static LOADED: Mutex<Option<Arc<Trust>>> = Mutex::new(None);
+        crate::runtime::primitives::statics! {
+            static LOADED: Mutex<Option<Arc<Trust>>> = Mutex::new(None);
+        }
 
         let mut loaded = LOADED.lock();
         let trust = loaded.clone().map_or_else(|| off_worker(Self::load), Ok)?;

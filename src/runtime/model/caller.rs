@@ -27,7 +27,10 @@ impl Caller {
 }
 
 /// Explores `scenario` for each kind of caller.
-pub(crate) fn from_both(preemptions: usize, scenario: fn(Caller)) {
+pub(crate) fn from_both(
+    preemptions: usize,
+    scenario: impl Fn(Caller) + Copy + Send + Sync + 'static,
+) {
     explore_with(preemptions, move || scenario(Caller::Goroutine));
     explore_with(preemptions, move || {
         with_shared_poller(|| scenario(Caller::Thread));
