@@ -11,7 +11,7 @@ use super::hosts::{Aliases, Host, Hosts};
 use super::message::{Data, Record, reverse_name};
 use super::nsswitch::Order;
 use super::resolv_conf::ResolvConf;
-use super::search::Search;
+use super::search::{OnRecords, Search};
 use super::watched::Watched;
 use crate::context::Context;
 use crate::net::resolver::partial::{LookupInParts, Report};
@@ -75,7 +75,7 @@ impl Client {
         file: &ResolvConf,
         name: &str,
         kinds: &[Rtype],
-        on_records: Option<&(dyn Fn(&[Record]) + Sync)>,
+        on_records: Option<OnRecords<'_>>,
     ) -> Result<Vec<Record>> {
         let mut kinds = kinds.to_vec();
         kinds.retain(|&kind| !(file.no_aaaa && kind == Rtype::AAAA));

@@ -18,6 +18,8 @@ use crate::time;
 /// The records of one query, which are at least one.
 type Outcome = Result<Vec<Record>, Failure>;
 
+pub(super) type OnRecords<'a> = &'a (dyn Fn(&[Record]) + Sync);
+
 struct Failure {
     error: DnsError,
     /// The server said that the name has no record of any type.
@@ -40,7 +42,7 @@ pub(super) struct Search<'a> {
     /// As the caller spelled it, which is also how errors do.
     pub(super) name: &'a str,
     /// For a caller that cannot wait for every query: it is given the records of each as they come.
-    pub(super) on_records: Option<&'a (dyn Fn(&[Record]) + Sync)>,
+    pub(super) on_records: Option<OnRecords<'a>>,
 }
 
 impl Search<'_> {
