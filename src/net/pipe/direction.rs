@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::net::{Addr, Deadline, Error, Result};
 use crate::runtime::{interrupted, maybe_yield};
 use crate::select;
-use crate::sync::Chan;
+use crate::sync::{Chan, Mutex};
 
 pub(super) const NETWORK: &str = "pipe";
 
@@ -29,15 +29,14 @@ pub(super) fn check_context() -> Result<()> {
 /// The reading or the writing of one end.
 pub(super) struct Direction {
     pub(super) deadline: Deadline,
-    /// A lock that a context can end the wait for. It holds a value while it is taken.
-    lock: Chan<()>,
+    lock: Mutex<()>,
 }
 
 impl Direction {
     pub(super) fn new() -> Self {
         Self {
             deadline: Deadline::new(),
-            lock: Chan::new(1),
+            lock: Mutex::new(()),
         }
     }
 
@@ -50,19 +49,10 @@ impl Direction {
     /// Runs `call` when no other does. That one is bound by the same deadline and the same close,
     /// so neither is watched here.
     pub(super) fn exclusively(&self, call: impl FnOnce() -> Result<usize>) -> Result<usize> {
-        maybe_yield();
-        // A free lock comes first, so that `call` can rank a close above an ended context.
-        while self.lock.try_send(()).is_err() {
-            check_context()?;
-            let ctx = Context::current();
-            select! {
-                send(self.lock, ()) -> _ => break,
-                recv(ctx.done()) => {}
-            }
-        }
-        let result = call();
-        self.lock.recv();
-        result
+        // A free lock is taken even under an ended context, so that `call` can rank a close above it.
+        let locked = self.lock.lock_unless(interrupted);
+        let _alone = locked.map_err(Error::interrupted)?;
+        call()
     }
 
     /// Writes all of `buf` under the lock, by calling `send` with the rest at least once.
