@@ -1,7 +1,5 @@
 //! The handshake, which any caller may start, and any other carry on if that one gives up.
 
-use std::sync::Arc;
-
 use rustls::{Connection, ProtocolVersion};
 
 use super::Stream;
@@ -60,7 +58,7 @@ impl Stream {
     }
 
     /// Completes the handshake for a read or a write, within that call's own deadline.
-    pub(super) fn handshake_for(&self, op: &'static str, deadline: &Arc<Deadline>) -> Result<()> {
+    pub(super) fn handshake_for(&self, op: &'static str, deadline: &Deadline) -> Result<()> {
         while self.state().is_none() {
             self.check(op, deadline)?;
             deadline.interrupting(|| self.handshake()).transpose()?;

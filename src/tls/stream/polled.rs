@@ -108,7 +108,7 @@ impl Stream {
     fn poll_handshake(
         self: &Arc<Self>,
         op: &'static str,
-        deadline: &Arc<Deadline>,
+        deadline: &Deadline,
         watcher: Watcher<'_>,
     ) -> Poll<Result<()>> {
         if self.state().is_some() {
@@ -191,7 +191,7 @@ impl Stream {
         Poll::Ready(outgoing.check_intact().map(|()| count))
     }
 
-    fn unwatch(&self, id: WatchId, deadline: &Arc<Deadline>) {
+    fn unwatch(&self, id: WatchId, deadline: &Deadline) {
         let below = self.transport.__polled();
         below.reader().unwatch_read(id);
         below.writer().unwatch_write(id);

@@ -33,8 +33,8 @@ pub(in crate::tls) struct Stream {
     pub(super) outgoing: Mutex<Outgoing>,
     /// Set from the start, unless a server's configuration depends on the client's hello.
     pub(super) session: OnceLock<Mutex<Connection>>,
-    pub(super) read_deadline: Arc<Deadline>,
-    pub(super) write_deadline: Arc<Deadline>,
+    pub(super) read_deadline: Deadline,
+    pub(super) write_deadline: Deadline,
     pub(super) closed: AtomicBool,
     /// The session has been told to send `close_notify`.
     pub(super) write_closed: AtomicBool,
@@ -81,8 +81,8 @@ impl Stream {
             incoming: Mutex::default(),
             outgoing: Mutex::default(),
             session: OnceLock::new(),
-            read_deadline: Deadline::new(),
-            write_deadline: Deadline::new(),
+            read_deadline: Deadline::default(),
+            write_deadline: Deadline::default(),
             closed: AtomicBool::new(false),
             write_closed: AtomicBool::new(false),
             has_read: AtomicBool::new(false),
