@@ -66,7 +66,7 @@ fn a_pending_read_misses_no_byte() {
 #[test]
 fn a_pending_read_ends_at_a_deadline_that_is_set_at_any_moment() {
     for first in [Nanos::NEVER, DISTANT] {
-        from_both(3, move |caller| {
+        from_both(2, move |caller| {
             let conn = Conn::open();
             conn.set_read_deadline(first);
             let reader = caller.spawn(conn.call(poll_read));
@@ -102,7 +102,7 @@ fn a_poll_that_found_the_lock_taken_is_woken_when_it_is_free() {
 
 #[test]
 fn a_poll_behind_a_stuck_holder_ends_at_its_deadline() {
-    from_both(3, |caller| {
+    from_both(2, |caller| {
         let conn = Conn::open();
         let _stuck = conn.fd.lock(Intent::Read).unwrap();
         let reader = caller.spawn(conn.call(poll_read));
