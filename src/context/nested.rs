@@ -14,12 +14,13 @@ struct Dropping {
     set_aside: RefCell<Vec<Box<dyn Send>>>,
 }
 
-thread_local! {
+// A destructor may wait, and a neighbour that runs meanwhile must not count as nested in it.
+crate::goroutine_local! {
     static DROPPING: Dropping = Dropping::default();
 }
 
 pub(super) fn drop_nested(value: Box<dyn Send>) {
-    _ = DROPPING.try_with(|dropping| {
+    DROPPING.with(|dropping| {
         let depth = dropping.depth.get();
         if depth == MAX_DEPTH {
             return dropping.set_aside.borrow_mut().push(value);

@@ -4,11 +4,11 @@
 //! which never has to wait still stops. A wait for work to finish succeeds if the work has finished.
 
 use super::{Context, Error};
-use crate::runtime::{WaitReason, park};
+use crate::runtime::{JoinHandle, WaitReason, park};
 use crate::select;
 use crate::sync::{
-    Cond, Mutex, MutexGuard, Permit, Receiver, RwLock, RwLockReadGuard, RwLockWriteGuard,
-    Semaphore, TryRecvError, WaitGroup, WaitLimit,
+    Cond, Mutex, MutexGuard, Permit, RwLock, RwLockReadGuard, RwLockWriteGuard, Semaphore,
+    TryRecvError, WaitGroup, WaitLimit,
 };
 
 impl WaitLimit for Context {
@@ -22,19 +22,6 @@ impl WaitLimit for Context {
         let _unparks = self.unpark_caller_at_end();
         if self.err().is_none() {
             park(reason);
-        }
-    }
-}
-
-impl Context {
-    /// Waits for the close of `finished`, which wins if the context has ended too.
-    fn wait_for(&self, finished: &Receiver<()>) -> Result<(), Error> {
-        select! {
-            recv(finished) => Ok(()),
-            recv(self.done()) => match finished.try_recv() {
-                Err(TryRecvError::Empty) => self.check(),
-                _ => Ok(()),
-            },
         }
     }
 }
@@ -107,6 +94,25 @@ impl WaitGroup {
     ///
     /// How the context ended, if the count has not reached zero. The tasks run on.
     pub fn wait_context(&self, ctx: &Context) -> Result<(), Error> {
-        ctx.wait_for(&self.finished())
+        let finished = self.finished();
+        select! {
+            recv(finished) => Ok(()),
+            recv(ctx.done()) => match finished.try_recv() {
+                Err(TryRecvError::Empty) => ctx.check(),
+                _ => Ok(()),
+            },
+        }
+    }
+}
+
+impl<T> JoinHandle<T> {
+    /// Waits for the goroutine to finish, but gives up when `ctx` ends. After `Ok`,
+    /// [`join`](Self::join) returns at once.
+    ///
+    /// # Errors
+    ///
+    /// How the context ended, if the goroutine has not finished. It runs on.
+    pub fn wait_context(&mut self, ctx: &Context) -> Result<(), Error> {
+        self.wait_within(ctx)
     }
 }

@@ -239,6 +239,11 @@ impl<T> JoinHandle<T> {
     pub fn is_finished(&self) -> bool {
         self.0.is_finished()
     }
+
+    /// Has `waiter` woken at the end, in place of any earlier one. Returns false if that is past.
+    pub(crate) fn wake_at_end(&mut self, waiter: super::Waiter) -> bool {
+        self.0.register(waiter)
+    }
 }
 
 impl<T> Future for JoinHandle<T> {

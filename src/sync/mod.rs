@@ -9,6 +9,7 @@
 //! thread, and with it the goroutine that would have ended the wait.
 
 mod chan;
+mod join;
 mod locks;
 
 #[doc(hidden)]
@@ -17,6 +18,7 @@ pub use chan::{
     Chan, IntoIter, Iter, Receiver, RecvTimeoutError, Select, SendError, Sender, TryRecvError,
     TrySendError, channel,
 };
+pub use join::Finished;
 pub use locks::{
     Cond, Mutex, MutexGuard, Once, Permit, RwLock, RwLockReadGuard, RwLockWriteGuard, Semaphore,
     TimedOut, WaitGroup,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Callback;
 use crate::runtime::primitives::Mutex;
-use crate::runtime::{Alarm, Nanos, TimerHandle, start_timer};
+use crate::runtime::{Alarm, Nanos, TimerHandle, prepare_timers, start_timer};
 
 /// Runs `f` on a goroutine of its own, `duration` from now, even if the handle is dropped.
 ///
@@ -82,6 +82,8 @@ impl FuncTimer {
     /// As [`after_func`] does.
     #[doc(alias = "Reset")]
     pub fn reset(&self, duration: Duration) -> bool {
+        // The first timer may start a thread, which is too slow for a spin lock.
+        _ = prepare_timers();
         let mut setting = self.0.setting.lock();
         let timer = start_timer(Nanos::after(duration), self.0.clone(), setting.seq + 1);
         setting.seq += 1;

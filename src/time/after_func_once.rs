@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::runtime::primitives::Mutex;
-use crate::runtime::{Alarm, Nanos, TimerHandle, go_detached, start_timer};
+use crate::runtime::{Alarm, Nanos, TimerHandle, go_detached, prepare_timers, start_timer};
 
 /// Runs `f` once on a goroutine of its own, `duration` from now, even if the handle is dropped.
 ///
@@ -36,6 +36,8 @@ pub fn after_func_once<R>(duration: Duration, f: impl FnOnce() -> R + Send + 'st
         site: Location::caller(),
         pending: Mutex::new(None),
     });
+    // The first timer may start a thread, which is too slow for a spin lock.
+    _ = prepare_timers();
     let mut pending = shared.pending.lock();
     let timer = start_timer(due, shared.clone(), 0);
     *pending = Some(Pending { f, timer, seq: 0 });

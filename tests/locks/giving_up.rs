@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use gonet::context::{Context, Error};
+use gonet::runtime::JoinHandle;
 use gonet::select;
 use gonet::sync::{Chan, Cond, Mutex, RwLock, Semaphore, WaitGroup};
 
@@ -147,5 +148,37 @@ fn a_select_waits_for_a_wait_group_each_time_that_it_is_used() {
             wg.done();
             assert!(selector.join().unwrap());
         }
+    });
+}
+
+#[test]
+fn a_goroutine_is_waited_for_in_every_way_and_keeps_its_result() {
+    from_both(|| {
+        let (ended, cancel) = Context::background().with_cancel();
+        cancel.cancel();
+        let waits: [fn(&mut JoinHandle<Option<u8>>); 3] = [
+            |handle| handle.wait_timeout(HOUR).unwrap(),
+            |handle| handle.wait_context(&Context::background()).unwrap(),
+            |handle| select! { recv(handle.finished()) => {} },
+        ];
+        for wait in waits {
+            let gate = Chan::new(0);
+            let (mut handle, start) = (gonet::go!([gate] gate.recv()), Instant::now());
+            assert!(handle.wait_timeout(ms(5)).is_err() && start.elapsed() >= ms(5));
+            assert_eq!(handle.wait_context(&ended), Err(Error::Canceled));
+            assert!(select! { recv(handle.finished()) => false, default => true });
+            let waiter = blocked(move || {
+                wait(&mut handle);
+                handle
+            });
+            gate.send(7).unwrap();
+            let mut handle = waiter.join().unwrap();
+            assert_eq!(handle.wait_context(&ended), Ok(()));
+            let result =
+                select! { recv(handle.finished()) => handle.join().unwrap(), default => None };
+            assert_eq!(result, Some(7));
+        }
+        let mut endless = gonet::go(|| gonet::time::sleep(HOUR));
+        ends_with_its_context(move |ctx| endless.wait_context(ctx));
     });
 }

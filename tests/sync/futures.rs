@@ -10,9 +10,11 @@ use std::time::Instant;
 use gonet::context::{Context, Error};
 use gonet::sync::{Chan, SendError, TryRecvError, WaitGroup};
 use gonet::time::{self, Ticker, Timer};
-use gonet::{go, select};
+use gonet::{go, runtime, select};
 
-use crate::common::{HOUR, blocked, eventually, from_both, in_child, ms, watchdog};
+use crate::common::{
+    Child, HOUR, blocked, eventually, from_both, in_child, ms, on_goroutine, watchdog,
+};
 
 #[derive(Default)]
 struct Flag(AtomicBool);
@@ -227,9 +229,9 @@ fn a_timer_that_is_reset_wakes_its_future_and_a_dropped_future_leaves_the_tick()
 fn a_dropped_sleep_leaves_no_timer() {
     in_child(|| {
         let sleep = Task::pending(time::sleep_async(HOUR));
-        assert_eq!(gonet::runtime::stats().timers, 1);
+        assert_eq!(runtime::stats().timers, 1);
         drop(sleep);
-        assert_eq!(gonet::runtime::stats().timers, 0);
+        assert_eq!(runtime::stats().timers, 0);
     });
 }
 
@@ -248,5 +250,35 @@ fn block_on_ends_with_its_context_and_loses_no_value() {
         ch.send(2).unwrap();
         assert_eq!(ctx.block_on(ch.recv_async()), Err(Error::Canceled));
         assert_eq!(ch.try_recv(), Ok(2));
+    });
+}
+
+#[test]
+fn a_spawned_future_whose_channel_is_always_ready_lets_its_neighbours_run() {
+    Child::new().workers(1).run(|| {
+        let ch = Chan::new(1);
+        let busy = runtime::spawn_future(async move {
+            let neighbour = go(|| ());
+            while !neighbour.is_finished() {
+                ch.send_async(()).await.unwrap();
+                ch.recv_async().await;
+            }
+        });
+        busy.join().unwrap();
+    });
+}
+
+#[test]
+fn an_executor_that_never_yields_its_worker_still_makes_progress() {
+    Child::new().workers(1).run(|| {
+        on_goroutine(|| {
+            let (ch, _neighbour) = (Chan::new(1), go(|| ()));
+            runtime::no_yield(|| {
+                for n in 0..20_000 {
+                    gonet::block_on(ch.send_async(n)).unwrap();
+                    assert_eq!(gonet::block_on(ch.recv_async()), Some(n));
+                }
+            });
+        });
     });
 }

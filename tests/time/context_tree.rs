@@ -9,7 +9,7 @@ use gonet::context::Context;
 use gonet::sync::{Chan, Mutex};
 use gonet::time;
 
-use crate::common::{Child, HOUR, eventually, from_both, ms};
+use crate::common::{Child, HOUR, blocked, eventually, from_both, ms, on_goroutine};
 
 /// A value or a cause that holds anything.
 struct Holder<T>(T);
@@ -86,6 +86,22 @@ fn contexts_that_are_nested_as_values_or_causes_are_dropped_without_recursion() 
             drop(deep);
             assert_eq!(Arc::strong_count(&alive), 1);
         }
+    });
+}
+
+#[test]
+fn values_whose_destructors_wait_do_not_delay_a_neighbours() {
+    Child::new().workers(1).run(|| {
+        on_goroutine(|| {
+            let gate = Chan::<()>::new(0);
+            let waiting = Vec::from_iter((0..20).map(|_| {
+                let waits = scopeguard::guard(gate.clone(), |gate| _ = gate.recv());
+                blocked(|| drop(Context::background().with_value(waits)))
+            }));
+            let opens = scopeguard::guard(gate, |gate| _ = gate.close());
+            drop(Context::background().with_value(opens));
+            waiting.into_iter().for_each(|one| one.join().unwrap());
+        });
     });
 }
 

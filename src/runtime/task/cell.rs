@@ -255,7 +255,7 @@ impl<'a, T> RawJoinHandle<'a, T> {
     }
 
     /// Has `waiter` woken in place of any earlier one. Returns false if the task is done instead.
-    fn register(&mut self, waiter: Waiter) -> bool {
+    pub(in crate::runtime) fn register(&mut self, waiter: Waiter) -> bool {
         let cell = self.cell();
         let change = |from, to| cell.state.compare_exchange(from, to, AcqRel, Acquire);
         if matches!(change(AWAITED, PENDING), Ok(_) | Err(PENDING)) {

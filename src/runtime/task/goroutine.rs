@@ -90,6 +90,7 @@ wait_reasons! {
     Mutex => "mutex lock",
     RwLock => "rwlock lock",
     Cond => "cond wait",
+    Semaphore => "semaphore acquire",
     Once => "once",
     WaitGroup => "wait group",
     Sleep => "sleep",

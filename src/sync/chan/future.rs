@@ -5,20 +5,40 @@
 use std::mem;
 use std::ops::Deref;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use super::channel::Channel;
 use super::pending::PendingSend;
 use super::state::{Side, State};
 use super::wakeups::Wakeups;
 use super::{Receiver, SendError};
-use crate::runtime::{Ticket, Waiter};
+use crate::runtime::{Ticket, Waiter, slice_is_over};
+
+/// Makes a loop over a channel that is always ready let the other futures of a worker run.
+///
+/// A future yields at most once, since an executor that does not know of time slices would poll it
+/// again without starting a new one.
+#[derive(Default)]
+struct FirstPoll {
+    is_past: bool,
+}
+
+impl FirstPoll {
+    fn yield_if_due(&mut self, cx: &Context<'_>) -> Poll<()> {
+        if !mem::replace(&mut self.is_past, true) && slice_is_over() {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        Poll::Ready(())
+    }
+}
 
 /// A receive from the channel that `C` points to. It can be polled again for another value.
 #[must_use = "a future does nothing until it is awaited"]
 pub(crate) struct RecvFuture<T, C: Deref<Target = Channel<T>>> {
     channel: C,
     ticket: Option<Ticket>,
+    first_poll: FirstPoll,
 }
 
 /// A [`RecvFuture`] that borrows nothing.
@@ -45,6 +65,7 @@ impl<T, C: Deref<Target = Channel<T>>> RecvFuture<T, C> {
         Self {
             channel,
             ticket: None,
+            first_poll: FirstPoll::default(),
         }
     }
 }
@@ -53,7 +74,12 @@ impl<T, C: Deref<Target = Channel<T>> + Unpin> Future for RecvFuture<T, C> {
     type Output = Option<T>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        let Self { channel, ticket } = self.get_mut();
+        let Self {
+            channel,
+            ticket,
+            first_poll,
+        } = self.get_mut();
+        ready!(first_poll.yield_if_due(cx));
         let (mut slot, mut waiter) = (None, Some(Waiter::from(cx.waker().clone())));
         let (is_done, _replaced) = channel.update(|state, wakeups| {
             let replaced = ticket.and_then(|ticket| take_receiver(state, ticket));
@@ -101,6 +127,7 @@ pub(super) struct SendFuture<'a, T> {
     /// `None` once it is sent, and while it is on offer.
     value: Option<T>,
     ticket: Option<Ticket>,
+    first_poll: FirstPoll,
 }
 
 // The value is only moved, and never pinned.
@@ -112,6 +139,7 @@ impl<'a, T> SendFuture<'a, T> {
             channel,
             value: Some(value),
             ticket: None,
+            first_poll: FirstPoll::default(),
         }
     }
 
@@ -153,6 +181,7 @@ impl<T> Future for SendFuture<'_, T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let has_finished = self.value.is_none() && self.ticket.is_none();
         assert!(!has_finished, "a send was polled after it had finished");
+        ready!(self.first_poll.yield_if_due(cx));
         let (channel, mut waiter) = (self.channel, Some(Waiter::from(cx.waker().clone())));
         channel.update(|state, wakeups| self.advance(state, &mut waiter, wakeups));
         match self.ticket {

@@ -32,6 +32,8 @@ pub use receiver::{IntoIter, Iter, Receiver};
 pub use select_list::Select;
 pub use sender::{Sender, channel};
 
+pub(super) use arm::RecvEnd;
+pub(super) use channel::Channel;
 pub(crate) use future::OwnedRecvFuture;
 pub(crate) use schedule::Ticks;
 

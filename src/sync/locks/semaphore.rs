@@ -101,7 +101,7 @@ impl Semaphore {
         if let Some(permit) = self.acquire_if_free(weight) {
             return Ok(permit);
         }
-        let (mut wait, mut place) = (Wait::new(limit, WaitReason::Mutex), None);
+        let (mut wait, mut place) = (Wait::new(limit, WaitReason::Semaphore), None);
         loop {
             if weight > self.0.size {
                 wait.park(|| ())?;
