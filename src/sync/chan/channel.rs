@@ -48,14 +48,17 @@ impl<T> Channel<T> {
     #[inline(always)]
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut State<T>, &mut Wakeups) -> R) -> R {
         let mut wakeups = Wakeups::default();
-        let result = self.state.with(|state| change(state, &mut wakeups));
-        self.wake(wakeups);
+        let result = self.state.with(
+            #[inline(always)]
+            |state| change(state, &mut wakeups),
+        );
+        self.wake(&wakeups);
         result
     }
 
     /// The lock must not be held.
     #[inline(always)]
-    pub(super) fn wake(&self, wakeups: Wakeups) {
+    pub(super) fn wake(&self, wakeups: &Wakeups) {
         if wakeups.must_watch {
             // SAFETY: the constructors put each channel in an `Arc` that nothing moves it out of,
             // and need `T: Send`. The watch is the first field to be dropped.
@@ -67,7 +70,10 @@ impl<T> Channel<T> {
     /// Sends from `slot` or receives into it, unless that would block. Returns whether it is done.
     #[inline]
     pub(super) fn try_exchange(&self, side: Side, slot: &mut Option<T>) -> bool {
-        let is_done = self.update(|state, wakeups| state.attempt(side, slot, wakeups));
+        let is_done = self.update(
+            #[inline(always)]
+            |state, wakeups| state.attempt(side, slot, wakeups),
+        );
         // On a closed channel no value has moved, and a loop that waits for one must still yield.
         if slot.is_some() == (side == Side::Recv) {
             poll_succeeded();
@@ -89,7 +95,7 @@ impl<T> Channel<T> {
                 |state| state.attempt(side, slot, &mut wakeups),
             ) {
                 drop(key);
-                self.wake(wakeups);
+                self.wake(&wakeups);
                 return maybe_yield();
             }
             if side == Side::Send
@@ -100,7 +106,7 @@ impl<T> Channel<T> {
                 drop(key);
                 wakeups.wake();
                 Patience::spin();
-            } else if self.wait(key, wakeups, side, slot, is_retry, reason) {
+            } else if self.wait(key, &mut wakeups, side, slot, is_retry, reason) {
                 return;
             } else {
                 is_retry = true;
@@ -113,7 +119,7 @@ impl<T> Channel<T> {
     fn wait(
         &self,
         mut key: Key<'_>,
-        mut wakeups: Wakeups,
+        wakeups: &mut Wakeups,
         side: Side,
         slot: &mut Option<T>,
         is_retry: bool,
@@ -125,13 +131,17 @@ impl<T> Channel<T> {
         let is_done = without_unwinding(
             #[inline(always)]
             || {
-                self.state.open(&mut key, |state| {
-                    // SAFETY: the node is new, and both are left alone until it is back, below.
-                    unsafe { state.waiters(side).push(&node, &sleeper, 0, is_retry) };
-                    if side == Side::Send {
-                        state.wake_pending_receiver(&mut wakeups);
-                    }
-                });
+                self.state.open(
+                    &mut key,
+                    #[inline(always)]
+                    |state| {
+                        // SAFETY: the node is new, and both are left alone until it is back, below.
+                        unsafe { state.waiters(side).push(&node, &sleeper, 0, is_retry) };
+                        if side == Side::Send {
+                            state.wake_pending_receiver(wakeups);
+                        }
+                    },
+                );
                 drop(key);
                 wakeups.wake();
                 // SAFETY: the node was pushed on this side, and is the sleeper's only one.

@@ -57,14 +57,14 @@ impl<T> Guarded<T> {
     }
 
     /// Panics if `key` is that of another lock.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open<R>(&self, key: &mut Key<'_>, f: impl FnOnce(&mut T) -> R) -> R {
         assert!(key.opens(&self.lock));
         // SAFETY: a lock has one key at a time, and this one is borrowed for as long as `f` runs.
         self.value.with_mut(|value| f(unsafe { &mut *value }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
         self.open(&mut self.lock.acquire(), f)
     }

@@ -178,7 +178,7 @@ impl<T> Lent<T> {
     }
 
     /// Ends the wait, and returns whom to wake once the lock is released.
-    #[inline]
+    #[inline(always)]
     pub(super) fn decide(self, verdict: Verdict) -> Waiter {
         let decision = self.edit(|entry| entry.owner.1) << VERDICT_BITS | verdict as usize;
         let waiter = self.waiter().clone();

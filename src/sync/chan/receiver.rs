@@ -228,6 +228,7 @@ pub struct Iter<'a, T>(pub(super) &'a Channel<T>);
 impl<T> Iterator for Iter<'_, T> {
     type Item = T;
 
+    #[inline(always)]
     fn next(&mut self) -> Option<T> {
         self.0.recv()
     }
@@ -242,6 +243,7 @@ pub struct IntoIter<T>(pub(super) Receiver<T>);
 impl<T> Iterator for IntoIter<T> {
     type Item = T;
 
+    #[inline(always)]
     fn next(&mut self) -> Option<T> {
         self.0.channel.recv()
     }

@@ -20,7 +20,7 @@ trait Case {
 
     fn attempt(&mut self, key: &mut Key<'_>, wakeups: &mut Wakeups) -> bool;
 
-    fn wake(&self, wakeups: Wakeups);
+    fn wake(&self, wakeups: &Wakeups);
 
     fn expect_waiter(&self, key: &mut Key<'_>);
 
@@ -45,7 +45,7 @@ trait Case {
 struct Wait<'a> {
     sleeper: &'a Sleeper,
     is_retry: bool,
-    wakeups: Wakeups,
+    wakeups: &'a mut Wakeups,
 }
 
 impl<T> Case for Operation<'_, T> {
@@ -55,12 +55,14 @@ impl<T> Case for Operation<'_, T> {
 
     fn attempt(&mut self, key: &mut Key<'_>, wakeups: &mut Wakeups) -> bool {
         let (channel, side) = self.target();
-        channel
-            .state
-            .open(key, |state| state.attempt(side, self.slot, wakeups))
+        channel.state.open(
+            key,
+            #[inline(always)]
+            |state| state.attempt(side, self.slot, wakeups),
+        )
     }
 
-    fn wake(&self, wakeups: Wakeups) {
+    fn wake(&self, wakeups: &Wakeups) {
         self.target().0.wake(wakeups);
     }
 
@@ -79,7 +81,7 @@ impl<T> Case for Operation<'_, T> {
             // SAFETY: the caller has the same duties.
             unsafe { list.push(&self.node, wait.sleeper, arm, wait.is_retry) };
             if side == Side::Send {
-                state.wake_pending_receiver(&mut wait.wakeups);
+                state.wake_pending_receiver(wait.wakeups);
             }
         });
     }
@@ -163,7 +165,7 @@ fn run<'a>(
                 && arm.case.attempt(keys.of(at), &mut wakeups)
             {
                 keys.release();
-                arm.case.wake(wakeups);
+                arm.case.wake(&wakeups);
                 if may_park {
                     maybe_yield()
                 } else {
@@ -178,7 +180,7 @@ fn run<'a>(
             let sends = enabled(arms).any(|(_, arm)| arm.case.side() == Side::Send);
             return if sends { Side::Send } else { Side::Recv }.poll_failed();
         }
-        if wait_for_any(arms, &mut keys, wakeups, is_retry) {
+        if wait_for_any(arms, &mut keys, &mut wakeups, is_retry) {
             return;
         }
         is_retry = true;
@@ -190,7 +192,7 @@ fn run<'a>(
 fn wait_for_any<'a>(
     arms: &mut [Option<Arm<'a>>],
     keys: &mut Keys<'_, 'a>,
-    wakeups: Wakeups,
+    wakeups: &mut Wakeups,
     is_retry: bool,
 ) -> bool {
     for (at, arm) in enabled(arms) {

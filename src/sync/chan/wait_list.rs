@@ -57,7 +57,7 @@ impl<T> WaitList<T> {
     /// be moved, dropped or borrowed mutably until the node is back. It is back when
     /// [`Sleeper::wait`] returns `arm` with a verdict other than `Revocable`, or else after
     /// [`confirm`](Self::confirm) or [`remove`](Self::remove).
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn push(
         &mut self,
         node: &Node<T>,
@@ -176,9 +176,15 @@ impl<T> WaitList<T> {
 
     #[inline(always)]
     fn claim_first(&mut self) -> Option<Lent<T>> {
-        iter::from_fn(|| self.waiting.pop_front()).find(|node| node.claim())
+        loop {
+            let node = self.waiting.pop_front()?;
+            if node.claim() {
+                return Some(node);
+            }
+        }
     }
 
+    #[inline(never)]
     fn complete_revocably(&mut self, node: Lent<T>, arrivals: u64, wakeups: &mut Wakeups) {
         let can_get_stuck = node.waiter().worker().is_some();
         if !can_get_stuck {
@@ -191,6 +197,7 @@ impl<T> WaitList<T> {
     }
 
     /// Dismisses the stuck waiters at the front, if there is one behind them who is not stuck.
+    #[inline(never)]
     fn pass_over_stuck(&mut self, wakeups: &mut Wakeups) {
         let nodes = |first| iter::successors(first, |node: &Lent<T>| node.next());
         if self.all_stuck

@@ -3,6 +3,9 @@
 use crate::runtime::Waiter;
 
 /// The waiters to wake. There is usually at most one, which needs no allocation.
+///
+/// It is passed by reference only. Copying it just after it was written stalls the processor for a
+/// good part of what an exchange costs.
 #[derive(Default)]
 pub(super) struct Wakeups {
     first: Option<Waiter>,
@@ -26,18 +29,18 @@ impl Wakeups {
     }
 
     #[inline(always)]
-    pub(super) fn wake(self) {
-        if let Some(first) = self.first {
+    pub(super) fn wake(&self) {
+        if let Some(first) = &self.first {
             first.unpark();
             if !self.others.is_empty() {
-                wake_all(self.others);
+                wake_all(&self.others);
             }
         }
     }
 }
 
 #[cold]
-fn wake_all(waiters: Vec<Waiter>) {
+fn wake_all(waiters: &[Waiter]) {
     waiters.iter().for_each(Waiter::unpark);
 }
 
