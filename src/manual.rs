@@ -16,6 +16,10 @@ mod scheduling {}
 #[doc = include_str!("../docs/porting.md")]
 mod porting {}
 
+#[cfg(all(feature = "http", feature = "signal", feature = "tls"))]
+#[doc = include_str!("../docs/http.md")]
+mod http {}
+
 #[cfg(feature = "dns")]
 #[doc = include_str!("../docs/static.md")]
 mod static_binaries {}

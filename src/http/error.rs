@@ -147,7 +147,8 @@ macro_rules! convert_from {
 convert_from! {
     net::Error => std::convert::identity,
     io::Error => net::Error::from,
-    context::Error => net::Error::from,
+    // As in Go, the text is the context's own, which `net::Error` would replace.
+    context::Error => |error| io::Error::from(error).into(),
     http::Error => net::Error::other,
     http::header::InvalidHeaderName => net::Error::other,
     http::header::InvalidHeaderValue => net::Error::other,

@@ -66,7 +66,7 @@ pub fn max_bytes_handler(limit: u64, next: impl Handler) -> impl Handler {
 /// Gives `next` at most `timeout` for a request, and then replies with a 503 and `message`.
 ///
 /// `next` runs on a goroutine of its own, under a context that ends at the timeout. It is not
-/// stopped then, but what it writes is discarded. Its response is kept in memory until it returns, so
+/// stopped then, but its writes fail. Its response is kept in memory until it returns, so
 /// a flush sends nothing and a hijack fails.
 #[doc(alias = "TimeoutHandler")]
 pub fn timeout_handler(
@@ -80,18 +80,14 @@ pub fn timeout_handler(
         let (ctx, cancel) = outer.with_timeout(timeout);
         crate::defer! { cancel.cancel() }
         let (next, mut request) = (Arc::clone(&next), r.split_off().with_context(&ctx));
-        let mut recorder = ResponseWriter::recorder();
+        let mut recorder = ResponseWriter::recorder_until(&ctx);
         *recorder.headers_mut() = w.headers().clone();
-        let results = crate::sync::Chan::new(1);
-        let sender = results.clone();
         // On this worker, a handler that computes would keep the timeout from being noticed.
-        Builder::new().placement(Placement::Spread).go(move || {
-            let _ = sender.try_send(panic::catch_unwind(panic::AssertUnwindSafe(|| {
-                let served = next.serve_http(&mut recorder, &mut request);
-                (served, recorder, request)
-            })));
+        let goroutine = Builder::new().placement(Placement::Spread).go(move || {
+            let served = next.serve_http(&mut recorder, &mut request);
+            (served, recorder, request)
         })?;
-        match ctx.block_on(async { results.recv_async().await.unwrap() }) {
+        match ctx.block_on(goroutine) {
             Ok(Err(payload)) => panic::resume_unwind(payload),
             // A handler that returns because the time is up has not finished in time.
             Ok(Ok((served, recorder, request))) if ctx.err().is_none() => {

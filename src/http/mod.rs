@@ -1,6 +1,31 @@
 //! Go's `net/http`, with plain blocking handlers. Needs the `http` feature.
 //!
-//! hyper and h2 speak the protocols, on gonet's own workers. No async runtime runs.
+//! ```no_run
+//! use gonet::http::{self, ServeMux};
+//! use std::io::Write;
+//!
+//! let mut mux = ServeMux::new();
+//! mux.handle_func("GET /hello/{name}", |w, r| {
+//!     writeln!(w, "hello, {}", r.path_value("name"))?;
+//!     Ok(())
+//! });
+//! http::listen_and_serve("127.0.0.1:8080", mux)?;
+//! # Ok::<(), http::Error>(())
+//! ```
+//!
+//! hyper and h2 speak the protocols, on gonet's own workers. No async runtime runs. The crate's
+//! `docs/http.md` is a guide, and lists the differences from Go.
+//!
+//! | for | see |
+//! | --- | --- |
+//! | answering a request | [`Handler`], [`Request`], [`ResponseWriter`], [`Body`] |
+//! | routing | [`ServeMux`], [`strip_prefix`] |
+//! | timeouts, limits, TLS and shutdown | [`Server`], [`timeout_handler`], [`max_bytes_handler`] |
+//! | sending a request | [`get`], [`post`], [`Client`] |
+//! | passing requests on | [`ReverseProxy`], [`service_handler`] |
+//! | tests | [`httptest`] |
+//!
+//! There is no file server, cookie jar or multipart parser.
 
 // From the bottom up. Code uses only its own group and those before it.
 

@@ -11,6 +11,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
 use super::exchange::{Deadlines, Exchange, Head, Output, Then};
 use super::{Error, Request, Result, detect_content_type};
+use crate::context::Context;
 use crate::net::DynConn;
 
 /// A response of at most this many bytes goes out in one piece, with a `Content-Length`.
@@ -31,6 +32,8 @@ const MAX_CHUNK: usize = 64 << 10;
 pub struct ResponseWriter {
     /// `None` for a recorder, which keeps everything in `buf`.
     exchange: Option<Arc<Exchange>>,
+    /// A recorder takes no more once this has ended.
+    recording: Context,
     request_version: Version,
     is_head_request: bool,
 
@@ -69,6 +72,7 @@ impl ResponseWriter {
     pub(super) fn recorder() -> Self {
         Self {
             exchange: None,
+            recording: Context::background(),
             request_version: Version::HTTP_11,
             is_head_request: false,
             stage: Stage::Open,
@@ -80,6 +84,13 @@ impl ResponseWriter {
             written: 0,
             content_length: None,
             was_flushed: false,
+        }
+    }
+
+    pub(super) fn recorder_until(ctx: &Context) -> Self {
+        Self {
+            recording: ctx.clone(),
+            ..Self::recorder()
         }
     }
 
@@ -221,6 +232,7 @@ impl ResponseWriter {
     /// Checks that the body may have `len` more bytes, and counts them.
     fn count(&mut self, len: usize) -> Result<()> {
         self.check_not_hijacked()?;
+        self.recording.err().map_or(Ok(()), Err)?;
         self.write_header(StatusCode::OK);
         let written = self.written + len as u64;
         let refusal = if len > 0 && !allows_body(self.status) {

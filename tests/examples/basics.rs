@@ -67,7 +67,9 @@ fn deadlines_shows_a_timeout_then_data_then_a_close() {
 fn a_server_whose_address_is_taken_says_so() {
     watchdog(|| {
         let taken = tcp_listener();
-        for name in ["hello_server", "echo", "kv", "proxy", "chat", "mux", "http"] {
+        let names = ["hello_server", "echo", "kv", "proxy", "chat", "mux"];
+        let http = cfg!(all(feature = "http", feature = "signal")).then_some("http");
+        for name in names.into_iter().chain(http) {
             let server = Program::start(name, &[&taken.addr().to_string()]);
             server.assert_fails_with("address already in use");
         }

@@ -12,6 +12,7 @@ mod basics;
 mod chat;
 mod client;
 mod exhaustion;
+#[cfg(all(feature = "http", feature = "signal"))]
 mod http;
 mod kv;
 mod mux;

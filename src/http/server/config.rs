@@ -8,7 +8,6 @@ use crate::context::Context;
 use crate::http::exchange::Deadlines;
 use crate::http::timer::earliest;
 use crate::http::{Error, Handler};
-use crate::time;
 
 #[derive(Clone)]
 pub(super) struct Config {
@@ -54,11 +53,11 @@ impl Config {
         )
     }
 
-    /// The deadlines of a request that began at `start`, and whose head has just been read.
-    pub(super) fn deadlines(&self, start: Instant) -> Deadlines {
+    /// The deadlines of a request that began at `start`, and whose head was whole at `head_end`.
+    pub(super) fn deadlines(&self, start: Instant, head_end: Instant) -> Deadlines {
         Deadlines {
             read: after(start, self.read_timeout),
-            write: self.write_timeout.and_then(time::from_now),
+            write: after(head_end, self.write_timeout),
         }
     }
 }

@@ -44,6 +44,7 @@ pub(super) fn serve(
             context: config.base_context.clone(),
         }),
         busy: Count::new(&lifecycle.busy),
+        unstarted: 0.into(),
     };
     let lifecycle = Arc::clone(lifecycle);
     async move {

@@ -4,6 +4,8 @@ use std::any::Any;
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use http::header::{CONNECTION, EXPECT, HOST, TRANSFER_ENCODING};
 use http::request::Parts;
@@ -23,6 +25,8 @@ pub(super) struct Dispatcher {
     pub(super) origin: Arc<Origin>,
     /// A shutdown waits for the task and the handlers, until the conn is hijacked.
     pub(super) busy: Count,
+    /// How many handlers have been spawned and have yet to run. It is only a hint.
+    pub(super) unstarted: AtomicUsize,
 }
 
 /// How a conn's task ends.
@@ -44,7 +48,9 @@ impl Dispatcher {
     pub(super) fn start(self: &Arc<Self>, head: Parts, body: Body, exchange: &Arc<Exchange>) {
         let request = Request::received(head, body, exchange.clone(), self.origin.clone());
         let (this, shared) = (Arc::clone(self), Arc::clone(exchange));
+        self.unstarted.fetch_add(1, Relaxed);
         if let Err(error) = Builder::new().go(move || this.run(request, &shared)) {
+            self.unstarted.fetch_sub(1, Relaxed);
             let client = &self.origin.remote_addr;
             self.log(error.into(), format_args!("cannot serve {client}"));
             let mut w = ResponseWriter::recorder();
@@ -64,6 +70,7 @@ impl Dispatcher {
     }
 
     fn run(&self, mut r: Request, exchange: &Arc<Exchange>) {
+        self.unstarted.fetch_sub(1, Relaxed);
         let mut w = ResponseWriter::new(Arc::clone(exchange), &r);
         let (method, uri) = (r.method().clone(), r.uri().clone());
         let served = panic::catch_unwind(AssertUnwindSafe(|| {

@@ -10,10 +10,13 @@ use super::lifecycle::Lifecycle;
 use crate::context::Context;
 use crate::http::timer::unless_zero;
 use crate::http::{Error, Handler, Result};
-use crate::net::{self, DynListener};
-use crate::runtime;
+use crate::net::{self, DynConn, DynListener};
 #[cfg(feature = "tls")]
 use crate::tls;
+use crate::{runtime, time};
+
+/// How long the accept loop waits when it cannot start a conn's task.
+const SPAWN_PAUSE: Duration = Duration::from_millis(250);
 
 /// Listens on the TCP `address`, and serves HTTP/1.1 with the defaults of [`Server`].
 ///
@@ -186,8 +189,9 @@ impl Server {
     /// Accepts conns and serves them, until the server is shut down or closed. Then it returns
     /// `Ok(())` at once, so a program must wait for [`shutdown`](Self::shutdown) before it exits.
     ///
-    /// It closes `listener` when it returns. It logs a shortage of descriptors and waits for it to
-    /// pass. If the listener's conns are TLS, the protocol is the one that ALPN chooses.
+    /// It closes `listener` when it returns. It logs a shortage of descriptors or stacks, and waits
+    /// for it to pass. Meanwhile, a request on an open conn gets a 503 if it has no stack to run on.
+    /// If the listener's conns are TLS, the protocol is the one that ALPN chooses.
     ///
     /// # Errors
     ///
@@ -195,17 +199,30 @@ impl Server {
     /// accepted are still served.
     #[doc(alias = "Serve")]
     pub fn serve(&self, listener: DynListener) -> Result<()> {
-        let log = |error: Error| (self.config.error_log)(&error);
         let accept_loop = || loop {
-            let conn = net::accept_with_backoff(&listener, |error, pause| {
-                let error = Error::from(error.clone());
-                log(error.prefixed(format_args!("http: retrying in {pause:?}")));
-            })?;
-            runtime::spawn_future(conn::serve(conn, &self.config, &self.lifecycle));
+            let report = |error: &net::Error, pause| self.report(error.clone().into(), pause);
+            self.spawn(&net::accept_with_backoff(&listener, report)?)?;
         };
         Ok(self
             .lifecycle
             .accept_until_stopped(&listener, accept_loop)?)
+    }
+
+    /// Starts the task of `conn`. In a shortage it waits, which leaves later clients queued.
+    fn spawn(&self, conn: &DynConn) -> net::Result<()> {
+        loop {
+            let task = conn::serve(conn.clone(), &self.config, &self.lifecycle);
+            let Err(error) = runtime::Builder::new().spawn_future(task) else {
+                return Ok(());
+            };
+            self.report(error.into(), SPAWN_PAUSE);
+            let paused = Context::current().block_on(time::sleep_async(SPAWN_PAUSE));
+            paused.inspect_err(|_| drop(conn.abort()))?;
+        }
+    }
+
+    fn report(&self, shortage: Error, pause: Duration) {
+        (self.config.error_log)(&shortage.prefixed(format_args!("http: retrying in {pause:?}")));
     }
 
     /// Like [`serve`](Self::serve), with TLS over the listener's conns. Needs the `tls` feature.

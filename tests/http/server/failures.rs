@@ -5,9 +5,12 @@ use std::io::{ErrorKind, Write, read_to_string};
 use gonet::http::{self, Server, StatusCode};
 use gonet::net;
 
-use super::peer::{Peer, Protocol::Http1};
+use super::peer::{
+    Peer,
+    Protocol::{Http1, Http2},
+};
 use super::support::{for_both, hello, reports, serve};
-use crate::common::{Limit, in_child, set_limit, tcp_listener, watchdog};
+use crate::common::{Child, Limit, emulated, in_child, set_limit, skip, tcp_listener, watchdog};
 
 fn fail(how: &str) -> http::Result<()> {
     match how {
@@ -139,5 +142,49 @@ fn the_accept_loop_outlasts_a_shortage_of_descriptors() {
         set_limit(Limit::Descriptors, limit);
         let mut queued = Peer::new(Http1, net::file_conn(&socket).unwrap());
         assert_eq!(queued.get("/").response().0, 200);
+    });
+}
+
+#[test]
+fn without_stacks_a_request_gets_a_503_and_a_new_conn_waits() {
+    if emulated() {
+        return skip("an emulator has its own address space");
+    }
+    let child = Child::new().workers(1).env("GONET_SCHED", "workers");
+    child.env("GONET_STACK_SIZE", "64MiB").run(|| {
+        let (go_on, wait) = reports::<()>();
+        let server = serve(move |w, _| {
+            w.flush()?;
+            wait.recv();
+            Ok(())
+        });
+        let mut peer = server.connect(Http2);
+        let mut held = vec![peer.get("/")];
+        held[0].head();
+        let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
+        let pages: u64 = sizes.split(' ').next().unwrap().parse().unwrap();
+        // There is room to allocate, and none for another stack.
+        set_limit(
+            Limit::AddressSpace,
+            pages * rustix::param::page_size() as u64 + (48 << 20),
+        );
+        let refusal = (0..200).find_map(|_| {
+            held.push(peer.get("/"));
+            Some(held.last_mut()?.head().status).filter(|&status| status != 200)
+        });
+        assert_eq!(refusal, Some(StatusCode::SERVICE_UNAVAILABLE));
+        assert!(
+            server
+                .log
+                .recv()
+                .unwrap()
+                .to_string()
+                .contains("cannot serve")
+        );
+        let mut waiting = server.get(Http1, "/");
+        assert!(server.log.recv().unwrap().to_string().contains("retrying"));
+        set_limit(Limit::AddressSpace, u64::MAX);
+        go_on.close();
+        assert_eq!(waiting.response().0, 200);
     });
 }

@@ -187,11 +187,12 @@ fn the_timeout_handler_answers_without_waiting_for_a_slow_handler() {
     for_both(|protocol| {
         let ((report, seen), (go_on, wait)) = (reports(), reports::<()>());
         let slow = http::handler_func(move |w, r| {
-            hello(w, r)?;
+            // On a loaded machine, even this write may be too late.
+            let _ = w.write_all(b"discarded");
             wait.recv();
-            report
-                .send(r.context().err().unwrap().is_timeout())
-                .unwrap();
+            let has_expired = r.context().err().unwrap().is_timeout();
+            let late = hello(w, r).unwrap_err();
+            report.send(has_expired && late.is_timeout()).unwrap();
             Ok(())
         });
         let server = serve_handler(http::timeout_handler(ms(10), "too slow", slow));

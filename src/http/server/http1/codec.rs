@@ -13,7 +13,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode};
-use http_body::Frame;
+use http_body::{Body, Frame};
 use hyper::body::Incoming;
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper::server::conn::http1::{Builder, Connection};
@@ -36,6 +36,8 @@ struct Produced {
     encoded: Vec<u8>,
     /// How much of `encoded` has been written.
     written: usize,
+    /// Set after a request with no body, when hyper's reads would only repeat the task's own.
+    is_paused: bool,
 }
 
 pub(super) struct Codec<'a> {
@@ -80,7 +82,13 @@ impl<'a> Codec<'a> {
         self.ports.produced().request.is_some()
     }
 
-    pub(super) fn take_request(&mut self) -> Option<(http::Request<Incoming>, Outbox)> {
+    /// The next request, if its head has arrived.
+    pub(super) fn next_request(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Option<(http::Request<Incoming>, Outbox)> {
+        self.ports.produced().is_paused = false;
+        self.advance(cx);
         self.ports.produced().request.take()
     }
 
@@ -164,6 +172,9 @@ impl Read for Ports<'_> {
         cx: &mut Context<'_>,
         buf: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
+        if self.produced().is_paused {
+            return Poll::Pending;
+        }
         Pin::new(&mut Io(self.wire)).poll_read(cx, buf)
     }
 }
@@ -208,7 +219,9 @@ impl Service<http::Request<Incoming>> for Ports<'_> {
 
     fn call(&self, request: http::Request<Incoming>) -> Outbox {
         let outbox = Outbox::default();
-        self.produced().request = Some((request, outbox.clone()));
+        let mut produced = self.produced();
+        produced.is_paused = request.body().is_end_stream();
+        produced.request = Some((request, outbox.clone()));
         outbox
     }
 }
@@ -251,7 +264,7 @@ impl Future for Outbox {
     }
 }
 
-impl http_body::Body for Outbox {
+impl Body for Outbox {
     type Data = Bytes;
     type Error = Infallible;
 

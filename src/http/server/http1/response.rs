@@ -3,7 +3,6 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
 
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, TRAILER};
@@ -12,7 +11,7 @@ use http_body::Body as _;
 use hyper::body::Incoming;
 
 use super::codec::{Codec, Outbox};
-use crate::http::exchange::{Exchange, Head, Output, Then, Update};
+use crate::http::exchange::{Deadlines, Exchange, Head, Output, Then, Update};
 use crate::http::server::dispatch::{Dispatcher, Ending, expects_continue};
 use crate::http::timer::Timer;
 use crate::http::wire::Wire;
@@ -37,6 +36,8 @@ pub(super) struct Responder<'a> {
     then: Option<Then>,
     /// Whether the response says that the conn will close.
     is_last: bool,
+    /// Whether the handler has returned, or taken the conn.
+    is_released: bool,
 }
 
 enum RequestBody {
@@ -63,16 +64,16 @@ enum Framing {
 }
 
 impl<'a> Responder<'a> {
-    /// Starts the handler of a request whose first byte came at `start`.
+    /// Starts the handler.
     pub(super) fn start(
         dispatcher: &'a Arc<Dispatcher>,
         wire: &'a Wire,
         (request, outbox): (http::Request<Incoming>, Outbox),
-        start: Instant,
+        deadlines: Deadlines,
         task: Waker,
     ) -> Self {
         let (head, incoming) = request.into_parts();
-        let exchange = Exchange::new(task, dispatcher.config.deadlines(start));
+        let exchange = Exchange::new(task, deadlines);
         let (for_handler, body) = if incoming.is_end_stream() {
             (Body::empty(), RequestBody::Read)
         } else {
@@ -97,6 +98,7 @@ impl<'a> Responder<'a> {
             framing: Framing::Explicit,
             then: None,
             is_last: false,
+            is_released: false,
         }
     }
 
@@ -129,15 +131,19 @@ impl<'a> Responder<'a> {
             }
             Poll::Pending | Poll::Ready(Err(_)) => return self.fail(),
         }
-        match self.then.take() {
-            Some(Then::End { .. }) => return Poll::Ready(Ok(())),
+        let outcome = match self.then.take() {
+            Some(Then::End { .. }) => Ok(()),
             // hyper has consumed the head of another request, which the handler would miss.
             Some(Then::Hijack) if codec.has_request() => return self.fail(),
-            Some(Then::Hijack) => return Poll::Ready(Err(Ending::Hijack(self.exchange.clone()))),
-            Some(_) => self.exchange.acknowledge(None),
-            None => {}
-        }
-        Poll::Pending
+            Some(Then::Hijack) => Err(Ending::Hijack(self.exchange.clone())),
+            Some(_) => {
+                self.exchange.acknowledge(None);
+                return Poll::Pending;
+            }
+            None => return Poll::Pending,
+        };
+        self.is_released = true;
+        Poll::Ready(outcome)
     }
 
     /// Discards what the handler left of the body. Ready with whether another request can follow.
@@ -196,7 +202,6 @@ impl<'a> Responder<'a> {
     }
 
     fn fail(&self) -> Poll<Result<(), Ending>> {
-        self.exchange.disconnect();
         Poll::Ready(Err(match self.framing {
             Framing::Explicit => Ending::Cut,
             Framing::UntilClose | Framing::Tunnel => Ending::Reset,
@@ -342,6 +347,14 @@ impl<'a> Responder<'a> {
         }
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         response
+    }
+}
+
+impl Drop for Responder<'_> {
+    fn drop(&mut self) {
+        if !self.is_released {
+            self.exchange.disconnect();
+        }
     }
 }
 

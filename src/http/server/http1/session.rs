@@ -58,8 +58,11 @@ impl Session<'_> {
         loop {
             let deadline = dispatcher.config.head_deadline(start);
             let request = poll_fn(|cx| self.poll_request(&mut codec, deadline, cx)).await?;
-            let mut responder =
-                Responder::start(dispatcher, wire, request, start, self.task.clone());
+            let (deadlines, task) = (
+                dispatcher.config.deadlines(start, time::now()),
+                self.task.clone(),
+            );
+            let mut responder = Responder::start(dispatcher, wire, request, deadlines, task);
             match poll_fn(|cx| responder.poll_respond(&mut codec, self.timer, cx)).await {
                 Ok(()) => {}
                 Err(ending @ Ending::Hijack(_)) => {
@@ -97,8 +100,7 @@ impl Session<'_> {
         if self.dispatcher.lifecycle.is_closed() {
             return Poll::Ready(Err(Ending::Cut));
         }
-        codec.advance(cx);
-        if let Some(request) = codec.take_request() {
+        if let Some(request) = codec.next_request(cx) {
             return Poll::Ready(Ok(request));
         }
         // The head is malformed or too large, and hyper has encoded the refusal.

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::mem;
 use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
@@ -31,6 +32,8 @@ const CONN_WINDOW: u32 = 4 * STREAM_WINDOW;
 const SEND_BUFFER: usize = 128 << 10;
 /// How long a client with no streams has to answer the ping that follows a `GOAWAY`.
 const GOAWAY_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long responses are held back so that one write can carry those of several handlers.
+const MAX_BATCH_TIME: Duration = Duration::from_micros(200);
 
 struct Session<'a> {
     dispatcher: &'a Arc<Dispatcher>,
@@ -50,6 +53,13 @@ struct Session<'a> {
     /// Streams whose handlers wait until what h2 holds has been written.
     flushing: Vec<usize>,
 
+    /// How many handlers had yet to run at the last poll.
+    unstarted: usize,
+    /// Since when polls have been put off for them.
+    deferred_since: Option<Instant>,
+
+    /// The time at the start of this poll.
+    now: Instant,
     /// No stream's write deadline is earlier.
     next_deadline: Option<Instant>,
     /// Since when there has been no stream, or since the `GOAWAY` if that is later.
@@ -96,17 +106,23 @@ pub(in crate::http::server) async fn serve(
         queued: VecDeque::new(),
         running: 0,
         flushing: Vec::new(),
+        unstarted: 0,
+        deferred_since: None,
+        now: start,
         next_deadline: None,
         idle_since: None,
         is_going_away: false,
     };
-    let ending = poll_fn(|cx| session.poll(cx)).await;
-    session.streams.drain().for_each(|mut it| it.disconnect());
-    ending
+    poll_fn(|cx| session.poll(cx)).await
 }
 
 impl Session<'_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Ending> {
+        self.now = time::now();
+        if self.should_defer() {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let lifecycle = &self.dispatcher.lifecycle;
         if lifecycle.is_closed() {
             return Poll::Ready(Ending::Cut);
@@ -139,6 +155,16 @@ impl Session<'_> {
         Poll::Pending
     }
 
+    /// Whether to let more handlers run first. Requests that arrive together are then answered in
+    /// one write, not one each. It holds only while those handlers are starting one after another.
+    fn should_defer(&mut self) -> bool {
+        let unstarted = self.dispatcher.unstarted.load(Relaxed);
+        let is_falling = (1..mem::replace(&mut self.unstarted, unstarted)).contains(&unstarted);
+        let since = self.deferred_since.unwrap_or(self.now);
+        self.deferred_since = (is_falling && self.now < since + MAX_BATCH_TIME).then_some(since);
+        self.deferred_since.is_some()
+    }
+
     fn accept(
         &mut self,
         request: http::Request<h2::RecvStream>,
@@ -147,7 +173,7 @@ impl Session<'_> {
         let entry = self.streams.vacant_entry();
         let (key, woken) = (entry.key(), Arc::clone(&self.woken));
         let waker = Waker::from(Arc::new(StreamWaker { key, woken }));
-        let deadlines = self.dispatcher.config.deadlines(time::now());
+        let deadlines = self.dispatcher.config.deadlines(self.now, self.now);
         entry.insert(Stream::new(request, respond, waker, deadlines));
         self.queued.push_back(key);
         self.idle_since = None;
@@ -159,6 +185,7 @@ impl Session<'_> {
             && let Some(key) = self.queued.pop_front()
         {
             self.running += 1;
+            self.unstarted += 1;
             self.streams[key].start(self.dispatcher);
         }
     }
@@ -175,7 +202,7 @@ impl Session<'_> {
         let Some(stream) = self.streams.get_mut(key) else {
             return;
         };
-        let progress = stream.advance();
+        let progress = stream.advance(self.now);
         self.next_deadline = earliest(self.next_deadline, progress.deadline);
         self.running -= usize::from(progress.has_returned);
         if progress.is_flushing {

@@ -17,7 +17,6 @@ use httpdate::HttpDate;
 
 use crate::http::exchange::{Deadlines, Exchange, Head, Output, Then, Update, disconnected};
 use crate::http::server::dispatch::{Dispatcher, expects_continue};
-use crate::http::timer::has_passed;
 use crate::http::{Body, Error};
 
 /// Fields about one conn, which RFC 9113 forbids.
@@ -115,13 +114,13 @@ impl Stream {
     }
 
     /// Lets go of h2's side of the stream, and fails the handler's reads and writes.
-    pub(super) fn disconnect(&mut self) {
+    fn disconnect(&mut self) {
         (self.sender, self.body, self.unsent) = (None, None, None);
         self.exchange.disconnect();
     }
 
     /// Does all that can be done without waiting.
-    pub(super) fn advance(&mut self) -> Progress {
+    pub(super) fn advance(&mut self, now: Instant) -> Progress {
         let mut progress = Progress::default();
         let mut update = self.exchange.update();
         if let Some(output) = update.output.take() {
@@ -133,7 +132,7 @@ impl Stream {
         }
         if self.sender.is_some() {
             let waker = self.waker.clone();
-            match self.transfer(&update, &mut Context::from_waker(&waker)) {
+            match self.transfer(&update, now, &mut Context::from_waker(&waker)) {
                 Ok(is_flushing) => progress.is_flushing = is_flushing,
                 Err(reason) => self.reset(reason),
             }
@@ -153,7 +152,12 @@ impl Stream {
     }
 
     /// Returns whether the handler has begun to wait for a flush, or why to reset the stream.
-    fn transfer(&mut self, update: &Update, cx: &mut Context<'_>) -> Result<bool, Reason> {
+    fn transfer(
+        &mut self,
+        update: &Update,
+        now: Instant,
+        cx: &mut Context<'_>,
+    ) -> Result<bool, Reason> {
         let is_flushing = match self.unsent.take() {
             Some(output) => self.send(output, cx)?,
             None => false,
@@ -166,7 +170,11 @@ impl Stream {
         if reset.is_ready() {
             return Err(Reason::CANCEL);
         }
-        if has_passed(update.deadlines.write) {
+        if update
+            .deadlines
+            .write
+            .is_some_and(|deadline| deadline <= now)
+        {
             return Err(Reason::INTERNAL_ERROR);
         }
         if self.is_withheld && update.is_reading {
@@ -258,6 +266,14 @@ impl Stream {
             self.body = None;
         }
         self.exchange.deliver(frame, end);
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if matches!(self.handler, Handler::Running) {
+            self.disconnect();
+        }
     }
 }
 
