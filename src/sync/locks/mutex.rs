@@ -85,7 +85,6 @@ impl<T: ?Sized> Mutex<T> {
 
     /// Like [`lock`](Self::lock), but the wait ends if `give_up` returns a reason, which it is
     /// asked for before each park.
-    #[cfg(any(feature = "tls", all(test, loom)))]
     pub(crate) fn lock_unless<E>(
         &self,
         give_up: impl Fn() -> Option<E>,
