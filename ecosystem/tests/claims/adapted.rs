@@ -20,7 +20,7 @@ fn http_listener() -> Result<(DynListener, String)> {
     Ok((listener, url))
 }
 
-fn agent(timeout: Option<Duration>) -> ureq::Agent {
+pub fn agent(timeout: Option<Duration>) -> ureq::Agent {
     let config = ureq::Agent::config_builder().proxy(None);
     gonet_ecosystem::ureq::agent(config.timeout_global(timeout).build())
 }

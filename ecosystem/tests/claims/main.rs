@@ -8,5 +8,6 @@ mod blocking;
 mod child;
 mod futures;
 mod hazards;
+mod http;
 mod hyper;
 mod unchanged;
