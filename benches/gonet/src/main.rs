@@ -44,6 +44,7 @@ fn run(args: &Args) -> Result<()> {
         "spawn" => tasks::spawn_batches(args),
         "spawn-park" => tasks::spawn_parked_batches(args),
         "channel" => tasks::round_trip(args),
+        "switch" => tasks::switch(args),
         "select" => tasks::select_three(args),
         "mutex" => tasks::mutex(args),
         "fan-in" => tasks::fan_in(args),

@@ -1,13 +1,13 @@
 //! The programs that spawn, send and lock.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use gonet::runtime::worker_index;
 use gonet::sync::{Chan, Mutex, WaitGroup};
 use gonet::time::Timer;
-use gonet::{go, select};
+use gonet::{go, gosched, select};
 use harness::sizes::{BATCH, FAN_IN_CAPACITY, IDLE_TIMEOUT, LOCKS_EACH};
 use harness::{Args, Meter};
 
@@ -86,6 +86,24 @@ fn time_round_trips(ping: &Chan<usize>, pong: &Chan<usize>, duration: Duration) 
             ensure!(pong.recv() == Some(n), "another value came back");
         }
     }
+    Ok(())
+}
+
+/// Two goroutines that yield to each other, which needs one worker. Prints the time for each switch
+/// of the fastest batch, since a difference of a few percent is smaller than the noise of a mean.
+pub fn switch(args: &Args) -> Result<()> {
+    go(|| {
+        loop {
+            gosched();
+        }
+    });
+    let (end, mut fastest) = (Instant::now() + args.duration, Duration::MAX);
+    while Instant::now() < end {
+        let start = Instant::now();
+        (0..BATCH).for_each(|_| gosched());
+        fastest = fastest.min(start.elapsed());
+    }
+    println!("{}", fastest.as_nanos() as f64 / (2 * BATCH) as f64);
     Ok(())
 }
 

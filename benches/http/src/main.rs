@@ -1,20 +1,24 @@
 //! The benchmark's HTTP server, client and reverse proxy, written with gonet.
 
-use std::io::Write;
+use std::env;
+use std::io::{Read, Write};
 use std::panic;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use gonet::http::header::{CONTENT_TYPE, HeaderValue};
-use gonet::http::{Handler, ServeMux, Server};
+use gonet::http::{Client, Handler, Proxy, ReverseProxy, ServeMux, Server};
+use gonet::sync::Chan;
 use gonet::{go, net};
-use harness::Args;
 use harness::sizes::{IDLE_TIMEOUT, LOOPBACK};
+use harness::{Args, UPSTREAM_VARIABLE};
 
 fn main() -> Result<()> {
     let args = Args::from_env()?;
     // Go's `main` is a goroutine too.
     let program = go(move || match args.program.as_str() {
         "http-server" => serve(routes()),
+        "http-proxy" => serve(ReverseProxy::new(&upstream()?)?.client(client(&args))),
+        "http-client" => run_callers(&args),
         other => bail!("no program is named {other:?}"),
     });
     program
@@ -43,4 +47,35 @@ fn routes() -> ServeMux {
         Ok(())
     });
     mux
+}
+
+fn upstream() -> Result<String> {
+    env::var(UPSTREAM_VARIABLE).context(UPSTREAM_VARIABLE)
+}
+
+/// A client that keeps a connection for each of its callers.
+fn client(args: &Args) -> Client {
+    Client::new()
+        .proxy(Proxy::none())
+        .max_idle_conns_per_host(args.count)
+}
+
+fn run_callers(args: &Args) -> Result<()> {
+    let client = client(args).timeout(IDLE_TIMEOUT);
+    let failures = Chan::new(0);
+    for name in 0..args.count {
+        go!([client, failures] failures.send(greet_repeatedly(&client, name)));
+    }
+    harness::announce_running();
+    failures.recv().expect("nothing closes the channel")
+}
+
+fn greet_repeatedly(client: &Client, name: usize) -> Result<()> {
+    let url = format!("{}/hello/{name}", upstream()?);
+    let expected = format!("hello, {name}\n");
+    loop {
+        let mut body = String::new();
+        client.get(&url)?.body().read_to_string(&mut body)?;
+        ensure!(body == expected, "a reply is wrong: {body:?}");
+    }
 }
