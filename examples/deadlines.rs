@@ -2,21 +2,21 @@
 //!
 //! Usage: `deadlines`. It talks to itself on loopback, and ends within a second.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use gonet::runtime::JoinHandle;
 use gonet::{go, net, time};
 
 /// Starts a goroutine that reads once, and prints how that ended.
 fn start_read(c: &net::DynConn) -> JoinHandle<()> {
-    let (c, start) = (c.clone(), Instant::now());
+    let (c, start) = (c.clone(), time::now());
     go(move || {
         let mut buf = [0; 64];
         let outcome = match c.read(&mut buf) {
             Ok(n) => format!("got \"{}\"", buf[..n].escape_ascii()),
             Err(error) => error.to_string(),
         };
-        println!("   after {:.0?}: {outcome}", start.elapsed());
+        println!("   after {:.0?}: {outcome}", time::since(start));
     })
 }
 

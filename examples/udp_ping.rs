@@ -5,7 +5,7 @@
 //!
 //! It sends five pings, each up to five times, and fails if one is never answered.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use gonet::net::{self, Addr, DynPacketConn};
 use gonet::{go, time};
@@ -68,9 +68,9 @@ fn main() -> net::Result<()> {
         }
     };
     for number in 1..=PINGS {
-        let start = Instant::now();
+        let start = time::now();
         let tries = ping(&c, &target, format!("ping {number}").as_bytes())?;
-        let elapsed = start.elapsed();
+        let elapsed = time::since(start);
         println!("reply {number} from {target} on try {tries}, after {elapsed:.1?}");
     }
     Ok(())

@@ -57,6 +57,7 @@
 //! | `tls` | the module `tls`: TLS over any conn, with rustls |
 //! | `dns` | `net::DnsConfig`, a DNS client like Go's own, and MX, NS, SRV and TXT lookups |
 //! | `signal` | the module `signal`: signals on a channel, or as the end of a context |
+//! | `sim` | the module `sim`: tests of your code in virtual time, on a simulated network |
 //! | `nettest` | the module `nettest`: a conformance suite for conns and listeners of your own |
 //!
 //! None is on by default.
@@ -80,6 +81,8 @@ pub mod nettest;
 pub mod runtime;
 #[cfg(feature = "signal")]
 pub mod signal;
+#[cfg(feature = "sim")]
+pub mod sim;
 pub mod sync;
 pub mod time;
 #[cfg(feature = "tls")]

@@ -20,6 +20,10 @@ mod porting {}
 #[doc = include_str!("../docs/http.md")]
 mod http {}
 
+#[cfg(feature = "sim")]
+#[doc = include_str!("../docs/testing-your-code.md")]
+mod testing_your_code {}
+
 #[cfg(feature = "dns")]
 #[doc = include_str!("../docs/static.md")]
 mod static_binaries {}

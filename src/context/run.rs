@@ -83,6 +83,7 @@ impl Context {
     /// Makes the end of the context unpark the caller, until the result is dropped.
     pub(super) fn unpark_caller_at_end(&self) -> Option<impl Drop> {
         let node = self.node()?;
+        self.done().check_origin();
         let key = node.listen(Listener::Waiter(Waiter::current())).ok()?;
         Some(scopeguard::guard(key, |key| drop(node.forget(key))))
     }

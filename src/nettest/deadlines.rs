@@ -9,7 +9,7 @@ use crate::time;
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn a_moment_ago() -> Option<Instant> {
-    Some(Instant::now() - MOMENT)
+    Some(time::now() - MOMENT)
 }
 
 fn set(rig: &Rig, deadline: Option<Instant>) -> Outcome {
@@ -49,7 +49,7 @@ pub(super) fn past(rig: &Rig) -> Outcome {
 pub(super) fn present(rig: &Rig) -> Outcome {
     rig.awaiting("a blocked read to end when its deadline was set to now");
     let readers = [rig.blocked_read(), rig.blocked_read()];
-    set_read(rig, Some(Instant::now()))?;
+    set_read(rig, Some(time::now()))?;
     for reader in readers {
         reader.join()?.must_time_out("a blocked read")?;
     }
@@ -57,13 +57,13 @@ pub(super) fn present(rig: &Rig) -> Outcome {
     rig.awaiting("a blocked write to end when its deadline was brought forward to now");
     set_write(rig, time::from_now(HOUR))?;
     let writer = rig.blocked_write();
-    set_write(rig, Some(Instant::now()))?;
+    set_write(rig, Some(time::now()))?;
     writer.join()?.must_time_out("a blocked write").map(drop)
 }
 
 pub(super) fn future(rig: &Rig) -> Outcome {
     rig.awaiting("a blocked read and a blocked write to end at their deadline");
-    let deadline = Instant::now() + 6 * MOMENT;
+    let deadline = time::now() + 6 * MOMENT;
     set(rig, Some(deadline))?;
     rig.in_parallel(2, move |rig, number| {
         let (call, result) = match number {
@@ -86,11 +86,11 @@ pub(super) fn extended(rig: &Rig) -> Outcome {
     ] {
         let mut margin = 3 * MOMENT;
         let reader = loop {
-            let first = Instant::now() + margin;
+            let first = time::now() + margin;
             set_read(rig, Some(first))?;
             let reader = rig.blocked_read();
             set_read(rig, later)?;
-            if Instant::now() < first {
+            if time::now() < first {
                 time::sleep(time::until(first) + MOMENT);
                 break reader;
             }

@@ -33,6 +33,10 @@ thread_local! {
 
 /// Queues `job` without waiting. Fails only if the pool has no thread and cannot get one.
 pub(crate) fn spawn_blocking(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    #[cfg(feature = "sim")]
+    if super::sim::is_active() {
+        return super::sim::spawn_blocking(job);
+    }
     let mut pool = POOL.lock();
     if pool.busy + pool.jobs.len() >= pool.threads && pool.threads < MAX_THREADS {
         match spawn_thread("gonet-blocking".into(), serve) {

@@ -26,7 +26,9 @@ pub(crate) fn go_detached(
     f: impl FnOnce() + Send + 'static,
 ) {
     let on_workers = |settings: &Settings| settings.scheduler == Scheduler::Workers;
-    if Settings::if_fixed().is_some_and(on_workers) && !Workers::started().is_empty() {
+    if (Settings::if_fixed().is_some_and(on_workers) && !Workers::started().is_empty())
+        || super::sim::is_active()
+    {
         launch(name, site, f).expect("running workers take any goroutine");
         return;
     }

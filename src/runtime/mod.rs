@@ -34,6 +34,8 @@ pub(crate) mod model;
 pub(crate) mod netpoll;
 mod own_thread;
 mod sched;
+#[cfg_attr(not(feature = "sim"), path = "sim/disabled.rs")]
+pub(crate) mod sim;
 mod spawn;
 mod stack;
 mod task;

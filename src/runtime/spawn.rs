@@ -8,6 +8,7 @@ use std::{fmt, io, thread};
 use super::base::config::{Scheduler, Settings};
 use super::sched::remote_queue::Body;
 use super::sched::{Placement, Request, Workers};
+use super::sim::Origin;
 use super::task::cell::{self, RawJoinHandle};
 use super::task::future;
 use super::{WaitReason, diagnostics, own_thread};
@@ -156,9 +157,18 @@ impl Builder {
         self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
+        self.go_from(Location::caller(), f)
+    }
+
+    #[inline]
+    pub(super) fn go_from<T: Send + 'static>(
+        self,
+        spawned_at: &'static Location<'static>,
+        f: impl FnOnce() -> T + Send + 'static,
+    ) -> io::Result<JoinHandle<T>> {
         let (task, handle) = cell::task(f, None);
-        self.launch(Body::Closure(task))?;
-        Ok(JoinHandle(handle))
+        self.launch_from(spawned_at, Body::Closure(task), Workers::spawn)?;
+        Ok(JoinHandle(handle, Origin::here()))
     }
 
     /// Like the free [`spawn_future`]. On a worker, its polls get stacks of the default size
@@ -177,7 +187,7 @@ impl Builder {
         }
         let (future, handle) = future::joinable(future);
         self.launch(Body::Future(future))?;
-        Ok(JoinHandle(handle))
+        Ok(JoinHandle(handle, Origin::here()))
     }
 
     #[track_caller]
@@ -202,6 +212,10 @@ impl Builder {
             placement: self.placement,
             body,
         };
+        #[cfg(feature = "sim")]
+        if super::sim::is_active() {
+            return super::sim::spawn(request);
+        }
         if self.own_thread || settings.scheduler == Scheduler::Threads {
             own_thread::spawn(request)
         } else {
@@ -219,7 +233,7 @@ impl Builder {
 /// let answer = gonet::go(|| 6 * 7);
 /// assert_eq!(gonet::block_on(async { answer.await.unwrap() }), 42);
 /// ```
-pub struct JoinHandle<T>(RawJoinHandle<'static, T>);
+pub struct JoinHandle<T>(RawJoinHandle<'static, T>, Origin);
 
 impl<T> JoinHandle<T> {
     /// Waits for the goroutine to finish, and returns its result.
@@ -232,6 +246,7 @@ impl<T> JoinHandle<T> {
     ///
     /// If an `await` has taken the result already.
     pub fn join(self) -> thread::Result<T> {
+        self.1.check("JoinHandle");
         self.0.join(WaitReason::Join)
     }
 
@@ -242,6 +257,7 @@ impl<T> JoinHandle<T> {
 
     /// Has `waiter` woken at the end, in place of any earlier one. Returns false if that is past.
     pub(crate) fn wake_at_end(&mut self, waiter: super::Waiter) -> bool {
+        self.1.check("JoinHandle");
         self.0.register(waiter)
     }
 }
@@ -250,6 +266,7 @@ impl<T> Future for JoinHandle<T> {
     type Output = thread::Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.1.check("JoinHandle");
         self.0.poll(cx.waker())
     }
 }

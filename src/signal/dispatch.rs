@@ -46,6 +46,7 @@ impl Subscription {
         signals: &[Signal],
         deliver: impl Fn(Signal) + Send + Sync + 'static,
     ) -> io::Result<Self> {
+        crate::runtime::sim::refuse("signals")?;
         if signals.is_empty() {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,

@@ -18,6 +18,10 @@ use std::time::{Duration, Instant};
 #[doc(alias = "Now")]
 #[inline]
 pub fn now() -> Instant {
+    #[cfg(feature = "sim")]
+    if let Some(now) = crate::runtime::sim::now_for_user() {
+        return now;
+    }
     Instant::now()
 }
 

@@ -22,7 +22,7 @@ use x509_cert::{Certificate, Version};
 
 use super::{invalid_config, provider};
 use crate::net::{Error, Result};
-use crate::runtime::off_worker;
+use crate::runtime::{off_worker, sim};
 use crate::sync::Mutex;
 
 type Verdict<T> = std::result::Result<T, rustls::Error>;
@@ -46,6 +46,10 @@ impl Trust {
             static LOADED: Mutex<Option<Arc<Trust>>> = Mutex::new(None);
         }
 
+        if sim::is_active() {
+            // Other simulations, and the real runtime, share the lock.
+            return sim::outside(Self::system);
+        }
         let mut loaded = LOADED.lock();
         let trust = loaded.clone().map_or_else(|| off_worker(Self::load), Ok)?;
         *loaded = Some(Arc::clone(&trust));

@@ -1,5 +1,6 @@
 //! Making the same calls from a goroutine and from a plain thread.
 
+use std::cell::Cell;
 use std::panic;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -25,6 +26,29 @@ pub fn from_both(body: impl Fn() + Send + Sync + 'static) {
     watchdog(move || body());
     println!("from a goroutine");
     on_goroutine(move || again());
+}
+
+/// Like [`from_both`], and then in simulations, whose sockets must behave as the kernel's do. The
+/// binary needs `virtual_std_clocks!`.
+pub fn also_simulated(body: impl Fn() + Send + Sync + 'static) {
+    let body = Arc::new(body);
+    let real = Arc::clone(&body);
+    from_both(move || real());
+    #[cfg(feature = "sim")]
+    watchdog(|| {
+        println!("in a simulation");
+        IS_SIMULATED.set(true);
+        gonet::sim::explore(0..4, move || body());
+    });
+}
+
+thread_local! {
+    static IS_SIMULATED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether [`also_simulated`] has put the caller in a simulation.
+pub fn is_simulated() -> bool {
+    IS_SIMULATED.get()
 }
 
 /// Runs `f` beside the caller and like it: on a worker if the caller is on one, else on a thread.

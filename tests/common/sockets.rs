@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 
+use gonet::context::Context;
 use gonet::net::{self, DynConn, DynListener, TcpConn};
 use socket2::{Domain, Socket, Type};
 
@@ -33,6 +34,8 @@ pub struct Port {
     pub addr: SocketAddr,
     pub socket: Socket,
     queued: Option<TcpStream>,
+    /// What holds the address in a simulation.
+    simulated: Option<(DynListener, DynConn)>,
 }
 
 /// A port that is bound and not listening, so a dial to it is refused.
@@ -48,6 +51,7 @@ pub fn refusing_port_at(addr: SocketAddr) -> Port {
         addr,
         socket,
         queued: None,
+        simulated: None,
     }
 }
 
@@ -58,6 +62,14 @@ pub fn stalled_listener() -> Port {
 
 pub fn stalled_listener_at(addr: SocketAddr) -> Port {
     let mut port = refusing_port_at(addr);
+    if super::is_simulated() {
+        let config = net::ListenConfig::new().backlog(0);
+        let listener = config
+            .listen(&Context::background(), "tcp", &port.addr.to_string())
+            .unwrap();
+        port.simulated = Some((listener.clone(), dial_to(&listener)));
+        return port;
+    }
     port.socket.listen(0).unwrap();
     port.queued = Some(TcpStream::connect(port.addr).unwrap());
     // The client can be connected a moment before the listener has queued it.

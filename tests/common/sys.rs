@@ -41,6 +41,10 @@ pub fn set_limit(limit: Limit, value: u64) -> u64 {
 /// Waits, without reading, until `socket` has data, a client, an end of stream or an error.
 #[track_caller]
 pub fn wait_readable(socket: &impl AsFd) {
+    // There is no descriptor to poll, and what is sent on loopback has arrived when the call returns.
+    if super::is_simulated() {
+        return;
+    }
     let mut entry = libc::pollfd {
         fd: socket.as_fd().as_raw_fd(),
         events: libc::POLLIN,

@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 
 use gonet::net::{self, Addr, Dialer, DynListener};
 
-use crate::common::{Scenario, from_both, has_ipv6, refusing_port, skip, tcp_listener, watchdog};
+use crate::common::{
+    Scenario, also_simulated, from_both, has_ipv6, refusing_port, skip, tcp_listener, watchdog,
+};
 use crate::host::dialer_for;
 
 fn port_of(listener: &DynListener) -> u16 {
@@ -17,7 +19,7 @@ fn addr(text: &str) -> SocketAddr {
 
 #[test]
 fn a_port_without_a_listener_refuses() {
-    from_both(|| {
+    also_simulated(|| {
         let port = refusing_port();
         Scenario::new("dial-refused").status(&net::dial("tcp", &port.addr.to_string()));
     });
@@ -25,7 +27,7 @@ fn a_port_without_a_listener_refuses() {
 
 #[test]
 fn networks_have_exact_names() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("dial-unknown-network");
         let listener = tcp_listener();
         for network in ["TCP", "http", ""] {
@@ -52,7 +54,7 @@ fn only_ip_networks_take_a_protocol_and_they_need_one() {
 
 #[test]
 fn a_malformed_address_is_named_with_its_fault() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("dial-bad-address");
         for address in ["127.0.0.1", "", "::1:80", "http://127.0.0.1:80"] {
             go.status(&net::dial("tcp", address));
@@ -62,7 +64,7 @@ fn a_malformed_address_is_named_with_its_fault() {
 
 #[test]
 fn a_port_is_a_small_number_or_a_known_name() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("dial-bad-port");
         for port in ["65536", "-1", "nosuchservice"] {
             go.status(&net::dial("tcp", &net::join_host_port("127.0.0.1", port)));
@@ -75,7 +77,7 @@ fn no_host_means_this_one() {
     if !has_ipv6() {
         return skip("no IPv6");
     }
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("dial-empty-host");
         let listener = net::listen("tcp", ":0").unwrap();
         for network in ["tcp", "tcp4", "tcp6"] {
@@ -98,7 +100,7 @@ fn the_unspecified_ipv6_address_reaches_a_listener_on_ipv4() {
 
 #[test]
 fn the_address_must_be_of_the_networks_ip_version() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("dial-mismatched-family");
         let listener = net::listen("tcp", ":0").unwrap();
         for (network, host) in [
@@ -117,7 +119,7 @@ fn the_address_must_be_of_the_networks_ip_version() {
 
 #[test]
 fn a_dial_comes_from_its_local_address() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("dial-localaddr");
         let (listener, port) = (tcp_listener(), refusing_port());
         let dialer = Dialer::new().local_addr(Addr::Tcp(addr("127.0.0.2:0")));
@@ -129,7 +131,7 @@ fn a_dial_comes_from_its_local_address() {
 
 #[test]
 fn a_local_address_must_be_free_and_of_the_right_kind() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("dial-localaddr-unusable");
         let listener = tcp_listener();
         for local in [

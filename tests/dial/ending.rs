@@ -11,8 +11,8 @@ use gonet::time;
 use socket2::Socket;
 
 use crate::common::{
-    Child, HOUR, LATE, Scenario, blocked, from_both, in_child, ms, on_goroutine, open_descriptors,
-    past, spawn, stalled_listener, tcp_listener, tcp_pair,
+    Child, HOUR, LATE, Scenario, also_simulated, blocked, from_both, in_child, ms, on_goroutine,
+    open_descriptors, past, spawn, stalled_listener, tcp_listener, tcp_pair,
 };
 
 fn dial_under(ctx: &Context, address: impl ToString) -> net::Result<DynConn> {
@@ -21,7 +21,7 @@ fn dial_under(ctx: &Context, address: impl ToString) -> net::Result<DynConn> {
 
 #[test]
 fn a_dial_that_gets_no_answer_times_out() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("dial-timeout-backlog");
         let port = stalled_listener();
 
@@ -77,7 +77,7 @@ fn an_expired_context_is_always_done_by_the_time_of_its_error() {
 
 #[test]
 fn cancelling_ends_a_blocked_dial() {
-    from_both(|| {
+    also_simulated(|| {
         let port = stalled_listener();
         let (ctx, cancel) = Context::background().with_cancel();
         let dial = blocked(move || dial_under(&ctx, port.addr));
@@ -88,7 +88,7 @@ fn cancelling_ends_a_blocked_dial() {
 
 #[test]
 fn a_cancelled_context_dials_nothing() {
-    from_both(|| {
+    also_simulated(|| {
         let listener = tcp_listener();
         let (ctx, cancel) = Context::background().with_cancel();
         cancel.cancel_with_cause(std::io::Error::other("a cause of the caller's own"));
@@ -101,7 +101,7 @@ fn a_cancelled_context_dials_nothing() {
 
 #[test]
 fn a_limit_that_has_passed_fails_even_a_dial_that_would_succeed() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("dial-expired");
         let listener = tcp_listener();
         let address = listener.addr().to_string();
@@ -136,7 +136,7 @@ fn outlive_the_limit(dial: impl Fn(Duration) -> net::Result<DynConn>) -> DynConn
 
 #[test]
 fn a_conn_outlives_the_context_and_the_timeout_of_its_dial() {
-    from_both(|| {
+    also_simulated(|| {
         let listener = tcp_listener();
         let conn = outlive_the_limit(|limit| {
             let (ctx, cancel) = Context::background().with_timeout(limit);

@@ -11,3 +11,6 @@ mod listening;
 mod networks;
 mod options;
 mod racing;
+
+#[cfg(feature = "sim")]
+gonet::sim::virtual_std_clocks!();

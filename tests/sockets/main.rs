@@ -22,3 +22,6 @@ mod udp_like_go;
 mod unix;
 mod unix_files;
 mod unix_like_go;
+
+#[cfg(feature = "sim")]
+gonet::sim::virtual_std_clocks!();

@@ -5,7 +5,9 @@ use std::net::Ipv6Addr;
 use gonet::{net, time};
 use socket2::{Domain, SockRef};
 
-use crate::common::{Scenario, blocked, from_both, has_ipv6, ms, skip, wait_readable};
+use crate::common::{
+    Scenario, also_simulated, blocked, from_both, has_ipv6, ms, skip, wait_readable,
+};
 use crate::fixtures::{
     addr_of, loopback, refusing_udp_port, udp_pair, udp_socket, wildcard_udp_socket,
 };
@@ -47,7 +49,7 @@ fn a_socket_starts_with_gos_options() {
 
 #[test]
 fn a_long_datagram_loses_its_end() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("udp-truncation");
         let (client, server) = udp_pair();
         for len in [10, 10, 3] {
@@ -65,7 +67,7 @@ fn a_long_datagram_loses_its_end() {
 
 #[test]
 fn an_empty_datagram_is_delivered() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("udp-empty-datagram");
         let (client, server) = udp_pair();
         go.count(client.write(b""));
@@ -75,7 +77,7 @@ fn an_empty_datagram_is_delivered() {
 
 #[test]
 fn only_read_from_takes_a_datagram_with_an_empty_buffer() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("udp-empty-buffer");
         let (client, server) = udp_pair();
         for len in [3, 5, 7] {
@@ -89,7 +91,7 @@ fn only_read_from_takes_a_datagram_with_an_empty_buffer() {
 
 #[test]
 fn a_connected_socket_takes_no_destination() {
-    from_both(|| {
+    also_simulated(|| {
         let (client, server) = udp_pair();
         Scenario::new("udp-writeto-connected")
             .count(client.write_to(b"hello", &server.local_addr()));
@@ -98,7 +100,7 @@ fn a_connected_socket_takes_no_destination() {
 
 #[test]
 fn an_unconnected_socket_needs_a_destination() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("udp-write-unconnected");
         let conn = udp_socket();
         go.count(conn.write(b"hello"));
@@ -111,7 +113,7 @@ fn an_unconnected_socket_needs_a_destination() {
 
 #[test]
 fn a_connected_socket_hears_of_a_refusal() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("udp-refused-connected");
         let (addr, _port) = refusing_udp_port();
         let conn = net::dial_udp("udp", None, addr).unwrap();
@@ -125,7 +127,7 @@ fn a_connected_socket_hears_of_a_refusal() {
 
 #[test]
 fn an_unconnected_socket_does_not_hear_of_a_refusal() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("udp-refused-unconnected");
         let (addr, _port) = refusing_udp_port();
         let conn = udp_socket();
@@ -137,7 +139,7 @@ fn an_unconnected_socket_does_not_hear_of_a_refusal() {
 
 #[test]
 fn a_datagram_over_the_limit_is_refused() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("udp-too-large");
         let (client, server) = udp_pair();
         let data = vec![0; 65508];
@@ -149,7 +151,7 @@ fn a_datagram_over_the_limit_is_refused() {
 
 #[test]
 fn an_ipv4_socket_reaches_a_dual_stack_one_by_ipv4_alone() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("udp-families");
         let (v4, (dual, port)) = (udp_socket(), wildcard_udp_socket("udp"));
         go.count(v4.write_to_udp(b"hello", (Ipv6Addr::LOCALHOST, port).into()));
@@ -162,7 +164,7 @@ fn an_ipv4_socket_reaches_a_dual_stack_one_by_ipv4_alone() {
 
 #[test]
 fn a_close_ends_a_blocked_read() {
-    from_both(|| {
+    also_simulated(|| {
         let conn = net::listen_packet("udp", "127.0.0.1:0").unwrap();
         let reader = conn.clone();
         let read = blocked(move || reader.read_from(&mut [0; 16]));

@@ -6,7 +6,7 @@ use gonet::net;
 use gonet::time::sleep;
 
 use crate::common::{
-    Child, HOUR, Scenario, blocked, dial_to, from_both, in_child, ms, on_goroutine,
+    Child, HOUR, Scenario, also_simulated, blocked, dial_to, from_both, in_child, ms, on_goroutine,
     open_descriptors, spawn, tcp, tcp_listener, tcp_pair, wait_readable,
 };
 use crate::support::{BIG, blocked_read, blocked_write, deliver, read, read_to_end, row};
@@ -33,7 +33,7 @@ fn closing_ends_a_blocked_write_which_says_how_far_it_got() {
 
 #[test]
 fn closing_a_listener_ends_a_blocked_accept_and_fails_the_next() {
-    from_both(|| {
+    also_simulated(|| {
         let (mut go, listener) = (Scenario::new("close-blocked-accept"), tcp_listener());
         let accepting = listener.clone();
         let call = blocked(move || accepting.accept());
@@ -83,7 +83,7 @@ fn after_a_close_only_the_addresses_are_left() {
 
 #[test]
 fn closing_a_listener_resets_a_client_that_was_never_accepted() {
-    from_both(|| {
+    also_simulated(|| {
         let listener = tcp_listener();
         let client = dial_to(&listener);
         wait_readable(listener.downcast_ref::<net::TcpListener>().unwrap());

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 use gonet::time::{from_now, sleep};
 
 use crate::common::{
-    HOUR, Scenario, dial_to, from_both, ms, past, tcp, tcp_listener, tcp_pair, wait_readable,
+    HOUR, Scenario, also_simulated, dial_to, ms, past, tcp, tcp_listener, tcp_pair, wait_readable,
 };
 use crate::support::{
     BIG, assert_just_passed, before_a_deadline, blocked_read, blocked_write, deliver, read,
@@ -50,12 +50,12 @@ fn outlive_the_old_deadline(id: &str, new: Option<Instant>) {
 
 #[test]
 fn extending_a_deadline_keeps_a_blocked_read_waiting() {
-    from_both(|| outlive_the_old_deadline("deadline-extend-blocked", from_now(HOUR)));
+    also_simulated(|| outlive_the_old_deadline("deadline-extend-blocked", from_now(HOUR)));
 }
 
 #[test]
 fn clearing_a_deadline_keeps_a_blocked_read_waiting() {
-    from_both(|| outlive_the_old_deadline("deadline-clear-blocked", None));
+    also_simulated(|| outlive_the_old_deadline("deadline-clear-blocked", None));
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn a_passed_deadline_outranks_the_end_of_the_stream() {
 
 #[test]
 fn a_listeners_deadline_fails_accepts_until_it_is_cleared() {
-    from_both(|| {
+    also_simulated(|| {
         let (mut go, listener) = (Scenario::new("deadline-listener"), tcp_listener());
         let deadline = Instant::now() + ms(100);
         listener.set_deadline(Some(deadline)).unwrap();
@@ -168,7 +168,7 @@ fn a_listeners_deadline_fails_accepts_until_it_is_cleared() {
 
 #[test]
 fn an_accepted_conn_does_not_inherit_the_listeners_deadline() {
-    from_both(|| {
+    also_simulated(|| {
         let (deadline, (client, accepted)) = before_a_deadline(|deadline| {
             let listener = tcp_listener();
             listener.set_deadline(Some(deadline)).unwrap();

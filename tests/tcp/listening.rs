@@ -7,14 +7,14 @@ use gonet::time::sleep;
 use socket2::{Domain, SockRef};
 
 use crate::common::{
-    Child, Limit, Scenario, blocked, dial_to, from_both, has_ipv6, in_child, ms, on_goroutine,
-    set_limit, skip, tcp, tcp_listener,
+    Child, Limit, Scenario, also_simulated, blocked, dial_to, from_both, has_ipv6, in_child, ms,
+    on_goroutine, set_limit, skip, tcp, tcp_listener,
 };
 use crate::support::read;
 
 #[test]
 fn an_address_in_use_is_refused() {
-    from_both(|| {
+    also_simulated(|| {
         let (mut go, holder) = (Scenario::new("listen-in-use"), tcp_listener());
         let addr = holder.addr().socket_addr().unwrap();
         go.status(&net::listen("tcp", &addr.to_string()));
@@ -26,7 +26,7 @@ fn an_address_in_use_is_refused() {
 fn an_address_can_be_listened_on_again_while_its_last_conn_is_in_time_wait() {
     // Where a child is being started, it holds a copy of every descriptor for a moment.
     in_child(|| {
-        from_both(|| {
+        also_simulated(|| {
             let listener = tcp_listener();
             let client = dial_to(&listener);
             listener.accept().unwrap().close().unwrap();
@@ -68,7 +68,7 @@ fn a_wildcard_address_gets_the_family_that_the_network_asks_for() {
 
 #[test]
 fn bad_arguments_get_gos_errors() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("listen-bad-arguments");
         go.status(&net::listen("tcp", "8080"));
         go.status(&net::listen("udp", "127.0.0.1:0"));
@@ -115,7 +115,7 @@ fn an_ipv4_client_of_a_dual_stack_listener_has_a_plain_ipv4_address() {
 
 #[test]
 fn errors_name_the_network_as_it_was_given() {
-    from_both(|| {
+    also_simulated(|| {
         let mut go = Scenario::new("listen-network-name");
         let listener = net::listen("tcp4", "127.0.0.1:0").unwrap();
         go.note(format_args!("network={}", listener.addr().network()));

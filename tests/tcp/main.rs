@@ -15,8 +15,13 @@ mod listening;
 mod load;
 mod options;
 mod peer;
+#[cfg(feature = "sim")]
+mod std_clocks;
 mod std_io;
 mod streams;
 mod stuck_holder;
 mod support;
 mod sys;
+
+#[cfg(feature = "sim")]
+gonet::sim::virtual_std_clocks!();

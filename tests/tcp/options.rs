@@ -8,7 +8,6 @@ use gonet::net::{KeepAliveConfig, TcpListener};
 use socket2::SockRef;
 
 use crate::common::{Scenario, emulated, from_both, ms, skip, tcp, tcp_listener, tcp_pair};
-use crate::support::row;
 use crate::sys;
 
 fn flag(value: std::io::Result<bool>) -> u8 {
@@ -61,7 +60,8 @@ fn a_listener_has_gos_defaults() {
 
 #[test]
 fn dialled_and_accepted_conns_have_gos_defaults() {
-    row("options-tcp", |go, dialled, accepted| {
+    from_both(|| {
+        let (mut go, (dialled, accepted)) = (Scenario::new("options-tcp"), tcp_pair());
         for conn in [dialled, accepted] {
             let socket = SockRef::from(tcp(&conn));
             let (on, idle, interval, count) = keep_alive(&socket);

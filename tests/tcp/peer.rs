@@ -6,15 +6,15 @@ use gonet::net::DynConn;
 use socket2::SockRef;
 
 use crate::common::{
-    Scenario, dial_to, eventually, from_both, in_child, stop_ignoring_sigpipe, tcp, tcp_listener,
-    tcp_pair, wait_readable,
+    Scenario, also_simulated, dial_to, eventually, from_both, in_child, is_simulated,
+    stop_ignoring_sigpipe, tcp, tcp_listener, tcp_pair, wait_readable,
 };
 use crate::support::{BIG, blocked_read, blocked_write, deliver, read, reset, row};
 
 /// Waits for a reset to arrive, without taking the error that it leaves.
 fn wait_for_the_reset(conn: &DynConn) {
     eventually("the reset arrives", || {
-        SockRef::from(tcp(conn)).peer_addr().is_err()
+        is_simulated() || SockRef::from(tcp(conn)).peer_addr().is_err()
     });
 }
 
@@ -75,7 +75,7 @@ fn a_reset_is_reported_to_one_write() {
 
 #[test]
 fn a_client_that_reset_while_it_was_queued_is_still_accepted() {
-    from_both(|| {
+    also_simulated(|| {
         let (mut go, listener) = (Scenario::new("reset-before-accept"), tcp_listener());
         let client = dial_to(&listener);
         wait_readable(listener.downcast_ref::<gonet::net::TcpListener>().unwrap());

@@ -7,16 +7,17 @@ use gonet::net::{self, DynConn};
 use gonet::runtime::JoinHandle;
 use gonet::time;
 
-use crate::common::{LATE, Scenario, blocked, from_both, ms, tcp, tcp_pair, wait_readable};
+use crate::common::{LATE, Scenario, also_simulated, blocked, ms, tcp, tcp_pair, wait_readable};
 
 /// More than a socket's buffers hold.
 pub(crate) const BIG: usize = 32 << 20;
 
 pub(crate) type Call = JoinHandle<net::Result<usize>>;
 
-/// Plays the row `id` of Go's behaviour on a new conn and its peer, from both kinds of caller.
+/// Plays the row `id` of Go's behaviour on a new conn and its peer, from both kinds of caller and in
+/// a simulation.
 pub(crate) fn row(id: &'static str, steps: fn(&mut Scenario, DynConn, DynConn)) {
-    from_both(move || {
+    also_simulated(move || {
         let (conn, peer) = tcp_pair();
         steps(&mut Scenario::new(id), conn, peer);
     });

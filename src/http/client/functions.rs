@@ -1,12 +1,26 @@
 //! The calls that need no client of one's own.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use super::{Client, Response};
 use crate::http::{Body, Result, Values};
+#[cfg(feature = "sim")]
+use crate::runtime::sim;
 
 /// Making a client never waits, so std's lock is safe here.
 static DEFAULT: LazyLock<Client> = LazyLock::new(Client::new);
+
+/// In a simulation, each host has its own.
+fn default_client() -> Cow<'static, Client> {
+    #[cfg(feature = "sim")]
+    if sim::is_active()
+        && let Some(own) = sim::local(sim::host(), Client::new)
+    {
+        return Cow::Owned(own);
+    }
+    Cow::Borrowed(&DEFAULT)
+}
 
 /// Sends a `GET` with a [`Client`] that the whole process shares. It has no timeout, but
 /// [`Context::run`](crate::context::Context::run) can end the call.
@@ -26,7 +40,7 @@ static DEFAULT: LazyLock<Client> = LazyLock::new(Client::new);
 /// Those of [`Client::get`].
 #[doc(alias("Get", "DefaultClient"))]
 pub fn get(url: &str) -> Result<Response> {
-    DEFAULT.get(url)
+    default_client().get(url)
 }
 
 /// Sends a `HEAD` with the client of [`get`].
@@ -36,7 +50,7 @@ pub fn get(url: &str) -> Result<Response> {
 /// Those of [`Client::head`].
 #[doc(alias = "Head")]
 pub fn head(url: &str) -> Result<Response> {
-    DEFAULT.head(url)
+    default_client().head(url)
 }
 
 /// Sends a `POST` with the client of [`get`].
@@ -46,7 +60,7 @@ pub fn head(url: &str) -> Result<Response> {
 /// Those of [`Client::post`].
 #[doc(alias = "Post")]
 pub fn post(url: &str, content_type: &str, body: impl Into<Body>) -> Result<Response> {
-    DEFAULT.post(url, content_type, body)
+    default_client().post(url, content_type, body)
 }
 
 /// Posts a form with the client of [`get`].
@@ -56,5 +70,5 @@ pub fn post(url: &str, content_type: &str, body: impl Into<Body>) -> Result<Resp
 /// Those of [`Client::post_form`].
 #[doc(alias = "PostForm")]
 pub fn post_form(url: &str, form: &Values) -> Result<Response> {
-    DEFAULT.post_form(url, form)
+    default_client().post_form(url, form)
 }

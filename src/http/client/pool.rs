@@ -8,6 +8,7 @@
 
 use std::collections::HashMap;
 use std::future::poll_fn;
+use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -37,7 +38,8 @@ pub(super) struct Pool {
 
 #[derive(Default)]
 struct State {
-    hosts: HashMap<Origin, Host>,
+    /// Its order is the same in every run, as a simulation needs. The limits keep it small.
+    hosts: HashMap<Origin, Host, BuildHasherDefault<DefaultHasher>>,
     /// The number of conns in `hosts`.
     len: usize,
     has_sweeper: bool,

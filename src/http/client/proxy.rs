@@ -74,6 +74,10 @@ impl Proxy {
     #[doc(alias = "ProxyFromEnvironment")]
     #[must_use]
     pub fn from_env() -> Self {
+        if crate::runtime::sim::is_active() {
+            // The variables describe the real network.
+            return Self::none();
+        }
         let read = |names: &[&str]| {
             let mut values = names.iter().filter_map(env::var_os);
             let value = values.find(|value| !value.is_empty())?;

@@ -5,9 +5,10 @@ use std::io;
 use std::net::{Ipv6Addr, SocketAddr};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use socket2::{Domain, SockAddr, Socket};
+use socket2::{Domain, SockAddr};
 
 use super::{Addr, Network, UnixAddr, unmap};
+use crate::net::fd::Socket;
 use crate::net::{AddrError, Error, Result};
 
 /// Reads an address that the kernel gave for a socket of `network`.

@@ -56,6 +56,7 @@ macro_rules! conversions {
 fn export(fd: &mut NetFd, wanted: Wanted) -> Result<OwnedFd> {
     let socket = wanted
         .check(fd.network(), wanted.listening)
+        .and_then(|()| fd.check_descriptor())
         .and_then(|()| fd.detach().ok_or_else(Error::closed));
     socket
         .map(OwnedFd::from)

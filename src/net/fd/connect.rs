@@ -2,8 +2,9 @@
 
 use std::io::{self, ErrorKind};
 
-use socket2::{SockAddr, Socket};
+use socket2::SockAddr;
 
+use super::Socket;
 use super::{Endpoints, Intent, NetFd, sys};
 use crate::net::addr::sockaddr::{local_addr, to_addr};
 use crate::net::{Addr, Error, Result};

@@ -3,8 +3,9 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use socket2::{Domain, SockAddr, Socket};
+use socket2::{Domain, SockAddr};
 
+use super::Socket;
 use super::direction::LockedDirection;
 use super::{Intent, NetFd, Peer, sys};
 use crate::net::{Addr, Cause, Error, Result};

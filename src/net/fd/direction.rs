@@ -3,9 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 
-use socket2::Socket;
-
 use super::Kind;
+use super::Socket;
 use super::fd_mutex::Guard;
 use crate::net::{Error, Result};
 use crate::runtime::netpoll::{Mode, Next, PollError, Registration};

@@ -4,8 +4,9 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use rustix::event::PollFlags;
-use socket2::{Socket, Type};
+use socket2::Type;
 
+use super::Socket;
 use super::{Intent, Kind, NetFd, sys};
 use crate::net::Result;
 use crate::net::traits::{Probe, ProbeRef};

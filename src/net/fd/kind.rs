@@ -2,8 +2,7 @@
 
 use std::io::{self, ErrorKind, IoSlice};
 
-use socket2::Socket;
-
+use super::Socket;
 use super::sys::{self, zero_copy::without_sigpipe};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

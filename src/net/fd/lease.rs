@@ -12,8 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use once_cell::sync::OnceCell;
 use rustix::io::{DupFlags, dup3};
-use socket2::{SockRef, Socket};
+use socket2::SockRef;
 
+use super::Socket;
 use super::fd_mutex::{FdMutex, Guard};
 use crate::runtime::netpoll::{Mode, PollError, Registration, WatchId, Watcher};
 use crate::runtime::primitives::AtomicBool;
@@ -21,6 +22,11 @@ use crate::runtime::{Nanos, WaitReason};
 
 /// The reading end of a pipe with no writer: at its end at once, and no socket.
 static PLACEHOLDER: OnceCell<OwnedFd> = OnceCell::new();
+
+pub(super) fn placeholder() -> io::Result<BorrowedFd<'static>> {
+    let opened = PLACEHOLDER.get_or_try_init(|| io::pipe().map(|(end, _)| end.into()));
+    opened.map(AsFd::as_fd)
+}
 
 pub(super) struct Lease {
     socket: FdMutex<Socket>,
@@ -34,10 +40,10 @@ pub(super) struct Lease {
 impl Lease {
     /// Opens the placeholder now, so that neither lending nor closing can fail.
     pub(super) fn reserve() -> io::Result<impl FnOnce(Socket) -> Self> {
-        let placeholder = PLACEHOLDER.get_or_try_init(|| io::pipe().map(|(end, _)| end.into()))?;
-        Ok(|socket| Self {
+        let placeholder = placeholder()?;
+        Ok(move |socket| Self {
             socket: FdMutex::new(socket),
-            placeholder: placeholder.as_fd(),
+            placeholder,
             lent: AtomicBool::new(false),
             number: OnceLock::new(),
         })
@@ -85,6 +91,10 @@ impl Lease {
         let Ok(socket) = self.socket.reference() else {
             return self.number.get().map_or(self.placeholder, AsFd::as_fd);
         };
+        #[cfg(feature = "sim")]
+        if let Socket::Simulated(_) = *socket {
+            return self.placeholder;
+        }
         self.lent.store(true, Relaxed);
         // SAFETY: with `lent` set, `close` keeps the number open in `self.number`, and `take`
         // cannot be called until this borrow of `self` ends.

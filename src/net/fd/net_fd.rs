@@ -8,14 +8,16 @@ use std::sync::{Arc, RwLock};
 use std::time::Instant;
 use std::{fmt, io};
 
-use socket2::{Domain, Socket};
+use socket2::Domain;
 
 use super::Kind;
+use super::Socket;
 use super::direction::{Intent, LockedDirection, poll_error};
 use super::lease::Lease;
 use crate::net::addr::Network;
 use crate::net::{Addr, Error, Result, UnixNetwork};
 use crate::runtime::netpoll::{Mode, Registration};
+use crate::runtime::sim::{self, Origin};
 use crate::runtime::{self, Nanos};
 
 /// How errors and [`dump`](runtime::dump) name a socket.
@@ -60,17 +62,32 @@ pub(crate) struct NetFd {
     exposure: RwLock<()>,
     domain: Domain,
     endpoints: Arc<Endpoints>,
+    pub(super) origin: Origin,
 }
 
 impl NetFd {
     /// Takes over `socket`, which is non-blocking.
     pub(crate) fn new(socket: Socket, domain: Domain, endpoints: Endpoints) -> Result<Self> {
+        #[cfg(feature = "sim")]
+        if let Socket::Simulated(simulated) = &socket {
+            let poll = Registration::open()?;
+            simulated.register(poll.edges());
+            let fd = Self::reserve_with(poll)?(socket, domain, endpoints);
+            // Its reads can be short, and the kernel cannot splice it.
+            fd.expose();
+            return Ok(fd);
+        }
         Ok(Self::reserve()?(socket, domain, endpoints))
     }
 
     /// Does the part of [`new`](Self::new) that can fail, before there is a socket to lose.
     pub(crate) fn reserve() -> Result<impl FnOnce(Socket, Domain, Endpoints) -> Self> {
-        let (poll, lease) = (Registration::open()?, Lease::reserve()?);
+        sim::refuse("file descriptors")?;
+        Self::reserve_with(Registration::open()?)
+    }
+
+    fn reserve_with(poll: Registration) -> Result<impl FnOnce(Socket, Domain, Endpoints) -> Self> {
+        let lease = Lease::reserve()?;
         Ok(|socket, domain, endpoints: Endpoints| {
             let fd = Self {
                 poll,
@@ -83,6 +100,7 @@ impl NetFd {
                 exposure: RwLock::new(()),
                 domain,
                 endpoints: Arc::new(endpoints),
+                origin: Origin::here(),
             };
             fd.poll.set_label(fd.endpoints.clone());
             fd
@@ -156,6 +174,7 @@ impl NetFd {
     /// Waits until no other call uses the direction.
     #[inline]
     pub(crate) fn lock(&self, intent: Intent) -> Result<LockedDirection<'_>> {
+        self.origin.check("socket");
         runtime::maybe_yield();
         let socket = self.socket.lock(intent.mode(), intent.reason(), &self.poll);
         Ok(LockedDirection {
@@ -178,8 +197,15 @@ impl NetFd {
 
     /// Keeps the socket open while `call` runs, without excluding any other.
     pub(crate) fn with_socket<T>(&self, call: impl FnOnce(&Socket) -> T) -> Result<T> {
+        self.origin.check("socket");
         let socket = self.socket.reference().map_err(poll_error)?;
         Ok(call(&socket))
+    }
+
+    /// Fails if the socket has no descriptor to hand out, which is so in a simulation.
+    pub(crate) fn check_descriptor(&self) -> Result<()> {
+        self.origin.check("socket");
+        Ok(sim::refuse("file descriptors")?)
     }
 
     /// Another descriptor for the socket, which is close-on-exec.
@@ -196,6 +222,7 @@ impl NetFd {
 
     #[inline]
     pub(crate) fn set_deadline(&self, modes: &[Mode], deadline: Option<Instant>) -> Result<()> {
+        self.origin.check("socket");
         if self.socket.is_closed() {
             return Err(Error::closed());
         }
@@ -219,6 +246,7 @@ impl NetFd {
 
     /// Fails the calls in progress, waits for them to leave, and closes the socket.
     pub(crate) fn close(&self) -> Result<()> {
+        self.origin.check("socket");
         let closing = self.socket.close(&self.poll);
         let closing = closing.ok_or_else(Error::closed)?;
         self.poll.close(closing.socket().as_fd());

@@ -5,8 +5,7 @@ use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::task::{Poll, ready};
 
-use socket2::Socket;
-
+use super::Socket;
 use super::direction::poll_error;
 use super::fd_mutex::Guard;
 use super::stream::concat;
@@ -18,6 +17,7 @@ use crate::runtime::netpoll::{Mode, Next, WatchId, Watcher};
 impl NetFd {
     #[inline]
     fn poll_lock(&self, mode: Mode, watcher: Watcher<'_>) -> Poll<Result<Guard<'_, Socket>>> {
+        self.origin.check("socket");
         let locked = self.socket.poll_lock(mode, &self.poll, watcher);
         let locked = locked.map_err(poll_error).transpose();
         locked.map_or(Poll::Pending, Poll::Ready)

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::io::{self, ErrorKind, IoSlice};
 
 use rustix::event::PollFlags;
-use socket2::{Socket, Type};
+use socket2::Type;
 
+use super::Socket;
 use super::direction::LockedDirection;
 use super::{Intent, Kind, NetFd, sys};
 use crate::net::{Liveness, Result};

@@ -47,6 +47,7 @@ pub(super) fn get(kind: u16, query: &[u8]) -> io::Result<Option<Vec<u8>>> {
 }
 
 fn ask(kind: u16, flags: i32, payload: &[u8]) -> io::Result<Answer> {
+    crate::runtime::sim::refuse("network interfaces")?;
     let route = Protocol::from(libc::NETLINK_ROUTE);
     let mut socket = Socket::new(Domain::from(libc::AF_NETLINK), Type::RAW, Some(route))?;
     socket.send(&request(kind, flags, payload))?;

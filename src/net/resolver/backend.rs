@@ -125,7 +125,18 @@ impl Backend {
         }
         let source = Arc::clone(&self.source);
         let work = move |ctx: &Context, key: &K| method(&*source, ctx, key);
-        ctx.run(|| flights.share(&self.runner, key, work))
+        let runner = &self.runner;
+        // A resolver may outlive a simulation, whose lookups must be merged with no others.
+        #[cfg(feature = "sim")]
+        let own = crate::runtime::sim::local(
+            std::ptr::from_ref(flights).addr(),
+            Arc::<Flights<K, T>>::default,
+        );
+        #[cfg(feature = "sim")]
+        let (flights, runner) = own
+            .as_deref()
+            .map_or((flights, runner), |own| (own, &Runner::Goroutines));
+        ctx.run(|| flights.share(runner, key, work))
             .map_err(|error| match error.cause() {
                 Cause::Dns(_) => error,
                 _ => DnsError::new(name, error).into(),

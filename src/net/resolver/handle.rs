@@ -19,6 +19,8 @@ use crate::net::addr::{Family, Network};
 use crate::net::ip::parse_zoned;
 use crate::net::{self, AddrError, DnsError, Error, Result, ZonedIp};
 use crate::runtime::primitives::StaticMutex;
+#[cfg(feature = "sim")]
+use crate::runtime::sim;
 
 static SYSTEM: Lazy<Resolver> = Lazy::new(|| {
     let resolver = Resolver::with_runner(System, Runner::on_blocking_pool());
@@ -31,6 +33,15 @@ static SYSTEM: Lazy<Resolver> = Lazy::new(|| {
 });
 
 static DEFAULT: Lazy<StaticMutex<Resolver>> = Lazy::new(|| StaticMutex::new(Resolver::system()));
+
+/// Each simulation has a default of its own.
+fn with_default<R>(f: impl FnOnce(&mut Resolver) -> R) -> R {
+    #[cfg(feature = "sim")]
+    if let Some(own) = sim::local(0, || Arc::new(StaticMutex::new(Resolver::system()))) {
+        return f(&mut own.lock());
+    }
+    f(&mut DEFAULT.lock())
+}
 
 /// Looks up names. Clones share their state.
 ///
@@ -74,6 +85,10 @@ impl Resolver {
     /// client looks these up, and canonical names too, as Go's does. Without it they are errors
     /// of the kind `Unsupported`.
     pub fn system() -> Self {
+        #[cfg(feature = "sim")]
+        if let Some(own) = sim::local(0, || Self::new(crate::sim::HostTable)) {
+            return own;
+        }
         SYSTEM.clone()
     }
 
@@ -103,7 +118,7 @@ impl Resolver {
     #[doc(alias = "DefaultResolver")]
     pub fn set_default(resolver: Self) {
         // The old one may hold a user's source, so it is dropped after the lock is released.
-        let _old = mem::replace(&mut *DEFAULT.lock(), resolver);
+        let _old = with_default(|default| mem::replace(default, resolver));
     }
 
     /// The addresses of `host`, best first. A literal address is returned with no lookup.
@@ -279,7 +294,7 @@ impl Resolver {
 impl Default for Resolver {
     /// The resolver of the free functions: Go's `DefaultResolver`.
     fn default() -> Self {
-        DEFAULT.lock().clone()
+        with_default(|default| default.clone())
     }
 }
 

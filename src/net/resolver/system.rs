@@ -143,6 +143,7 @@ impl Drop for AddrInfo {
 
 /// Makes a `call` that returns an `EAI_` code, and reports its failure as one to look up `name`.
 fn look_up(name: &str, call: impl FnOnce() -> c_int) -> Result<()> {
+    crate::runtime::sim::refuse("lookups by a system resolver from outside")?;
     // SAFETY: the call has no preconditions.
     let errno = unsafe { libc::__errno_location() };
     // SAFETY: that is this thread's `errno`. Left as it is, an old error could pass for the call's.

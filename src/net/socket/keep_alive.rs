@@ -3,7 +3,9 @@
 use std::io;
 use std::time::Duration;
 
-use socket2::{Socket, TcpKeepalive};
+use socket2::TcpKeepalive;
+
+use crate::net::fd::{Socket, if_simulated};
 
 const DEFAULT_PERIOD: Duration = Duration::from_secs(15);
 const DEFAULT_COUNT: u32 = 9;
@@ -104,6 +106,7 @@ impl KeepAliveConfig {
     }
 
     pub(crate) fn apply(self, socket: &Socket) -> io::Result<()> {
+        if_simulated!(socket => self.simulate(socket));
         let mut timing = TcpKeepalive::new();
         if let Some(idle) = self.idle {
             timing = timing.with_time(idle);
@@ -120,6 +123,17 @@ impl KeepAliveConfig {
             socket.set_keepalive(false)?;
         }
         Ok(())
+    }
+
+    #[cfg(feature = "sim")]
+    fn simulate(self, socket: &crate::sim::kernel::Socket) -> io::Result<()> {
+        (self.enable(true).check()).map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))?;
+        socket.set_options(|options| {
+            options.keep_alive = self.enable;
+            options.keep_alive_idle = self.idle.unwrap_or(options.keep_alive_idle);
+            options.keep_alive_interval = self.interval.unwrap_or(options.keep_alive_interval);
+            options.keep_alive_count = self.count.unwrap_or(options.keep_alive_count);
+        })
     }
 
     /// Sets the timing on a socket that is about to listen, whose conns inherit it, and returns

@@ -4,12 +4,13 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Instant;
 
-use socket2::{Domain, Protocol, Socket, Type};
+use socket2::{Domain, Protocol, Type};
 
 use super::Control;
 use crate::context::Context;
 use crate::net::addr::sockaddr::{local_addr, to_addr, to_raw};
 use crate::net::addr::{Family, Network};
+use crate::net::fd::Socket;
 use crate::net::fd::{Endpoints, NetFd};
 use crate::net::{Addr, Error, Result};
 use crate::runtime::netpoll::Mode;
@@ -90,12 +91,15 @@ impl NewSocket {
             Family::V4
         };
         self.exposed = true;
-        (hook.0)(
+        let called = (hook.0)(
             ctx,
             self.network.with_family(family).name(),
             addr,
             self.socket.as_fd(),
-        )?;
+        );
+        #[cfg(feature = "sim")]
+        let called = called.map_err(crate::net::fd::socket::explain);
+        called?;
         // Deadlines depend on it, whatever the hook has done.
         self.socket
             .set_nonblocking(true)

@@ -43,7 +43,8 @@ impl<'a> RawConn<'a> {
     #[doc(alias = "Control")]
     pub fn control<T>(self, f: impl FnOnce(BorrowedFd<'_>) -> io::Result<T>) -> Result<T> {
         self.fd.expose();
-        let called = self.fd.with_socket(|socket| f(socket.as_fd()));
+        let called = (self.fd.check_descriptor())
+            .and_then(|()| self.fd.with_socket(|socket| f(socket.as_fd())));
         called
             .and_then(|result| Ok(result?))
             .map_err(|error| self.fd.local_op_error("raw-control", error))
@@ -97,6 +98,7 @@ impl<'a> RawConn<'a> {
     ) -> Result<T> {
         self.fd.expose();
         let mut call = || {
+            self.fd.check_descriptor()?;
             // The error of `f` is kept from `retry`, which would name a system call in it.
             let outcome = self
                 .fd

@@ -3,9 +3,10 @@
 use std::io;
 use std::net::IpAddr;
 
-use socket2::{Domain, InterfaceIndexOrAddress, Socket};
+use socket2::{Domain, InterfaceIndexOrAddress};
 
 use super::UdpConn;
+use crate::net::fd::Socket;
 use crate::net::fd::sys;
 use crate::net::{AddrError, Error, Interface, Result, ZonedIp};
 

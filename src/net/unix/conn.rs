@@ -1,8 +1,9 @@
 //! `UnixConn`.
 
-use socket2::{Domain, Socket};
+use socket2::Domain;
 
 use crate::net::addr::Network;
+use crate::net::fd::Socket;
 use crate::net::fd::{Endpoints, NetFd, sys};
 use crate::net::socket::methods::{conn_methods, packet_conn_methods};
 use crate::net::traits::std_io::impl_std_io;

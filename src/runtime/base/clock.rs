@@ -40,6 +40,10 @@ impl Nanos {
 
     #[inline]
     pub(crate) fn now() -> Self {
+        #[cfg(feature = "sim")]
+        if let Some(now) = crate::runtime::sim::now() {
+            return now;
+        }
         #[cfg(all(test, loom))]
         return crate::runtime::netpoll::loom_kernel::now();
         #[cfg(not(all(test, loom)))]

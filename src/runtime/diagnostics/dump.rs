@@ -10,7 +10,7 @@ use crate::runtime::netpoll::POLL_CACHE;
 use crate::runtime::sched::Workers;
 use crate::runtime::task::goroutine::{Goroutine, Identity};
 use crate::runtime::task::trace::Trace;
-use crate::runtime::{Nanos, WaitReason, off_worker, own_thread};
+use crate::runtime::{Nanos, WaitReason, own_thread, sim};
 
 /// How many of the goroutines that have the same stack are listed.
 const LISTED_PER_STACK: usize = 5;
@@ -106,7 +106,7 @@ pub fn dump_with_stacks() -> Dump {
         groups.entry(key).or_default().push(entry);
     }
     // Finding names reads files, and takes more stack than a goroutine may have.
-    let groups = off_worker(|| {
+    let groups = sim::outside(|| {
         let mut groups = Vec::from_iter(groups.into_iter().map(|(trace, entries)| Group {
             entries,
             stack: trace.map(|trace| trace.to_string()).unwrap_or_default(),
@@ -139,6 +139,16 @@ fn entries() -> Vec<Entry> {
         })
     };
 
+    #[cfg(feature = "sim")]
+    if let Some(records) = sim::records() {
+        let running = Goroutine::current().map(Goroutine::id);
+        let entries = records
+            .iter()
+            .filter_map(|record| started(record, Some(0), running));
+        let mut entries = Vec::from_iter(entries);
+        entries.sort_by_key(|entry| entry.identity.id);
+        return entries;
+    }
     let mut entries = Vec::new();
     for worker in Workers::started() {
         let index = Some(worker.index);

@@ -15,6 +15,12 @@ pub(super) fn install() {
     }
     let previous = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
+        #[cfg(feature = "sim")]
+        if crate::runtime::sim::is_active() {
+            // The simulation's own report names the goroutine, in the output of the right test.
+            crate::runtime::sim::note_panic(info);
+            return no_yield(|| previous(info));
+        }
         if let Some(identity) = Goroutine::current().and_then(Goroutine::identity) {
             let _ = RawStderr.write_all(format!("\ngonet: {identity} panicked\n").as_bytes());
         }

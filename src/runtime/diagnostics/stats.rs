@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::runtime::netpoll::{POLL_CACHE, Poller};
 use crate::runtime::sched::Workers;
+use crate::runtime::sim;
 use crate::runtime::task::goroutine::latest_id;
 use crate::runtime::task::slot::Host;
 use crate::runtime::{blocking, own_thread, stack};
@@ -13,6 +14,10 @@ use crate::runtime::{blocking, own_thread, stack};
 /// Unlike Go's count, this leaves out the main thread, which is not a goroutine.
 #[doc(alias = "NumGoroutine")]
 pub fn num_goroutine() -> usize {
+    #[cfg(feature = "sim")]
+    if let Some(stats) = sim::stats() {
+        return stats.goroutines;
+    }
     // Finishes are read first, so a goroutine that lives throughout the call is never missed.
     let on_workers: u64 = Workers::started().iter().map(|w| w.finished()).sum();
     let finished = on_workers + own_thread::finished();
@@ -49,7 +54,13 @@ pub struct Stats {
 }
 
 /// Reads the runtime's counters. It does not start the runtime.
+///
+/// Inside a simulation, this and the other diagnostics answer for that simulation alone.
 pub fn stats() -> Stats {
+    #[cfg(feature = "sim")]
+    if let Some(stats) = sim::stats() {
+        return stats;
+    }
     let workers = Workers::started();
     let pollers = workers
         .iter()
@@ -60,7 +71,7 @@ pub fn stats() -> Stats {
         goroutines: num_goroutine(),
         workers: workers.len(),
         goroutines_by_worker: workers.iter().map(|worker| worker.goroutines()).collect(),
-        poll_descriptors: POLL_CACHE.in_use(),
+        poll_descriptors: POLL_CACHE.in_use().saturating_sub(sim::Descriptor::total()),
         timers: pollers.map(Poller::timer_count).sum(),
         stacks: stack::mapped_count(),
         blocking_threads,

@@ -18,6 +18,8 @@ mod watchers;
 
 pub(crate) use poll_desc::{Mode, PollError};
 pub(crate) use poller::SleepingMutex;
+#[cfg(feature = "sim")]
+pub(crate) use poller::simulated::Edges;
 pub(crate) use registration::{Next, Registration};
 pub(crate) use timer::{
     Alarm, TimerHandle, park_until, prepare_timers, start_timer, try_start_timer,

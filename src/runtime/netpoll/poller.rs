@@ -3,13 +3,20 @@
 //! Each worker drives a poller of its own. One more has a thread to itself and serves plain
 //! threads, so that no goroutine can delay them.
 
+#[cfg(feature = "sim")]
+pub(super) mod simulated;
+
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, io};
 
 use once_cell::sync::OnceCell;
 
-use super::epoll::{Block, Epoll, Events};
+#[cfg(feature = "sim")]
+use self::simulated::Epoll;
+#[cfg(not(feature = "sim"))]
+use super::epoll::Epoll;
+use super::epoll::{Block, Events};
 use super::poll_cache::POLL_CACHE;
 use super::rounds::{Round, Rounds};
 use super::timer::{Action, TimerHandle};
@@ -47,13 +54,17 @@ pub(in crate::runtime) struct Poller {
 
 impl Poller {
     pub(in crate::runtime) fn new() -> io::Result<Self> {
-        Ok(Self {
-            epoll: Epoll::new()?,
+        Epoll::new().map(Self::on)
+    }
+
+    fn on(epoll: Epoll) -> Self {
+        Self {
+            epoll,
             timers: Mutex::new(TimerHeap::new()),
             armed: AtomicU64::new(Nanos::NEVER.0),
             arming: SleepingMutex::default(),
             rounds: Rounds::new(),
-        })
+        }
     }
 
     /// Declares that the calling thread, a worker, drives this poller.
@@ -194,6 +205,8 @@ impl Poller {
 
     /// Adds a timer, and returns whether the caller must [`set_timerfd`](Self::set_timerfd).
     pub(super) fn insert_timer(&'static self, when: Nanos, action: Action) -> (TimerHandle, bool) {
+        #[cfg(feature = "sim")]
+        let action = action.on_callers_host();
         let mut timers = self.timers.lock();
         let key = timers.insert(when, action);
         let rearm = when.0 < self.armed.load(Relaxed);

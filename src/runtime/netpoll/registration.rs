@@ -10,6 +10,7 @@ use super::poll_cache::POLL_CACHE;
 use super::poll_desc::{Label, Mode, PollDesc, PollError, Watch};
 use super::poller::Poller;
 use super::watchers::{WatchId, Watcher};
+use crate::runtime::sim;
 use crate::runtime::{Nanos, WaitReason, interrupt_source};
 
 /// With less than this left, a read always tries the socket first. Otherwise a busy worker could
@@ -40,17 +41,28 @@ pub(crate) struct Registration {
     desc: &'static PollDesc,
     /// `UNKNOWN`, `DRAINED` or `SETTLED`. `Relaxed`, since only the holder of the read lock uses it.
     queue: AtomicU8,
+    #[cfg(feature = "sim")]
+    _simulated: Option<sim::Descriptor>,
 }
 
 impl Registration {
     /// The socket joins a poller only when a call first has to wait.
     pub(crate) fn open() -> io::Result<Self> {
         // Started now, so that a socket which opens can be waited on when descriptors run out.
-        Poller::shared()?;
+        if !sim::is_active() {
+            Poller::shared()?;
+        }
         Ok(Self {
             desc: POLL_CACHE.alloc()?,
             queue: AtomicU8::new(UNKNOWN),
+            #[cfg(feature = "sim")]
+            _simulated: sim::Descriptor::new(),
         })
+    }
+
+    #[cfg(feature = "sim")]
+    pub(crate) fn edges(&self) -> super::Edges {
+        super::Edges(self.desc.token())
     }
 
     pub(crate) fn set_label(&self, label: Label) {

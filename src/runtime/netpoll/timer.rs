@@ -7,6 +7,8 @@ use super::poll_desc::{Mode, PollDesc};
 use super::poller::Poller;
 use super::timer_heap::TimerKey;
 use crate::runtime::primitives::thread;
+#[cfg(feature = "sim")]
+use crate::runtime::sim;
 use crate::runtime::task::park::park_as;
 use crate::runtime::{Nanos, WaitReason, Waiter};
 
@@ -21,14 +23,31 @@ pub(super) enum Action {
     Unpark(Waiter),
     Deadline(&'static PollDesc, Mode, u64),
     Ring(Arc<dyn Alarm>, u64),
+    /// In a simulation, the goroutines that a timer starts are on the host that set it.
+    #[cfg(feature = "sim")]
+    OnHost(usize, Box<Action>),
 }
 
 impl Action {
+    #[cfg(feature = "sim")]
+    #[inline]
+    pub(super) fn on_callers_host(self) -> Self {
+        if !sim::is_active() || matches!(self, Self::Unpark(_)) {
+            return self;
+        }
+        Self::OnHost(sim::host(), Box::new(self))
+    }
+
     pub(super) fn fire(self, now: Nanos) {
         match self {
             Self::Unpark(waiter) => waiter.unpark(),
             Self::Deadline(desc, mode, seq) => desc.timer_fired(mode, seq, now),
             Self::Ring(alarm, seq) => alarm.ring(seq),
+            #[cfg(feature = "sim")]
+            Self::OnHost(host, action) => {
+                let _caller = sim::enter_host(host);
+                action.fire(now);
+            }
         }
     }
 }

@@ -37,4 +37,6 @@ pub(crate) use slice::{
 };
 
 pub(super) use monitor::Watchdog;
+#[cfg(feature = "sim")]
+pub(super) use slice::reset_usage;
 pub(super) use start::{Request, Workers};

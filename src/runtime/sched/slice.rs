@@ -14,6 +14,7 @@ use super::run_queue::RunQueue;
 use super::worker::Worker;
 use crate::runtime::base::clock::{Nanos, recent_time};
 use crate::runtime::base::primitives::thread_local;
+use crate::runtime::sim;
 use crate::runtime::task::coroutine;
 use crate::runtime::task::state::State;
 
@@ -63,6 +64,12 @@ pub(super) fn begin(worker: &Worker, waited: Duration) {
     USAGE.set(Usage::default());
 }
 
+/// What a simulation does in place of [`begin`].
+#[cfg(feature = "sim")]
+pub(in crate::runtime) fn reset_usage() {
+    USAGE.set(Usage::default());
+}
+
 #[inline]
 pub(super) fn record_typical(length: Duration) {
     TYPICAL_SLICE.set((TYPICAL_SLICE.get() * 7 + length.min(MIN_SLICE)) / 8);
@@ -78,11 +85,11 @@ fn has_had_its_share(floor: Duration) -> bool {
 
 /// Counts an operation, and returns whether the caller has used up its time slice.
 ///
-/// An operation of a future asks this, and returns `Pending` if so. Off the workers it is false.
+/// An operation of a future asks this, and returns `Pending` if so. On a plain thread it is false.
 #[inline]
 pub(crate) fn slice_is_over() -> bool {
     let Some(worker) = Worker::current() else {
-        return false;
+        return sim::slice_is_over();
     };
     match worker.progress.countdown.load(Relaxed) {
         0 => check_clock(worker),

@@ -355,8 +355,8 @@ impl Host for Worker {
         }
     }
 
-    fn index(&self) -> usize {
-        self.index
+    fn index(&self) -> Option<usize> {
+        Some(self.index)
     }
 
     #[inline]

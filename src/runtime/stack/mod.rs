@@ -4,6 +4,8 @@ mod overflow;
 mod pool;
 mod slab;
 
+#[cfg(feature = "sim")]
+pub(super) use overflow::report_overflows;
 pub(super) use overflow::{Guard, prepare_worker_thread, watch_thread_stack};
 pub(super) use pool::{
     Pool, PooledStack, Reservation, Trim, enable_cache, flush_cache, mapped_count, trim,

@@ -80,6 +80,12 @@ pub(in crate::runtime) fn watch_thread_stack(stack_size: usize, report: Report) 
     install_handler(report);
 }
 
+/// Watches the goroutine stacks that the calling thread runs, on the signal stack that std gave it.
+#[cfg(feature = "sim")]
+pub(in crate::runtime) fn report_overflows(report: Report) {
+    install_handler(report);
+}
+
 static REPORT: OnceLock<Report> = OnceLock::new();
 static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 

@@ -32,6 +32,7 @@ use super::park::{Waiter, park};
 use crate::runtime::base::config::Settings;
 use crate::runtime::base::os;
 use crate::runtime::base::primitives::{self, AtomicU8, UnsafeCell};
+use crate::runtime::sim;
 
 const PENDING: u8 = 0;
 const AWAITED: u8 = 1;
@@ -170,6 +171,7 @@ unsafe fn consume<F: FnOnce() -> T, T>(cell: NonNull<()>, finished: Option<&dyn 
     let result = if let Some(finished) = finished {
         let run = || take_closure().expect("a task runs once")();
         let result = panic::catch_unwind(AssertUnwindSafe(run));
+        sim::check_for_panic(&result);
         finished();
         Some(result)
     } else {
@@ -309,7 +311,8 @@ impl<T, C: ?Sized> Drop for TaskCell<T, C> {
 /// Ends the process if the settings ask for that after a panic that nobody can join.
 #[cold]
 pub(crate) fn unjoined_panic() {
-    if Settings::if_fixed().is_some_and(|settings| settings.exit_on_panic) {
+    // A simulation fails its own test instead.
+    if Settings::if_fixed().is_some_and(|settings| settings.exit_on_panic) && !sim::is_active() {
         let message = b"gonet: exiting because a goroutine panicked and nothing joins it\n";
         let _ = os::RawStderr.write_all(message);
         os::exit_now(2);

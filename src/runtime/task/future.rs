@@ -13,6 +13,7 @@ use super::cell::{self, Promise, RawJoinHandle};
 use super::park::Waiter;
 use super::state::{State, no_yield};
 use crate::runtime::base::primitives::AtomicBool;
+use crate::runtime::sim;
 
 /// The waker of a future that a goroutine or thread polls.
 pub(in crate::runtime) struct Signal {
@@ -84,8 +85,10 @@ impl<F: Future<Output: Send> + Send> Spawned for Joinable<F> {
             no_yield(|| drop(future));
             result
         }));
+        let result = result.unwrap_or_else(Err);
+        sim::check_for_panic(&result);
         finished();
-        promise.fulfil(result.unwrap_or_else(Err));
+        promise.fulfil(result);
         Poll::Ready(())
     }
 }

@@ -62,7 +62,7 @@ impl Waiter {
     #[inline]
     pub(crate) fn worker(&self) -> Option<usize> {
         match &self.0 {
-            Parked::OnWorker(slot) => Some(slot.host.index()),
+            Parked::OnWorker(slot) => slot.host.index(),
             _ => None,
         }
     }

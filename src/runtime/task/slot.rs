@@ -28,7 +28,8 @@ pub(in crate::runtime) trait Host: Debug + Sync {
     /// Notifies `slot` and queues its goroutine if need be. Any thread may call it.
     fn wake(&self, slot: &'static TaskSlot);
 
-    fn index(&self) -> usize;
+    /// The number of the worker, or `None` for a simulation.
+    fn index(&self) -> Option<usize>;
 
     /// Whether one goroutine has kept it for a whole tick of the monitor, and still does.
     fn is_stalled(&self) -> bool;

@@ -93,17 +93,28 @@ impl Call {
 /// Leaves out the frames that took the trace, and those that started the goroutine.
 impl fmt::Display for Trace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const STARTERS: &[&str] = &["gonet::runtime::sched::run_loop", "corosensei::"];
+        const STARTERS: &[&str] = &[
+            "gonet::runtime::sched::run_loop",
+            "gonet::runtime::sim::state::State::admit",
+            "gonet::runtime::sim::state::poll",
+            "corosensei::",
+        ];
         const PLUMBING: &[&str] = &[
             "backtrace::",
             "core::panic::",
             "gonet::runtime::diagnostics::",
+            "gonet::runtime::sim::",
             "gonet::runtime::task::",
             "std::panic",
             "__rust_try",
         ];
         let calls = self.calls();
-        let own = calls.iter().take_while(|call| !call.is_in(STARTERS));
+        // In a trace from a panic hook, all that comes before this is the hook and std's panic code.
+        let is_panic = |call: &Call| call.function.ends_with("rust_begin_unwind");
+        let first = calls.iter().position(is_panic).map_or(0, |at| at + 1);
+        let own = calls[first..]
+            .iter()
+            .take_while(|call| !call.is_in(STARTERS));
         for call in own.filter(|call| !call.is_in(PLUMBING)) {
             writeln!(f, "    {}", call.function)?;
             if let Some(place) = &call.place {

@@ -15,6 +15,7 @@ use super::node::{Node, Sleeper, Verdict};
 use super::schedule::Schedule;
 use super::state::{Side, State};
 use super::wakeups::Wakeups;
+use crate::runtime::sim::Origin;
 use crate::runtime::stuck::{Reassign, Watch, is_stuck};
 use crate::runtime::{WaitReason, Waiter, maybe_yield, poll_failed, poll_succeeded, send_failed};
 
@@ -27,18 +28,28 @@ pub struct Channel<T> {
 
 impl<T: Send> Channel<T> {
     pub(super) fn new(capacity: usize) -> Arc<Self> {
-        Arc::new(Self::with_state(State::new(capacity, None)))
+        Arc::new(Self::with_state(State::new(capacity, None), Origin::here()))
+    }
+
+    /// One that is never sent on or closed.
+    pub(super) fn nil() -> Arc<Self> {
+        Arc::new(Self::with_state(State::new(0, None), Origin::ANYWHERE))
     }
 
     /// An unbuffered channel that the clock sends on.
     pub(super) fn scheduled(schedule: impl FnOnce(&Weak<Self>) -> Schedule<T>) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self::with_state(State::new(0, Some(Box::new(schedule(this))))))
+        Arc::new_cyclic(|this| {
+            Self::with_state(
+                State::new(0, Some(Box::new(schedule(this)))),
+                Origin::here(),
+            )
+        })
     }
 
-    fn with_state(state: State<T>) -> Self {
+    fn with_state(state: State<T>, origin: Origin) -> Self {
         Self {
             watch: Watch::default(),
-            state: Guarded::new(state),
+            state: Guarded::new(state, origin),
         }
     }
 }
@@ -70,6 +81,7 @@ impl<T> Channel<T> {
     /// Sends from `slot` or receives into it, unless that would block. Returns whether it is done.
     #[inline]
     pub(super) fn try_exchange(&self, side: Side, slot: &mut Option<T>) -> bool {
+        self.state.lock().check_origin();
         let is_done = self.update(
             #[inline(always)]
             |state, wakeups| state.attempt(side, slot, wakeups),
@@ -86,6 +98,7 @@ impl<T> Channel<T> {
     /// Sends from `slot` or receives into it. A close leaves the slot as it was.
     #[inline(always)]
     pub(super) fn exchange(&self, side: Side, slot: &mut Option<T>, reason: WaitReason) {
+        self.state.lock().check_origin();
         let (mut patience, mut is_retry) = (Patience::default(), false);
         loop {
             let (mut key, mut wakeups) = (self.state.lock().acquire(), Wakeups::default());

@@ -79,6 +79,7 @@ impl<T, C: Deref<Target = Channel<T>> + Unpin> Future for RecvFuture<T, C> {
             ticket,
             first_poll,
         } = self.get_mut();
+        channel.state.lock().check_origin();
         ready!(first_poll.yield_if_due(cx));
         let (mut slot, mut waiter) = (None, Some(Waiter::from(cx.waker().clone())));
         let (is_done, _replaced) = channel.update(|state, wakeups| {
@@ -181,6 +182,7 @@ impl<T> Future for SendFuture<'_, T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let has_finished = self.value.is_none() && self.ticket.is_none();
         assert!(!has_finished, "a send was polled after it had finished");
+        self.channel.state.lock().check_origin();
         ready!(self.first_poll.yield_if_due(cx));
         let (channel, mut waiter) = (self.channel, Some(Waiter::from(cx.waker().clone())));
         channel.update(|state, wakeups| self.advance(state, &mut waiter, wakeups));

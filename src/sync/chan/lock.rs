@@ -6,12 +6,25 @@
 use std::ptr;
 
 use crate::runtime::primitives::{Mutex, MutexGuard, UnsafeCell};
+use crate::runtime::sim::Origin;
 
 /// For short sections that neither park nor run user code.
-#[derive(Default)]
-pub(super) struct Lock(Mutex<()>);
+pub(super) struct Lock(Mutex<()>, Origin);
 
 impl Lock {
+    /// Every select takes its locks in this order, so that no two can deadlock. In a simulation it is
+    /// the same in every run.
+    #[inline]
+    pub(super) fn rank(&self) -> impl Ord + use<> {
+        (self.1, ptr::from_ref(self))
+    }
+
+    /// Panics if the channel has crossed into or out of a simulation.
+    #[inline]
+    pub(super) fn check_origin(&self) {
+        self.1.check("channel, timer or context");
+    }
+
     #[inline]
     pub(super) fn acquire(&self) -> Key<'_> {
         Key {
@@ -44,9 +57,9 @@ pub(super) struct Guarded<T> {
 unsafe impl<T: Send> Sync for Guarded<T> {}
 
 impl<T> Guarded<T> {
-    pub(super) fn new(value: T) -> Self {
+    pub(super) fn new(value: T, origin: Origin) -> Self {
         Self {
-            lock: Lock::default(),
+            lock: Lock(Mutex::default(), origin),
             value: UnsafeCell::new(value),
         }
     }

@@ -39,6 +39,12 @@ impl<T> Receiver<T> {
         }
     }
 
+    /// Panics if the channel has crossed into or out of a simulation.
+    #[inline]
+    pub(crate) fn check_origin(&self) {
+        self.channel.state.lock().check_origin();
+    }
+
     /// A receiver that is never ready, and that any number of selects share without contending.
     pub(crate) fn nil() -> Self
     where
@@ -46,7 +52,7 @@ impl<T> Receiver<T> {
     {
         Self {
             is_nil: true,
-            ..Self::new(Channel::new(0))
+            ..Self::new(Channel::nil())
         }
     }
 }

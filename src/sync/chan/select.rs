@@ -152,8 +152,8 @@ fn run<'a>(
     order: &mut [usize],
     may_park: bool,
 ) {
-    // Every select locks in order of address, so that no two can deadlock.
-    arms.sort_unstable_by_key(|arm| arm.as_ref().map(|arm| ptr::from_ref(arm.lock)));
+    (arms.iter().flatten()).for_each(|arm| arm.lock.check_origin());
+    arms.sort_unstable_by_key(|arm| arm.as_ref().map(|arm| arm.lock.rank()));
     let mut is_retry = false;
     loop {
         keys.acquire(arms);

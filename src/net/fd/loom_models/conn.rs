@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, Type};
 
 use crate::net::addr::{Family, Network};
+use crate::net::fd::Socket;
 use crate::net::fd::{Endpoints, Intent, NetFd};
 use crate::net::{Addr, Result};
 use crate::runtime::Nanos;

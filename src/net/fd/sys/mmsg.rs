@@ -5,11 +5,12 @@ use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
 use std::{array, mem, ptr};
 
-use socket2::{SockAddr, SockAddrStorage, Socket};
+use socket2::{SockAddr, SockAddrStorage};
 
 use super::transfer::{SEND_FLAGS, count};
 use crate::net::Datagram;
 use crate::net::addr::unmap;
+use crate::net::fd::{Socket, if_simulated};
 
 /// The most datagrams in one call. Their headers take 14 KiB.
 pub(crate) const MOST: usize = 64;
@@ -21,6 +22,7 @@ fn blank_headers() -> [libc::mmsghdr; MOST] {
 
 /// Fills the start of `batch`, which has at most [`MOST`] entries, and returns how many.
 pub(crate) fn recv(socket: &Socket, batch: &mut [Datagram]) -> io::Result<usize> {
+    if_simulated!(socket => crate::net::fd::socket::recv_batch(socket, batch));
     let mut senders: [_; MOST] = array::from_fn(|_| SockAddrStorage::zeroed());
     let mut buffers = [libc::iovec {
         iov_base: ptr::null_mut(),
@@ -61,6 +63,7 @@ pub(crate) fn send(
     batch: &[Datagram],
     destinations: &[Option<SockAddr>],
 ) -> io::Result<usize> {
+    if_simulated!(socket => crate::net::fd::socket::send_batch(socket, batch, destinations));
     let mut buffers = [IoSlice::new(&[]); MOST];
     let headers = &mut blank_headers()[..batch.len().min(destinations.len())];
     let places = buffers.iter_mut().zip(destinations);

@@ -6,8 +6,9 @@ use std::cmp::Reverse;
 use std::net::{IpAddr, Ipv6Addr};
 
 use ipnet::Ipv6Net;
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, Type};
 
+use crate::net::fd::Socket;
 use crate::net::{IpExt, ZonedIp};
 use crate::runtime::maybe_yield;
 

@@ -1,0 +1,167 @@
+//! The links between hosts, and their faults.
+
+use std::num::NonZero;
+use std::time::Duration;
+
+use super::Host;
+use super::kernel;
+use super::kernel::topology::{LinkState, Route};
+use crate::runtime::sim::Origin;
+
+/// The path between two hosts, through which a test sets their faults.
+///
+/// Every host has a link to every other, and one to itself for loopback. A link starts with no
+/// delay, no limit and no fault. A change applies to what is sent from then on, also on conns that
+/// are open, and the seed decides whatever is left to chance.
+///
+/// ```
+/// use gonet::sim::{self, Host, Link};
+/// use gonet::{net, time};
+/// use std::time::Duration;
+///
+/// sim::run(|| {
+///     let server = Host::new("server");
+///     let _listener = server.run(|| net::listen("tcp", ":80")).unwrap();
+///     let link = Link::between(&Host::current(), &server);
+///     link.set_latency(Duration::from_millis(40));
+///
+///     let start = time::now();
+///     let conn = net::dial("tcp", "server:80").unwrap();
+///     assert_eq!(time::since(start), Duration::from_millis(80));
+///
+///     link.reset();
+///     let error = conn.read(&mut [0; 16]).unwrap_err();
+///     assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
+/// });
+/// ```
+///
+/// # Panics
+///
+/// Every method panics outside the link's simulation. One that takes a probability panics unless
+/// that is from 0 to 1.
+#[derive(Clone, Debug)]
+pub struct Link {
+    origin: Origin,
+    /// `None` is every route. One direction is there twice.
+    routes: Option<[Route; 2]>,
+}
+
+impl Link {
+    /// Both directions between `a` and `b`.
+    #[must_use]
+    pub fn between(a: &Host, b: &Host) -> Self {
+        Self::of(Some([(a.id(), b.id()), (b.id(), a.id())]))
+    }
+
+    /// The direction from `from` to `to` alone.
+    #[must_use]
+    pub fn one_way(from: &Host, to: &Host) -> Self {
+        Self::of(Some([(from.id(), to.id()); 2]))
+    }
+
+    /// Every link, including each host's loopback and the links of hosts that are added later.
+    #[must_use]
+    pub fn all() -> Self {
+        Self::of(None)
+    }
+
+    fn of(routes: Option<[Route; 2]>) -> Self {
+        let origin = Origin::here();
+        Self { origin, routes }
+    }
+
+    /// Sets how long everything takes to arrive, each way. A dial takes twice that.
+    pub fn set_latency(&self, latency: Duration) {
+        self.change(|link| link.latency = latency);
+    }
+
+    /// Delays each packet by a further random time of up to `jitter`. TCP keeps its bytes in order,
+    /// while datagrams can overtake each other.
+    pub fn set_jitter(&self, jitter: Duration) {
+        self.change(|link| link.jitter = jitter);
+    }
+
+    /// Sets the bytes a second that all conns and datagrams share, each way. Headers do not count.
+    /// `None` removes the limit.
+    ///
+    /// # Panics
+    ///
+    /// If it is zero. For that there is [`partition`](Self::partition).
+    #[track_caller]
+    pub fn set_bandwidth(&self, bytes_per_second: impl Into<Option<u64>>) {
+        let bandwidth = bytes_per_second.into();
+        assert!(bandwidth != Some(0), "a bandwidth must be above zero");
+        self.change(|link| link.bandwidth = bandwidth.and_then(NonZero::new));
+    }
+
+    /// Sets the probability that a TCP read returns fewer bytes than it could.
+    #[track_caller]
+    pub fn set_short_reads(&self, probability: f64) {
+        check(probability);
+        self.change(|link| link.short_reads = probability);
+    }
+
+    /// Sets the probability that a datagram is lost. TCP loses nothing.
+    #[track_caller]
+    pub fn set_loss(&self, probability: f64) {
+        check(probability);
+        self.change(|link| link.loss = probability);
+    }
+
+    /// Sets the probability that a datagram arrives twice.
+    #[track_caller]
+    pub fn set_duplication(&self, probability: f64) {
+        check(probability);
+        self.change(|link| link.duplication = probability);
+    }
+
+    /// Sets the probability that a datagram is held back, so that later ones overtake it. It is held
+    /// for a random time of up to 10 ms plus the latency.
+    #[track_caller]
+    pub fn set_reordering(&self, probability: f64) {
+        check(probability);
+        self.change(|link| link.reordering = probability);
+    }
+
+    /// Lets nothing through, including what is on its way. Neither end is told.
+    ///
+    /// Datagrams are lost. TCP keeps its data for [`heal`](Self::heal), and gives up when Linux
+    /// would: after 127 seconds for a dial, after about 15 minutes with data to send, and otherwise
+    /// when its keep-alive probes have gone unanswered. A TCP user timeout applies too.
+    pub fn partition(&self) {
+        self.set_partitioned(true);
+    }
+
+    /// Ends a partition. TCP at once sends what it has kept.
+    pub fn heal(&self) {
+        self.set_partitioned(false);
+    }
+
+    /// Resets both ends of every TCP conn on this link, at once. New conns are not affected.
+    pub fn reset(&self) {
+        self.origin.check("link");
+        let is_chosen = |route| self.routes.is_none_or(|routes| routes.contains(&route));
+        kernel::with(|kernel| kernel.reset_connections(is_chosen));
+    }
+
+    fn set_partitioned(&self, is_partitioned: bool) {
+        self.change(|link| link.is_partitioned = is_partitioned);
+        kernel::with(kernel::Kernel::links_changed);
+    }
+
+    fn change(&self, change: impl Fn(&mut LinkState)) {
+        self.origin.check("link");
+        kernel::with(|kernel| match self.routes {
+            Some(routes) => (routes.iter()).for_each(|&route| change(kernel.topology.link(route))),
+            None => kernel.topology.change_all_links(change),
+        });
+    }
+}
+
+#[track_caller]
+fn check(probability: f64) {
+    assert!(
+        (0.0..=1.0).contains(&probability),
+        "a probability must be from 0 to 1, not {probability}"
+    );
+}

@@ -1,0 +1,179 @@
+//! Futures, TLS and HTTP on simulated sockets.
+
+use gonet::net::{self, AsyncConn};
+use gonet::sync::Chan;
+use gonet::{runtime, time};
+
+use crate::common::{HOUR, ms};
+use crate::support::{connect, read, remote, simulate, taking};
+
+#[test]
+fn a_future_reads_and_writes_under_a_deadline() {
+    simulate(|| {
+        let (server, link) = remote("server");
+        let (conn, peer) = connect(&server);
+        link.set_latency(ms(10));
+        peer.set_deadline(time::from_now(HOUR)).unwrap();
+        let echo = runtime::spawn_future(async move {
+            let (mut peer, mut buf) = (AsyncConn::new(peer), [0; 16]);
+            let count = peer.read_async(&mut buf).await?;
+            peer.write_async(&buf[..count]).await?;
+            peer.read_async(&mut buf).await
+        });
+        conn.write(b"ping").unwrap();
+        assert_eq!(taking(ms(20), || read(&conn)).unwrap(), 4);
+        let ended = taking(HOUR - ms(20), || echo.join().unwrap());
+        assert!(ended.unwrap_err().is_timeout());
+    });
+}
+
+#[test]
+fn go_when_readable_waits_for_data_or_the_deadline_with_no_goroutine() {
+    simulate(|| {
+        let (server, link) = remote("server");
+        let ((conn, peer), results) = (connect(&server), Chan::new(0));
+        link.set_latency(ms(10));
+        let next_read = || {
+            let sender = results.clone();
+            net::go_when_readable(peer.clone(), move |peer| _ = sender.send(read(&peer)));
+            assert_eq!(gonet::num_goroutine(), 1);
+            results.recv().unwrap()
+        };
+        conn.write(b"ping").unwrap();
+        assert_eq!(taking(ms(10), next_read).unwrap(), 4);
+        gonet::sim::wait();
+        peer.set_deadline(time::from_now(HOUR)).unwrap();
+        assert!(taking(HOUR, next_read).unwrap_err().is_timeout());
+    });
+}
+
+#[cfg(feature = "tls")]
+mod tls {
+    use gonet::tls::{self, ClientConfig, ServerConfig};
+    use gonet::{go, io, sim};
+
+    use crate::common::ms;
+    use crate::support::{remote, taking};
+
+    pub(super) fn configs() -> (ServerConfig, ClientConfig) {
+        let identity = rcgen::generate_simple_self_signed(["server".to_owned()]).unwrap();
+        let (cert, key) = (identity.cert.pem(), identity.signing_key.serialize_pem());
+        let server = ServerConfig::from_pem(&cert, key).unwrap();
+        (server, ClientConfig::trusting_pem(cert).unwrap())
+    }
+
+    #[test]
+    fn a_handshake_takes_one_more_round_trip_and_data_survives_short_reads() {
+        sim::explore(0..4, || {
+            let ((server, link), (server_config, config)) = (remote("server"), configs());
+            link.set_latency(ms(10));
+            link.set_short_reads(0.5);
+            let listener = server
+                .run(|| tls::listen("tcp", ":443", server_config))
+                .unwrap();
+            go(move || listener.accept().and_then(|conn| io::copy(&conn, &conn)));
+            let conn = taking(ms(40), || tls::dial("tcp", "server:443", config)).unwrap();
+            let text = "secret ".repeat(10_000);
+            conn.write(text.as_bytes()).unwrap();
+            conn.close_write().unwrap();
+            assert!(std::io::read_to_string(conn).unwrap() == text);
+        });
+    }
+}
+
+#[cfg(feature = "http")]
+mod http {
+    use std::io::{Write, read_to_string};
+
+    use gonet::http::{self, Client, Server};
+    use gonet::{go, net, sim, time};
+
+    use crate::common::ms;
+    use crate::support::{assert_has, remote, secs, simulate, taking};
+
+    /// It takes five seconds to name its host.
+    fn slow_server() -> Server {
+        Server::new(http::handler_func(|w, _| {
+            time::sleep(secs(5));
+            Ok(write!(w, "hello from {}", sim::Host::current().name())?)
+        }))
+    }
+
+    #[test]
+    fn the_servers_timeouts_follow_virtual_time() {
+        simulate(|| {
+            let (host, link) = remote("server");
+            link.set_latency(ms(10));
+            let server = slow_server()
+                .read_header_timeout(secs(30))
+                .idle_timeout(secs(120));
+            let serving = server.clone();
+            host.go(move || serving.listen_and_serve(":80"));
+            sim::wait();
+            let exchange = |request: &str, time| {
+                let conn = net::dial("tcp", "server:80").unwrap();
+                conn.write(request.as_bytes()).unwrap();
+                taking(time + ms(20), || read_to_string(conn).unwrap())
+            };
+            let reply = exchange("GET / HTTP/1.1\r\nHost: server\r\n\r\n", secs(125));
+            assert_has(&reply, &["200 OK", "hello from server"]);
+            assert!(!exchange("GET / HT", secs(30)).contains("200 OK"));
+            server.close().unwrap();
+        });
+    }
+
+    fn text(response: http::Result<http::Response>) -> String {
+        read_to_string(response.unwrap().into_body()).unwrap()
+    }
+
+    #[test]
+    fn each_simulation_has_a_default_client_that_reuses_its_conn_and_leaks_nothing() {
+        simulate(|| {
+            let ((host, link), server) = (remote("server"), slow_server());
+            link.set_latency(ms(10));
+            let listener = host.run(|| net::listen("tcp", ":80")).unwrap();
+            host.run(|| go!([server, listener] server.serve(listener)));
+            let get = || text(http::get("http://server/"));
+            assert_eq!(taking(secs(5) + ms(40), get), "hello from server");
+            taking(secs(5) + ms(20), get);
+            listener.close().unwrap();
+        });
+    }
+
+    #[test]
+    fn a_clients_timeout_ends_a_request_in_a_partition_in_both_protocols() {
+        for http2 in [false, true] {
+            simulate(move || {
+                let (host, link) = remote("server");
+                let server = slow_server().unencrypted_http2(true);
+                host.run(|| go!([server] server.listen_and_serve(":80")));
+                sim::wait();
+                let client = Client::new().unencrypted_http2(http2).timeout(secs(60));
+                let get = || client.get("http://server/");
+                assert_eq!(taking(secs(5), || text(get())), "hello from server");
+                link.partition();
+                assert!(taking(secs(60), get).unwrap_err().is_timeout());
+                link.reset();
+                server.close().unwrap();
+            });
+        }
+    }
+
+    #[cfg(feature = "tls")]
+    #[test]
+    fn http2_works_over_tls() {
+        sim::explore(0..4, || {
+            let ((host, link), server) = (remote("server"), slow_server());
+            let (server_config, config) = super::tls::configs();
+            link.set_jitter(ms(10));
+            link.set_short_reads(0.5);
+            let listener = host.run(|| net::listen("tcp", ":443")).unwrap();
+            host.run(|| go!([server] server.serve_tls(listener, server_config)));
+            let client = Client::new().tls_config(config);
+            let response = client.get("https://server/");
+            assert_eq!(response.as_ref().unwrap().version(), http::Version::HTTP_2);
+            assert_eq!(text(response), "hello from server");
+            server.close().unwrap();
+        });
+    }
+}
