@@ -43,6 +43,10 @@ pub(super) struct Stream {
     unsent: Option<Output>,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "every stream starts as the large one"
+)]
 enum Handler {
     Queued(Parts, Body),
     Running,
