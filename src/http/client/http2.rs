@@ -167,10 +167,6 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub(super) fn has_ended(&self) -> bool {
-        self.conn.has_ended()
-    }
-
     /// Sends a request and waits for the head of its response.
     pub(super) fn exchange(
         self,

@@ -4,7 +4,8 @@
 //! reserve its streams. While the pool has conns, one task without a stack, the sweeper, removes
 //! those that their servers have closed and those that have been idle for too long.
 //!
-//! No conn is polled or dropped under the lock.
+//! No conn is dropped under the lock. The sweeper polls one under it, which never waits, so that a
+//! needless wake cannot hide a good conn from a request.
 
 use std::collections::HashMap;
 use std::future::poll_fn;
@@ -103,7 +104,13 @@ impl Pool {
             since: time::now(),
             worker: runtime::worker_index(),
         };
-        self.put_idle(origin, idle);
+        let mut state = self.lock();
+        idle.conn.watch();
+        let host = state.hosts.entry(origin).or_default();
+        host.idle.push(idle);
+        let oldest = (host.idle.len() > self.limits.idle_per_host).then(|| host.idle.remove(0));
+        state.len += usize::from(oldest.is_none());
+        self.trim_and_watch(state);
     }
 
     /// Adds a new HTTP/2 conn, and reserves a stream. If another request's dial has added a conn
@@ -118,7 +125,9 @@ impl Pool {
         let stream = conn.first_stream();
         host.shared.push(conn);
         state.len += 1;
-        self.trim_and_watch(state, stream.has_ended());
+        self.trim_and_watch(state);
+        // It may have ended before the sweeper could see it.
+        self.changed.set();
         stream
     }
 
@@ -130,19 +139,8 @@ impl Pool {
         drop(removed);
     }
 
-    fn put_idle(self: &Arc<Self>, origin: Origin, idle: Idle) {
-        let mut state = self.lock();
-        let host = state.hosts.entry(origin).or_default();
-        let is_woken = idle.conn.watch();
-        let index = host.idle.partition_point(|older| older.since <= idle.since);
-        host.idle.insert(index, idle);
-        let oldest = (host.idle.len() > self.limits.idle_per_host).then(|| host.idle.remove(0));
-        state.len += usize::from(oldest.is_none());
-        self.trim_and_watch(state, is_woken);
-    }
-
     /// After a conn has been added, keeps the pool within its limit and sees that it has a sweeper.
-    fn trim_and_watch(self: &Arc<Self>, mut state: MutexGuard<'_, State>, needs_sweep: bool) {
+    fn trim_and_watch(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         let evicted = (state.len > self.limits.idle).then(|| state.remove_oldest());
         let had_sweeper = std::mem::replace(&mut state.has_sweeper, true);
         drop(state);
@@ -157,31 +155,25 @@ impl Pool {
             {
                 self.lock().has_sweeper = false;
             }
-        } else if needs_sweep {
-            self.changed.set();
         }
     }
 
     /// Removes the conns that are dead or have expired. It returns `None` if the pool is then
     /// empty, and otherwise the time until the next one can expire.
-    fn sweep(self: &Arc<Self>) -> Option<Option<Duration>> {
+    fn sweep(&self) -> Option<Option<Duration>> {
         let timeout = self.limits.idle_timeout;
         let has_expired = |since| timeout.is_some_and(|timeout| time::since(since) >= timeout);
-        let removed = self.lock().remove(
-            |idle| has_expired(idle.since) || idle.conn.is_woken(),
+        let mut state = self.lock();
+        let removed = state.remove(
+            |idle| has_expired(idle.since) || !idle.conn.stays_idle(),
             |conn| conn.has_ended() || conn.idle_since().is_some_and(has_expired),
         );
-        for (origin, mut idle) in removed.idle {
-            // TLS wakes an idle conn for a session ticket or a key update, which is no fault.
-            if !has_expired(idle.since) && idle.conn.is_reusable() {
-                self.put_idle(origin, idle);
-            }
-        }
-        let mut state = self.lock();
-        state.has_sweeper = state.len > 0;
+        let has_conns = state.len > 0;
+        state.has_sweeper = has_conns;
         let idle_for = state.oldest().map_or(Duration::ZERO, time::since);
-        let next = timeout.map(|timeout| timeout.saturating_sub(idle_for));
-        state.has_sweeper.then_some(next)
+        drop(state);
+        drop(removed);
+        has_conns.then(|| timeout.map(|timeout| timeout.saturating_sub(idle_for)))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -204,7 +196,7 @@ async fn sweeper(pool: Weak<Pool>, changed: Arc<Signal>) {
 /// Conns that have left the pool, to be dropped once the lock is released.
 #[derive(Default)]
 struct Removed {
-    idle: Vec<(Origin, Idle)>,
+    idle: Vec<Idle>,
     shared: Vec<Arc<http2::Conn>>,
 }
 
@@ -230,15 +222,12 @@ impl State {
 
     fn remove(
         &mut self,
-        idle: impl Fn(&Idle) -> bool,
+        idle: impl Fn(&mut Idle) -> bool,
         shared: impl Fn(&http2::Conn) -> bool,
     ) -> Removed {
         let mut removed = Removed::default();
-        self.hosts.retain(|origin, host| {
-            let conns = host.idle.extract_if(.., |conn| idle(conn));
-            removed
-                .idle
-                .extend(conns.map(|conn| (origin.clone(), conn)));
+        self.hosts.retain(|_, host| {
+            removed.idle.extend(host.idle.extract_if(.., &idle));
             let conns = host.shared.extract_if(.., |conn| shared(conn));
             removed.shared.extend(conns);
             !(host.idle.is_empty() && host.shared.is_empty())

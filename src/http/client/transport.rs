@@ -120,7 +120,8 @@ impl Trip<'_> {
             };
             // A request that could not be sent again is worth the system call.
             let can_retry = message.payload.is_replayable() && message.is_idempotent();
-            if conn.is_reusable() && (can_retry || !conn.is_dead()) {
+            let can_carry = message.payload.len().is_some() || conn.can_chunk();
+            if can_carry && conn.is_reusable() && (can_retry || !conn.is_dead()) {
                 return Ok(lease);
             }
         }

@@ -63,7 +63,8 @@ fn an_upload_goes_on_while_nobody_reads_the_response() {
 #[test]
 fn large_bodies_arrive_whole_however_they_are_given() {
     on_goroutine(|| {
-        let data = Vec::from_iter((0..5_000_000u32).map(|n| (n % 251) as u8));
+        // That is more than the window of an HTTP/2 stream.
+        let data = Vec::from_iter(0..251).repeat(18_000);
         let reader = || io::Cursor::new(data.clone());
         in_both_versions(
             || echo,

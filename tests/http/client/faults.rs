@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Read};
 
 use gonet::http::{self, Body, Client, ReverseProxy, httptest};
+use gonet::net::{DialFn, Liveness};
 
 use super::mock::{Counted, Mock, OK, body_error, client, text};
 use crate::common::{eventually, from_both, in_child, ms, open_descriptors, spawn};
@@ -162,5 +163,16 @@ fn bad_servers_leave_no_goroutine_or_descriptor_in_a_client_or_a_proxy() {
         eventually("the pool is empty", || {
             (gonet::num_goroutine(), open_descriptors()) == before
         });
+    });
+}
+
+#[test]
+fn a_response_that_is_there_before_the_request_is_taken() {
+    from_both(|| {
+        let (conn, server) = crate::common::tcp_pair();
+        server.write(OK.as_bytes()).unwrap();
+        eventually("it has arrived", || conn.liveness() == Liveness::Readable);
+        let client = client().dial(DialFn::new(move |_, _, _| Ok(conn.clone())));
+        assert_eq!(text(client.get("http://a.example/")), "ok");
     });
 }

@@ -238,3 +238,17 @@ fn concurrent_callers_get_their_own_responses_over_few_conns() {
         }
     });
 }
+
+#[test]
+fn a_body_of_unknown_length_is_not_lost_on_a_conn_that_has_become_http10() {
+    from_both(|| {
+        let (mock, client) = (Mock::new(), client());
+        let old = "HTTP/1.0 200 OK\r\nConnection: keep-alive\r\nContent-Length: 0\r\n\r\n";
+        let (_, _first) = mock.answer(&client, old);
+        let url = mock.url.clone();
+        spawn(move || client.post(&url, "a/b", Body::from_reader(&b"b"[..], None)));
+        let mut second = mock.accept();
+        assert!(second.head().contains("Transfer-Encoding: chunked\n"));
+        assert_eq!(second.take(6), b"1\r\nb\r\n");
+    });
+}

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
+use http::Version;
 use hyper::client::conn::http1::{Builder, Connection, SendRequest};
 
 use super::link::{Io, Link};
@@ -24,8 +25,8 @@ pub(in crate::http::client) struct Conn {
     pub(super) sender: SendRequest<Outgoing>,
     pub(super) link: Arc<Link>,
     pub(super) max_head: usize,
-    /// Whether it has carried a response, and so may have died while idle.
-    pub(super) is_reused: bool,
+    /// That of the last response. A conn that has had one may have died while idle.
+    pub(super) version: Option<Version>,
     /// `None` once hyper has finished with the conn.
     connection: Option<Connection<Io, Outgoing>>,
     /// What hyper had read ahead by then.
@@ -64,7 +65,7 @@ impl Conn {
             sender,
             link,
             max_head,
-            is_reused: false,
+            version: None,
             connection: Some(connection),
             unread: Bytes::new(),
             waker: Arc::clone(&signal).into(),
@@ -118,13 +119,28 @@ impl Conn {
         )
     }
 
-    /// Has the watcher woken when something arrives, and says whether something has already.
-    pub(in crate::http::client) fn watch(&self) -> bool {
-        self.signal.watch(&self.watcher)
+    /// Has the watcher woken when something arrives, or now if something has.
+    pub(in crate::http::client) fn watch(&self) {
+        if self.signal.watch(&self.watcher) {
+            self.watcher.wake_by_ref();
+        }
     }
 
-    pub(in crate::http::client) fn is_woken(&self) -> bool {
-        self.signal.is_set()
+    /// Looks at what has woken a watched conn, if anything has. A TLS session ticket, for one, leaves
+    /// the conn fit to use.
+    pub(in crate::http::client) fn stays_idle(&mut self) -> bool {
+        if !self.signal.is_set() {
+            return true;
+        }
+        let is_reusable = self.is_reusable();
+        self.watch();
+        is_reusable
+    }
+
+    /// Whether the conn can carry a body of unknown length. Once a server has answered in HTTP/1.0,
+    /// hyper speaks that too, and would send no body at all.
+    pub(in crate::http::client) fn can_chunk(&self) -> bool {
+        self.version != Some(Version::HTTP_10)
     }
 
     /// The conn of a response that has switched protocols, or opened a tunnel.
@@ -135,7 +151,7 @@ impl Conn {
     }
 
     /// Polls hyper if it has been woken. Its errors reach the response or the body by themselves.
-    fn step(&mut self) {
+    pub(super) fn step(&mut self) {
         if self.signal.take()
             && let Some(connection) = &mut self.connection
             && (connection.poll_without_shutdown(&mut Context::from_waker(&self.waker))).is_ready()

@@ -68,9 +68,16 @@ fn send(
     timeout: Option<Duration>,
     upload: Option<&Upload>,
 ) -> Result<http::Response<Incoming>, Attempt> {
-    conn.link.allow(conn.max_head);
     conn.link.take_has_sent();
     let mut response = pin!(conn.sender.send_request(request));
+    if conn.version.is_none() {
+        // hyper reads before it writes, and would refuse the response of a server that answers as
+        // soon as it has accepted.
+        conn.link.allow(0);
+        conn.step();
+        conn.nudge();
+    }
+    conn.link.allow(conn.max_head);
     let head = poll_fn(|cx| {
         conn.drive(cx, |conn, cx| match response.as_mut().poll(cx) {
             Poll::Pending if conn.link.allowance() == 0 => {
@@ -81,7 +88,7 @@ fn send(
     });
     let response = await_head(ctx, timeout, upload, head)?.map_err(|error| Attempt {
         error: Upload::explain(upload, error),
-        retry: match (conn.is_reused, conn.link.take_has_sent()) {
+        retry: match (conn.version.is_some(), conn.link.take_has_sent()) {
             (true, false) => Retry::Safe,
             (true, true) if conn.link.allowance() == conn.max_head => Retry::IfIdempotent,
             _ => Retry::Never,
@@ -91,7 +98,7 @@ fn send(
         conn.nudge();
     }
     conn.link.allow(usize::MAX);
-    conn.is_reused = true;
+    conn.version = Some(response.version());
     Ok(response)
 }
 
