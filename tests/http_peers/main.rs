@@ -4,4 +4,5 @@
 mod common;
 
 mod clients;
+mod servers;
 mod site;
