@@ -22,7 +22,7 @@ func main() {
 	multiplexed.EnableHTTP2 = true
 	multiplexed.StartTLS()
 	impatient := httptest.NewUnstartedServer(site())
-	impatient.Config.IdleTimeout = 5 * time.Millisecond
+	impatient.Config.IdleTimeout = 20 * time.Millisecond
 	impatient.EnableHTTP2 = true
 	impatient.StartTLS()
 

@@ -3,11 +3,12 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::process::{Child, Command, Stdio};
 
+use gonet::context::Context;
 use gonet::http::{self, Body, Client, Method, Proxy, Request, ReverseProxy, httptest};
 use gonet::tls::ClientConfig;
 use serde_json::Value;
 
-use crate::common::{eventually, in_child, ms, open_descriptors, watchdog};
+use crate::common::{HOUR, eventually, in_child, open_descriptors, watchdog};
 
 /// The running `server.go`.
 struct Go {
@@ -134,12 +135,8 @@ fn the_client_works_with_go_and_leaves_nothing_behind() {
         let go = Go::start();
         // The runtime opens its own descriptors when they are first needed.
         gonet::go(|| ()).join().unwrap();
-        let _ = gonet::context::Context::background()
-            .with_timeout(ms(1))
-            .0
-            .done()
-            .recv();
-        let before = (gonet::num_goroutine(), open_descriptors());
+        drop(Context::background().with_timeout(HOUR));
+        let before = (0, open_descriptors());
         for (server, version) in SERVERS {
             exercise(&go.client(), go.get(server), version);
         }
@@ -178,9 +175,9 @@ fn no_get_fails_when_go_closes_idle_conns_under_it() {
             go.client(),
             go.client().tls_config(config.with_alpn(["http/1.1"])),
         ] {
-            // The pauses are spread around the server's idle timeout of 5 ms.
-            for pause in (3_000..8_000)
-                .step_by(50)
+            // The pauses are spread around the server's idle timeout of 20 ms.
+            for pause in (16_000..24_000)
+                .step_by(200)
                 .map(std::time::Duration::from_micros)
             {
                 assert!(

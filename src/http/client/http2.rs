@@ -180,7 +180,7 @@ impl Stream {
         let sent = self.conn.sender.clone().send_request(request, is_empty);
         let (response, mut stream) = sent.map_err(|error| {
             self.conn.status.end();
-            let retry = if self.is_reused {
+            let retry = if self.is_reused || error.is_go_away() {
                 Retry::Safe
             } else {
                 Retry::Never

@@ -6,7 +6,7 @@ use gonet::http::{self, Body, Client, ReverseProxy, httptest};
 use gonet::net::{DialFn, Liveness};
 
 use super::mock::{Counted, Mock, OK, body_error, client, text};
-use crate::common::{eventually, from_both, in_child, ms, open_descriptors, spawn};
+use crate::common::{HOUR, eventually, from_both, in_child, ms, open_descriptors, spawn};
 
 const BAD_HEADS: [&str; 6] = [
     "SSH-2.0-server\r\n\r\n",
@@ -146,9 +146,9 @@ fn bad_servers_leave_no_goroutine_or_descriptor_in_a_client_or_a_proxy() {
         let front = httptest::Server::start(http::Server::new(proxy).error_log(|_| ())).unwrap();
         // The runtime opens its own descriptors when they are first needed.
         gonet::go(|| ()).join().unwrap();
-        let (warm_up, _) = gonet::context::Context::background().with_timeout(ms(1));
-        warm_up.done().recv();
-        let before = (gonet::num_goroutine(), open_descriptors());
+        drop(gonet::context::Context::background().with_timeout(HOUR));
+        // The one goroutine is the test server's.
+        let before = (1, open_descriptors());
 
         for url in [&*mock.url, front.url()] {
             let peers = mistreat(&client, url, &mock);

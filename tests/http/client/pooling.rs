@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::time::Duration;
 
 use gonet::http::{self, Body, Method, Request, httptest};
-use gonet::net::{Conn, DialFn, DynConn};
+use gonet::net::{Conn, DialFn, DynConn, Liveness};
 use gonet::sync::Chan;
 
 use super::mock::{Dials, Mock, OK, client, start_get, text};
@@ -194,12 +194,20 @@ fn nothing_is_retried_on_a_new_conn_or_after_a_part_of_the_response() {
 #[test]
 fn a_post_does_not_use_a_conn_that_the_server_has_just_closed() {
     from_both(|| {
-        let (mock, client) = (Mock::new(), client());
+        let (mock, dialled) = (Mock::new(), Chan::new(1));
+        let (dial, noted) = (Dials::to(mock.listener.addr()).dial_fn(), dialled.clone());
+        let client = client().dial(DialFn::new(move |ctx, network, address| {
+            let conn = dial.dial(ctx, network, address)?;
+            noted.send(conn.clone()).unwrap();
+            Ok(conn)
+        }));
         let (_, mut peer) = mock.answer(&client, OK);
-        for _ in 0..20 {
-            let (client, url) = (client.clone(), mock.url.clone());
+        for _ in 0..10 {
+            let (client, url, idle) = (client.clone(), mock.url.clone(), dialled.recv().unwrap());
             let call = spawn(move || {
-                drop(peer);
+                peer.conn.close_write().unwrap();
+                // It does not park, so that the poller has little chance to see the close first.
+                while idle.liveness() != Liveness::Dead {}
                 client.post(&url, "a/b", Body::from_reader(&b"b"[..], 1))
             });
             peer = mock.accept();
