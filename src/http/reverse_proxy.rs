@@ -15,6 +15,7 @@ use super::fields::{has_token, items};
 use super::{
     Client, Error, Handler, MaxBytesError, Request, Response, ResponseWriter, Result, error,
 };
+use crate::context::{self, Context};
 use crate::io::copy_bidirectional;
 use crate::net::Addr;
 
@@ -215,8 +216,14 @@ impl Handler for ReverseProxy {
             return relay_body(w, response);
         }
         let (server, client) = (response.into_conn()?, w.hijack()?);
+        // A client that half-closes as soon as it has the 101 can end the context before the hijack,
+        // though it is still there to read.
+        let ctx = match r.context().err() {
+            Some(context::Error::Canceled) => &Context::background(),
+            _ => r.context(),
+        };
         // Either side may end such a conn abruptly, and the other is told by its own conn.
-        let _ = r.context().run(|| copy_bidirectional(&client, &server));
+        let _ = ctx.run(|| copy_bidirectional(&client, &server));
         let _ = (client.close(), server.close());
         Ok(())
     }

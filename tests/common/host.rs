@@ -61,3 +61,12 @@ pub fn open_descriptors() -> usize {
     let with_the_listing = fs::read_dir("/proc/self/fd").unwrap().count();
     with_the_listing - 1
 }
+
+/// The sockets among the descriptors, which leaves out those that the runtime opens on demand.
+pub fn open_sockets() -> usize {
+    let descriptors = std::fs::read_dir("/proc/self/fd").unwrap();
+    descriptors
+        .filter_map(|entry| entry.ok()?.path().read_link().ok())
+        .filter(|target| target.to_string_lossy().starts_with("socket:"))
+        .count()
+}

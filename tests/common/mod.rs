@@ -13,7 +13,7 @@ mod watchdog;
 pub use behaviour::{Failure, Scenario};
 pub use callers::{also_simulated, blocked, from_both, is_simulated, on_goroutine, spawn};
 pub use child::{Child, Outcome, in_child, in_network_namespace};
-pub use host::{command_for, emulated, has_ipv6, open_descriptors, skip};
+pub use host::{command_for, emulated, has_ipv6, open_descriptors, open_sockets, skip};
 pub use sockets::{
     Port, dial_to, refusing_port, refusing_port_at, stalled_listener, stalled_listener_at, tcp,
     tcp_listener, tcp_pair,

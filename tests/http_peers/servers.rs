@@ -3,12 +3,11 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::process::{Child, Command, Stdio};
 
-use gonet::context::Context;
 use gonet::http::{self, Body, Client, Method, Proxy, Request, ReverseProxy, httptest};
 use gonet::tls::ClientConfig;
 use serde_json::Value;
 
-use crate::common::{HOUR, eventually, in_child, open_descriptors, watchdog};
+use crate::common::{eventually, in_child, open_sockets, watchdog};
 
 /// The running `server.go`.
 struct Go {
@@ -133,15 +132,12 @@ fn exercise(client: &Client, base: &str, version: &str) {
 fn the_client_works_with_go_and_leaves_nothing_behind() {
     in_child(|| {
         let go = Go::start();
-        // The runtime opens its own descriptors when they are first needed.
-        gonet::go(|| ()).join().unwrap();
-        drop(Context::background().with_timeout(HOUR));
-        let before = (0, open_descriptors());
+        let before = (0, open_sockets());
         for (server, version) in SERVERS {
             exercise(&go.client(), go.get(server), version);
         }
         eventually("all is released", || {
-            (gonet::num_goroutine(), open_descriptors()) == before
+            (gonet::num_goroutine(), open_sockets()) == before
         });
     });
 }

@@ -6,7 +6,7 @@ use gonet::http::{self, Body, Client, ReverseProxy, httptest};
 use gonet::net::{DialFn, Liveness};
 
 use super::mock::{Counted, Mock, OK, body_error, client, text};
-use crate::common::{HOUR, eventually, from_both, in_child, ms, open_descriptors, spawn};
+use crate::common::{eventually, from_both, in_child, ms, open_sockets, spawn};
 
 const BAD_HEADS: [&str; 6] = [
     "SSH-2.0-server\r\n\r\n",
@@ -144,24 +144,21 @@ fn bad_servers_leave_no_goroutine_or_descriptor_in_a_client_or_a_proxy() {
         let proxy = ReverseProxy::new(&mock.url).unwrap().client(client.clone());
         let proxy = proxy.error_handler(|_, _, error| Err(error));
         let front = httptest::Server::start(http::Server::new(proxy).error_log(|_| ())).unwrap();
-        // The runtime opens its own descriptors when they are first needed.
-        gonet::go(|| ()).join().unwrap();
-        drop(gonet::context::Context::background().with_timeout(HOUR));
         // The one goroutine is the test server's.
-        let before = (1, open_descriptors());
+        let before = (1, open_sockets());
 
         for url in [&*mock.url, front.url()] {
             let peers = mistreat(&client, url, &mock);
             eventually("only the mock's conns are left", || {
                 client.close_idle_conns();
-                (gonet::num_goroutine(), open_descriptors()) == (before.0, before.1 + peers.len())
+                (gonet::num_goroutine(), open_sockets()) == (before.0, before.1 + peers.len())
             });
         }
 
         // An idle conn that its server closes takes the pool's task with it.
         drop(mock.answer(&client, OK));
         eventually("the pool is empty", || {
-            (gonet::num_goroutine(), open_descriptors()) == before
+            (gonet::num_goroutine(), open_sockets()) == before
         });
     });
 }

@@ -288,3 +288,31 @@ fn a_switch_to_what_was_not_offered_or_to_h2c_is_a_502() {
         }
     });
 }
+
+#[test]
+fn an_upgrade_outlives_a_context_that_a_half_close_has_ended() {
+    watchdog(|| {
+        let mock = Mock::new();
+        let proxy = proxy_to(&mock.url);
+        // The hook ends the context where a quick half-close would: after the response has come.
+        let front = serve(http::handler_func(move |w, r| {
+            let (ctx, cancel) = r.context().with_cancel();
+            r.set_context(ctx);
+            let proxy = proxy.clone().modify_response(move |_, _| {
+                cancel.cancel();
+                Ok(())
+            });
+            proxy.serve_http(w, r)
+        }));
+        let mut user = ask(
+            &front,
+            "GET / HTTP/1.1\nHost: a\nConnection: upgrade\nUpgrade: chat\n\n",
+        );
+        let mut backend = mock.accept();
+        backend.head();
+        backend.send("HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: chat\r\n\r\n");
+        user.head();
+        backend.send("hi");
+        assert_eq!(user.take(2), b"hi");
+    });
+}
