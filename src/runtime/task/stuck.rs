@@ -23,20 +23,24 @@ use std::time::Duration;
 use slab::Slab;
 
 use super::park::Waiter;
-use crate::runtime::base::primitives::{CacheLine, StaticMutex};
+#[cfg(all(test, loom))]
+use crate::runtime::base::primitives::Mutex as TableLock;
+#[cfg(not(all(test, loom)))]
+use crate::runtime::base::primitives::StaticMutex as TableLock;
+use crate::runtime::base::primitives::{CacheLine, statics};
 
 /// Longer than a time slice, and than most pauses that the kernel imposes on a thread.
 const STUCK_AFTER: Duration = Duration::from_millis(15);
 /// How often the threshold doubles for one wait, which brings it to 240 ms.
 const MAX_DOUBLINGS: u32 = 4;
 /// The most workers that the settings allow.
-const MAX_WORKERS: usize = 1024;
+const MAX_WORKERS: usize = if cfg!(all(test, loom)) { 4 } else { 1024 };
 
 #[derive(Default)]
 struct WorkerState {
     /// Whether the worker's latest stall has lasted [`STUCK_AFTER`]. It is a hint, so `Relaxed`.
     stuck: AtomicBool,
-    waits: StaticMutex<Slab<Wait>>,
+    waits: TableLock<Slab<Wait>>,
 }
 
 struct Wait {
@@ -53,17 +57,18 @@ struct Watched {
 // SAFETY: the caller of `Watch::turn_on` vouches that another thread may use the target.
 unsafe impl Send for Watched {}
 
-static WATCHED: StaticMutex<Slab<Watched>> = StaticMutex::new(Slab::new());
-
-fn state_of(worker: usize) -> &'static WorkerState {
+statics! {
+    static WATCHED: TableLock<Slab<Watched>> = TableLock::new(Slab::new());
     static STATES: [OnceLock<Box<CacheLine<WorkerState>>>; MAX_WORKERS] =
         [const { OnceLock::new() }; MAX_WORKERS];
+}
+
+fn state_of(worker: usize) -> &'static WorkerState {
     STATES[worker].get_or_init(Box::default)
 }
 
 /// The monitor calls this on each tick for which one goroutine has kept `worker`.
-#[cfg_attr(all(test, loom), allow(dead_code))]
-pub(in crate::runtime) fn worker_stalled(worker: usize, stalled_for: Duration) {
+pub(crate) fn worker_stalled(worker: usize, stalled_for: Duration) {
     let state = state_of(worker);
     let stuck = stalled_for >= STUCK_AFTER;
     state.stuck.store(stuck, Relaxed);

@@ -3,13 +3,17 @@
 //! Besides the assertions, loom fails a model that deadlocks, which is how a lost wake shows, and
 //! one in which two threads reach a node or a channel's state without an order between them.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
 
 use loom::thread;
 
 use super::state::Side;
 use super::wakeups::Wakeups;
 use super::{Chan, SendError, TryRecvError};
+use crate::runtime::model::{Caller, explore_with};
+use crate::runtime::{WaitReason, Waiter, park};
 use crate::select;
 
 /// Explores `scenario` with two unbuffered channels.
@@ -98,7 +102,7 @@ fn a_close_gives_a_select_its_value_back() {
 fn a_caller_that_wakes_for_no_reason_sees_all_of_an_exchange_or_none() {
     model(|a, b| {
         let receiver = beside(&a, &b, |a, b| {
-            crate::runtime::Waiter::current().unpark();
+            Waiter::current().unpark();
             receive_either(a, b)
         });
         // The steps of a send, with a pause before the wake, which loom takes to order everything.
@@ -110,5 +114,92 @@ fn a_caller_that_wakes_for_no_reason_sees_all_of_an_exchange_or_none() {
             a.send(1).unwrap();
         }
         assert_eq!(receiver.join().unwrap(), Some(1));
+    });
+}
+
+struct Unpark(Waiter);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+fn block_on<F: Future>(future: F) -> F::Output {
+    let (mut future, waker) = (
+        pin!(future),
+        Waker::from(Arc::new(Unpark(Waiter::current()))),
+    );
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => park(WaitReason::Future),
+        }
+    }
+}
+
+/// Returns a future that has been polled once, and whose wake nobody will act on.
+fn abandoned<F: Future + Unpin>(mut future: F) -> F {
+    let poll = pin!(&mut future).poll(&mut Context::from_waker(Waker::noop()));
+    assert!(poll.is_pending());
+    future
+}
+
+#[test]
+fn a_receiving_future_that_is_dropped_passes_on_its_wake() {
+    for capacity in [0, 1] {
+        explore_with(3, move || {
+            let ch = Chan::new(capacity);
+            let first = abandoned(ch.recv_async());
+            let receiver = beside(&ch, &ch, |ch, _| block_on(ch.recv_async()));
+            let sender = beside(&ch, &ch, |ch, _| ch.send(1));
+            drop(first);
+            assert_eq!(receiver.join().unwrap(), Some(1));
+            sender.join().unwrap().unwrap();
+        });
+    }
+}
+
+#[test]
+fn a_sending_future_that_is_dropped_passes_on_its_slot() {
+    explore_with(3, || {
+        let ch = Chan::new(1);
+        ch.send(0).unwrap();
+        let first = abandoned(ch.send_async(1));
+        let sender = beside(&ch, &ch, |ch, _| block_on(ch.send_async(2)));
+        let receiver = beside(&ch, &ch, |ch, _| [ch.recv(), ch.recv()]);
+        drop(first);
+        assert_eq!(receiver.join().unwrap(), [Some(0), Some(2)]);
+        sender.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn two_futures_exchange_a_value_or_both_see_the_close() {
+    explore_with(3, || {
+        let ch = Chan::new(0);
+        let sender = beside(&ch, &ch, |ch, _| block_on(ch.send_async(1)));
+        let receiver = beside(&ch, &ch, |ch, _| block_on(ch.recv_async()));
+        ch.close();
+        let sent = sender.join().unwrap();
+        assert_eq!(receiver.join().unwrap(), sent.ok().map(|()| 1));
+    });
+}
+
+#[test]
+fn a_value_that_is_reassigned_is_received_once() {
+    explore_with(2, || {
+        let ch = Chan::new(0);
+        let pinned = Caller::Goroutine.spawn({
+            let ch = ch.clone();
+            move || ch.recv()
+        });
+        let other = beside(&ch, &ch, |ch, _| ch.recv());
+        ch.send(1).unwrap();
+        ch.channel.reassign_from(|waiter| waiter.worker().is_some());
+        ch.send(2).unwrap();
+        let mut received = [pinned, other].map(|receiver| receiver.join().unwrap());
+        received.sort_unstable();
+        assert_eq!(received, [Some(1), Some(2)]);
     });
 }

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use loom::thread;
 
-use super::{Cond, Mutex, Once, RwLock, WaitGroup};
+use super::{Cond, Mutex, Once, RwLock, Semaphore, WaitGroup};
+use crate::runtime::model::{Caller, explore_with};
 use crate::runtime::primitives::AtomicUsize;
+use crate::runtime::stuck::worker_stalled;
 
 /// Runs each role on a thread of its own against what `make` returns, then `check`.
 fn model<T: Send + Sync + 'static>(make: fn() -> T, roles: &'static [fn(&T)], check: fn(&T)) {
@@ -128,4 +131,92 @@ fn a_waiter_sees_the_work_of_every_task() {
         assert_eq!(finished.load(Relaxed), 2);
     }
     model(two_tasks, &[wait, work, work], wait);
+}
+
+/// A limit that is reached as soon as the caller would have to wait.
+fn at_once() -> Option<()> {
+    Some(())
+}
+
+#[test]
+fn a_writer_that_gives_up_keeps_the_count_of_readers() {
+    model(
+        RwLock::default,
+        &[read, |count| drop(count.write_within(&at_once)), read],
+        |count| {
+            assert!(count.try_write().is_some());
+        },
+    );
+}
+
+#[test]
+fn a_reader_that_gives_up_is_not_counted() {
+    model(
+        RwLock::default,
+        &[write, |count| drop(count.read_within(&at_once))],
+        |count| {
+            assert!(count.try_write().is_some());
+        },
+    );
+}
+
+#[test]
+fn a_semaphore_loses_no_weight_to_a_waiter_that_gives_up() {
+    model::<Semaphore>(
+        || Semaphore::new(2),
+        &[
+            |semaphore| drop(semaphore.acquire(1)),
+            |semaphore| drop(semaphore.acquire_within(2, &at_once)),
+            |semaphore| drop(semaphore.acquire(2)),
+        ],
+        |semaphore| assert!(semaphore.try_acquire(2).is_some()),
+    );
+}
+
+/// Runs `role` on a goroutine and on a thread, and `third` on the caller. That is given a function which
+/// does what the monitor does when it finds the goroutine's worker stuck.
+fn with_a_stall<T: Default + Send + Sync + 'static>(
+    role: fn(&T),
+    third: fn(&T, &dyn Fn()),
+    check: fn(&T),
+) {
+    explore_with(2, move || {
+        let shared = Arc::new(T::default());
+        let callers = [Caller::Goroutine, Caller::Thread].map(|caller| {
+            let shared = Arc::clone(&shared);
+            caller.spawn(move || role(&shared))
+        });
+        third(&shared, &|| worker_stalled(0, Duration::MAX));
+        for caller in callers {
+            caller.join().unwrap();
+        }
+        check(&shared);
+    });
+}
+
+#[test]
+fn a_goroutine_that_is_withdrawn_from_a_mutex_waits_again() {
+    with_a_stall(
+        increment,
+        |_, stall| stall(),
+        |count| assert_eq!(*count.lock(), 2),
+    );
+}
+
+#[test]
+fn a_goroutine_that_is_passed_over_by_a_cond_gets_a_later_signal() {
+    type Jobs = (Mutex<u32>, Cond);
+    fn add((jobs, added): &Jobs) {
+        increment(jobs);
+        added.signal();
+    }
+    with_a_stall::<Jobs>(
+        |(jobs, added)| *added.wait_while(jobs.lock(), |jobs| *jobs == 0) -= 1,
+        |jobs, stall| {
+            add(jobs);
+            stall();
+            add(jobs);
+        },
+        |(jobs, _)| assert_eq!(*jobs.lock(), 0),
+    );
 }
