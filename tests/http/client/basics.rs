@@ -120,7 +120,7 @@ fn credentials_in_the_url_are_sent_as_a_field_and_hidden_in_errors() {
         );
 
         let port = refusing_port();
-        let client = client().dial(Dials::to(&port.addr).dial_fn());
+        let client = client().dial(Dials::to(port.addr).dial_fn());
         let error = client.get(url).unwrap_err();
         let expected = "Get \"http://us%40er:***@a.example/\": dial tcp ";
         assert!(error.to_string().starts_with(expected), "{error}");

@@ -30,7 +30,7 @@ const BAD_BODIES: [&str; 5] = [
 fn a_malformed_head_is_an_error_and_closes_the_conn() {
     from_both(|| {
         let (mock, client) = (Mock::new(), client());
-        let many_fields = format!("HTTP/1.1 200 OK\r\n{}\r\n", "A: b\r\n".repeat(1001));
+        let many_fields = format!("HTTP/1.1 200 OK\r\n{}\r\n", "A: b\r\n".repeat(201));
         for head in BAD_HEADS.into_iter().chain([&*many_fields]) {
             let (response, mut peer) = mock.answer(&client, head);
             assert_eq!(

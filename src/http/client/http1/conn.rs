@@ -15,7 +15,8 @@ use crate::http::{Error, Result};
 use crate::io::BufReader;
 use crate::net::{DynConn, Liveness};
 
-const MAX_FIELDS: usize = 1000;
+/// hyper prepares a slot for each before it parses a response, so a higher limit slows every request.
+const MAX_FIELDS: usize = 200;
 /// What hyper's buffers may grow to, unless the limit on a head needs more.
 const MAX_BUFFER: usize = 256 << 10;
 /// How often one poll goes round before it lets the caller's neighbours run.

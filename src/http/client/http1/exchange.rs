@@ -122,11 +122,15 @@ fn detach(
                 ready => ready,
             })
             .await;
-            if conn.is_reusable() {
-                release(conn);
-            }
+            release_or_close(conn, release);
         })?;
     Ok(stop)
+}
+
+fn release_or_close(mut conn: Box<Conn>, release: impl FnOnce(Box<Conn>)) {
+    if conn.is_reusable() {
+        release(conn);
+    }
 }
 
 enum Driver<R> {
@@ -169,11 +173,7 @@ impl<R: FnOnce(Box<Conn>)> Receiving<R> {
 
     fn release(&mut self) {
         match self.driver.take() {
-            Some(Driver::Reader(mut conn, release)) => {
-                if conn.is_reusable() {
-                    release(conn);
-                }
-            }
+            Some(Driver::Reader(conn, release)) => release_or_close(conn, release),
             Some(Driver::Task(stop)) => stop.set(),
             None => {}
         }
