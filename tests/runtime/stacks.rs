@@ -13,17 +13,20 @@ use crate::support::{Gate, dump_line, join_all};
 
 #[inline(never)]
 fn wait_for_a_job(gate: &Gate) {
-    black_box(gate.wait());
+    gate.wait();
+    black_box(());
 }
 
 #[inline(never)]
 fn nap_between_retries() {
-    black_box(sleep(HOUR));
+    sleep(HOUR);
+    black_box(());
 }
 
 #[inline(never)]
 fn block_the_thread() {
-    black_box(thread::sleep(HOUR));
+    thread::sleep(HOUR);
+    black_box(());
 }
 
 /// The paragraph of `listing` that names `function`.

@@ -57,7 +57,9 @@ pub(in crate::runtime) trait Spawned: Send {
 }
 
 /// It is `None` once the future has ended.
-struct Joinable<F: Future>(Option<(Pin<Box<F>>, Promise<F::Output>)>);
+struct Joinable<F: Future>(Option<Unfinished<F>>);
+
+type Unfinished<F> = (Pin<Box<F>>, Promise<<F as Future>::Output>);
 
 pub(in crate::runtime) fn joinable<F>(
     future: F,

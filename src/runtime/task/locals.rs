@@ -64,6 +64,7 @@ impl<T: 'static> LocalKey<T> {
     ///
     /// Once a plain thread has dropped its values, each call in its remaining destructors gets a
     /// new one.
+    #[expect(clippy::missing_panics_doc, reason = "a key has one type")]
     pub fn with<R>(&'static self, f: impl FnOnce(&T) -> R) -> R {
         let key = ptr::from_ref(self).addr();
         let find = |all: &mut Locals| {
