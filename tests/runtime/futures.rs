@@ -2,7 +2,8 @@
 
 use std::future::{self, poll_fn};
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
 
 use gonet::runtime::{Builder, dump, spawn_future, stats};
 use gonet::sync::Chan;
@@ -105,5 +106,30 @@ fn an_abandoned_await_of_a_goroutine_keeps_its_result() {
         let mut awaited = spawn_future(future::ready(()));
         block_on(&mut awaited).unwrap();
         assert!(awaited.is_finished());
+    });
+}
+
+#[test]
+fn a_waker_that_panics_harms_neither_the_goroutine_that_wakes_it_nor_the_result() {
+    struct Broken;
+
+    impl Wake for Broken {
+        fn wake(self: Arc<Self>) {
+            std::panic::resume_unwind(Box::new("the executor has gone"));
+        }
+    }
+
+    Child::new().workers(1).run(|| {
+        let (gate, waker) = (Gate::new(), Waker::from(Arc::new(Broken)));
+        let mut handle = go!([gate](gate.wait(), 7).1);
+        assert!(
+            Pin::new(&mut handle)
+                .poll(&mut Context::from_waker(&waker))
+                .is_pending()
+        );
+        gate.open();
+        eventually("it has ended", || handle.is_finished());
+        go(|| ()).join().unwrap();
+        assert_eq!(handle.join().unwrap(), 7);
     });
 }

@@ -87,3 +87,17 @@ fn a_hook_that_waits_loses_no_wake() {
         assert!(player.join().unwrap());
     });
 }
+
+#[test]
+fn a_destructor_that_uses_its_own_key_does_not_keep_the_goroutine_from_ending() {
+    struct Request;
+
+    impl Drop for Request {
+        fn drop(&mut self) {
+            REQUEST.with(|_| ());
+        }
+    }
+
+    goroutine_local!(static REQUEST: Request = Request);
+    watchdog(|| assert_eq!(go(|| REQUEST.with(|_| 7)).join().unwrap(), 7));
+}

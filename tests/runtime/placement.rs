@@ -273,3 +273,42 @@ fn every_second_connection_does_not_land_on_the_same_worker() {
         );
     });
 }
+
+#[test]
+fn light_helpers_beside_an_accept_loop_do_not_steer_its_connections() {
+    Child::new().workers(WORKERS).run(|| {
+        eventually("the spread is even", || {
+            let accept_loop = go(|| {
+                let (listener, gate, near) = (
+                    tcp_listener(),
+                    Gate::new(),
+                    Builder::new().placement(Placement::Near),
+                );
+                let serve_one = |_| {
+                    let request = near
+                        .clone()
+                        .go(|| (0..3).for_each(|_| go(|| ()).join().unwrap()));
+                    request.unwrap().join().unwrap();
+                    let _ends = (dial_to(&listener), listener.accept().unwrap());
+                    gate.try_hold(Builder::new()).unwrap()
+                };
+                let handlers = Vec::from_iter((0..40).map(serve_one));
+                gate.open();
+                Vec::from_iter(join_all(handlers).into_iter().flatten())
+            });
+            is_even(&accept_loop.join().unwrap())
+        });
+    });
+}
+
+#[test]
+fn a_fan_out_that_is_only_sometimes_heavy_stays_spread() {
+    Child::new().workers(WORKERS).run(|| {
+        on_goroutine(|| {
+            let heavy = || is_even(&workers_of(2 * WORKERS, || compute(ms(1))));
+            eventually("five heavy ones in a row are spread", || {
+                (0..5).all(|_| (0..3).all(|_| workers_of_children(8).len() == 8) && heavy())
+            });
+        });
+    });
+}

@@ -221,8 +221,8 @@ pub(super) fn is_misplaced(goroutine: &Unstarted, home: &Worker, workers: &[Work
         return false;
     };
     let stays = is_light_here(goroutine.site, max_live);
-    if stays {
-        // If it turns out to live long, this worker has had its turn.
+    if stays && max_live == 0 {
+        // It is a connection. If it turns out to live long, this worker has had its turn.
         ROUND.set(Round {
             next: home.index + 1,
             left: workers.len() - 1,

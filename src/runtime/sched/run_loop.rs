@@ -26,6 +26,8 @@ use crate::runtime::task::trace::TraceSink;
 /// are shorter than this, it does so ever less often, down to once in [`MAX_STRIDE`].
 const TIMED_SLICE: Duration = Duration::from_micros(2);
 const MAX_STRIDE: u32 = 16;
+/// After a long stretch that several slices shared, so many are timed singly, to find whose it was.
+const PROBED_SLICES: u32 = 32;
 /// It then polls the network too, if it has not for this long.
 const POLL_INTERVAL: Duration = Duration::from_micros(250);
 /// A worker that has run new goroutines to their end for this long, and has more, shares the rest.
@@ -43,6 +45,17 @@ struct Entry {
     /// What `served` was when it yielded, until it resumes.
     yielded_at: Option<Nanos>,
     occupant: Occupant,
+}
+
+impl Entry {
+    /// Returns the stack of the coroutine, which has returned.
+    #[inline(always)]
+    fn replace_coroutine(&mut self, next: Occupant) -> PooledStack {
+        match mem::replace(&mut self.occupant, next) {
+            Occupant::OnStack(coroutine) => coroutine.into_stack(),
+            _ => unreachable!("it has just run"),
+        }
+    }
 }
 
 enum Occupant {
@@ -78,6 +91,8 @@ pub(in crate::runtime) struct RunLoop {
     /// How many slices there are between two readings of the clock.
     stride: u32,
     slices_since_clock_read: u32,
+    /// How many more slices must be timed singly.
+    probes_left: u32,
     /// A clock that runs only during the slices of goroutines that are not CPU-bound.
     served: Nanos,
     next_poll: Nanos,
@@ -107,6 +122,7 @@ impl RunLoop {
             trace_requests: Vec::new(),
             events: Events::new(),
             stride: 1,
+            probes_left: 0,
             slices_since_clock_read: 0,
             served: Nanos(0),
             next_poll: refresh_recent_time(),
@@ -236,7 +252,8 @@ impl RunLoop {
 
         let outcome = match result {
             CoroutineResult::Yield(pause) => Outcome::Paused(pause),
-            CoroutineResult::Return(pending) => self.take_stack_back(index, pending),
+            CoroutineResult::Return(Some(pending)) => self.suspend_future(index, pending),
+            CoroutineResult::Return(None) => Outcome::Ended,
         };
         self.slices_since_clock_read += 1;
         let yielded = outcome == Outcome::Paused(Pause::Yielded);
@@ -276,24 +293,14 @@ impl RunLoop {
         }
     }
 
-    /// Deals with a coroutine that has returned.
-    #[inline]
-    fn take_stack_back(&mut self, index: SlotIndex, pending: Option<Box<Stackless>>) -> Outcome {
+    /// Takes the stack back from a future whose poll has returned `Pending`.
+    fn suspend_future(&mut self, index: SlotIndex, pending: Box<Stackless>) -> Outcome {
         let entry = &mut self.entries[index as usize];
-        let next = pending.map_or(Occupant::None, Occupant::Future);
-        let Occupant::OnStack(coroutine) = mem::replace(&mut entry.occupant, next) else {
-            unreachable!("it has just run");
-        };
-        let stack = coroutine.into_stack();
-        if matches!(entry.occupant, Occupant::None) {
-            entry.record.vacate();
-            stack.release();
-            return Outcome::Ended;
-        }
+        let stack = entry.replace_coroutine(Occupant::Future(pending));
         if self.poll_stack.is_none() && stack.is_from(self.stacks) {
             self.poll_stack = Some(stack);
         } else {
-            stack.release();
+            stack.release(false);
         }
         entry.record.begin_wait(WaitReason::Future, None);
         // A future that was woken during its poll has asked to yield.
@@ -307,7 +314,10 @@ impl RunLoop {
 
     #[inline]
     fn vacate(&mut self, index: SlotIndex) {
-        let entry = &self.entries[index as usize];
+        let entry = &mut self.entries[index as usize];
+        entry.record.vacate();
+        // Going deep into a stack takes page faults, and so takes time.
+        (entry.replace_coroutine(Occupant::None)).release(entry.had_long_slice);
         if !entry.had_long_slice {
             entry.site.saw_light_end();
         }
@@ -329,14 +339,17 @@ impl RunLoop {
         } else if slices == 1 {
             entry.had_long_slice = true;
             entry.site.saw_long_slice();
+        } else {
+            self.probes_left = PROBED_SLICES;
         }
+        self.probes_left = self.probes_left.saturating_sub(1);
         self.worker.note_slice(elapsed);
         let mean = Duration::from_nanos((now.0 - before.0) / u64::from(slices));
         if !is_cpu_bound {
             self.served = self.served + elapsed;
             slice::record_typical(mean);
         }
-        self.stride = match mean < TIMED_SLICE {
+        self.stride = match mean < TIMED_SLICE && self.probes_left == 0 {
             true => (2 * self.stride).min(MAX_STRIDE),
             false => 1,
         };
@@ -366,6 +379,9 @@ impl RunLoop {
     }
 
     fn poll(&mut self) -> Nanos {
+        if self.stacks.is_short() {
+            stack::flush_cache();
+        }
         self.worker.poller.fetch(&mut self.events, Block::No);
         self.dispatch()
     }

@@ -5,8 +5,8 @@
 
 use std::panic::Location;
 use std::ptr;
-use std::sync::atomic::AtomicI8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI8, AtomicU8};
 use std::time::Duration;
 
 /// A time slice this long costs more than waking another core for it would.
@@ -19,7 +19,12 @@ const MAX_SCORE: i8 = 8;
 /// One long slice can be an interrupt or a page fault, so it takes two to make a site compute.
 const LONG_SLICE_COST: i8 = 4;
 const LIGHT_END_GAIN: i8 = 2;
+/// How many light ends it takes to forget that a site has computed. Its work may depend on its
+/// input, and keeping a heavy fan-out on one core costs far more than spreading a light one.
+const MEMORY: u8 = 128;
 
+/// For each site, the light ends that are still needed.
+static HAS_COMPUTED: [AtomicU8; SITES] = [const { AtomicU8::new(0) }; SITES];
 static SCORES: [AtomicI8; SITES] = [const { AtomicI8::new(0) }; SITES];
 
 /// A call of `go` in the source, together with the type of the closure that it starts.
@@ -61,6 +66,10 @@ impl Site {
     #[inline]
     pub(super) fn saw_long_slice(self) {
         self.update(|score| score.min(0) - LONG_SLICE_COST);
+        let memory = &HAS_COMPUTED[self.index()];
+        if self.profile() == Profile::Computes && memory.load(Relaxed) != MEMORY {
+            memory.store(MEMORY, Relaxed);
+        }
     }
 
     #[inline]
@@ -71,7 +80,11 @@ impl Site {
     /// One of its goroutines has ended, and never had a long slice.
     #[inline]
     pub(super) fn saw_light_end(self) {
-        self.update(|score| score + LIGHT_END_GAIN);
+        let memory = &HAS_COMPUTED[self.index()];
+        match memory.load(Relaxed) {
+            0 => self.update(|score| score + LIGHT_END_GAIN),
+            left => memory.store(left - 1, Relaxed),
+        }
     }
 
     /// A score that stays the same is not written, so its cache line stays shared.
@@ -102,6 +115,9 @@ mod tests {
         site.saw_long_slice();
         assert_eq!(site.profile(), Profile::Computes);
         (0..100).for_each(|_| site.saw_short_slice());
+        (0..MEMORY).for_each(|_| site.saw_light_end());
         assert_eq!(site.profile(), Profile::Unknown);
+        (0..2).for_each(|_| site.saw_light_end());
+        assert_eq!(site.profile(), Profile::Light);
     }
 }

@@ -31,37 +31,29 @@ const FREE_POLLS: u32 = 8;
 /// does not fit is far more common than retrying it, and is often done under a std lock.
 const FREE_SENDS: u32 = 1 << 21;
 
-/// The running goroutine's use of its slice.
+/// The running goroutine's calls that could not wait and have failed, since one last succeeded.
 #[derive(Clone, Copy, Default)]
-struct Usage {
-    clock_reads: u32,
-    failed_polls: u32,
-    failed_sends: u32,
+struct Failures {
+    polls: u32,
+    sends: u32,
 }
 
 thread_local! {
-    static USAGE: Cell<Usage> = const {
-        Cell::new(Usage { clock_reads: 0, failed_polls: 0, failed_sends: 0 })
-    };
+    static FAILURES: Cell<Failures> = const { Cell::new(Failures { polls: 0, sends: 0 }) };
+    /// How often the running goroutine has read the clock in this slice.
+    static READS: Cell<usize> = const { Cell::new(0) };
     /// For how long the running goroutine, if it had yielded, waited behind any but CPU-bound ones.
     static WAITED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
     /// A moving average of this worker's slices, other than those of CPU-bound goroutines.
     static TYPICAL_SLICE: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
-#[inline]
-fn with_usage<R>(f: impl FnOnce(&mut Usage) -> R) -> R {
-    let mut usage = USAGE.get();
-    let result = f(&mut usage);
-    USAGE.set(usage);
-    result
-}
-
 #[inline(always)]
 pub(super) fn begin(worker: &Worker, waited: Duration) {
     WAITED.set(waited);
     (worker.progress.countdown).store(CLOCK_READS[0] - 1, Relaxed);
-    USAGE.set(Usage::default());
+    READS.set(0);
+    FAILURES.set(Failures::default());
 }
 
 /// What a simulation does in place of [`begin`].
@@ -102,10 +94,8 @@ pub(crate) fn slice_is_over() -> bool {
 
 #[cold]
 fn check_clock(worker: &Worker) -> bool {
-    let reads = with_usage(|usage| {
-        usage.clock_reads = usage.clock_reads.saturating_add(1);
-        usage.clock_reads as usize
-    });
+    let reads = READS.get() + 1;
+    READS.set(reads);
     let (gap, floor) = match CLOCK_READS.get(reads) {
         Some(next) => (next - CLOCK_READS[reads - 1], MIN_SLICE),
         None => (MIN_OPERATIONS, Duration::ZERO),
@@ -120,6 +110,7 @@ fn check_clock(worker: &Worker) -> bool {
 /// Comes first in every call that could wait, and yields if the caller's slice is over.
 #[inline]
 pub(crate) fn maybe_yield() {
+    poll_succeeded();
     if slice_is_over() {
         end_slice();
     }
@@ -133,8 +124,8 @@ pub(crate) fn maybe_yield_before_syscall() {
         return;
     };
     // The first operation is spared, since it is usually the reply that a peer waits for.
-    let is_first = USAGE.get().clock_reads == 0
-        && worker.progress.countdown.load(Relaxed) >= CLOCK_READS[0] - 2;
+    let is_first =
+        READS.get() == 0 && worker.progress.countdown.load(Relaxed) >= CLOCK_READS[0] - 2;
     if !is_first && has_had_its_share(MIN_SLICE) {
         end_slice();
     }
@@ -150,34 +141,31 @@ fn end_slice() {
 /// Records that a call which cannot wait has succeeded. It never switches.
 #[inline]
 pub(crate) fn poll_succeeded() {
-    with_usage(|usage| (usage.failed_polls, usage.failed_sends) = (0, 0));
+    FAILURES.set(Failures::default());
 }
 
 /// Records that a call which cannot wait found nothing to take. It switches only if such calls keep
 /// failing, so that a loop which only polls lets its neighbours run.
 #[inline]
 pub(crate) fn poll_failed() {
-    let failures = with_usage(|usage| {
-        usage.failed_polls = usage.failed_polls.saturating_add(1);
-        usage.failed_polls
-    });
-    if failures > FREE_POLLS {
-        maybe_yield();
+    let mut failures = FAILURES.get();
+    failures.polls = failures.polls.saturating_add(1);
+    FAILURES.set(failures);
+    if failures.polls > FREE_POLLS && slice_is_over() {
+        end_slice();
     }
 }
 
 /// Like [`poll_failed`], for a send that found no room.
 #[inline]
 pub(crate) fn send_failed() {
-    let failures = with_usage(|usage| {
-        usage.failed_sends = usage.failed_sends.saturating_add(1);
-        usage.failed_sends
-    });
-    let retries = State::update(|state| {
-        state.retries_sends |= failures > FREE_SENDS;
-        state.retries_sends
-    });
-    if retries {
+    let mut failures = FAILURES.get();
+    failures.sends = failures.sends.saturating_add(1);
+    FAILURES.set(failures);
+    if failures.sends > FREE_SENDS {
+        State::update(|state| state.retries_sends = true);
+    }
+    if State::read(|state| state.retries_sends) {
         poll_failed();
     }
 }

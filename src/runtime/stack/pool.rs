@@ -34,6 +34,8 @@ pub(in crate::runtime) struct Pool {
     free: StaticMutex<Free>,
     /// Whether a stack of this size has ever been mapped. A hint, so `Relaxed`.
     is_feasible: AtomicBool,
+    /// Whether the latest attempt to map more has failed. Also a hint.
+    is_short: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -65,6 +67,7 @@ impl Pool {
                     size,
                     free: StaticMutex::default(),
                     is_feasible: AtomicBool::new(false),
+                    is_short: AtomicBool::new(false),
                 }));
                 pools.push(pool);
                 pool
@@ -77,6 +80,12 @@ impl Pool {
             pool: self,
             claimed: false,
         }
+    }
+
+    /// Whether goroutines may be waiting for the stacks in a worker's cache.
+    #[inline]
+    pub(in crate::runtime) fn is_short(&self) -> bool {
+        self.is_short.load(Relaxed)
     }
 
     #[inline]
@@ -96,7 +105,9 @@ impl Pool {
         let mut free = self.free.lock();
         if free.unclaimed == 0 {
             drop(free);
-            let stacks = Stack::map_slab(self.size)?;
+            let stacks = Stack::map_slab(self.size);
+            self.is_short.store(stacks.is_err(), Relaxed);
+            let stacks = stacks?;
             self.is_feasible.store(true, Relaxed);
             free = self.free.lock();
             free.unclaimed += stacks.len();
@@ -277,8 +288,8 @@ impl PooledStack {
     }
 
     #[inline]
-    pub(in crate::runtime) fn release(mut self) {
-        self.stack.discard_pages_if_deep();
+    pub(in crate::runtime) fn release(mut self, may_be_deep: bool) {
+        self.stack.discard_pages_if_deep(may_be_deep);
         let mut stack = Some(self.stack);
         self.pool.with_cache(|cache| {
             if cache.stacks.len() < CACHED_STACKS {

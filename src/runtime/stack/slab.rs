@@ -230,11 +230,13 @@ impl Stack {
 
     /// Keeps the next goroutine from inheriting the pages of one that went deep.
     ///
-    /// Asking the kernel costs several spawns, so it is done at most once in each fault epoch.
+    /// Asking the kernel costs several spawns, so without a reason to suspect this stack it is done
+    /// at most once in each fault epoch.
     #[inline]
-    pub(super) fn discard_pages_if_deep(&mut self) {
+    pub(super) fn discard_pages_if_deep(&mut self, is_suspect: bool) {
         let epoch = FAULT_EPOCH.load(Relaxed);
-        if mem::replace(&mut self.shallow_in, epoch) != epoch && self.is_deep() {
+        let is_due = mem::replace(&mut self.shallow_in, epoch) != epoch;
+        if (is_due || is_suspect) && self.is_deep() {
             self.discard_pages(*PAGE);
         }
     }

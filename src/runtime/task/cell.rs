@@ -301,10 +301,11 @@ impl<T, C: ?Sized> Drop for TaskCell<T, C> {
         }
         // A result that nobody took is dropped on the runtime's time, which a panic must not end.
         let dropped = panic::catch_unwind(AssertUnwindSafe(|| drop(result)));
-        // The observer hears before that panic's payload is dropped, which may panic again.
         if let Some(observer) = &self.observer {
             observer.cell_dropped(panicked || dropped.is_err());
         }
+        // Dropping that panic's payload could panic again.
+        std::mem::forget(dropped);
     }
 }
 

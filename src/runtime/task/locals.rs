@@ -12,7 +12,7 @@ use super::state::{Locals, State};
 /// Declares values of which each goroutine has its own, as `thread_local!` does for threads.
 ///
 /// A value is made when a goroutine first uses it, and dropped when that goroutine ends, before its
-/// `join` returns. A child does not inherit its parent's. A plain thread, and a future of
+/// `join` returns. A destructor that uses a key gets a new value. A child does not inherit its parent's. A plain thread, and a future of
 /// [`spawn_future`](crate::runtime::spawn_future), have values of their own too.
 ///
 /// ```
@@ -95,9 +95,14 @@ pub(in crate::runtime) fn drop_all() {
 }
 
 fn drop_state() {
-    while let Some(value) = State::update(|state| state.locals.pop()) {
-        // The panic hook reports a panic. Its payload is leaked, since dropping it could panic too.
-        mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(value))));
+    // A destructor may use a key again, even its own, which makes a new value.
+    const MAX_ROUNDS: usize = 4;
+    for _ in 0..MAX_ROUNDS {
+        let values = State::update(|state| mem::take(&mut state.locals));
+        for value in values.into_iter().rev() {
+            // The hook reports a panic. Its payload is leaked, since dropping it could panic too.
+            mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(value))));
+        }
     }
-    drop(State::take());
+    State::take().locals.into_iter().for_each(mem::forget);
 }

@@ -10,6 +10,7 @@
 //! mispredicted returns then cost more than all the rest of a round trip.
 
 use std::task::Waker;
+use std::{mem, panic};
 
 use super::goroutine::{Goroutine, WaitReason};
 use super::slot::TaskSlot;
@@ -54,7 +55,7 @@ impl Waiter {
         match &self.0 {
             Parked::OnWorker(slot) => slot.host.wake(slot),
             Parked::Thread(thread) => thread.unpark(),
-            Parked::Future(waker) => waker.wake_by_ref(),
+            Parked::Future(waker) => wake(waker),
         }
     }
 
@@ -72,6 +73,12 @@ impl Waiter {
     pub(crate) fn is_stalled(&self) -> bool {
         matches!(&self.0, Parked::OnWorker(slot) if slot.host.is_stalled())
     }
+}
+
+/// The caller may be a poller, which a foreign waker's panic must not end. The hook reports it.
+#[inline(never)]
+fn wake(waker: &Waker) {
+    mem::forget(panic::catch_unwind(|| waker.wake_by_ref()));
 }
 
 /// Waits until the caller's [`Waiter`] is unparked.
