@@ -143,15 +143,16 @@ fn print(message: &dyn fmt::Display) {
 
 /// Prints `message` on standard error, and does not wait for that to be writable.
 pub(in crate::runtime) fn warn(message: String) {
-    let copy = message.clone();
-    // The message may be about the very lack of threads.
-    if !in_background(move || print(&copy)) && RawStderr.is_writable() {
+    // The message may be about the very lack of threads, or be the last before the process ends.
+    if RawStderr.is_writable() {
         print(&message);
+    } else {
+        in_background(move || print(&message));
     }
 }
 
-/// Returns whether `report` has been started, on a thread where it may block.
-fn in_background(report: impl FnOnce() + Send + 'static) -> bool {
+/// Runs `report` on a thread where it may block, if one can be had.
+fn in_background(report: impl FnOnce() + Send + 'static) {
     static IN_PROGRESS: AtomicUsize = AtomicUsize::new(0);
     let others = IN_PROGRESS.fetch_add(1, SeqCst);
     let counted = scopeguard::guard((), |()| _ = IN_PROGRESS.fetch_sub(1, SeqCst));
@@ -160,5 +161,7 @@ fn in_background(report: impl FnOnce() + Send + 'static) -> bool {
         report();
     };
     let builder = thread::Builder::new().name("gonet-report".into());
-    others < MAX_REPORTS && builder.spawn(run).is_ok()
+    if others < MAX_REPORTS {
+        let _ = builder.spawn(run);
+    }
 }

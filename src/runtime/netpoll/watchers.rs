@@ -48,10 +48,6 @@ pub(crate) struct Watchers {
 
 impl Watchers {
     #[cfg(feature = "tls")]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.first.is_none()
-    }
-
     /// Returns the entry that `entry` replaces.
     #[must_use = "drop it after the lock"]
     pub(crate) fn insert(&mut self, entry: Entry) -> Option<Entry> {

@@ -51,6 +51,13 @@ impl RunQueue {
         }
     }
 
+    /// Makes room, so that an ordinary switch does not allocate.
+    pub(super) fn reserve(&mut self) {
+        const USUAL_LENGTH: usize = 256;
+        self.woken.reserve(USUAL_LENGTH);
+        self.others.reserve(USUAL_LENGTH);
+    }
+
     /// Calls `f` with the queue of the calling worker.
     #[inline(always)]
     pub(super) fn with<R>(f: impl FnOnce(&mut Self) -> R) -> R {

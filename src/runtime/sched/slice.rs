@@ -59,7 +59,7 @@ pub(super) fn begin(worker: &Worker, waited: Duration) {
 /// What a simulation does in place of [`begin`].
 #[cfg(feature = "sim")]
 pub(in crate::runtime) fn reset_usage() {
-    USAGE.set(Usage::default());
+    FAILURES.set(Failures::default());
 }
 
 #[inline]

@@ -129,6 +129,7 @@ impl Worker {
     pub(super) fn bind_to_thread(&'static self) {
         CURRENT.set(Some(self));
         self.poller.bind_to_thread();
+        RunQueue::with(RunQueue::reserve);
         self.thread.get_or_init(ThreadId::current);
     }
 }

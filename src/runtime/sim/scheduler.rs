@@ -295,7 +295,7 @@ fn run_slice(index: SlotIndex) {
     let (occupant, is_ready) = match result {
         CoroutineResult::Yield(pause) => (Occupant::OnStack(coroutine), pause == Pause::Yielded),
         CoroutineResult::Return(pending) => {
-            coroutine.into_stack().release();
+            coroutine.into_stack().release(false);
             let Some(future) = pending else {
                 record.vacate();
                 return with(|state| {
