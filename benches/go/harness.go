@@ -27,6 +27,8 @@ const (
 	queuedJobs          = 30_000
 	logCapacity         = 1024
 	frameLen            = 1 + 4096
+	heartbeat           = time.Second
+	heartbeats          = 3600
 	stepsPerMicrosecond = 500
 	upstreamVariable    = "BENCH_UPSTREAM"
 )

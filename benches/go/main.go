@@ -55,6 +55,7 @@ var programs = map[string]func(args) error{
 	"deadline-push":     pushDeadline,
 	"deadline-store":    storeDeadline,
 	"deadline-lateness": lateness,
+	"simulated-hour":    simulatedHour,
 	"timers":            replaceTimers,
 }
 

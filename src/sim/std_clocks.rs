@@ -11,7 +11,7 @@ use crate::runtime::sim::{Clocks, std_clocks};
 /// Without it, only [`time::now`](crate::time::now) does. Use it for code that you cannot change, such
 /// as a dependency, once in each test binary and never in a library.
 ///
-/// ```
+/// ```standalone_crate
 /// use gonet::{sim, time};
 /// use std::time::{Duration, Instant};
 ///

@@ -48,20 +48,23 @@ fn each_host_has_its_own_addresses_ports_and_loopback() {
 }
 
 #[test]
-fn children_timers_and_readiness_callbacks_stay_on_their_host() {
+fn children_and_callbacks_stay_on_their_host() {
     simulate(|| {
-        let (server, hosts) = (Host::new("server"), Chan::new(3));
+        let (server, hosts) = (Host::new("server"), Chan::new(4));
+        let (ctx, cancel) = Context::background().with_cancel();
         let (conn, peer) = connect(&server);
         let sender = hosts.clone();
         let report = move || _ = sender.send(Host::current());
         server.go(move || {
             go(report.clone());
             time::after_func(HOUR, report.clone());
+            ctx.after_func(report.clone());
             net::go_when_readable(peer, move |_| report());
         });
         sim::wait();
         conn.write(b"x").unwrap();
-        (0..3).for_each(|_| assert_eq!(hosts.recv().unwrap(), server));
+        cancel.cancel();
+        (0..4).for_each(|_| assert_eq!(hosts.recv().unwrap(), server));
         assert_eq!(Host::current().name(), "main");
     });
 }
@@ -95,6 +98,23 @@ fn a_resolver_of_the_users_runs_in_virtual_time_and_is_the_default_only_inside()
         assert_eq!(found.unwrap(), [ip("10.7.7.7")]);
     });
     assert!(net::lookup_host("localhost").unwrap()[0].is_loopback());
+}
+
+#[cfg(feature = "dns")]
+#[test]
+fn the_dns_client_asks_a_simulated_server_and_times_out_in_virtual_time() {
+    simulate(|| {
+        let server = Host::new("dns");
+        let silent = server.run(|| net::listen_packet("udp", ":53")).unwrap();
+        let config = net::DnsConfig::new().resolv_conf("/dev/null").timeout(HOUR);
+        let resolver = config
+            .name_servers([(server.addrs()[0], 53).into()])
+            .build();
+        // By default there are two attempts.
+        let lookup = || resolver.lookup_txt(&Context::background(), "gonet.test.");
+        assert!(taking(2 * HOUR, lookup).unwrap_err().is_timeout());
+        assert_ne!(silent.read_from(&mut [0; 512]).unwrap().0, 0);
+    });
 }
 
 #[test]

@@ -159,6 +159,14 @@ mod http {
         }
     }
 
+    #[test]
+    fn a_test_server_and_its_client_leave_no_goroutine_behind() {
+        simulate(|| {
+            let server = http::httptest::Server::start(slow_server()).unwrap();
+            assert_eq!(text(server.client().get(server.url())), "hello from main");
+        });
+    }
+
     #[cfg(feature = "tls")]
     #[test]
     fn http2_works_over_tls() {

@@ -22,6 +22,7 @@ pub enum Contender {
     Threads,
     Epoll,
     Axum,
+    Turmoil,
     /// gonet again, without the one thing whose cost a workload measures.
     Baseline,
 }
@@ -48,7 +49,7 @@ impl Executable {
                     .unwrap_or(&workload.package);
                 (&**package, package)
             }
-            Contender::Go | Contender::Axum => (&*lowercase, &lowercase),
+            Contender::Go | Contender::Axum | Contender::Turmoil => (&*lowercase, &lowercase),
             Contender::Tokio | Contender::May | Contender::Threads | Contender::Epoll => {
                 ("peers", &lowercase)
             }
@@ -92,6 +93,7 @@ impl fmt::Display for Contender {
             Self::Threads => "threads",
             Self::Epoll => "epoll",
             Self::Axum => "axum",
+            Self::Turmoil => "turmoil",
             Self::Baseline => "baseline",
         })
     }

@@ -30,3 +30,7 @@ pub const QUEUED_JOBS: usize = 30_000;
 pub const LOG_CAPACITY: usize = 1024;
 /// Bytes in a multiplexer's frame: one that names the stream, and 4 KiB of data.
 pub const FRAME: usize = 1 + 4096;
+/// How often each connection of a simulation sends a byte.
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+/// The heartbeats of a simulated hour.
+pub const HEARTBEATS: u32 = 3600;
