@@ -47,7 +47,6 @@ pub(crate) struct Watchers {
 }
 
 impl Watchers {
-    #[cfg(feature = "tls")]
     /// Returns the entry that `entry` replaces.
     #[must_use = "drop it after the lock"]
     pub(crate) fn insert(&mut self, entry: Entry) -> Option<Entry> {
