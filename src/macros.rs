@@ -51,7 +51,7 @@
 ///
 /// # Panics
 ///
-/// Where [`go`](fn@crate::go) does.
+/// In the same cases as [`go`](fn@crate::go).
 #[macro_export]
 macro_rules! go {
     ([$($name:ident $(= $source:expr)?),* $(,)?] $($body:tt)+) => {{

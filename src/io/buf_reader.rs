@@ -12,7 +12,7 @@ use crate::net::{Cause, Conn, DynConn, Error, Result};
 
 const DEFAULT_CAPACITY: usize = 4096;
 
-/// Reads a conn through a buffer that can be looked into.
+/// Reads a conn through a buffer, by lines, by frames or with a peek.
 ///
 /// A call that fails consumes nothing, unless it says otherwise. So after a timeout in the middle
 /// of a line or a frame, make the same call again.
@@ -36,7 +36,7 @@ const DEFAULT_CAPACITY: usize = 4096;
 /// It is std's [`Read`] and [`BufRead`] too. Note that `BufRead`'s `lines` and `read_until` have no
 /// limit.
 ///
-/// # Handing the stream on
+/// # Passing the stream to other code
 ///
 /// The buffer may hold bytes that belong to whoever reads next.
 ///
@@ -88,7 +88,7 @@ impl<C: Conn> BufReader<C> {
         reader
     }
 
-    /// The conn, to write to or set a deadline on. Reading it would go around the buffer.
+    /// The conn, to write to or set a deadline on. Reading it would bypass the buffer.
     pub fn get_ref(&self) -> &C {
         &self.conn
     }
@@ -115,7 +115,7 @@ impl<C: Conn> BufReader<C> {
     ///
     /// # Errors
     ///
-    /// That of a read, [`Cause::TooLong`] if `n` is over the [`capacity`](Self::capacity), or
+    /// The error of a read, [`Cause::TooLong`] if `n` is over the [`capacity`](Self::capacity), or
     /// [`Cause::UnexpectedEof`] if the stream ends part of the way. What did arrive is in
     /// [`buffer`](Self::buffer).
     #[doc(alias = "Peek")]
@@ -139,7 +139,7 @@ impl<C: Conn> BufReader<C> {
     ///
     /// # Errors
     ///
-    /// That of a read, or [`Cause::UnexpectedEof`] if the stream ends sooner. Its
+    /// The error of a read, or [`Cause::UnexpectedEof`] if the stream ends sooner. Its
     /// [`bytes_transferred`](Error::bytes_transferred) were skipped.
     #[doc(alias = "Discard")]
     pub fn discard(&mut self, n: usize) -> Result<()> {
@@ -158,7 +158,7 @@ impl<C: Conn> BufReader<C> {
     ///
     /// # Errors
     ///
-    /// That of the read.
+    /// The error of the read.
     #[doc(alias = "Read")]
     pub fn read(&mut self, buf: &mut [u8]) -> Result<usize> {
         if self.buffered() == 0 && buf.len() >= self.capacity {
@@ -174,7 +174,7 @@ impl<C: Conn> BufReader<C> {
     ///
     /// # Errors
     ///
-    /// That of a read.
+    /// The error of a read.
     #[doc(alias = "ReadByte")]
     pub fn read_byte(&mut self) -> Result<Option<u8>> {
         self.fill_if_empty()?;
@@ -188,8 +188,8 @@ impl<C: Conn> BufReader<C> {
     ///
     /// # Errors
     ///
-    /// That of a read, or [`Cause::UnexpectedEof`] if the stream ends part of the way. What did
-    /// arrive is kept for the next call, even if it is more than the capacity.
+    /// The error of a read, or [`Cause::UnexpectedEof`] if the stream ends part of the way. What
+    /// did arrive is kept for the next call, even if it is more than the capacity.
     #[doc(alias = "ReadFull")]
     pub fn read_full(&mut self, buf: &mut [u8]) -> Result<usize> {
         if buf.len() <= self.capacity {
@@ -206,11 +206,13 @@ impl<C: Conn> BufReader<C> {
     /// The next line without its `\n` or `\r\n`, or `None` at the end of the stream.
     ///
     /// As with Go's `Scanner`, a last line needs no `\n`, and still loses a final `\r`. Where a line
-    /// that is cut short must not pass for a whole one, use [`read_slice`](Self::read_slice).
+    /// that is cut short must not be mistaken for a whole one, use
+    /// [`read_slice`](Self::read_slice).
     ///
     /// # Errors
     ///
-    /// That of a read, or [`Cause::TooLong`] if the line with its ending is over `limit` bytes.
+    /// The error of a read, or [`Cause::TooLong`] if the line with its ending is over `limit`
+    /// bytes.
     #[doc(alias("ReadLine", "Scanner"))]
     pub fn read_line(&mut self, limit: usize) -> Result<Option<&[u8]>> {
         Ok(self.read_slice(b'\n', limit)?.map(|line| match line {
@@ -223,7 +225,7 @@ impl<C: Conn> BufReader<C> {
     ///
     /// # Errors
     ///
-    /// That of a read, or [`Cause::TooLong`] if they are over `limit` bytes.
+    /// The error of a read, or [`Cause::TooLong`] if they are over `limit` bytes.
     #[doc(alias("ReadSlice", "ReadBytes", "ReadString"))]
     pub fn read_slice(&mut self, delimiter: u8, limit: usize) -> Result<Option<&[u8]>> {
         let mut len = 0;
@@ -245,8 +247,8 @@ impl<C: Conn> BufReader<C> {
     ///
     /// # Errors
     ///
-    /// Those of [`copy`](super::copy), except that bytes which were not written are kept for the
-    /// next call.
+    /// The errors of [`copy`](super::copy), except that bytes which were not written are kept for
+    /// the next call.
     #[doc(alias = "WriteTo")]
     pub fn copy_to(&mut self, dst: &dyn Conn) -> Result<u64> {
         let result = Progress::track(None, |progress| {
@@ -267,7 +269,7 @@ impl<C: Conn> BufReader<C> {
         (self.conn, unread)
     }
 
-    /// A conn that reads on from where this reader is. With nothing buffered it is the conn
+    /// A conn that continues from this reader's position. With nothing buffered it is the conn
     /// itself, and otherwise a wrapper of it.
     pub fn into_conn(self) -> DynConn {
         match self.into_parts() {

@@ -67,7 +67,7 @@ impl<W: Write> BufWriter<W> {
     ///
     /// # Errors
     ///
-    /// That of the writer underneath. Its [`bytes_transferred`](Error::bytes_transferred)
+    /// The error of the writer underneath. Its [`bytes_transferred`](Error::bytes_transferred)
     /// is how much of `buf` was accepted, so after a timeout write the rest.
     #[doc(alias = "Write")]
     pub fn write(&mut self, buf: &[u8]) -> Result<usize> {
@@ -89,7 +89,7 @@ impl<W: Write> BufWriter<W> {
     ///
     /// # Errors
     ///
-    /// That of the writer underneath. What was not sent stays in the [`buffer`](Self::buffer).
+    /// The error of the writer underneath. What was not sent stays in the [`buffer`](Self::buffer).
     #[doc(alias = "Flush")]
     pub fn flush(&mut self) -> Result<()> {
         Ok(self.0.flush()?)

@@ -13,15 +13,15 @@ use crate::net::{Conn, Result};
 /// [`DynConn`](crate::net::DynConn), the bytes stay in the kernel (`splice`), and a copy that is
 /// waiting for data holds no buffer and no descriptor. Otherwise they pass through 64 KiB on the
 /// heap. That is so for a wrapper, whose `read` and `write` see every byte, and for a socket whose
-/// descriptor others have had, and so may have made blocking: through `as_fd`, raw access, a
+/// descriptor other code may have made blocking, after getting it through `as_fd`, raw access, a
 /// control hook or a conversion.
 ///
 /// # Errors
 ///
-/// That of the read or the write that failed. Its
-/// [`bytes_transferred`](crate::net::Error::bytes_transferred) is all that the copy wrote to
-/// `dst`, and its [`unwritten`](crate::net::Error::unwritten) has the bytes that were read beyond
-/// those, which only a failed write leaves. So after a timeout nothing is lost:
+/// The error of the read or the write that failed. Its
+/// [`bytes_transferred`](crate::net::Error::bytes_transferred) is all that the copy wrote to `dst`,
+/// and its [`unwritten`](crate::net::Error::unwritten) has the bytes that were read beyond those,
+/// which only a failed write leaves. So after a timeout nothing is lost:
 ///
 /// ```
 /// use gonet::{io, net, time};
@@ -45,8 +45,8 @@ pub fn copy(dst: &dyn Conn, src: &dyn Conn) -> Result<u64> {
 ///
 /// # Errors
 ///
-/// Those of [`copy`], and [`Cause::UnexpectedEof`](crate::net::Cause::UnexpectedEof) if `src` ends
-/// sooner.
+/// The errors of [`copy`], and [`Cause::UnexpectedEof`](crate::net::Cause::UnexpectedEof) if `src`
+/// ends sooner.
 #[doc(alias = "CopyN")]
 pub fn copy_n(dst: &dyn Conn, src: &dyn Conn, n: u64) -> Result<u64> {
     copy_from(src).exactly(n).to(dst)
@@ -87,7 +87,7 @@ impl CopyFrom<'_> {
     ///
     /// # Errors
     ///
-    /// Those of [`copy`], or of [`copy_n`].
+    /// The errors of [`copy`], or of [`copy_n`].
     pub fn to(self, dst: &dyn Conn) -> Result<u64> {
         Progress::track(self.wanted, |progress| transfer(dst, self.src, progress))
     }

@@ -41,8 +41,8 @@ pub fn send_file(dst: &dyn Conn, file: &File) -> Result<u64> {
 ///
 /// # Errors
 ///
-/// Those of [`send_file`], and [`Cause::UnexpectedEof`](crate::net::Cause::UnexpectedEof) if the
-/// file ends sooner.
+/// The errors of [`send_file`], and [`Cause::UnexpectedEof`](crate::net::Cause::UnexpectedEof) if
+/// the file ends sooner.
 pub fn send_file_n(dst: &dyn Conn, file: &File, n: u64) -> Result<u64> {
     Progress::track(Some(n), |progress| transfer(dst, file, progress))
 }

@@ -23,8 +23,8 @@ const LINGER: Duration = Duration::from_secs(5);
 
 /// Makes one conn of a reader and a writer, such as a child's standard output and input.
 ///
-/// The conn keeps all the [rules of deadlines](Conn#deadlines), whatever the two do. Each is called
-/// on a thread of its own, so it may block. [`Join`] has the options.
+/// The conn keeps all the [rules of deadlines](Conn#deadlines), even if the two have no deadlines.
+/// Each is called on a thread of its own, so it may block. [`Join`] has the options.
 ///
 /// ```
 /// use gonet::io;

@@ -4,9 +4,9 @@
 //! three ways: a timeout loses neither bytes nor their count, a drop sends nothing, and a copy to a
 //! socket stays in the kernel where it can.
 //!
-//! As in Go, an empty datagram on a UDP, IP or `unixgram` socket is passed over, and so is an empty
+//! As in Go, an empty datagram on a UDP, IP or `unixgram` socket is skipped, and so is an empty
 //! write on a [`pipe`](crate::net::pipe). Behind a wrapper, either is an `Ok(0)` like any other,
-//! and is taken for the end.
+//! and is treated as the end of the stream.
 
 mod buf_reader;
 mod buf_writer;

@@ -11,7 +11,8 @@ use crate::net::{self, Cause, DynConn, Error, Result};
 /// There is no buffer: a write returns when reads have taken all of it, so each end needs a
 /// goroutine or a thread of its own. [`Context::run`](crate::context::Context::run) ends a blocked
 /// call. Dropping an end closes it, so a writer that fails must use
-/// [`close_with_error`](PipeWriter::close_with_error), or its output will look whole.
+/// [`close_with_error`](PipeWriter::close_with_error), or the reader will take its output for
+/// complete.
 ///
 /// ```
 /// use gonet::{go, io, net::Error};
@@ -71,8 +72,8 @@ impl PipeReader {
     ///
     /// # Errors
     ///
-    /// The one that the writer closed with, [`Cause::ClosedPipe`] if this end is closed, or the end
-    /// of the caller's context.
+    /// The error that the writer closed with, [`Cause::ClosedPipe`] if this end is closed, or the
+    /// end of the caller's context.
     #[doc(alias = "Read")]
     pub fn read(&self, buf: &mut [u8]) -> Result<usize> {
         if buf.is_empty() {
@@ -106,7 +107,7 @@ impl PipeWriter {
     ///
     /// # Errors
     ///
-    /// The one that the reader closed with, [`Cause::ClosedPipe`] if either end is closed without
+    /// The error that the reader closed with, [`Cause::ClosedPipe`] if either end is closed without
     /// one, or the end of the caller's context.
     /// [`bytes_transferred`](Error::bytes_transferred) says how much was read.
     #[doc(alias = "Write")]

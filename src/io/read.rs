@@ -26,9 +26,9 @@ use crate::net::{Cause, Conn, Error, Result};
 ///
 /// # Errors
 ///
-/// That of a read, or [`Cause::UnexpectedEof`] if the stream ends part of the way. Its
+/// The error of a read, or [`Cause::UnexpectedEof`] if the stream ends part of the way. Its
 /// [`bytes_transferred`](Error::bytes_transferred) says how much of `buf` was filled, so after a
-/// timeout the rest can be read behind that.
+/// timeout you can read the rest into the remainder.
 #[doc(alias("ReadFull", "read_exact"))]
 pub fn read_full(c: &dyn Conn, buf: &mut [u8]) -> Result<usize> {
     read_at_least(c, buf, buf.len())
@@ -40,7 +40,7 @@ pub fn read_full(c: &dyn Conn, buf: &mut [u8]) -> Result<usize> {
 ///
 /// # Errors
 ///
-/// Those of [`read_full`], and `InvalidInput` if `buf` is shorter than `min`.
+/// The errors of [`read_full`], and `InvalidInput` if `buf` is shorter than `min`.
 #[doc(alias = "ReadAtLeast")]
 pub fn read_at_least(c: &dyn Conn, buf: &mut [u8], min: usize) -> Result<usize> {
     if buf.len() < min {

@@ -32,7 +32,7 @@ use crate::net::{Conn, Result};
 /// | on one conn | then |
 /// | --- | --- |
 /// | the stream ends | The other conn gets a [`close_write`](Conn::close_write), and the opposite copy goes on. A conn that has no half-close is closed instead, which ends both. |
-/// | a read fails | What has been copied from it is delivered, and both conns are [aborted](Conn::abort), so that a cut stream does not look whole. |
+/// | a read fails | What has been copied from it is delivered, and both conns are [aborted](Conn::abort), so that a truncated stream is not mistaken for a complete one. |
 /// | a write fails | The opposite copy goes on, since the peer may have sent a reply before it left. Input that can no longer be forwarded is discarded. Then both conns are aborted. |
 /// | the stream has ended, and then the peer resets | That counts as a failed read, without waiting for the next write. |
 /// | the peer of a Unix socket or a pipe closes it altogether | The relay ends without an error once its stream has been copied. |
@@ -46,12 +46,12 @@ use crate::net::{Conn, Result};
 ///
 /// # Errors
 ///
-/// The first of either copy, or that no goroutine can be started. The error's
+/// The first error of either copy, or a failure to start the goroutine. The error's
 /// [`bytes_transferred`](crate::net::Error::bytes_transferred) is the sum of both ways.
 ///
 /// # Panics
 ///
-/// If a conn does.
+/// If a method of either conn panics.
 #[doc(alias("proxy", "relay"))]
 pub fn copy_bidirectional(a: &dyn Conn, b: &dyn Conn) -> Result<(u64, u64)> {
     Relay::new().run(a, b)
@@ -59,9 +59,9 @@ pub fn copy_bidirectional(a: &dyn Conn, b: &dyn Conn) -> Result<(u64, u64)> {
 
 /// [`copy_bidirectional`] with timeouts.
 ///
-/// Both count time in which no data moves in either direction, so neither cuts a long transfer
-/// short. They leave the conns' deadlines alone. A timeout is never early, and can be an eighth
-/// late.
+/// Both count time in which no data moves in either direction, so neither ends a long transfer.
+/// They do not change the conns' deadlines. A timeout is never early, and can be late by an eighth
+/// of its length.
 ///
 /// ```
 /// use gonet::{io::Relay, net};
@@ -111,11 +111,11 @@ impl Relay {
     ///
     /// # Errors
     ///
-    /// Those of [`copy_bidirectional`], or a timeout, which aborts both conns.
+    /// The errors of [`copy_bidirectional`], or a timeout, which aborts both conns.
     ///
     /// # Panics
     ///
-    /// If a conn does.
+    /// If a method of either conn panics.
     pub fn run(&self, a: &dyn Conn, b: &dyn Conn) -> Result<(u64, u64)> {
         TwoWay::new(a, b, self.half_close_timeout).run(self.idle_timeout)
     }

@@ -31,7 +31,7 @@ impl IpConn {
     ///
     /// # Errors
     ///
-    /// Those of [`PacketConn::read_from`](super::PacketConn::read_from).
+    /// The errors of [`PacketConn::read_from`](super::PacketConn::read_from).
     #[doc(alias = "ReadFromIP")]
     pub fn read_from_ip(&self, buf: &mut [u8]) -> Result<(usize, ZonedIp)> {
         let (count, from) = self.fd.read_from::<ZonedIp>(buf)?;
@@ -47,7 +47,7 @@ impl IpConn {
     ///
     /// # Errors
     ///
-    /// Those of [`PacketConn::write_to`](super::PacketConn::write_to).
+    /// The errors of [`PacketConn::write_to`](super::PacketConn::write_to).
     #[doc(alias = "WriteToIP")]
     pub fn write_to_ip(&self, buf: &[u8], addr: impl Into<ZonedIp>) -> Result<usize> {
         self.fd.write_to(buf, &addr.into())
@@ -57,7 +57,7 @@ impl IpConn {
     ///
     /// # Errors
     ///
-    /// Those of [`PacketConn::read_from`](super::PacketConn::read_from).
+    /// The errors of [`PacketConn::read_from`](super::PacketConn::read_from).
     #[doc(alias("ReadMsgIP", "recvmsg"))]
     pub fn read_msg<'a>(
         &self,
@@ -71,7 +71,7 @@ impl IpConn {
     ///
     /// # Errors
     ///
-    /// Those of [`UdpConn::write_msg`](super::UdpConn::write_msg).
+    /// The errors of [`UdpConn::write_msg`](super::UdpConn::write_msg).
     #[doc(alias("WriteMsgIP", "sendmsg"))]
     pub fn write_msg(
         &self,

@@ -41,7 +41,7 @@ checks! {
     conns {
         /// What is written before a close arrives unchanged, and then the stream ends.
         BasicIo => transfer::basic_io,
-        /// Small messages go back and forth, with none held back.
+        /// Small messages go back and forth, with none left in a buffer.
         PingPong => transfer::ping_pong,
         /// A vectored write sends all of its buffers, in order.
         VectoredWrite => transfer::vectored_write,
@@ -51,8 +51,8 @@ checks! {
         RacyRead => races::racy_read,
         /// Writers that race with short deadlines get only timeouts.
         RacyWrite => races::racy_write,
-        /// A deadline that has passed fails every call, even with data waiting. Clearing it revives
-        /// reading.
+        /// A deadline that has passed fails every call, even with data waiting. Clearing it lets
+        /// reads succeed again.
         PastDeadline => deadlines::past,
         /// Setting the deadline to now ends calls that are blocked.
         PresentDeadline => deadlines::present,
@@ -60,11 +60,11 @@ checks! {
         FutureDeadline => deadlines::future,
         /// Extending or clearing a deadline keeps a blocked read waiting.
         ExtendedDeadline => deadlines::extended,
-        /// The deadline of one direction leaves the other alone.
+        /// The deadline of one direction does not affect the other.
         SeparateDeadlines => deadlines::separate,
         /// A write that times out says exactly how far it got, and can be resumed from there.
         ResumedWrite => deadlines::resumed_write,
-        /// A close fails blocked and later calls, and outranks a deadline.
+        /// A close fails blocked and later calls, and is reported in place of a passed deadline.
         Close => closing::close,
         /// `close_write` is unsupported, or ends the peer's stream and lets the peer reply.
         HalfClose => closing::half_close,
@@ -84,7 +84,7 @@ checks! {
         /// With many accepts and dials at once, each client is accepted exactly once.
         ListenerConcurrentAccepts => listening::concurrent_accepts,
         /// A close fails all blocked and later accepts with an error that
-        /// [`is_closed`](crate::net::Error::is_closed), and outranks a deadline.
+        /// [`is_closed`](crate::net::Error::is_closed), even after the deadline.
         ListenerClose => listening::close,
         /// Conns that were accepted stay open after the listener's close.
         ListenerAcceptedConns => listening::accepted_conns,

@@ -18,9 +18,8 @@
 //! teardown for each pair.
 //!
 //! Each [`Check`] runs twice, on a new pair or listener: on the first end from goroutines, and on the
-//! second from plain threads.
-//! None depends on how fast the machine is. A deadline that fires early fails
-//! at once, and a call counts as hung only after the suite's [`patience`](Suite::patience).
+//! second from plain threads. None depends on how fast the machine is. A deadline that fires early
+//! fails at once, and a call counts as hung only after the suite's [`patience`](Suite::patience).
 
 mod check;
 mod closing;

@@ -95,8 +95,8 @@ pub(super) fn parse_server_name(name: &str) -> Result<ServerName<'static>> {
 /// The first read or write does the handshake, unless [`handshake`](Self::handshake) has. Its own
 /// deadline and [`Context::run`] end that call, also while it waits for another caller's handshake.
 /// A handshake both reads and writes, so the other direction's deadline can end it too. After a
-/// timeout or a cancellation the next call carries on from the same place, whereas Go gives up.
-/// An empty read or write behaves as on TCP, and starts no handshake.
+/// timeout or a cancellation the next call resumes the handshake, whereas in Go it has failed for
+/// good. An empty read or write behaves as on TCP, and starts no handshake.
 ///
 /// # Timeouts
 ///
@@ -104,22 +104,24 @@ pub(super) fn parse_server_name(name: &str) -> Result<ServerName<'static>> {
 ///
 /// A write that times out or is cancelled can be resumed, which Go does not allow. The peer gets
 /// exactly [`bytes_transferred`](crate::net::Error::bytes_transferred) bytes of it. Up to 16 KiB of those may
-/// still be in this conn, and go out by themselves once the write deadline allows, or at the close.
+/// still be in this conn, and are sent in the background once the write deadline allows, or at the
+/// close.
 ///
 /// # Errors
 ///
-/// Those of the conn underneath pass through. A breach of the protocol, a refused certificate and
-/// an alert from the peer are final, have the kind `InvalidData`, and hold a [`rustls::Error`] for
-/// [`downcast_ref`](crate::net::Error::downcast_ref). A stream that ends without the peer's `close_notify` may
-/// have been cut short, so it gives `UnexpectedEof` in place of `Ok(0)`. If the peer does not speak
-/// TLS at all, the error also holds a [`RecordHeaderError`](super::RecordHeaderError).
+/// The errors of the conn underneath are returned unchanged. A protocol violation, a refused
+/// certificate and an alert from the peer are final, have the kind `InvalidData`, and hold a
+/// [`rustls::Error`] for [`downcast_ref`](crate::net::Error::downcast_ref). A stream that ends
+/// without the peer's `close_notify` may have been cut short, so it gives `UnexpectedEof` in place
+/// of `Ok(0)`. If the peer does not speak TLS at all, the error also holds a
+/// [`RecordHeaderError`](super::RecordHeaderError).
 ///
 /// # Closing
 ///
 /// [`close`](Self::close) wakes blocked calls at once, waits up to five seconds to send
-/// `close_notify`, and closes the conn underneath whatever came of that. Neither a deadline nor a
-/// context shortens that wait, and the close fails if it was in vain. If it cuts a write short it
-/// sends nothing, so that the peer sees the truncation.
+/// `close_notify`, and closes the conn underneath whether or not that succeeded. Neither a deadline
+/// nor a context shortens that wait, and the close fails if the alert could not be sent. If it cuts
+/// a write short it sends nothing, so that the peer sees the truncation.
 ///
 /// TCP resets a connection that is closed with unread input, and discards what it has not delivered.
 /// So if there is such input, or session tickets may still come, as to a client that only writes,
@@ -144,7 +146,7 @@ impl TlsConn {
     /// Puts `bytes` ahead of whatever is read from the conn underneath, for STARTTLS.
     ///
     /// A buffered reader may have read past the last plain command and into the handshake. What
-    /// it holds is taken as TLS records, so plain text that was slipped in fails the handshake
+    /// it holds is taken as TLS records, so plain text that was injected fails the handshake
     /// and is never mistaken for protected data.
     ///
     /// ```
@@ -167,7 +169,7 @@ impl TlsConn {
 
     /// Does the handshake, or waits for the caller that is doing it. Once done, it returns at once.
     ///
-    /// In TLS 1.3 a client finishes before the server has judged its certificate, and learns of a
+    /// In TLS 1.3 a client finishes before the server has verified its certificate, and learns of a
     /// refusal from its first read.
     ///
     /// # Errors
@@ -183,13 +185,13 @@ impl TlsConn {
     ///
     /// # Errors
     ///
-    /// Those of [`handshake`](Self::handshake).
+    /// The errors of [`handshake`](Self::handshake).
     #[doc(alias = "HandshakeContext")]
     pub fn handshake_context(&self, ctx: &Context) -> Result<()> {
         ctx.run(|| self.handshake())
     }
 
-    /// What the handshake settled, or `None` until it is complete. It never waits.
+    /// What the handshake negotiated, or `None` until it is complete. It never waits.
     #[doc(alias("ConnectionState", "HandshakeComplete"))]
     pub fn connection_state(&self) -> Option<&ConnectionState> {
         self.0.state()

@@ -18,7 +18,7 @@ use crate::runtime::prepare_timers;
 ///
 /// # Errors
 ///
-/// Those of [`Dialer::dial`].
+/// The errors of [`Dialer::dial`].
 #[doc(alias = "Dial")]
 pub fn dial(network: &str, address: &str, config: impl Into<Arc<ClientConfig>>) -> Result<TlsConn> {
     Dialer::new(config).dial(network, address)
@@ -85,7 +85,7 @@ impl Dialer {
     ///
     /// # Errors
     ///
-    /// Those of [`dial`](Self::dial).
+    /// The errors of [`dial`](Self::dial).
     #[doc(alias = "DialContext")]
     pub fn dial_context(&self, ctx: &Context, network: &str, address: &str) -> Result<TlsConn> {
         let op_error = |error: Error| error.with_op("dial", network, Addr::Nil, Addr::Nil);

@@ -8,7 +8,7 @@ use crate::net::{self, DynConn, DynListener, Listener, Result};
 ///
 /// # Errors
 ///
-/// Those of [`net::listen`], or rustls refuses `config`.
+/// The errors of [`net::listen`], or rustls refuses `config`.
 #[doc(alias = "Listen")]
 pub fn listen(
     network: &str,

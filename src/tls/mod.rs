@@ -1,8 +1,8 @@
 //! TLS over any [`Conn`](crate::net::Conn), as Go's `crypto/tls` has it. Needs the `tls` feature.
 //!
 //! [`dial`] and [`listen`] make secure connections from addresses. [`client`], [`server`] and
-//! [`new_listener`] secure what is there already. Each takes a [`ClientConfig`] or a
-//! [`ServerConfig`].
+//! [`new_listener`] secure a conn or a listener that you already have. Each takes a
+//! [`ClientConfig`] or a [`ServerConfig`].
 //!
 //! ```
 //! use gonet::go;
@@ -27,7 +27,7 @@
 //! # Other settings
 //!
 //! The protocol is `rustls`'s, and every function here takes its configuration types too. Use them
-//! through the re-export here, which is always the version that fits.
+//! through the re-export here, which is always the version that gonet uses.
 //!
 //! gonet's own configurations use the `ring` provider, which rustls marks as deprecated because it
 //! has no post-quantum key exchange. One that you build with another provider is used as it is.

@@ -43,7 +43,7 @@ enum Source {
 impl ServerConfig {
     /// Presents the certificates in `chain`, the server's own first, and signs with `key`.
     ///
-    /// Other PEM blocks are passed over, so one text can serve as both arguments.
+    /// Other PEM blocks are skipped, so one text can serve as both arguments.
     ///
     /// # Errors
     ///
@@ -58,7 +58,7 @@ impl ServerConfig {
     ///
     /// # Errors
     ///
-    /// A file cannot be read, or those of [`from_pem`](Self::from_pem). The error names the file.
+    /// A file cannot be read, or [`from_pem`](Self::from_pem) fails. The error names the file.
     #[doc(alias = "LoadX509KeyPair")]
     pub fn from_pem_files(chain: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Self> {
         let (chain_path, key_path) = (chain.as_ref(), key.as_ref());

@@ -64,7 +64,7 @@ impl ConnectionState {
         self.server_name.as_deref()
     }
 
-    /// The peer's chain, with its own certificate first. It is empty if a client showed none.
+    /// The peer's chain, with its own certificate first. It is empty if a client sent none.
     #[doc(alias = "PeerCertificates")]
     pub fn peer_certificates(&self) -> &[CertificateDer<'static>] {
         &self.peer_certificates

@@ -25,8 +25,8 @@ macro_rules! conversions {
             network: |network| matches!(network, $network),
         };
 
-        /// Takes the socket over with its options, and makes it non-blocking and close-on-exec.
-        /// One of another kind is refused, and given back unchanged.
+        /// Takes ownership of the socket with its options, and makes it non-blocking and
+        /// close-on-exec. One of another kind is refused, and given back unchanged.
         impl TryFrom<$foreign> for $socket {
             type Error = ConversionError<$foreign>;
 
@@ -35,7 +35,7 @@ macro_rules! conversions {
             }
         }
 
-        /// Gives the socket up, unless it is closed or of another kind. It stays **non-blocking**,
+        /// Releases the socket, unless it is closed or of another kind. It stays **non-blocking**,
         /// since a duplicate would share the change, so clear that flag to use it as std does.
         impl TryFrom<$socket> for $foreign {
             type Error = ConversionError<$socket>;

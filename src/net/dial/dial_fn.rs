@@ -44,7 +44,7 @@ impl DialFn {
     ///
     /// # Errors
     ///
-    /// The function's.
+    /// The error that the function returns.
     pub fn dial(&self, ctx: &Context, network: &str, address: &str) -> Result<DynConn> {
         ctx.run(|| (self.0)(ctx, network, address))
     }

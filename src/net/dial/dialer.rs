@@ -39,7 +39,7 @@ const DEFAULT_FALLBACK_DELAY: Duration = Duration::from_millis(300);
 ///
 /// # A name with several addresses
 ///
-/// On TCP the addresses race, IPv4 and IPv6 by turns. Each attempt starts a
+/// On TCP the addresses race, alternating between IPv4 and IPv6. Each attempt starts a
 /// [`fallback_delay`](Self::fallback_delay) after the last, or as soon as one fails, and at most 16
 /// are in progress. The first to connect wins, and the rest are closed before the dial returns.
 /// With the client of the `dns` feature, the race starts without an IP version whose answer is
@@ -76,13 +76,14 @@ impl Dialer {
 
     /// The longest that a dial may take, its name lookup included.
     ///
-    /// No limit is `None`, where Go has zero. Zero is a limit that has already run out.
+    /// No limit is `None`, where Go has zero. Zero is a limit that has already expired.
     pub fn timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
         self.timeout = timeout.into();
         self
     }
 
-    /// The instant at which dials fail. The earliest of it, the timeout and the context holds.
+    /// The instant at which dials fail. If there is also a timeout or a context, the earliest
+    /// applies.
     pub fn deadline(mut self, deadline: impl Into<Option<Instant>>) -> Self {
         self.deadline = deadline.into();
         self
@@ -99,7 +100,7 @@ impl Dialer {
         self
     }
 
-    /// How long a TCP attempt has to itself before the next address is tried too: 300 ms by default.
+    /// How long a TCP attempt runs before the next address is tried too: 300 ms by default.
     ///
     /// With `None`, each waits until the one before has failed.
     #[doc(alias("FallbackDelay", "DualStack"))]
@@ -159,7 +160,7 @@ impl Dialer {
     ///
     /// # Errors
     ///
-    /// Those of that function, a timeout, or the control hook's.
+    /// The errors of that function, a timeout, or the control hook's.
     pub fn dial(&self, network: &str, address: &str) -> Result<DynConn> {
         self.dial_context(&Context::background(), network, address)
     }
@@ -169,7 +170,7 @@ impl Dialer {
     ///
     /// # Errors
     ///
-    /// Those of `dial`, or a timeout or cancellation, by which time `ctx` is done.
+    /// The errors of `dial`, or a timeout or cancellation, by which time `ctx` is done.
     #[doc(alias("DialContext", "Cancel"))]
     pub fn dial_context(&self, ctx: &Context, network: &str, address: &str) -> Result<DynConn> {
         let unresolved = |error: Error| error.with_op("dial", network, Addr::Nil, Addr::Nil);

@@ -46,7 +46,7 @@ pub fn dial(network: &str, address: &str) -> Result<DynConn> {
 ///
 /// # Errors
 ///
-/// Those of `dial`, or a timeout. Unlike Go's, a `timeout` of zero has already run out.
+/// The errors of `dial`, or a timeout. Unlike Go's, a `timeout` of zero has already expired.
 #[doc(alias("DialTimeout", "connect_timeout"))]
 pub fn dial_timeout(network: &str, address: &str, timeout: Duration) -> Result<DynConn> {
     Dialer::new().timeout(timeout).dial(network, address)

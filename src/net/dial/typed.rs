@@ -65,7 +65,7 @@ impl Dialer {
     ///
     /// # Errors
     ///
-    /// Those of that function and of [`dial_context`](Self::dial_context).
+    /// The errors of that function and of [`dial_context`](Self::dial_context).
     #[doc(alias = "DialTCP")]
     pub fn dial_tcp(
         &self,

@@ -58,13 +58,13 @@ pub enum Cause {
     /// An address is malformed, or does not suit the network.
     #[error(transparent)]
     Addr(#[from] AddrError),
-    /// Text is not what it should spell.
+    /// Text could not be parsed.
     #[error(transparent)]
     Parse(#[from] ParseError),
     /// A name lookup failed.
     #[error(transparent)]
     Dns(#[from] DnsError),
-    /// The kernel refused.
+    /// A system call failed.
     #[doc(alias("SyscallError", "Errno"))]
     #[error("{}", describe_errno(*syscall, *errno))]
     #[non_exhaustive]

@@ -29,7 +29,8 @@ enum Failure {
 }
 
 impl DnsError {
-    /// The lookup of `name` was ended by `error`, from which it takes its text and its class.
+    /// The lookup of `name` was ended by `error`, from which it takes its text, and whether it is a
+    /// timeout or temporary.
     pub fn new(name: &str, error: impl Into<Error>) -> Self {
         Self::with_failure(name, Failure::Caused(error.into()))
     }

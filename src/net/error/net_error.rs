@@ -14,9 +14,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why a network call failed.
 ///
-/// It prints as Go's error does, and answers the questions that Go asks with `errors.Is` and
-/// `errors.As`. It converts to [`io::Error`] and back with nothing lost, so it survives a trip
-/// through a `BufReader` or a parser.
+/// It prints as Go's error does, and has methods for what Go tests with `errors.Is` and
+/// `errors.As`. It converts to [`io::Error`] and back with nothing lost, so you can get it back
+/// from a `BufReader` or a parser.
 ///
 /// ```
 /// use gonet::net::{self, Cause};
@@ -100,7 +100,8 @@ impl Error {
 
     /// Says which operation failed, as wrapping in Go's `OpError` does.
     ///
-    /// The text becomes `op network source->addr: error`, less whichever address is [`Addr::Nil`].
+    /// The text becomes `op network source->addr: error`, without any address that is
+    /// [`Addr::Nil`].
     #[cold]
     #[must_use]
     pub fn with_op(mut self, op: &'static str, network: &str, source: Addr, addr: Addr) -> Self {

@@ -40,7 +40,7 @@ impl fmt::Display for AddrError {
     }
 }
 
-/// Text that is not what it should spell.
+/// Text that could not be parsed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("invalid {expected}: {text}")]
 pub struct ParseError {

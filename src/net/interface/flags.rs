@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::BitOr;
 
-/// A set of facts about an [`Interface`](super::Interface), which prints as `up|loopback|running`.
+/// The flags of an [`Interface`](super::Interface), which prints as `up|loopback|running`.
 ///
 /// ```
 /// use gonet::net::Flags;
@@ -25,13 +25,13 @@ const NAMES: [(Flags, &str); 6] = [
 ];
 
 impl Flags {
-    /// It has been switched on.
+    /// It is administratively up.
     #[doc(alias = "FlagUp")]
     pub const UP: Self = Self(libc::IFF_UP.cast_unsigned());
     /// It can broadcast.
     #[doc(alias = "FlagBroadcast")]
     pub const BROADCAST: Self = Self(libc::IFF_BROADCAST.cast_unsigned());
-    /// It leads back to this system.
+    /// It is a loopback interface.
     #[doc(alias = "FlagLoopback")]
     pub const LOOPBACK: Self = Self(libc::IFF_LOOPBACK.cast_unsigned());
     /// Its link has exactly one other end.

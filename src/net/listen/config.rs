@@ -80,7 +80,7 @@ impl ListenConfig {
     ///
     /// # Errors
     ///
-    /// Those of that function, the control hook's, or the context's.
+    /// The errors of that function, the control hook's, or the context's.
     pub fn listen(&self, ctx: &Context, network: &str, address: &str) -> Result<DynListener> {
         listen_on_text(ctx, network, address, |network, _, local| match network {
             Network::Tcp(_) => self.tcp_listener(network, local).map(DynListener::new),

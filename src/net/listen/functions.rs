@@ -18,7 +18,7 @@ use crate::net::{
 /// Addresses are written as for [`dial`](crate::net::dial). An empty or unspecified host means
 /// every address of the system, on `"tcp"` those of both IP versions. A name stands for one of its
 /// addresses, IPv4 if it has any. With port 0 or no port, or an empty Unix name, the kernel picks
-/// one, which [`addr`](crate::net::Listener::addr) tells.
+/// one, which [`addr`](crate::net::Listener::addr) returns.
 ///
 /// ```
 /// use gonet::net;
@@ -31,8 +31,8 @@ use crate::net::{
 ///
 /// # Errors
 ///
-/// If the network is another, or the address is malformed, cannot be looked up, is in use or is not
-/// the process's to bind.
+/// If the network is another, or the address is malformed, cannot be looked up, is in use or may
+/// not be bound by this process.
 #[doc(alias("Listen", "bind"))]
 pub fn listen(network: &str, address: &str) -> Result<DynListener> {
     ListenConfig::new().listen(&Context::background(), network, address)
@@ -103,7 +103,7 @@ pub fn listen_udp(network: &str, local: SocketAddr) -> Result<UdpConn> {
 /// With `None` the group's zone names the interface, or else the routing table does. Several
 /// sockets can listen on one group and port. As in Go, the socket is bound to the wildcard, so it
 /// gets unicast datagrams for that port too, and [loopback](UdpConn::set_multicast_loopback) is
-/// off. Unlike Go's, it does not hear the groups that other sockets have joined.
+/// off. Unlike Go's, it does not receive from the groups that other sockets have joined.
 ///
 /// # Errors
 ///

@@ -25,8 +25,8 @@ pub enum ControlMessage<'a> {
     /// [`set_receive_packet_info`](crate::net::UdpConn::set_receive_packet_info).
     #[doc(alias("IP_PKTINFO", "IPV6_PKTINFO"))]
     PacketInfo(PacketInfo),
-    /// Any other, as the kernel spells it. A write refuses `SCM_RIGHTS` in this form, since a
-    /// number does not show that the descriptor is the caller's to give.
+    /// Any other, in the kernel's format. A write refuses `SCM_RIGHTS` in this form, since a
+    /// number does not show that the descriptor is owned by the caller.
     ///
     /// A message that arrives in this form may get a variant of its own in a later release.
     Other {
@@ -53,7 +53,7 @@ impl ControlMessage<'_> {
     }
 }
 
-/// A process and its owner, as the kernel vouches for them.
+/// A process and its owner, as verified by the kernel.
 #[doc(alias("Ucred", "ucred"))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Credentials {
@@ -67,7 +67,7 @@ pub struct Credentials {
 
 /// The local end of a datagram, which a socket that is bound to the wildcard cannot otherwise tell.
 ///
-/// To reply from the address that was asked, pass the request's to
+/// To reply from the address that the request was sent to, pass the request's to
 /// [`UdpConn::write_reply`](crate::net::UdpConn::write_reply). Sending it back as it is forces the
 /// reply out of the interface that the request came in by, which may not lead to the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

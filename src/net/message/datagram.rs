@@ -59,7 +59,7 @@ impl Datagram {
         self.addr = addr.into();
     }
 
-    /// Whether the last read lost the end of the datagram, for want of capacity.
+    /// Whether the last read lost the end of the datagram, because the buffer was too small.
     pub fn is_truncated(&self) -> bool {
         self.truncated
     }

@@ -21,7 +21,7 @@ use crate::sync::{Chan, TryRecvError};
 ///   read, write or new deadline on either fails with [`Cause::ClosedPipe`].
 /// - A second close succeeds, and there is no half-close.
 /// - An empty write waits for a read, which returns `Ok(0)` although the stream has not ended.
-///   The helpers of [`io`](crate::io) read on, unless the pipe is behind a wrapper.
+///   The helpers of [`io`](crate::io) skip it, unless the pipe is behind a wrapper.
 ///
 /// [`buffered_pipe`](super::buffered_pipe) is nearer to TCP.
 ///

@@ -21,7 +21,7 @@ use crate::net::{Result, ZonedIp};
 ///
 /// # Errors
 ///
-/// Those of [`Resolver::lookup_host`].
+/// The errors of [`Resolver::lookup_host`].
 #[doc(alias = "LookupHost")]
 pub fn lookup_host(host: &str) -> Result<Vec<IpAddr>> {
     Resolver::default().lookup_host(&Context::background(), host)
@@ -31,7 +31,7 @@ pub fn lookup_host(host: &str) -> Result<Vec<IpAddr>> {
 ///
 /// # Errors
 ///
-/// Those of [`Resolver::lookup_host`].
+/// The errors of [`Resolver::lookup_host`].
 #[doc(alias = "LookupIP")]
 pub fn lookup_ip(host: &str) -> Result<Vec<IpAddr>> {
     lookup_host(host)
@@ -41,7 +41,7 @@ pub fn lookup_ip(host: &str) -> Result<Vec<IpAddr>> {
 ///
 /// # Errors
 ///
-/// Those of [`Resolver::lookup_addr`].
+/// The errors of [`Resolver::lookup_addr`].
 #[doc(alias = "LookupAddr")]
 pub fn lookup_addr(addr: impl Into<ZonedIp>) -> Result<Vec<String>> {
     Resolver::default().lookup_addr(&Context::background(), addr)
@@ -51,7 +51,7 @@ pub fn lookup_addr(addr: impl Into<ZonedIp>) -> Result<Vec<String>> {
 ///
 /// # Errors
 ///
-/// Those of [`Resolver::lookup_cname`].
+/// The errors of [`Resolver::lookup_cname`].
 #[doc(alias = "LookupCNAME")]
 pub fn lookup_cname(host: &str) -> Result<String> {
     Resolver::default().lookup_cname(&Context::background(), host)
@@ -61,7 +61,7 @@ pub fn lookup_cname(host: &str) -> Result<String> {
 ///
 /// # Errors
 ///
-/// Those of [`Resolver::lookup_mx`].
+/// The errors of [`Resolver::lookup_mx`].
 #[cfg(feature = "dns")]
 #[doc(alias = "LookupMX")]
 pub fn lookup_mx(name: &str) -> Result<Vec<Mx>> {
@@ -72,7 +72,7 @@ pub fn lookup_mx(name: &str) -> Result<Vec<Mx>> {
 ///
 /// # Errors
 ///
-/// Those of [`Resolver::lookup_ns`].
+/// The errors of [`Resolver::lookup_ns`].
 #[cfg(feature = "dns")]
 #[doc(alias = "LookupNS")]
 pub fn lookup_ns(name: &str) -> Result<Vec<Ns>> {
@@ -84,7 +84,7 @@ pub fn lookup_ns(name: &str) -> Result<Vec<Ns>> {
 ///
 /// # Errors
 ///
-/// Those of [`Resolver::lookup_srv`].
+/// The errors of [`Resolver::lookup_srv`].
 #[cfg(feature = "dns")]
 #[doc(alias = "LookupSRV")]
 pub fn lookup_srv(service: &str, proto: &str, name: &str) -> Result<(String, Vec<Srv>)> {
@@ -95,7 +95,7 @@ pub fn lookup_srv(service: &str, proto: &str, name: &str) -> Result<(String, Vec
 ///
 /// # Errors
 ///
-/// Those of [`Resolver::lookup_txt`].
+/// The errors of [`Resolver::lookup_txt`].
 #[cfg(feature = "dns")]
 #[doc(alias = "LookupTXT")]
 pub fn lookup_txt(name: &str) -> Result<Vec<String>> {

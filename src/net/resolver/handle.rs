@@ -81,7 +81,7 @@ impl Resolver {
     /// The resolver that calls `getaddrinfo` and `getnameinfo`, on at most 128 threads of the
     /// blocking pool.
     ///
-    /// Those calls know nothing of MX, NS, SRV and TXT records. With the `dns` feature gonet's DNS
+    /// Those calls cannot look up MX, NS, SRV and TXT records. With the `dns` feature gonet's DNS
     /// client looks these up, and canonical names too, as Go's does. Without it they are errors
     /// of the kind `Unsupported`.
     pub fn system() -> Self {
@@ -97,7 +97,7 @@ impl Resolver {
         Self::with_runner(source, Runner::on_own_threads())
     }
 
-    /// A resolver that asks a function for the addresses of a host, and knows nothing else.
+    /// A resolver that asks a function for the addresses of a host, and supports no other lookup.
     /// The function runs as the methods of a [`Lookup`] do.
     pub fn from_fn(lookup: impl Fn(&str) -> Result<Vec<IpAddr>> + Send + Sync + 'static) -> Self {
         Self::new(FromFn(lookup))
@@ -136,8 +136,8 @@ impl Resolver {
     ///
     /// # Errors
     ///
-    /// Those of [`lookup_host`](Self::lookup_host), an unknown network, or an [`AddrError`] if all
-    /// the addresses that were found are of the other family.
+    /// The errors of [`lookup_host`](Self::lookup_host), an unknown network, or an [`AddrError`] if
+    /// all the addresses that were found are of the other family.
     #[doc(alias("LookupIP", "LookupNetIP"))]
     pub fn lookup_ip(&self, ctx: &Context, network: &str, host: &str) -> Result<Vec<IpAddr>> {
         let family = Network::parse_ip_family(network)?;
@@ -154,7 +154,7 @@ impl Resolver {
     ///
     /// # Errors
     ///
-    /// Those of `lookup_host`.
+    /// The errors of `lookup_host`.
     #[doc(alias = "LookupIPAddr")]
     pub fn lookup_ip_addr(&self, ctx: &Context, host: &str) -> Result<Vec<ZonedIp>> {
         self.resolve(ctx, Family::Any, host)
@@ -187,12 +187,11 @@ impl Resolver {
         })
     }
 
-    /// The same as [`net::lookup_port`], which asks no server and so has no wait for the context
-    /// to end.
+    /// The same as [`net::lookup_port`], which asks no server and so ignores the context.
     ///
     /// # Errors
     ///
-    /// Those of that function.
+    /// The errors of that function.
     #[doc(alias = "LookupPort")]
     pub fn lookup_port(&self, _ctx: &Context, network: &str, service: &str) -> Result<u16> {
         net::lookup_port(network, service)
@@ -245,7 +244,7 @@ impl Resolver {
     ///
     /// # Errors
     ///
-    /// Those of [`lookup_mx`](Self::lookup_mx).
+    /// The errors of [`lookup_mx`](Self::lookup_mx).
     #[doc(alias = "LookupNS")]
     pub fn lookup_ns(&self, ctx: &Context, name: &str) -> Result<Vec<Ns>> {
         let records = self.records.ns(ctx, name)?;
@@ -257,7 +256,7 @@ impl Resolver {
     ///
     /// # Errors
     ///
-    /// Those of [`lookup_mx`](Self::lookup_mx).
+    /// The errors of [`lookup_mx`](Self::lookup_mx).
     #[doc(alias = "LookupSRV")]
     pub fn lookup_srv(
         &self,
@@ -284,7 +283,7 @@ impl Resolver {
     ///
     /// # Errors
     ///
-    /// Those of [`lookup_mx`](Self::lookup_mx).
+    /// The errors of [`lookup_mx`](Self::lookup_mx).
     #[doc(alias = "LookupTXT")]
     pub fn lookup_txt(&self, ctx: &Context, name: &str) -> Result<Vec<String>> {
         non_empty(name, self.records.txt(ctx, name)?)

@@ -35,7 +35,8 @@ impl<'a> RawConn<'a> {
         Self { fd }
     }
 
-    /// Calls `f` once, at once, whatever reads and writes are going on. It suits socket options.
+    /// Calls `f` once, without waiting for reads and writes that are in progress. It suits socket
+    /// options.
     ///
     /// # Errors
     ///
@@ -53,8 +54,8 @@ impl<'a> RawConn<'a> {
     /// Takes the place of a read: calls `f`, and whenever that fails with
     /// [`WouldBlock`](ErrorKind::WouldBlock), parks until the socket is readable and calls it again.
     ///
-    /// Only news wakes it, so `f` should give `WouldBlock` only when a system call did. After
-    /// [`Interrupted`](ErrorKind::Interrupted) it is called again at once.
+    /// Readiness is edge-triggered, so `f` should give `WouldBlock` only when a system call did.
+    /// After [`Interrupted`](ErrorKind::Interrupted) it is called again at once.
     ///
     /// # Errors
     ///
@@ -69,15 +70,16 @@ impl<'a> RawConn<'a> {
     ///
     /// # Errors
     ///
-    /// Those of `read`, with the write deadline.
+    /// The errors of `read`, with the write deadline.
     #[doc(alias = "Write")]
     pub fn write<T>(self, f: impl FnMut(BorrowedFd<'_>) -> io::Result<T>) -> Result<T> {
         self.retry("raw-write", Intent::Write, f)
     }
 
-    /// Parks until a read or an accept would not: there is data, an end, an error or a client.
+    /// Parks until a read or an accept would not have to wait: there is data, an end, an error or a
+    /// client.
     ///
-    /// It takes none of them, so an idle conn needs no buffer until it has something to say.
+    /// It takes none of them, so an idle conn needs no buffer until data arrives.
     ///
     /// # Errors
     ///

@@ -24,7 +24,7 @@ impl TcpListener {
     ///
     /// # Errors
     ///
-    /// Those of [`Listener::accept`](crate::net::Listener::accept).
+    /// The errors of [`Listener::accept`](crate::net::Listener::accept).
     #[doc(alias = "AcceptTCP")]
     pub fn accept_tcp(&self) -> Result<TcpConn> {
         match self.fd.accept() {

@@ -29,12 +29,12 @@ const CLIENT_ERRORS: [i32; 14] = [
     libc::ETIMEDOUT,
 ];
 
-/// Like [`Listener::accept`], but waits out [temporary](Error::is_temporary) errors, as Go's HTTP
-/// server does.
+/// Like [`Listener::accept`], but retries after [temporary](Error::is_temporary) errors, as Go's
+/// HTTP server does.
 ///
 /// At the descriptor limit, accept fails and leaves the client queued, so a plain loop either gives
 /// up or spins. This one gives the error and the coming pause to `report`, and then tries again.
-/// Pauses double from 5 ms to one second, and start afresh with each call.
+/// Pauses double from 5 ms to one second, and begin at 5 ms in each call.
 ///
 /// Unlike Go's server, it also tries again when the kernel is short of memory or buffers, and after
 /// the errors that accept(2) passes on from one client's connection, such as `EPROTO` and
@@ -59,8 +59,8 @@ const CLIENT_ERRORS: [i32; 14] = [
 ///
 /// # Errors
 ///
-/// The listener's deadline, or any other error of `accept`. The end of the caller's context cuts
-/// a pause short. A close, or the listener's deadline, is noticed when the pause is over.
+/// The listener's deadline, or any other error of `accept`. The end of the caller's context ends a
+/// pause early. A close, or the listener's deadline, is noticed when the pause is over.
 #[doc(alias("EMFILE", "tempDelay"))]
 pub fn accept_with_backoff(
     listener: &dyn Listener,

@@ -16,14 +16,14 @@ use crate::net::{Addr, Cause, Result};
 /// # Deadlines
 ///
 /// 1. A deadline is an absolute instant. It never fires early, and I/O does not extend it.
-///    `None` clears it. For an idle timeout, push it forward after each read, which costs a store.
-/// 2. It governs calls that are already blocked as well as later ones, so it can be extended,
+///    `None` clears it. For an idle timeout, push it forward after each read, which is cheap.
+/// 2. It applies to calls that are already blocked as well as later ones, so it can be extended,
 ///    shortened, cleared or expired from anywhere.
 /// 3. Reading and writing have a deadline each.
 /// 4. Once it has passed, calls fail even if data or the end of the stream is waiting. A new
-///    deadline revives the conn with no byte lost.
-/// 5. One that is renewed before the blocked call has woken has never fired.
-/// 6. Closed outranks timed out.
+///    deadline makes the conn usable again, with no byte lost.
+/// 5. If it is extended before the blocked call has woken, that call does not time out.
+/// 6. A conn that is closed reports that, even if its deadline has passed too.
 /// 7. A write that is cut short says exactly how far it got, in
 ///    [`bytes_transferred`](crate::net::Error::bytes_transferred).
 ///
@@ -47,10 +47,10 @@ use crate::net::{Addr, Cause, Result};
 ///
 /// # Implementing it
 ///
-/// The seven required methods make a conn. It should keep the rules above, which the `nettest`
-/// feature checks. [`embed!`](crate::embed) writes those that a wrapper only passes on, and
-/// [`Deadline`](crate::net::Deadline) serves a conn that is built on channels. A method that a
-/// later release adds to this trait, [`Listener`](super::Listener) or
+/// A conn needs only the seven required methods. It should follow the rules above, which the
+/// `nettest` feature checks. [`embed!`](crate::embed) writes those that a wrapper only passes on,
+/// and [`Deadline`](crate::net::Deadline) gives deadlines to a conn that is built on channels. A
+/// method that a later release adds to this trait, [`Listener`](super::Listener) or
 /// [`PacketConn`](super::PacketConn) will have a default.
 pub trait Conn: Any + Send + Sync {
     /// Waits for data, and reads as much as is there and fits.
@@ -79,8 +79,8 @@ pub trait Conn: Any + Send + Sync {
 
     /// Fails every blocked call, and returns once the conn is really closed.
     ///
-    /// A socket waits for those calls to return, so one that is parked on a stuck worker holds the
-    /// close up. Dropping the last handle closes a socket too, and never waits.
+    /// A socket waits for those calls to return, so one that is parked on a stuck worker delays the
+    /// close. Dropping the last handle closes a socket too, and never waits.
     ///
     /// # Errors
     ///
@@ -125,8 +125,9 @@ pub trait Conn: Any + Send + Sync {
 
     /// Closes the conn so that the peer sees a failure, and not the end of the stream.
     ///
-    /// Use it when a reply cannot be completed, so that the part that was sent does not pass for
-    /// the whole. It does not wait for the peer, and data that has not reached the peer may be lost.
+    /// Use it when a reply cannot be completed, so that the part that was sent is not mistaken for
+    /// the whole. It does not wait for the peer, and data that has not reached the peer may be
+    /// lost.
     ///
     /// | conn | after the data that had arrived, the peer reads |
     /// | --- | --- |
@@ -153,7 +154,7 @@ pub trait Conn: Any + Send + Sync {
         self.close()
     }
 
-    /// Shuts the reading side.
+    /// Shuts down the reading side.
     ///
     /// # Errors
     ///
@@ -163,7 +164,8 @@ pub trait Conn: Any + Send + Sync {
         Err(Cause::Unsupported.into())
     }
 
-    /// Shuts the writing side, so that the peer reads the end of the stream and can still reply.
+    /// Shuts down the writing side, so that the peer reads the end of the stream and can still
+    /// reply.
     ///
     /// # Errors
     ///
@@ -173,9 +175,9 @@ pub trait Conn: Any + Send + Sync {
         Err(Cause::Unsupported.into())
     }
 
-    /// Says whether the conn is still fit to use, as a pool asks before it hands one out.
+    /// Says whether the conn is still usable, as a pool asks before it hands one out.
     ///
-    /// It never waits, takes no data and no error from a later read, and minds no deadline. The
+    /// It never waits, takes no data and no error from a later read, and ignores deadlines. The
     /// default is [`Liveness::Unknown`].
     ///
     /// ```
@@ -196,7 +198,7 @@ pub trait Conn: Any + Send + Sync {
     ///
     /// # Errors
     ///
-    /// Those of [`write`](Self::write).
+    /// The errors of [`write`](Self::write).
     #[doc(alias("Buffers", "WriteTo"))]
     fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> Result<usize> {
         match bufs {
@@ -221,14 +223,15 @@ pub trait Conn: Any + Send + Sync {
 
 /// What [`Conn::liveness`] found.
 ///
-/// It is only what this host has heard: a peer that has silently vanished leaves a conn
+/// It reflects only what this host has received: a peer that has silently vanished leaves a conn
 /// [`Idle`](Self::Idle) until a write or a keep-alive probe fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Liveness {
     /// It is open, and nothing has arrived.
     Idle,
-    /// It is open, and data is waiting. In a protocol of requests and replies that is a bad sign.
+    /// It is open, and data is waiting. In a protocol of requests and replies that data is
+    /// unexpected.
     Readable,
     /// It is closed, the stream has ended or an error is waiting. There may be data before that.
     Dead,
@@ -238,7 +241,7 @@ pub enum Liveness {
 
 /// Any [`Conn`]: Go's `net.Conn` interface value.
 ///
-/// Clones share the conn, and are equal to each other alone, so a handle can be a map's key.
+/// Clones share the conn, and are equal only to each other, so a handle can be a map's key.
 /// Dropping the last one closes a socket. `DynConn` and `&DynConn` implement std's
 /// [`Read`](std::io::Read) and [`Write`](std::io::Write).
 #[derive(Clone)]

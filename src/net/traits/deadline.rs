@@ -11,8 +11,8 @@ use crate::sync::{Receiver, Ticks};
 ///
 /// A conn that is built on channels has one for reading and one for writing. Each call
 /// [`check`](Self::check)s it, waits with [`chan`](Self::chan) as an arm, and starts over if that
-/// arm is chosen. That keeps the rules: a passed deadline wins over waiting data, and one that is
-/// renewed before the call has woken has never fired.
+/// arm is chosen. That follows the rules: a call fails after the deadline even if data is waiting,
+/// and does not fail if the deadline is extended before it has woken.
 ///
 /// ```
 /// use gonet::net::{self, Deadline};

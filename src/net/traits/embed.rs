@@ -38,18 +38,18 @@
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// # Nothing goes around a wrapper
+/// # No call bypasses a wrapper's methods
 ///
 /// - If `write` is yours, `write_vectored` goes through it.
 /// - If `close` is yours, `abort` aborts the field and then calls your `close`, whose result it
 ///   ignores. If your `close` must leave the field open, list `abort` too.
 /// - If `set_read_deadline` or `set_write_deadline` is yours, `set_deadline` goes through it.
-/// - [`io::copy`](crate::io::copy) and its relatives call a wrapper's `read` and `write`, and
-///   `downcast_ref` does not find what it wraps.
+/// - [`io::copy`](crate::io::copy) and the other helpers of `io` call a wrapper's `read` and
+///   `write`, and `downcast_ref` does not find what it wraps.
 /// - [`AsyncConn`](crate::net::AsyncConn) and [`go_when_readable`](crate::net::go_when_readable)
 ///   poll the field only in a direction that has no method of yours.
 ///
-/// `close_write` and `liveness` are passed on, so a wrapper that holds bytes back needs its own. An
+/// `close_write` and `liveness` are passed on, so a wrapper that buffers bytes needs its own. An
 /// optional method that is listed and not written keeps the trait's default: `except close_write`
 /// hides half-close.
 ///

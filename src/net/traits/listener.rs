@@ -47,7 +47,7 @@ pub trait Listener: Any + Send + Sync {
 
 /// Any [`Listener`]: Go's `net.Listener` interface value.
 ///
-/// Clones share the listener, and are equal to each other alone. Dropping the last one closes a
+/// Clones share the listener, and are equal only to each other. Dropping the last one closes a
 /// socket.
 #[derive(Clone)]
 pub struct DynListener(Arc<dyn Listener>);

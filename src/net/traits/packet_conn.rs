@@ -71,7 +71,7 @@ pub trait PacketConn: Any + Send + Sync {
 
 /// Any [`PacketConn`]: Go's `net.PacketConn` interface value.
 ///
-/// Clones share the conn, and are equal to each other alone. Dropping the last one closes a socket.
+/// Clones share the conn, and are equal only to each other. Dropping the last one closes a socket.
 #[derive(Clone)]
 pub struct DynPacketConn(Arc<dyn PacketConn>);
 

@@ -29,7 +29,7 @@ impl UdpConn {
     ///
     /// # Errors
     ///
-    /// Those of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
+    /// The errors of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
     #[doc(alias("ReadBatch", "recvmmsg"))]
     pub fn read_batch(&self, batch: &mut [Datagram]) -> Result<usize> {
         let room = batch.len().min(MOST);
@@ -55,9 +55,10 @@ impl UdpConn {
     ///
     /// # Errors
     ///
-    /// Those of [`PacketConn::write_to`](crate::net::PacketConn::write_to), for the first datagram
-    /// that could not be sent. Here [`bytes_transferred`](crate::net::Error::bytes_transferred)
-    /// counts whole datagrams, so it is the index of that one.
+    /// The errors of [`PacketConn::write_to`](crate::net::PacketConn::write_to), for the first
+    /// datagram that could not be sent. Here
+    /// [`bytes_transferred`](crate::net::Error::bytes_transferred) counts whole datagrams, so it is
+    /// the index of that one.
     ///
     /// On a connected socket, a datagram that the peer refuses fails the next one, as it would fail
     /// the next `write`. That one may have been sent all the same.

@@ -44,7 +44,7 @@ impl UdpConn {
     ///
     /// # Errors
     ///
-    /// Those of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
+    /// The errors of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
     #[doc(alias("ReadFromUDP", "ReadFromUDPAddrPort", "recv_from"))]
     #[inline]
     pub fn read_from_udp(&self, buf: &mut [u8]) -> Result<(usize, SocketAddr)> {
@@ -55,7 +55,7 @@ impl UdpConn {
     ///
     /// # Errors
     ///
-    /// Those of [`PacketConn::write_to`](crate::net::PacketConn::write_to).
+    /// The errors of [`PacketConn::write_to`](crate::net::PacketConn::write_to).
     #[doc(alias("WriteToUDP", "WriteToUDPAddrPort", "send_to"))]
     #[inline]
     pub fn write_to_udp(&self, buf: &[u8], addr: SocketAddr) -> Result<usize> {
@@ -67,7 +67,7 @@ impl UdpConn {
     ///
     /// # Errors
     ///
-    /// Those of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
+    /// The errors of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
     #[doc(alias("ReadMsgUDP", "ReadMsgUDPAddrPort", "recvmsg"))]
     pub fn read_msg<'a>(
         &self,
@@ -81,7 +81,7 @@ impl UdpConn {
     ///
     /// # Errors
     ///
-    /// Those of [`PacketConn::write_to`](crate::net::PacketConn::write_to). Besides, there is
+    /// The errors of [`PacketConn::write_to`](crate::net::PacketConn::write_to). Besides, there is
     /// neither an address nor a peer, or a control message is refused.
     #[doc(alias("WriteMsgUDP", "WriteMsgUDPAddrPort", "sendmsg"))]
     pub fn write_msg(

@@ -14,8 +14,8 @@ impl UdpConn {
     /// Starts to receive what is sent to `group` and this socket's port, on `interface` or else on
     /// the one that the routing table gives.
     ///
-    /// From then on the socket hears only the groups that it has joined itself. In Go it also hears
-    /// those of other sockets with its port.
+    /// From then on the socket receives only from the groups that it has joined itself. In Go it
+    /// also receives from those of other sockets with its port.
     ///
     /// # Errors
     ///

@@ -9,7 +9,7 @@ impl UdpConn {
     /// Sends `buf` to `to`, from the address that its request was sent to.
     ///
     /// A socket that is bound to the wildcard otherwise replies from whichever address the route
-    /// prefers, and a client that asked another one drops the reply. `request` is the
+    /// prefers, and a client that sent to another one drops the reply. `request` is the
     /// [`packet_info`](crate::net::Received::packet_info) of the request. With `None`, this is
     /// [`write_to_udp`](Self::write_to_udp).
     ///
@@ -34,7 +34,7 @@ impl UdpConn {
     ///
     /// # Errors
     ///
-    /// Those of [`write_msg`](Self::write_msg).
+    /// The errors of [`write_msg`](Self::write_msg).
     pub fn write_reply(
         &self,
         buf: &[u8],

@@ -29,7 +29,7 @@ impl UnixConn {
         Self { fd }
     }
 
-    /// Two nameless conns that are connected to each other.
+    /// Two unnamed conns that are connected to each other.
     ///
     /// ```
     /// use gonet::net::{UnixConn, UnixNetwork};
@@ -70,7 +70,7 @@ impl UnixConn {
     ///
     /// # Errors
     ///
-    /// Those of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
+    /// The errors of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
     #[doc(alias("ReadFromUnix", "recv_from"))]
     pub fn read_from_unix(&self, buf: &mut [u8]) -> Result<(usize, Option<UnixAddr>)> {
         self.fd.read_from::<UnixAddr>(buf)
@@ -80,14 +80,14 @@ impl UnixConn {
     ///
     /// # Errors
     ///
-    /// Those of [`PacketConn::write_to`](crate::net::PacketConn::write_to).
+    /// The errors of [`PacketConn::write_to`](crate::net::PacketConn::write_to).
     #[doc(alias("WriteToUnix", "send_to"))]
     pub fn write_to_unix(&self, buf: &[u8], addr: &UnixAddr) -> Result<usize> {
         self.fd.write_to(buf, addr)
     }
 
     /// Reads data into `buf`, and the descriptors and other control messages that came with it
-    /// into `control`. Any other read closes the descriptors that it meets.
+    /// into `control`. Any other read closes the descriptors that arrive with its data.
     ///
     /// With an empty `buf` it still takes a byte from a stream, and reports that as truncation.
     /// That byte is the filler of a [`write_msg`](Self::write_msg) without data.
@@ -108,7 +108,7 @@ impl UnixConn {
     ///
     /// # Errors
     ///
-    /// Those of [`Conn::read`](crate::net::Conn::read).
+    /// The errors of [`Conn::read`](crate::net::Conn::read).
     #[doc(alias("ReadMsgUnix", "recvmsg"))]
     pub fn read_msg<'a>(
         &self,
@@ -126,7 +126,7 @@ impl UnixConn {
     ///
     /// # Errors
     ///
-    /// Those of [`Conn::write`](crate::net::Conn::write) and of
+    /// The errors of [`Conn::write`](crate::net::Conn::write) and of
     /// [`UdpConn::write_msg`](crate::net::UdpConn::write_msg). The control messages have gone if
     /// and only if [`bytes_transferred`](Error::bytes_transferred) is not 0.
     #[doc(alias("WriteMsgUnix", "sendmsg"))]

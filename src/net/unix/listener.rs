@@ -40,7 +40,7 @@ impl UnixListener {
     ///
     /// # Errors
     ///
-    /// Those of [`Listener::accept`](crate::net::Listener::accept).
+    /// The errors of [`Listener::accept`](crate::net::Listener::accept).
     #[doc(alias = "AcceptUnix")]
     pub fn accept_unix(&self) -> Result<UnixConn> {
         let accepted = self.fd.accept().map(UnixConn::new);

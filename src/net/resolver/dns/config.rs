@@ -43,10 +43,10 @@ use crate::net::resolver::runner::Runner;
 /// the address is used, so the interface may come up later.
 ///
 /// A lookup checks a file for changes if five seconds have passed since the last check. It reads
-/// the file on a worker thread, so keep these files on a local file system. Lines that make no
-/// sense are skipped, and a file that is missing or forbidden counts as empty. Any other failure to
-/// read one leaves the last version in use, or fails the lookup with `error reading DNS config` if
-/// there is none.
+/// the file on a worker thread, so keep these files on a local file system. Malformed lines are
+/// skipped, and a file that is missing or forbidden counts as empty. Any other failure to read one
+/// leaves the last version in use, or fails the lookup with `error reading DNS config` if there is
+/// none.
 ///
 /// # Protocol and limits
 ///
