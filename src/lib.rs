@@ -1,7 +1,7 @@
 //! Go's `net` package, deadlines and all, over Go's kind of runtime. It needs Linux.
 //!
 //! You write plain blocking code. A call that would block parks its goroutine, and an epoll
-//! netpoller wakes it. There is no `async`, and no runtime to build or pass around.
+//! netpoller wakes it. You need no `async`, and there is no runtime to build or pass around.
 //!
 //! ```
 //! use gonet::{go, net, time};
@@ -38,13 +38,13 @@
 //! - **Goroutines are cheap.** [`go`](fn@go) starts one, on a stack of its own. They share a few
 //!   worker threads.
 //! - **Every call works from a plain thread too**, on the same objects at the same time.
-//! - **Handles are shared by cloning.** That goes for conns, listeners, channels and contexts.
+//! - **Handles are shared by cloning.** That applies to conns, listeners, channels and contexts.
 //!   Dropping the last handle of a socket closes it.
 //! - **A blocked call can be ended from outside**: by a [deadline](net::Conn#deadlines), by a
 //!   [`close`](net::Conn::close), or by a context through [`run`](context::Context::run).
-//! - **Nothing is preempted.** A goroutine that blocks its *thread* holds up the others there. Use
-//!   the locks of [`sync`] and [`time::sleep`] in place of std's, and put file I/O and long
-//!   computations in [`blocking`]. [`runtime`] has the whole list.
+//! - **Nothing is preempted.** A goroutine that blocks its *thread* holds up the others on that
+//!   thread. Use the locks of [`sync`] and [`time::sleep`] in place of std's, and put file I/O and
+//!   long computations in [`blocking`]. [`runtime`] has the whole list.
 //!
 //! Coming from Go, search these pages for the Go name, such as `SetDeadline`. The crate's `docs`
 //! folder has a guide, `porting.md`, and a table of all of Go's `net`, `go-api.md`.
@@ -59,8 +59,10 @@
 //! | `signal` | the module `signal`: signals on a channel, or as the end of a context |
 //! | `sim` | the module `sim`: tests of your code in virtual time, on a simulated network |
 //! | `nettest` | the module `nettest`: a conformance suite for conns and listeners of your own |
+//! | `tokio` | Tokio's `AsyncRead` and `AsyncWrite` for [`net::AsyncConn`], without its runtime |
+//! | `tracing` | spans of the `tracing` crate that stay with their goroutine |
 //!
-//! None is on by default.
+//! Only `tracing` is on by default.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
