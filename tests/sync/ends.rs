@@ -31,3 +31,14 @@ fn the_last_receiver_ends_a_waiting_send() {
         assert_eq!(send.join().unwrap(), Err(SendError(1)));
     });
 }
+
+#[test]
+fn the_last_receiver_drops_queued_requests_and_so_ends_the_wait_for_their_replies() {
+    from_both(|| {
+        let (requests, server) = sync::channel(1);
+        let (reply, answer) = sync::channel::<u8>(1);
+        requests.send(reply).unwrap();
+        drop(server);
+        assert_eq!(answer.try_recv(), Err(TryRecvError::Closed));
+    });
+}

@@ -98,6 +98,7 @@ impl<T> Channel<T> {
     }
 
     pub(super) fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
+        self.state.lock().check_origin();
         // A value that is there already wins over a timeout of zero, and needs no timer.
         let mut slot = None;
         if self.update(|state, wakeups| state.attempt(Side::Recv, &mut slot, wakeups)) {

@@ -1,7 +1,7 @@
 //! [`channel`]: a channel that is closed when either end has no handle left.
 
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, mem};
 
 use super::arm::SendEnd;
 use super::{Chan, Receiver, SendError, TrySendError};
@@ -9,7 +9,8 @@ use super::{Chan, Receiver, SendError, TrySendError};
 /// A channel that closes when its last [`Sender`] or its last [`Receiver`] is dropped.
 ///
 /// A producer that returns early or panics then ends its consumers' loops, and a consumer that does
-/// so makes the producers' sends fail. In all else it is a [`Chan`] of that `capacity`.
+/// so makes the producers' sends fail. The last receiver also drops the values that are still
+/// queued. In all else it is a [`Chan`] of that `capacity`.
 ///
 /// ```
 /// use gonet::{go, sync};
@@ -24,7 +25,7 @@ use super::{Chan, Receiver, SendError, TrySendError};
 #[must_use]
 pub fn channel<T: Send + 'static>(capacity: usize) -> (Sender<T>, Receiver<T>) {
     let chan = Chan::new(capacity);
-    let receiver = Receiver::closed_by(&chan, Arc::new(CloseOnDrop(chan.clone())));
+    let receiver = Receiver::closed_by(&chan, Arc::new(DiscardOnDrop(chan.clone())));
     (Sender(Arc::new(CloseOnDrop(chan))), receiver)
 }
 
@@ -33,6 +34,17 @@ struct CloseOnDrop<T: Send>(Chan<T>);
 impl<T: Send> Drop for CloseOnDrop<T> {
     fn drop(&mut self) {
         self.0.close();
+    }
+}
+
+/// A queued request may hold the `Sender` for its reply, whose receiver waits until that is dropped.
+struct DiscardOnDrop<T: Send>(Chan<T>);
+
+impl<T: Send> Drop for DiscardOnDrop<T> {
+    fn drop(&mut self) {
+        self.0.close();
+        let state = &self.0.channel.state;
+        drop(state.with(|state| mem::take(&mut state.buffer)));
     }
 }
 
