@@ -7,7 +7,7 @@ use corosensei::CoroutineResult;
 
 use super::remote_queue::{Body, Unstarted};
 use super::run_queue::Ready;
-use super::site::{LONG_SLICE, Site};
+use super::site::{self, LONG_SLICE, Site};
 use super::spinning::{SPIN, Spinning};
 use super::worker::Worker;
 use super::{monitor, placement, slice};
@@ -334,7 +334,7 @@ impl RunLoop {
         let now = refresh_recent_time();
         let elapsed = now.since(before);
         let entry = &mut self.entries[index as usize];
-        if elapsed < LONG_SLICE {
+        if elapsed.saturating_sub(site::take_wake_time()) < LONG_SLICE {
             entry.site.saw_short_slice();
         } else if slices == 1 {
             entry.had_long_slice = true;
@@ -390,6 +390,7 @@ impl RunLoop {
         self.worker.poller.dispatch(&self.events, Nanos::now());
         // The time that this took belongs to no goroutine's slice.
         let now = refresh_recent_time();
+        site::take_wake_time();
         self.slices_since_clock_read = 0;
         self.next_poll = now + POLL_INTERVAL;
         now

@@ -3,11 +3,15 @@
 //! A site has a score. Long time slices lower it, and goroutines that end without one raise it.
 //! Scores are hints: every access is `Relaxed`, an update may be lost, and two sites may share one.
 
+use std::cell::Cell;
 use std::panic::Location;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI8, AtomicU8};
 use std::time::Duration;
+
+use crate::runtime::base::clock::Nanos;
+use crate::runtime::base::primitives::thread_local;
 
 /// A time slice this long costs more than waking another core for it would.
 pub(super) const LONG_SLICE: Duration = Duration::from_micros(50);
@@ -26,6 +30,27 @@ const MEMORY: u8 = 128;
 /// For each site, the light ends that are still needed.
 static HAS_COMPUTED: [AtomicU8; SITES] = [const { AtomicU8::new(0) }; SITES];
 static SCORES: [AtomicI8; SITES] = [const { AtomicI8::new(0) }; SITES];
+
+thread_local! {
+    /// What this thread has spent on waking workers since [`take_wake_time`].
+    static WAKE_TIME: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+/// Wakes a worker, and keeps the time that it takes from counting against the caller's site.
+///
+/// The kernel often gives the caller's core to the thread that it wakes. A light site that has been
+/// spread once would then look heavy, and stay spread.
+#[cold]
+pub(super) fn time_wake(wake: impl FnOnce()) {
+    let start = Nanos::now();
+    wake();
+    WAKE_TIME.set(WAKE_TIME.get() + Nanos::now().since(start));
+}
+
+#[inline]
+pub(super) fn take_wake_time() -> Duration {
+    WAKE_TIME.take()
+}
 
 /// A call of `go` in the source, together with the type of the closure that it starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

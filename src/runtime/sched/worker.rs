@@ -13,7 +13,7 @@ use std::{fmt, io, ptr};
 
 use super::remote_queue::{Affinity, RemoteQueue, Unstarted, Work};
 use super::run_queue::{Ready, RunQueue};
-use super::site::Profile;
+use super::site::{self, Profile};
 use crate::runtime::base::os::ThreadId;
 use crate::runtime::base::primitives::{CacheLine, StaticMutex, thread_local};
 use crate::runtime::netpoll::Poller;
@@ -139,7 +139,7 @@ impl Worker {
     #[inline(always)]
     pub(super) fn send(&self, add: impl FnOnce(&mut Work)) {
         if self.queue.push(add) {
-            self.poller.wake();
+            site::time_wake(|| self.poller.wake());
         }
     }
 
