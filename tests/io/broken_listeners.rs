@@ -83,7 +83,7 @@ fn a_close_that_ends_accepted_conns_is_caught() {
 fn a_client_that_is_dropped_is_caught() {
     for check in [Check::ListenerAccept, Check::ListenerConcurrentAccepts] {
         let failures = failures!(
-            only(check),
+            only(check).patience(ms(300)),
             fn accept(&self) -> net::Result<DynConn> {
                 self.0.accept().and_then(|_| self.0.accept())
             }

@@ -12,7 +12,8 @@ use super::state::{Locals, State};
 /// Declares values of which each goroutine has its own, as `thread_local!` does for threads.
 ///
 /// A value is made when a goroutine first uses it, and dropped when that goroutine ends, before its
-/// `join` returns. A destructor that uses a key gets a new value. A child does not inherit its parent's. A plain thread, and a future of
+/// `join` returns. A destructor that uses a key gets a new value. A child does not inherit its
+/// parent's. A plain thread, and a future of
 /// [`spawn_future`](crate::runtime::spawn_future), have values of their own too.
 ///
 /// ```

@@ -99,7 +99,7 @@ fn is_scoped(dispatch: &Dispatch) -> bool {
 }
 
 thread_local! {
-    // Only workers fill it, and they never exit.
+    // Dropping a guard would change the dispatcher, so a thread that has run a simulation leaks its few.
     static RESET_GUARDS: ManuallyDrop<RefCell<Vec<DefaultGuard>>> =
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
