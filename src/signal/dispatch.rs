@@ -11,7 +11,7 @@ use std::{io, ptr, thread};
 
 use signal_hook::consts::FORBIDDEN;
 use signal_hook::iterator::{Handle, Signals};
-use signal_hook::low_level::emulate_default_handler;
+use signal_hook::low_level::{emulate_default_handler, raise};
 
 use super::Signal;
 use crate::runtime::primitives::StaticMutex;
@@ -103,10 +103,18 @@ fn dispatch(signal: Signal) {
     let is_default = subscribers.is_empty() && registry.had_default_action[&signal];
     drop(registry);
     if is_default {
-        // It fails only for a real-time signal, which is then ignored.
-        _ = emulate_default_handler(signal.as_raw());
+        take_default_action(signal.as_raw());
     }
     subscribers.iter().for_each(|one| (one.deliver)(signal));
+}
+
+fn take_default_action(number: i32) {
+    // `signal-hook` does not know some signals, such as the real-time ones. They end the process.
+    if emulate_default_handler(number).is_err() {
+        // SAFETY: `SIG_DFL` installs no code.
+        unsafe { libc::signal(number, libc::SIG_DFL) };
+        _ = raise(number);
+    }
 }
 
 /// Whether the signal is neither handled nor ignored. It fails for one that cannot be handled.

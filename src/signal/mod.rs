@@ -18,8 +18,9 @@
 //! ```
 //!
 //! The handlers are those of the `signal-hook` crate, so one that was installed before is still
-//! called. A signal that nobody here is waiting for any more has its default action again, if it had
-//! that when it was first asked for. That is so even if other code has added a handler since.
+//! called. When a signal's last channel is dropped and its last context is stopped, it has its
+//! default action again, provided that it had that before its first subscription. That is so even
+//! if other code has added a handler since.
 
 mod dispatch;
 mod notify;

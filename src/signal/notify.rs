@@ -72,8 +72,8 @@ pub struct Stop {
 }
 
 impl Stop {
-    /// Cancels the context, and gives its signals their default action again unless something else
-    /// here is waiting for them.
+    /// Cancels the context, and gives its signals their default action again, unless another
+    /// channel or context of this module subscribes to them.
     pub fn stop(&self) {
         self.cancel.cancel();
         self.subscription.end();

@@ -82,3 +82,19 @@ fn a_signal_that_cannot_be_handled_is_refused_by_number() {
     }
     assert_eq!(notify(&[]).unwrap_err().kind(), ErrorKind::InvalidInput);
 }
+
+#[test]
+fn a_real_time_signal_gets_its_default_action_back_too() {
+    let signal = Signal::from_raw(libc::SIGRTMIN() + 1);
+    let outcome = Child::new().outcome(move || {
+        let signals = notify(&[signal]).unwrap();
+        raise(signal);
+        assert_eq!(signals.recv(), Some(signal));
+        println!("received");
+        drop(signals);
+        raise(signal);
+        time::sleep(HOUR);
+    });
+    assert_eq!(outcome.stdout, "received\n");
+    assert_eq!(outcome.status.signal(), Some(signal.as_raw()));
+}
