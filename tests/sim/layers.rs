@@ -1,11 +1,11 @@
 //! Futures, TLS and HTTP on simulated sockets.
 
-use gonet::net::{self, AsyncConn};
+use gonet::net::{self, AsyncConn, Conn, DynConn};
 use gonet::sync::Chan;
 use gonet::{runtime, time};
 
 use crate::common::{HOUR, ms};
-use crate::support::{connect, read, remote, simulate, taking};
+use crate::support::{connect, read, remote, secs, simulate, taking};
 
 #[test]
 fn a_future_reads_and_writes_under_a_deadline() {
@@ -184,4 +184,26 @@ mod http {
             server.close().unwrap();
         });
     }
+}
+
+#[test]
+fn the_last_write_of_a_dropped_async_conn_ends_although_the_conn_ignores_contexts() {
+    struct Shielded(DynConn);
+
+    impl Conn for Shielded {
+        gonet::embed!(Conn from self.0, except write);
+
+        fn write(&self, buf: &[u8]) -> net::Result<usize> {
+            gonet::context::shield(|| self.0.write(buf))
+        }
+    }
+
+    simulate(|| {
+        let (conn, peer) = net::pipe();
+        let mut conn = AsyncConn::new(DynConn::new(Shielded(conn)));
+        gonet::block_on(std::future::poll_fn(|cx| conn.poll_write(cx, b"unread"))).unwrap();
+        drop(conn);
+        time::sleep(secs(6));
+        assert_eq!(peer.read(&mut [0; 16]).unwrap(), 0);
+    });
 }

@@ -416,14 +416,28 @@ impl Drop for Bridge {
     /// A call in progress has a handle to the conn, and must not keep it open for ever.
     fn drop(&mut self) {
         if let Some(read) = self.reads.cancel_of_call() {
-            read.cancel();
-            if self.inner.is_only_handle() {
-                // The conn may not mind a context, and nobody else can notice its deadline.
-                let _ = self.inner.set_read_deadline(Some(time::now()));
-            }
+            abandon(&read, &self.inner, DynConn::set_read_deadline);
         }
         if let Some(write) = self.writes.cancel_of_call() {
-            time::after_func(LINGER, move || write.cancel());
+            let conn = Arc::downgrade(&self.inner);
+            time::after_func_once(LINGER, move || {
+                if let Some(conn) = conn.upgrade() {
+                    abandon(&write, &conn, DynConn::set_write_deadline);
+                }
+            });
         }
+    }
+}
+
+/// Ends a call whose result nobody can take.
+fn abandon(
+    call: &Cancel,
+    conn: &DynConn,
+    set_deadline: fn(&DynConn, Option<Instant>) -> Result<()>,
+) {
+    call.cancel();
+    if conn.is_only_handle() {
+        // The conn may ignore contexts, and nobody else can notice its deadline.
+        let _ = set_deadline(conn, Some(time::now()));
     }
 }

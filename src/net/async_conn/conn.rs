@@ -34,7 +34,7 @@ const BUDGET: u8 = 128;
 ///
 /// [Deadlines](crate::net::Conn#deadlines) and `close` end a pending call as they end a blocked
 /// one. Reach them through [`get_ref`](Self::get_ref). A call that returns `Pending` has taken
-/// nothing, so it can be given up. With the feature `tokio`, an `AsyncConn` implements Tokio's
+/// nothing, so it can be cancelled. With the feature `tokio`, an `AsyncConn` implements Tokio's
 /// `AsyncRead` and `AsyncWrite`, and needs no Tokio runtime.
 ///
 /// # Conns that can only block
@@ -43,8 +43,8 @@ const BUDGET: u8 = 128;
 /// to [`embed!`](crate::embed). Any other conn is called from a goroutine, through a buffer of up
 /// to 256 KiB each way, which has these effects:
 ///
-/// - A read that was given up goes on. Its bytes are kept for this `AsyncConn`, and for the handles
-///   from `get_ref` and [`into_inner`](Self::into_inner). Older handles miss them.
+/// - A read that was cancelled goes on. Its bytes are kept for this `AsyncConn`, and for the
+///   handles from `get_ref` and [`into_inner`](Self::into_inner). Older handles miss them.
 /// - A write is ready once its bytes are in the buffer, and a failure comes from the next write or
 ///   flush. Flush before a close. After a drop, the last write has five seconds to finish.
 pub struct AsyncConn {
