@@ -184,3 +184,22 @@ fn the_diagnostics_answer_for_the_simulation_and_the_real_ones_leave_it_out() {
         });
     });
 }
+
+#[test]
+fn a_waiter_for_a_mutex_does_not_starve_although_no_time_passes() {
+    sim::Config::new().step_limit(10_000).explore(0..8, || {
+        let stop = Arc::new(Mutex::new(false));
+        let hog = go!([stop] loop {
+            let is_stopped = stop.lock();
+            if *is_stopped {
+                break;
+            }
+            gonet::gosched();
+        });
+        while stop.try_lock().is_some() {
+            gonet::gosched();
+        }
+        *stop.lock() = true;
+        hog.join().unwrap();
+    });
+}

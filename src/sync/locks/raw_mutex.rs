@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use super::wait::{Forever, Wait, WaitLimit, Wake};
 use crate::runtime::primitives::{AtomicU8, Mutex, MutexGuard, const_fn};
-use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter};
+use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, sim};
 
 const FREE: u8 = 0;
 const HELD: u8 = 1;
@@ -105,7 +105,8 @@ impl RawMutex {
             }
             drop(queue);
             let wake = wait.park(|| self.withdraw(ticket))?;
-            if Nanos::now() >= patient_until {
+            // Virtual time stands still for as long as the others keep overtaking.
+            if sim::is_active() || Nanos::now() >= patient_until {
                 request = HAND_OVER;
             }
             queue = self.queue.lock();
