@@ -30,6 +30,7 @@ impl Context {
         let Some(node) = self.node() else {
             return AfterFunc::new(Some(Registration::Never));
         };
+        self.check_origin();
         let f = Mutex::new(Some(f));
         let callback = Callback::new(move || {
             let f = f.lock().take();
@@ -47,7 +48,7 @@ impl Context {
     }
 }
 
-/// Calls off a [`Context::after_func`]. Clones are handles to the same one.
+/// Stops a [`Context::after_func`]. Clones are handles to the same one.
 #[derive(Clone)]
 pub struct AfterFunc(Arc<Mutex<Option<Registration>>>);
 

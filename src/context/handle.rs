@@ -164,6 +164,7 @@ impl Context {
     }
 
     fn child(&self, deadline: Option<Instant>, cause: Option<Cause>) -> (Self, Cancel) {
+        self.check_origin();
         let expiry = deadline.map(|deadline| (deadline, cause));
         let node = Node::new(self.node().as_slice(), expiry);
         (self.ending_with(Arc::clone(&node)), Cancel(node))
@@ -181,6 +182,13 @@ impl Context {
 
     pub(super) fn node(&self) -> Option<&Arc<Node>> {
         self.signal().map(|signal| &signal.node)
+    }
+
+    /// Panics if the context can end, and has crossed into or out of a simulation.
+    pub(super) fn check_origin(&self) {
+        if let Some(signal) = self.signal() {
+            signal.done.check_origin();
+        }
     }
 
     fn signal(&self) -> Option<&Signal> {

@@ -20,7 +20,7 @@ impl InterruptSource for Inner {
     }
 }
 
-/// Runs `f` out of reach of every [`Context::run`] that the caller is in.
+/// Runs `f` so that no enclosing [`Context::run`] can end its calls.
 ///
 /// A library that writes frames to a shared conn needs this, since a caller's context could
 /// otherwise end a write in the middle of a frame. So does a final message that is sent after the
@@ -83,7 +83,7 @@ impl Context {
     /// Makes the end of the context unpark the caller, until the result is dropped.
     pub(super) fn unpark_caller_at_end(&self) -> Option<impl Drop> {
         let node = self.node()?;
-        self.done().check_origin();
+        self.check_origin();
         let key = node.listen(Listener::Waiter(Waiter::current())).ok()?;
         Some(scopeguard::guard(key, |key| drop(node.forget(key))))
     }

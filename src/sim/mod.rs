@@ -25,6 +25,10 @@
 //! from one to another, so make every channel, context and socket inside the simulation that uses
 //! it. The feature changes nothing outside a simulation, so it belongs in `[dev-dependencies]`.
 //!
+//! A goroutine that blocks the thread, or never waits, hangs its simulation. After ten seconds of
+//! real time, which is ten times the watchdog's threshold, it is named on standard error with the
+//! seed.
+//!
 //! The guide `docs/testing-your-code.md` has more examples, and lists what is not simulated.
 
 mod config;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::Callback;
 use crate::runtime::primitives::Mutex;
+use crate::runtime::sim::Origin;
 use crate::runtime::{Alarm, Nanos, TimerHandle, prepare_timers, start_timer};
 
 /// Runs `f` on a goroutine of its own, `duration` from now, even if the handle is dropped.
@@ -35,6 +36,7 @@ pub fn after_func<R>(duration: Duration, f: impl Fn() -> R + Send + Sync + 'stat
     let timer = FuncTimer(Arc::new(Shared {
         callback: Callback::new(move || drop(f())),
         setting: Mutex::default(),
+        origin: Origin::here(),
     }));
     timer.reset(duration);
     timer
@@ -46,7 +48,8 @@ pub fn after_func<R>(duration: Duration, f: impl Fn() -> R + Send + Sync + 'stat
 ///
 /// A handle keeps the function alive, even after [`stop`](Self::stop). If the function holds an
 /// `Arc` of the struct that holds the handle, neither is ever freed. Give the function a `Weak`, or
-/// use [`after_func_once`](super::after_func_once), which lets go of its function.
+/// use [`after_func_once`](super::after_func_once), which drops its function when it
+/// stops or fires.
 ///
 /// </div>
 #[derive(Clone)]
@@ -55,6 +58,7 @@ pub struct FuncTimer(Arc<Shared>);
 struct Shared {
     callback: Arc<Callback>,
     setting: Mutex<Setting>,
+    origin: Origin,
 }
 
 #[derive(Default)]
@@ -82,6 +86,7 @@ impl FuncTimer {
     /// As [`after_func`] does.
     #[doc(alias = "Reset")]
     pub fn reset(&self, duration: Duration) -> bool {
+        self.0.origin.check("timer");
         // The first timer may start a thread, which is too slow for a spin lock.
         _ = prepare_timers();
         let mut setting = self.0.setting.lock();

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::runtime::primitives::Mutex;
+use crate::runtime::sim::Origin;
 use crate::runtime::{Alarm, Nanos, TimerHandle, go_detached, prepare_timers, start_timer};
 
 /// Runs `f` once on a goroutine of its own, `duration` from now, even if the handle is dropped.
 ///
-/// The timer lets go of `f` when it fires or is stopped. So, unlike with
+/// The timer keeps `f` only until it fires or is stopped. So, unlike with
 /// [`after_func`](super::after_func), a struct that `f` holds can keep the handle without leaking.
 ///
 /// ```
@@ -34,6 +35,7 @@ pub fn after_func_once<R>(duration: Duration, f: impl FnOnce() -> R + Send + 'st
     let (f, due) = (Box::new(move || drop(f())), Nanos::after(duration));
     let shared = Arc::new(Shared {
         site: Location::caller(),
+        origin: Origin::here(),
         pending: Mutex::new(None),
     });
     // The first timer may start a thread, which is too slow for a spin lock.
@@ -51,6 +53,7 @@ pub struct OnceTimer(Arc<Shared>);
 
 struct Shared {
     site: &'static Location<'static>,
+    origin: Origin,
     /// Whoever takes this decides whether the function runs.
     pending: Mutex<Option<Pending>>,
 }
@@ -75,6 +78,7 @@ impl OnceTimer {
     /// been started or the timer was stopped.
     #[doc(alias = "Reset")]
     pub fn reset(&self, duration: Duration) -> bool {
+        self.0.origin.check("timer");
         let due = Nanos::after(duration);
         let mut pending = self.0.pending.lock();
         let Some(pending) = &mut *pending else {

@@ -58,6 +58,7 @@ impl Ticker {
     #[track_caller]
     pub fn reset(&self, period: Duration) {
         assert!(!period.is_zero(), "non-positive interval for Ticker.Reset");
+        self.0.check_origin();
         self.0.reschedule(Some(every(period)));
     }
 }

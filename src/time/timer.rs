@@ -56,6 +56,7 @@ impl Timer {
     /// Makes the timer expire `duration` from now, and returns what [`stop`](Self::stop) would have.
     #[doc(alias = "Reset")]
     pub fn reset(&self, duration: Duration) -> bool {
+        self.0.check_origin();
         self.0.reschedule(Some(Ticks::once(duration)))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::thread;
+use std::{fs, thread};
 
 use gonet::context::Context;
 use gonet::sim::{self, Host, Link};
@@ -130,8 +130,33 @@ fn the_limits_stop_a_test_that_never_ends() {
 
 type Use = Box<dyn FnOnce() + Send>;
 
-/// Each makes an object, and returns a use of it that could otherwise hang.
-const OBJECTS: [fn() -> Use; 7] = [
+/// Each makes an object, and returns a use of it that could otherwise hang, or set a timer on the
+/// wrong clock.
+const OBJECTS: [fn() -> Use; 13] = [
+    || {
+        let timer = time::Timer::new(HOUR);
+        Box::new(move || _ = timer.reset(HOUR))
+    },
+    || {
+        let ticker = Ticker::new(HOUR);
+        Box::new(move || ticker.reset(HOUR))
+    },
+    || {
+        let timer = time::after_func(HOUR, || ());
+        Box::new(move || _ = timer.reset(HOUR))
+    },
+    || {
+        let timer = time::after_func_once(HOUR, || ());
+        Box::new(move || _ = timer.reset(HOUR))
+    },
+    || {
+        let (ctx, _) = Context::background().with_timeout(HOUR);
+        Box::new(move || _ = ctx.with_cancel())
+    },
+    || {
+        let (ctx, _) = Context::background().with_timeout(HOUR);
+        Box::new(move || _ = ctx.after_func(|| ()))
+    },
     || {
         let chan = Chan::<()>::new(0);
         Box::new(move || _ = chan.recv())
@@ -223,4 +248,40 @@ fn misuse_of_the_api_says_what_is_wrong() {
         let payload = panic::catch_unwind(outside).unwrap_err();
         assert_has(panic_message(&payload), &["inside a simulation"]);
     }
+}
+
+#[test]
+fn a_timer_that_is_left_set_is_dropped_on_a_goroutine() {
+    fn leave_timer(on_drop: fn()) {
+        let held = scopeguard::guard((), move |()| on_drop());
+        time::after_func_once(HOUR, move || drop(held));
+    }
+
+    watchdog(|| {
+        sim::run(|| leave_timer(|| go(|| ()).join().unwrap()));
+        let report = failure_of(|| leave_timer(|| time::sleep(HOUR)));
+        assert_has(&report, &["goroutine leak"]);
+        let report = failure_of(|| leave_timer(break_down));
+        assert_has(&report, &["seed 7", "break_down"]);
+    });
+}
+
+#[test]
+fn a_goroutine_that_keeps_the_thread_is_named_with_the_seed() {
+    let child = Child::new().env("GONET_WATCHDOG_THRESHOLD", "20ms");
+    let outcome = child.run(|| {
+        sim::run_seeded(57, || {
+            let is_reported = || fs::read_to_string("/dev/stderr").unwrap().contains("hog");
+            let hog = runtime::Builder::new().name("hog").go(move || {
+                while !is_reported() {
+                    thread::sleep(ms(1));
+                }
+            });
+            hog.unwrap().join().unwrap();
+        });
+    });
+    assert_has(
+        &outcome.stderr,
+        &["goroutine 2 \"hog\"", "seed 57", "std lock"],
+    );
 }

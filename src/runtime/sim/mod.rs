@@ -9,11 +9,13 @@
 //! | `origin` | which simulation an object belongs to |
 //! | `state` | the goroutines of this thread's simulation, and what they may ask of it |
 //! | `scheduler` | running them, moving time on, and deciding how the simulation has ended |
+//! | `watchdog` | reporting a goroutine that keeps the thread |
 
 mod clock;
 mod origin;
 mod scheduler;
 mod state;
+mod watchdog;
 
 pub(crate) use clock::{Clocks, now, now_for_user, std_clocks};
 pub(crate) use origin::{Origin, is_active, not_simulated, outside, refuse};

@@ -9,6 +9,7 @@ use std::time::Duration;
 use corosensei::CoroutineResult;
 
 use super::state::{self, Core, Occupant, THREAD_STACK_SIZE, with};
+use super::watchdog::Watchdog;
 use super::{clock, origin};
 use crate::runtime::base::config::Settings;
 use crate::runtime::blocking::on_pool_thread;
@@ -20,7 +21,9 @@ use crate::runtime::task::goroutine::{self, Goroutine};
 use crate::runtime::task::slot::SlotIndex;
 use crate::runtime::task::state::State as GoroutineState;
 use crate::runtime::task::trace::Trace;
-use crate::runtime::{Builder, Nanos, WaitReason, drop_on_goroutine, dump_with_stacks, stack};
+use crate::runtime::{
+    Builder, Nanos, WaitReason, drop_on_goroutine, dump_with_stacks, go_detached, stack,
+};
 
 /// A call of `blocking` starts when nothing else can run, or else within so many steps. The others
 /// go first because it may block the thread until they have done something.
@@ -75,7 +78,8 @@ pub(crate) fn run<N: Network, T: Send + 'static>(
         let ended = expect_spawned(thread).join();
         return ended.unwrap_or_else(|payload| panic::resume_unwind(payload));
     }
-    let stack_size = expect_spawned(Settings::get()).stack_size;
+    let settings = expect_spawned(Settings::get());
+    let stack_size = settings.stack_size;
     stack::report_overflows(goroutine::report_overflow);
 
     let caller = (Goroutine::current(), GoroutineState::update(mem::take));
@@ -108,7 +112,8 @@ pub(crate) fn run<N: Network, T: Send + 'static>(
     let main = Builder::new().name("main");
     let main = main.stack_size(stack_size.max(THREAD_STACK_SIZE));
     let main = expect_spawned(main.go_from(site, f));
-    match scheduler.run(&|| main.is_finished()) {
+    let watchdog = (settings.watchdog).map(|threshold| Watchdog::start(core, seed, threshold));
+    match scheduler.run(&|| main.is_finished(), watchdog) {
         Ok(()) => {
             core.give_back();
             Ok(main.join().expect("a panic would have stopped it"))
@@ -137,7 +142,11 @@ enum Stop {
 }
 
 impl<N: Network> Scheduler<N> {
-    fn run(&mut self, has_returned: &dyn Fn() -> bool) -> Result<(), Stop> {
+    fn run(
+        &mut self,
+        has_returned: &dyn Fn() -> bool,
+        watchdog: Option<Watchdog>,
+    ) -> Result<(), Stop> {
         loop {
             self.core.poller.run_timers(Nanos::now());
             if let Some(goroutine) = self.core.intruded() {
@@ -148,6 +157,9 @@ impl<N: Network> Scheduler<N> {
             }
             if let Some(index) = self.pick()? {
                 self.count_step()?;
+                if let Some(watchdog) = &watchdog {
+                    watchdog.note_step(self.steps, index);
+                }
                 run_slice(index);
             } else if let Some((waiter, is_released)) = with(|state| state.waiting.pop_front()) {
                 is_released.set(true);
@@ -217,9 +229,14 @@ impl<N: Network> Scheduler<N> {
         let (locals, live) = with(|state| (mem::take(&mut state.locals), state.live));
         if !locals.is_empty() {
             drop_on_goroutine(locals);
+        } else if live == 0 && self.core.poller.timer_count() == 0 {
+            return Ok(true);
         } else if live == 0 {
-            // Dropping the function of a timer can start a goroutine.
-            return Ok(!self.core.poller.clear_timers());
+            // The destructor of a timer's function is the user's code, which may wait or panic.
+            let poller = &self.core.poller;
+            go_detached(Some("drop"), Location::caller(), || {
+                _ = poller.clear_timers()
+            });
         } else if self.network.has_packets_in_flight() && Nanos::now() < returned_at + DRAIN_TIME {
             self.advance()?;
         } else {

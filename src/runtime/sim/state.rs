@@ -74,9 +74,14 @@ impl Core {
     }
 
     /// The goroutine that something outside the simulation has tried to wake.
-    pub(super) fn intruded(&'static self) -> Option<Identity> {
+    pub(super) fn intruded(&self) -> Option<Identity> {
         let index = Some(self.intruded.load(Relaxed)).filter(|&index| index != NOBODY)?;
-        self.record(index).identity()
+        self.identity(index)
+    }
+
+    pub(super) fn identity(&self, index: SlotIndex) -> Option<Identity> {
+        let record = *self.records.lock().get(index as usize)?;
+        record.identity()
     }
 }
 
