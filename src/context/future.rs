@@ -48,7 +48,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// How the context ended, if it did so before the future.
+    /// The context's error, if it ends before the future is ready.
     pub fn block_on<F: IntoFuture>(&self, future: F) -> Result<F::Output, Error> {
         self.check()?;
         let (mut future, mut done) = (pin!(future.into_future()), self.done_async());

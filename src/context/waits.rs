@@ -31,7 +31,7 @@ impl<T: ?Sized> Mutex<T> {
     ///
     /// # Errors
     ///
-    /// How the context ended, if it has ended already or does so during the wait.
+    /// The context's error, if it has ended already or ends during the wait.
     pub fn lock_context(&self, ctx: &Context) -> Result<MutexGuard<'_, T>, Error> {
         ctx.check()?;
         self.lock_within(ctx)
@@ -43,7 +43,7 @@ impl<T: ?Sized> RwLock<T> {
     ///
     /// # Errors
     ///
-    /// How the context ended, if it has ended already or does so during the wait.
+    /// The context's error, if it has ended already or ends during the wait.
     pub fn read_context(&self, ctx: &Context) -> Result<RwLockReadGuard<'_, T>, Error> {
         ctx.check()?;
         self.read_within(ctx)
@@ -53,7 +53,7 @@ impl<T: ?Sized> RwLock<T> {
     ///
     /// # Errors
     ///
-    /// How the context ended, if it has ended already or does so during the wait.
+    /// The context's error, if it has ended already or ends during the wait.
     pub fn write_context(&self, ctx: &Context) -> Result<RwLockWriteGuard<'_, T>, Error> {
         ctx.check()?;
         self.write_within(ctx)
@@ -63,11 +63,12 @@ impl<T: ?Sized> RwLock<T> {
 impl Semaphore {
     /// Like [`acquire`](Self::acquire), but gives up when `ctx` ends.
     ///
-    /// As in Go, a call for more than the semaphore's size waits for that, and holds up nobody.
+    /// As in Go, a `weight` above the semaphore's size waits until `ctx` ends, and does not delay
+    /// other callers.
     ///
     /// # Errors
     ///
-    /// How the context ended, if it has ended already or does so during the wait.
+    /// The context's error, if it has ended already or ends during the wait.
     #[doc(alias = "Acquire")]
     pub fn acquire_context(&self, ctx: &Context, weight: usize) -> Result<Permit, Error> {
         ctx.check()?;
@@ -92,7 +93,7 @@ impl WaitGroup {
     ///
     /// # Errors
     ///
-    /// How the context ended, if the count has not reached zero. The tasks run on.
+    /// The context's error, if it ends before the count is zero. The tasks run on.
     pub fn wait_context(&self, ctx: &Context) -> Result<(), Error> {
         let finished = self.finished();
         select! {
@@ -111,7 +112,7 @@ impl<T> JoinHandle<T> {
     ///
     /// # Errors
     ///
-    /// How the context ended, if the goroutine has not finished. It runs on.
+    /// The context's error, if it ends before the goroutine does. The goroutine runs on.
     pub fn wait_context(&mut self, ctx: &Context) -> Result<(), Error> {
         self.wait_within(ctx)
     }

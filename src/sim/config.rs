@@ -33,7 +33,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// The options of the free [`run`](super::run).
+    /// The default options, which [`sim::run`](super::run) uses.
     pub fn new() -> Self {
         Self {
             seed: None,
@@ -61,8 +61,8 @@ impl Config {
         self
     }
 
-    /// How often goroutines may be given the thread before the simulation fails: five million times
-    /// by default.
+    /// The number of steps after which the simulation fails: five million by default. A step runs
+    /// one goroutine until it waits, yields or ends.
     pub fn step_limit(mut self, limit: u64) -> Self {
         self.limits.steps = limit;
         self
@@ -70,17 +70,17 @@ impl Config {
 
     /// What `SystemTime::now` gives at the start, in a binary that has
     /// [`virtual_std_clocks!`](super::virtual_std_clocks). As in Go, the default is the start of the
-    /// year 2000, in UTC. A time before 1970 counts as the start of that year.
+    /// year 2000, in UTC. A time before 1970 counts as the start of 1970.
     pub fn wall_clock(mut self, start: SystemTime) -> Self {
         self.wall_clock = (start.duration_since(SystemTime::UNIX_EPOCH)).unwrap_or_default();
         self
     }
 
-    /// Like the free [`run`](super::run).
+    /// Like [`sim::run`](super::run), with these options.
     ///
     /// # Panics
     ///
-    /// As that does.
+    /// If the simulation fails, and in the other cases that `sim::run` lists.
     #[track_caller]
     pub fn run<T: Send + 'static>(&self, f: impl FnOnce() -> T + Send + 'static) -> T {
         match self.try_run(f) {
@@ -108,11 +108,11 @@ impl Config {
             .map_err(|aborted| Failure { seed, aborted })
     }
 
-    /// Like the free [`explore`](super::explore). The [`seed`](Self::seed) is not used.
+    /// Like [`sim::explore`](super::explore), with these options except the [`seed`](Self::seed).
     ///
     /// # Panics
     ///
-    /// As that does.
+    /// As [`run`](Self::run) does, for the first seed that fails.
     #[track_caller]
     pub fn explore(
         &self,

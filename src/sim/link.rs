@@ -86,7 +86,7 @@ impl Link {
     ///
     /// # Panics
     ///
-    /// If it is zero. For that there is [`partition`](Self::partition).
+    /// If it is zero. To let nothing through, use [`partition`](Self::partition).
     #[track_caller]
     pub fn set_bandwidth(&self, bytes_per_second: impl Into<Option<u64>>) {
         let bandwidth = bytes_per_second.into();

@@ -24,8 +24,9 @@ use crate::runtime::sim::{Clocks, std_clocks};
 /// });
 /// ```
 ///
-/// It defines the C function `clock_gettime` in the binary. Calls that block the thread, such as
-/// std's `sleep` and `recv_timeout`, still wait for real time, so keep them out of a simulation.
+/// It defines the C function `clock_gettime` in the binary. Virtual time stands still while a
+/// goroutine blocks the thread or watches the clock, so std's `sleep` still takes real time, and
+/// its `recv_timeout` and `wait_timeout` may never time out. Keep them out of a simulation.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __virtual_std_clocks {

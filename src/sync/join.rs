@@ -10,8 +10,8 @@ use super::{Chan, TimedOut, WaitLimit};
 use crate::runtime::{JoinHandle, Nanos, WaitReason, Waiter, maybe_yield};
 
 impl<T> JoinHandle<T> {
-    /// What a `recv` arm of a select waits on for the goroutine to finish. After that,
-    /// [`join`](Self::join) returns at once.
+    /// Lets a `select!` wait for the goroutine: a `recv` arm on the result is ready once it has
+    /// finished. After that, [`join`](Self::join) returns at once.
     ///
     /// ```
     /// use gonet::{select, sync::Chan};

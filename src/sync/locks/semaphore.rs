@@ -79,8 +79,8 @@ impl Semaphore {
     ///
     /// # Errors
     ///
-    /// If the time runs out first, as it must if `weight` is more than the semaphore's size. Such a
-    /// call holds up nobody.
+    /// If the time runs out first. A `weight` above the semaphore's size always times out, and does
+    /// not delay other callers.
     pub fn acquire_timeout(&self, weight: usize, timeout: Duration) -> Result<Permit, TimedOut> {
         self.acquire_within(weight, &Nanos::after(timeout))
     }
