@@ -211,6 +211,9 @@ impl Request {
     ///
     /// On a server, it ends when the client closes the conn or resets the stream, when the server is
     /// closed, and when the handler returns. On a client, it governs the whole exchange.
+    ///
+    /// Over HTTP/1, a client's close arrives behind its body. So if the body is large, the close is
+    /// noticed only once the handler has read it, as in Go.
     #[doc(alias = "Context")]
     pub fn context(&self) -> &Context {
         self.context
@@ -221,15 +224,15 @@ impl Request {
     }
 
     /// Replaces the context, as middleware does to add a value or a timeout.
-    pub fn set_context(&mut self, ctx: Context) {
-        self.context = ctx.into();
+    pub fn set_context(&mut self, ctx: &Context) {
+        self.context = ctx.clone().into();
     }
 
     /// The same request under `ctx`.
     #[doc(alias("WithContext", "NewRequestWithContext"))]
     #[must_use]
     pub fn with_context(mut self, ctx: &Context) -> Self {
-        self.set_context(ctx.clone());
+        self.set_context(ctx);
         self
     }
 

@@ -10,7 +10,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRAILER, TRAN
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
 use super::exchange::{Deadlines, Exchange, Head, Output, Then};
-use super::{Error, Request, Result, detect_content_type};
+use super::{Error, Request, Result, detect_content_type, fields};
 use crate::context::Context;
 use crate::net::DynConn;
 
@@ -29,6 +29,7 @@ const MAX_CHUNK: usize = 64 << 10;
 /// As in Go, the server adds a `Date`, a `Content-Type` that it [detects](detect_content_type), and
 /// a `Content-Length` if the whole body is in the buffer when the handler returns. To send no
 /// `Content-Type`, set an empty one. The body of a response to `HEAD` is discarded.
+/// `Connection: close` closes the conn after the response, or over HTTP/2 after its open streams.
 pub struct ResponseWriter {
     /// `None` for a recorder, which keeps everything in `buf`.
     exchange: Option<Arc<Exchange>>,
@@ -114,6 +115,7 @@ impl ResponseWriter {
     /// The fields to send after the body. They can be set until the handler returns.
     ///
     /// HTTP/1.1 can carry them only in a response with no `Content-Length`, and HTTP/1.0 cannot.
+    /// `Content-Length`, `Trailer` and `Transfer-Encoding` are never sent as trailers.
     #[doc(alias("Trailer", "TrailerPrefix"))]
     pub fn trailers_mut(&mut self) -> &mut HeaderMap {
         self.trailers.get_or_insert_default()
@@ -318,6 +320,12 @@ impl ResponseWriter {
                 trailers.append(name.clone(), value.clone());
             }
         }
+        if let Some(trailers) = &mut trailers {
+            // A proxy that merged these into the header would frame the body wrongly.
+            for name in [CONTENT_LENGTH, TRAILER, TRANSFER_ENCODING] {
+                trailers.remove(name);
+            }
+        }
         trailers.filter(|it| !it.is_empty() && !self.is_head_request && allows_body(self.status))
     }
 
@@ -427,8 +435,5 @@ fn allows_body(status: StatusCode) -> bool {
 }
 
 fn declared_trailers(headers: &HeaderMap) -> impl Iterator<Item = HeaderName> {
-    let lists = headers.get_all(TRAILER).into_iter();
-    lists
-        .flat_map(|list| list.as_bytes().split(|&byte| byte == b','))
-        .filter_map(|name| HeaderName::from_bytes(name.trim_ascii()).ok())
+    fields::items(headers, TRAILER).filter_map(|name| HeaderName::from_bytes(name).ok())
 }

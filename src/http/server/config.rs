@@ -1,6 +1,8 @@
 //! A server's settings, and their defaults.
 
+use std::fmt::Display;
 use std::io::{self, Write};
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -43,6 +45,12 @@ impl Config {
             max_concurrent_streams: 250,
             unencrypted_http2: false,
         }
+    }
+
+    /// A panic of the log must not end an accept loop, a conn's task or a handler's response.
+    pub(super) fn log(&self, error: Error, what: impl Display) {
+        let error = error.prefixed(format_args!("http: {what}"));
+        let _ = panic::catch_unwind(AssertUnwindSafe(|| (self.error_log)(&error)));
     }
 
     /// When the head of a request that began at `start` must be complete.

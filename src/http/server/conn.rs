@@ -196,7 +196,7 @@ async fn report_handshake(dispatcher: &Dispatcher, conn: &DynConn, error: net::E
         .downcast_ref()
         .is_some_and(RecordHeaderError::looks_like_http);
     let client = &dispatcher.origin.remote_addr;
-    dispatcher.log(
+    dispatcher.config.log(
         error.into(),
         format_args!("TLS handshake error from {client}"),
     );

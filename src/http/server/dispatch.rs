@@ -1,7 +1,6 @@
 //! Running a request's handler on a goroutine, and dealing with its failure.
 
 use std::any::Any;
-use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -52,7 +51,8 @@ impl Dispatcher {
         if let Err(error) = Builder::new().go(move || this.run(request, &shared)) {
             self.unstarted.fetch_sub(1, Relaxed);
             let client = &self.origin.remote_addr;
-            self.log(error.into(), format_args!("cannot serve {client}"));
+            self.config
+                .log(error.into(), format_args!("cannot serve {client}"));
             let mut w = ResponseWriter::recorder();
             let refused = refuse(&mut w, StatusCode::SERVICE_UNAVAILABLE, None);
             exchange.finish(
@@ -61,12 +61,6 @@ impl Dispatcher {
                     .unwrap_or_else(|_| abort()),
             );
         }
-    }
-
-    /// A panic of the log must not take a conn's task, or a handler's response, with it.
-    pub(super) fn log(&self, error: Error, what: impl Display) {
-        let error = error.prefixed(format_args!("http: {what}"));
-        let _ = panic::catch_unwind(AssertUnwindSafe(|| (self.config.error_log)(&error)));
     }
 
     fn run(&self, mut r: Request, exchange: &Arc<Exchange>) {
@@ -90,7 +84,8 @@ impl Dispatcher {
             if !has_left {
                 // The query is left out, since it often holds credentials.
                 let (path, client) = (uri.path(), &self.origin.remote_addr);
-                self.log(error, format_args!("{method} {path} from {client}"));
+                self.config
+                    .log(error, format_args!("{method} {path} from {client}"));
             }
             let replaced = w.reset() && refuse(&mut w, status, None).is_ok();
             let output = replaced.then(|| w.finish().ok()).flatten();
@@ -100,8 +95,11 @@ impl Dispatcher {
 
     fn serve(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()> {
         if let Err((status, reason)) = check(r) {
-            let close = HeaderValue::from_static("close");
-            w.headers_mut().insert(CONNECTION, close);
+            // Over HTTP/2, one bad request casts no doubt on where the next begins.
+            if r.version() < Version::HTTP_2 {
+                let close = HeaderValue::from_static("close");
+                w.headers_mut().insert(CONNECTION, close);
+            }
             return refuse(w, status, Some(reason));
         }
         // `OPTIONS *` asks about the server, not about any resource of a handler's.

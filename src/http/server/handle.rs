@@ -222,7 +222,8 @@ impl Server {
     }
 
     fn report(&self, shortage: Error, pause: Duration) {
-        (self.config.error_log)(&shortage.prefixed(format_args!("http: retrying in {pause:?}")));
+        self.config
+            .log(shortage, format_args!("retrying in {pause:?}"));
     }
 
     /// Like [`serve`](Self::serve), with TLS over the listener's conns. Needs the `tls` feature.
@@ -268,10 +269,7 @@ impl Server {
     #[doc(alias = "Shutdown")]
     pub fn shutdown(&self, ctx: &Context) -> Result<()> {
         let stopped = self.lifecycle.stop();
-        let (busy, drained) = (self.lifecycle.busy.clone(), crate::sync::Chan::<()>::new(0));
-        let done = drained.clone();
-        crate::go(move || (busy.wait(), done.close()));
-        ctx.block_on(drained.recv_async())?;
+        self.lifecycle.busy.wait_context(ctx)?;
         Ok(stopped?)
     }
 

@@ -297,7 +297,7 @@ fn an_upgrade_outlives_a_context_that_a_half_close_has_ended() {
         // The hook ends the context where a quick half-close would: after the response has come.
         let front = serve(http::handler_func(move |w, r| {
             let (ctx, cancel) = r.context().with_cancel();
-            r.set_context(ctx);
+            r.set_context(&ctx);
             let proxy = proxy.clone().modify_response(move |_, _| {
                 cancel.cancel();
                 Ok(())

@@ -150,3 +150,27 @@ fn slow_vanishing_and_malformed_clients_leave_nothing_behind() {
         server.server.shutdown(&Context::background()).unwrap();
     });
 }
+
+#[test]
+fn a_client_that_leaves_in_the_middle_of_its_body_is_not_logged() {
+    for_both(|protocol| {
+        let (report, seen) = reports();
+        let server = serve(move |w, r| {
+            report.send(r.body().next_chunk()?).unwrap();
+            echo(w, r)
+        });
+        for resets in [false, true] {
+            let mut peer = server.connect(protocol);
+            let mut call = peer.request("POST", "/", &[]);
+            call.send(b"half");
+            seen.recv();
+            if resets {
+                peer.conn.abort().unwrap();
+            } else {
+                peer.conn.close().unwrap();
+            }
+        }
+        server.server.shutdown(&Context::background()).unwrap();
+        assert_eq!(server.log.try_recv().ok().map(|it| it.to_string()), None);
+    });
+}

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use gonet::http::Server;
+use gonet::http::{self, Server};
 
 use super::support::{echo, hello, serve, start};
 use crate::common::watchdog;
@@ -163,5 +163,22 @@ fn the_server_answers_options_for_itself() {
             reply.starts_with("HTTP/1.0 200 ") && reply.ends_with("\r\n\r\n"),
             "{reply}"
         );
+    });
+}
+
+#[test]
+fn a_handler_that_closes_the_conn_does_not_wait_for_the_body() {
+    watchdog(|| {
+        let closing = http::handler_func(|w, r| {
+            w.headers_mut().insert("connection", "close".try_into()?);
+            hello(w, r)
+        });
+        let server = start(Server::new(closing).read_header_timeout(None));
+        for version in ["1.1\r\nHost: a", "1.0\r\nConnection: keep-alive"] {
+            let request = format!("PUT / HTTP/{version}\r\nContent-Length: 9\r\n\r\nhalf");
+            let reply = server.exchange(request);
+            assert!(reply.contains("\r\nConnection: close\r\n"), "{reply}");
+            assert!(reply.ends_with("hello"), "{reply}");
+        }
     });
 }

@@ -64,6 +64,12 @@ impl Peer {
         Self { conn, http2 }
     }
 
+    /// Whether an HTTP/2 conn takes no more requests.
+    pub(super) fn is_going_away(&self) -> bool {
+        let sender = self.http2.clone().expect("it speaks HTTP/2");
+        block_on(sender.ready()).is_err()
+    }
+
     pub(super) fn get(&mut self, path: &str) -> Call {
         self.request("GET", path, &[])
     }

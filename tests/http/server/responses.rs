@@ -183,6 +183,7 @@ fn trailers_follow_the_body_however_they_were_set() {
                 w.trailers_mut()
             };
             fields.insert("x-sum", 7.into());
+            w.trailers_mut().insert("content-length", 1.into());
             Ok(())
         });
         let mut peer = server.connect(protocol);
@@ -191,6 +192,7 @@ fn trailers_follow_the_body_however_they_were_set() {
             assert_eq!(call.head().field("x-sum"), None, "{how}");
             assert_eq!(call.body().unwrap().is_empty(), how == "/empty");
             assert_eq!(call.trailers["x-sum"], "7", "{how}");
+            assert_eq!(call.trailers.len(), 1, "{how}");
         }
     });
 }

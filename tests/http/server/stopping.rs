@@ -123,3 +123,12 @@ fn a_server_that_has_stopped_closes_any_further_listener() {
         assert!(listener.accept().unwrap_err().is_closed());
     });
 }
+
+#[test]
+fn a_shutdown_with_nothing_to_wait_for_succeeds_under_a_context_that_has_ended() {
+    watchdog(|| {
+        let (ctx, cancel) = Context::background().with_cancel();
+        cancel.cancel();
+        Server::new(hello).shutdown(&ctx).unwrap();
+    });
+}

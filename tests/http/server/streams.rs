@@ -6,7 +6,7 @@ use gonet::http::{self, Server};
 
 use super::peer::Protocol::{Http1, Http2};
 use super::support::{echo, hello, reports, serve, start, start_with, wait_for_departure};
-use crate::common::{ms, watchdog};
+use crate::common::{eventually, ms, watchdog};
 
 #[test]
 fn the_streams_of_a_conn_run_at_the_same_time() {
@@ -85,5 +85,34 @@ fn clear_text_http2_is_off_unless_asked_for() {
         let server = start_with(Server::new(hello), Server::serve);
         assert_eq!(server.exchange("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), "");
         assert_eq!(server.get(Http1, "/").response().0, 200);
+    });
+}
+
+#[test]
+fn cookies_that_come_as_separate_fields_are_joined() {
+    watchdog(|| {
+        let server = serve(|w, r| Ok(w.write_all(r.headers()["cookie"].as_bytes())?));
+        let fields = [("cookie", "a=1"), ("cookie", "b=2; c=3")];
+        let mut call = server.connect(Http2).request("GET", "/", &fields);
+        assert_eq!(call.response(), (200, "a=1; b=2; c=3".into()));
+    });
+}
+
+#[test]
+fn connection_close_ends_the_conn_after_its_other_streams() {
+    watchdog(|| {
+        let server = serve(|w, r| {
+            if r.uri().path() == "/last" {
+                w.headers_mut().insert("connection", "close".try_into()?);
+            }
+            echo(w, r)
+        });
+        let mut peer = server.connect(Http2);
+        let mut open = peer.request("POST", "/", &[]);
+        assert_eq!(peer.get("/last").response().0, 200);
+        open.send(b"late");
+        open.finish(None);
+        assert_eq!(open.response(), (200, "late".into()));
+        eventually("a GOAWAY comes", || peer.is_going_away());
     });
 }

@@ -1,5 +1,6 @@
 //! One HTTP/1 request, from its head until its response has been written.
 
+use std::io::ErrorKind;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -11,7 +12,8 @@ use http_body::Body as _;
 use hyper::body::Incoming;
 
 use super::codec::{Codec, Outbox};
-use crate::http::exchange::{Deadlines, Exchange, Head, Output, Then, Update};
+use crate::http::exchange::{Deadlines, Disconnected, Exchange, Head, Output, Then, Update};
+use crate::http::fields::has_token;
 use crate::http::server::dispatch::{Dispatcher, Ending, expects_continue};
 use crate::http::timer::Timer;
 use crate::http::wire::Wire;
@@ -227,7 +229,7 @@ impl<'a> Responder<'a> {
         let (frame, end) = match Pin::new(&mut *incoming).poll_frame(cx) {
             Poll::Pending => return,
             Poll::Ready(None) => (None, Some(Ok(()))),
-            Poll::Ready(Some(Err(error))) => (None, Some(Err(Error::from_hyper(error)))),
+            Poll::Ready(Some(Err(error))) => (None, Some(Err(body_error(error)))),
             Poll::Ready(Some(Ok(frame))) => {
                 (Some(frame), incoming.is_end_stream().then_some(Ok(())))
             }
@@ -335,7 +337,9 @@ impl<'a> Responder<'a> {
             if is_http_10 && !has_no_body && !headers.contains_key(CONTENT_LENGTH) {
                 self.framing = Framing::UntilClose;
             }
-            self.is_last = !keeps_conn || self.framing == Framing::UntilClose;
+            self.is_last = !keeps_conn
+                || self.framing == Framing::UntilClose
+                || has_token(&headers, CONNECTION, "close");
             if self.is_last {
                 headers.insert(CONNECTION, HeaderValue::from_static("close"));
                 // In an HTTP/1.1 response to an HTTP/1.0 client, hyper would add `keep-alive`.
@@ -355,6 +359,17 @@ impl Drop for Responder<'_> {
         if !self.is_released {
             self.exchange.disconnect();
         }
+    }
+}
+
+/// Marks an error that only says that the client has left, so that it is not logged.
+fn body_error(error: hyper::Error) -> Error {
+    let error = Error::from_hyper(error);
+    match error.kind() {
+        kind @ (ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => {
+            Error::new(kind, Disconnected)
+        }
+        _ => error,
     }
 }
 

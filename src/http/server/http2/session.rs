@@ -208,6 +208,9 @@ impl Session<'_> {
         if progress.is_flushing {
             self.flushing.push(key);
         }
+        if progress.closes_conn {
+            self.go_away();
+        }
         if progress.is_done {
             if self.streams.remove(key).is_queued() {
                 self.queued.retain(|&queued| queued != key);

@@ -9,13 +9,14 @@ use std::time::{Instant, SystemTime};
 use bytes::Bytes;
 use h2::server::SendResponse;
 use h2::{Reason, RecvStream, SendStream};
-use http::header::{CONNECTION, CONTENT_LENGTH, DATE, TE, TRANSFER_ENCODING, UPGRADE};
+use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, DATE, TE, TRANSFER_ENCODING, UPGRADE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use http_body::Frame;
 use httpdate::HttpDate;
 
 use crate::http::exchange::{Deadlines, Exchange, Head, Output, Then, Update, disconnected};
+use crate::http::fields::has_token;
 use crate::http::server::dispatch::{Dispatcher, expects_continue};
 use crate::http::{Body, Error};
 
@@ -65,6 +66,8 @@ pub(super) struct Progress {
     pub(super) has_returned: bool,
     /// The handler has begun to wait for [`Stream::acknowledge`].
     pub(super) is_flushing: bool,
+    /// The response says `Connection: close`, which HTTP/2 expresses with a `GOAWAY`.
+    pub(super) closes_conn: bool,
     pub(super) is_done: bool,
     /// When the stream must advance again, whether or not it is woken.
     pub(super) deadline: Option<Instant>,
@@ -77,7 +80,8 @@ impl Stream {
         waker: Waker,
         deadlines: Deadlines,
     ) -> Self {
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
+        join_cookies(&mut head.headers);
         let exchange = Exchange::new(waker.clone(), deadlines);
         let body = (!body.is_end_stream()).then_some(body);
         let for_handler = body.as_ref().map_or_else(Body::empty, |_| {
@@ -129,6 +133,8 @@ impl Stream {
         let mut update = self.exchange.update();
         if let Some(output) = update.output.take() {
             progress.has_returned = matches!(output.then, Then::End { .. } | Then::Abort);
+            let says_close = |head: &Head| has_token(&head.headers, CONNECTION, "close");
+            progress.closes_conn = output.head.as_ref().is_some_and(says_close);
             self.unsent = Some(output);
         }
         if progress.has_returned {
@@ -310,6 +316,18 @@ fn poll_room(
 /// h2 refuses a frame when the stream has been reset, and then another reset does nothing.
 fn refused(_: h2::Error) -> Reason {
     Reason::INTERNAL_ERROR
+}
+
+/// Browsers send each cookie as a field of its own, so that it compresses. RFC 9113 has the server
+/// join them into the one field that handlers and HTTP/1 servers expect.
+fn join_cookies(headers: &mut HeaderMap) {
+    let cookies = headers.get_all(COOKIE);
+    if cookies.iter().nth(1).is_some() {
+        let joined = Vec::from_iter(cookies.iter().map(HeaderValue::as_bytes)).join(&b"; "[..]);
+        let mut joined = HeaderValue::try_from(joined).expect("each part is a valid value");
+        joined.set_sensitive(cookies.iter().any(HeaderValue::is_sensitive));
+        headers.insert(COOKIE, joined);
+    }
 }
 
 fn remove_conn_fields(fields: &mut HeaderMap) {
