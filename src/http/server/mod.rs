@@ -7,6 +7,7 @@
 // From the bottom up.
 mod config;
 mod lifecycle;
+mod write_buffer;
 
 mod dispatch;
 

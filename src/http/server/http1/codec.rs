@@ -9,7 +9,7 @@ use std::io::{self, IoSlice};
 use std::mem;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode};
@@ -20,6 +20,7 @@ use hyper::server::conn::http1::{Builder, Connection};
 use hyper::service::Service;
 
 use crate::http::server::config::Config;
+use crate::http::server::write_buffer::WriteBuffer;
 use crate::http::wire::{Io, Wire};
 use crate::net;
 
@@ -33,9 +34,7 @@ pub(super) struct Products(Mutex<Produced>);
 #[derive(Default)]
 struct Produced {
     request: Option<(http::Request<Incoming>, Outbox)>,
-    encoded: Vec<u8>,
-    /// How much of `encoded` has been written.
-    written: usize,
+    encoded: WriteBuffer,
     /// Set after a request with no body, when hyper's reads would only repeat the task's own.
     is_paused: bool,
 }
@@ -94,21 +93,14 @@ impl<'a> Codec<'a> {
 
     /// Writes all that has been encoded.
     pub(super) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<net::Result<()>> {
-        let (wire, produced) = (self.ports.wire, &mut *self.ports.produced());
-        if produced.encoded.is_empty() {
-            return Poll::Ready(Ok(()));
-        }
-        while let rest @ [_, ..] = &produced.encoded[produced.written..] {
-            produced.written += ready!(wire.poll_write(cx, rest))?;
-        }
-        ready!(wire.poll_flush(cx))?;
-        produced.encoded.clear();
-        produced.written = 0;
-        Poll::Ready(Ok(()))
+        self.ports
+            .produced()
+            .encoded
+            .poll_flush(self.ports.wire, cx)
     }
 
     pub(super) fn encode_raw(&mut self, bytes: &[u8]) {
-        self.ports.produced().encoded.extend_from_slice(bytes);
+        self.ports.produced().encoded.bytes.extend_from_slice(bytes);
     }
 
     pub(super) fn encode_informational(&mut self, status: StatusCode, headers: &HeaderMap) {
@@ -129,10 +121,10 @@ impl<'a> Codec<'a> {
         cx: &mut Context<'_>,
     ) {
         self.advance(cx);
-        let end_of_data = self.ports.produced().encoded.len();
+        let end_of_data = self.ports.produced().encoded.bytes.len();
         outbox.push(None, Bytes::new(), true);
         self.advance(cx);
-        let encoded = &mut self.ports.produced().encoded;
+        let encoded = &mut self.ports.produced().encoded.bytes;
         if encoded[end_of_data..].starts_with(b"0\r\n\r\n") {
             let at = end_of_data + b"0\r\n".len();
             encoded.splice(at..at, field_lines(trailers));
@@ -194,7 +186,7 @@ impl Write for Ports<'_> {
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         Poll::Ready(io::Write::write_vectored(
-            &mut self.produced().encoded,
+            &mut self.produced().encoded.bytes,
             bufs,
         ))
     }

@@ -37,7 +37,8 @@ pub(in crate::http::server) async fn serve(
         timer,
     };
     loop {
-        if let Err(ending) = session.serve_until_idle(start).await {
+        // Its state is large, and without the box an idle conn would keep the room for it.
+        if let Err(ending) = Box::pin(session.serve_until_idle(start)).await {
             return ending;
         }
         let deadline = after(time::now(), dispatcher.config.idle_timeout);

@@ -3,6 +3,7 @@
 //! This uses h2 without hyper, whose server sends no informational responses, takes a task for each
 //! stream, and cannot say when a response has been written.
 
+mod link;
 mod session;
 mod stream;
 

@@ -13,11 +13,12 @@ use bytes::Bytes;
 use h2::server::{Builder, Connection};
 use slab::Slab;
 
+use super::link::Link;
 use super::stream::Stream;
 use crate::http::server::config::after;
 use crate::http::server::dispatch::{Dispatcher, Ending};
 use crate::http::timer::{Timer, earliest};
-use crate::http::wire::{Io, Wire};
+use crate::http::wire::Wire;
 use crate::time;
 
 /// What a client sends first.
@@ -37,9 +38,11 @@ const MAX_BATCH_TIME: Duration = Duration::from_micros(200);
 
 struct Session<'a> {
     dispatcher: &'a Arc<Dispatcher>,
-    wire: &'a Wire,
+    link: &'a Link<'a>,
     timer: &'a mut Timer,
-    h2: Connection<Io<&'a Wire>, Bytes>,
+    h2: Connection<&'a Link<'a>, Bytes>,
+    /// Whether the conn had no room for what h2 has written.
+    is_blocked: bool,
 
     /// Each stays until its handler has returned, even if the client has reset it.
     streams: Slab<Stream>,
@@ -75,7 +78,7 @@ pub(in crate::http::server) async fn serve(
     timer: &mut Timer,
     start: Instant,
 ) -> Ending {
-    let config = &dispatcher.config;
+    let (config, link) = (&dispatcher.config, &Link::new(wire));
     let mut handshake = Builder::new()
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONN_WINDOW)
@@ -83,20 +86,26 @@ pub(in crate::http::server) async fn serve(
         .max_header_list_size(config.max_header_bytes.try_into().unwrap_or(u32::MAX))
         .max_concurrent_streams(config.max_concurrent_streams)
         .max_pending_accept_reset_streams(config.max_concurrent_streams as usize)
-        .handshake(Io(wire));
+        .handshake(link);
     let deadline = config.head_deadline(start);
-    let handshaken = poll_fn(|cx| match Pin::new(&mut handshake).poll(cx) {
-        Poll::Ready(h2) => Poll::Ready(h2.ok()),
-        Poll::Pending => (dispatcher.lifecycle.poll_deadline(timer, deadline, cx)).map(|()| None),
+    let handshaken = poll_fn(|cx| {
+        link.resume_reads();
+        match Pin::new(&mut handshake).poll(cx) {
+            Poll::Ready(h2) => Poll::Ready(h2.ok()),
+            Poll::Pending => {
+                (dispatcher.lifecycle.poll_deadline(timer, deadline, cx)).map(|()| None)
+            }
+        }
     });
     let Some(h2) = handshaken.await else {
         return Ending::Cut;
     };
     let mut session = Session {
         dispatcher,
-        wire,
+        link,
         timer,
         h2,
+        is_blocked: false,
         streams: Slab::new(),
         woken: Arc::new(Woken {
             keys: Mutex::default(),
@@ -131,15 +140,10 @@ impl Session<'_> {
             self.go_away();
         }
         self.advance_woken();
-        // Each call also reads frames, and writes those that the streams have queued.
-        while let Poll::Ready(accepted) = self.h2.poll_accept(cx) {
-            match accepted {
-                Some(Ok((request, respond))) => self.accept(request, respond),
-                // The client may still be sending window updates, or the frames that were refused.
-                Some(Err(_)) | None => return Poll::Ready(Ending::Linger),
-            }
+        if let Err(ending) = self.exchange_frames(cx) {
+            return Poll::Ready(ending);
         }
-        if !self.flushing.is_empty() && !self.wire.is_blocked() {
+        if !self.is_blocked {
             for key in self.flushing.drain(..) {
                 self.streams[key].acknowledge();
             }
@@ -153,6 +157,25 @@ impl Session<'_> {
             self.streams.iter().for_each(|(_, stream)| stream.wake());
         }
         Poll::Pending
+    }
+
+    /// Reads frames, and writes those that the streams have queued.
+    fn exchange_frames(&mut self, cx: &mut Context<'_>) -> Result<(), Ending> {
+        self.link.resume_reads();
+        loop {
+            while let Poll::Ready(accepted) = self.h2.poll_accept(cx) {
+                match accepted {
+                    Some(Ok((request, respond))) => self.accept(request, respond),
+                    // The client may still be sending window updates, or frames that were refused.
+                    Some(Err(_)) | None => return Err(Ending::Linger),
+                }
+            }
+            let sent = self.link.poll_send(cx).map_err(|_| Ending::Cut)?;
+            self.is_blocked = sent.is_pending();
+            if sent != Poll::Ready(true) {
+                return Ok(());
+            }
+        }
     }
 
     /// Whether to let more handlers run first. Requests that arrive together are then answered in
@@ -227,8 +250,9 @@ impl Session<'_> {
     }
 
     fn poll_idle(&mut self, cx: &mut Context<'_>) -> Poll<Ending> {
+        self.link.shrink();
         // While the conn is blocked, the client is still reading the last response.
-        let timeout = if self.is_going_away && !self.wire.is_blocked() {
+        let timeout = if self.is_going_away && !self.is_blocked {
             Some(GOAWAY_TIMEOUT)
         } else {
             self.dispatcher.config.idle_timeout
