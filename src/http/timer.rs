@@ -1,7 +1,10 @@
 //! A timer for a deadline that keeps moving.
 
 use std::pin::Pin;
-use std::task::{Context, Waker};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use crate::time::{self, Sleep};
@@ -13,33 +16,61 @@ pub(super) struct Timer(Option<Armed>);
 
 struct Armed {
     at: Instant,
-    waker: Waker,
-    _sleep: Sleep,
+    sleep: Sleep,
+    relay: Arc<Relay>,
+}
+
+/// Passes a wake of the sleep on to the task, and records that the sleep must be polled again. A
+/// wake does not prove that the time has come: the sleep may only have yielded.
+struct Relay {
+    is_woken: AtomicBool,
+    task: Waker,
 }
 
 impl Timer {
-    /// Whether `deadline` has passed. If not, the task is woken no later than that.
+    /// Whether `deadline` has been reached. If not, the task is woken when it is, or sooner.
     pub(super) fn has_reached(&mut self, deadline: Option<Instant>, cx: &mut Context<'_>) -> bool {
         let Some(deadline) = deadline else {
             return false;
         };
-        let now = time::now();
-        if deadline <= now {
-            return true;
+        self.0
+            .take_if(|it| deadline < it.at || !it.relay.task.will_wake(cx.waker()));
+        loop {
+            let armed = self.0.get_or_insert_with(|| Armed::new(deadline, cx));
+            if !armed.has_ended() {
+                return false;
+            }
+            if self.0.take().is_some_and(|armed| armed.at == deadline) {
+                return true;
+            }
         }
-        let will_do =
-            |it: &Armed| now < it.at && it.at <= deadline && it.waker.will_wake(cx.waker());
-        if self.0.as_ref().is_some_and(will_do) {
+    }
+}
+
+impl Armed {
+    fn new(at: Instant, cx: &Context<'_>) -> Self {
+        let relay = Arc::new(Relay {
+            is_woken: AtomicBool::new(true),
+            task: cx.waker().clone(),
+        });
+        let sleep = time::sleep_async(at.saturating_duration_since(time::now()));
+        Self { at, sleep, relay }
+    }
+
+    fn has_ended(&mut self) -> bool {
+        if !self.relay.is_woken.swap(false, SeqCst) {
             return false;
         }
-        let mut sleep = time::sleep_async(deadline - now);
-        let has_ended = Pin::new(&mut sleep).poll(cx).is_ready();
-        self.0 = Some(Armed {
-            at: deadline,
-            waker: cx.waker().clone(),
-            _sleep: sleep,
-        });
-        has_ended
+        let waker = Waker::from(Arc::clone(&self.relay));
+        let polled = Pin::new(&mut self.sleep).poll(&mut Context::from_waker(&waker));
+        polled.is_ready() || has_passed(Some(self.at))
+    }
+}
+
+impl Wake for Relay {
+    fn wake(self: Arc<Self>) {
+        self.is_woken.store(true, SeqCst);
+        self.task.wake_by_ref();
     }
 }
 

@@ -168,3 +168,42 @@ fn a_deadline_of_one_stream_leaves_the_others_alone() {
         assert_eq!(patient.response(), (200, "hello".into()));
     });
 }
+
+#[test]
+fn a_head_that_begins_behind_a_request_is_timed_too() {
+    watchdog(|| {
+        let server = Server::new(hello).idle_timeout(HOUR);
+        let server = start(server.read_header_timeout(8 * LIMIT));
+        // The rest of the head comes at once, after a pause, or never.
+        for pause in [Some(ms(0)), Some(ms(20)), None] {
+            let mut peer = server.connect(Http1);
+            assert_eq!(peer.get("/").response().0, 200);
+            let one_and_a_half = b"GET / HTTP/1.1\r\nHost: a\r\n\r\nGET / HTT";
+            peer.conn.write(one_and_a_half).unwrap();
+            if let Some(pause) = pause {
+                sleep(pause);
+                peer.conn.write(b"P/1.0\r\n\r\n").unwrap();
+            }
+            let replies = std::io::read_to_string(&peer.conn).unwrap();
+            let expected = 1 + usize::from(pause.is_some());
+            assert_eq!(replies.matches("hello").count(), expected, "{replies}");
+        }
+    });
+}
+
+#[test]
+fn a_wait_that_begins_at_the_end_of_a_time_slice_keeps_its_deadline() {
+    for_both(|protocol| {
+        let greedy = http::handler_func(|w, r| {
+            gonet::runtime::no_yield(|| {
+                std::thread::sleep(ms(20));
+                (0..1000).for_each(|_| sleep(Duration::ZERO));
+                echo(w, r)
+            })
+        });
+        let server = start(Server::new(greedy).read_timeout(LIMIT));
+        let mut call = server.connect(protocol).request("POST", "/", &[]);
+        assert_eq!(call.response().0, 500);
+        assert!(server.log.recv().unwrap().is_timeout());
+    });
+}
