@@ -240,6 +240,7 @@ impl RunLoop {
         }
         let entry = &mut self.entries[index as usize];
         let Occupant::OnStack(coroutine) = &mut entry.occupant else {
+            debug_assert!(matches!(entry.occupant, Occupant::Future(_)));
             return Outcome::Paused(Pause::Parked);
         };
         let waited = entry.yielded_at.take().map(|then| self.served.since(then));

@@ -295,6 +295,8 @@ impl<T, C: ?Sized> Drop for TaskCell<T, C> {
     fn drop(&mut self) {
         // SAFETY: the borrow is exclusive.
         let result = self.result.with_mut(|slot| unsafe { (*slot).take() });
+        // Loom does not otherwise see that the waiter's place is freed too.
+        self.joiner.with_mut(|_| ());
         let panicked = matches!(result, Some(Err(_)));
         if panicked && self.observer.is_none() {
             unjoined_panic();
