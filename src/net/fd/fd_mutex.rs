@@ -14,10 +14,8 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use crate::runtime::netpoll::{
-    Mode, PollError, Registration, SleepingMutex, WatchId, Watcher, Watchers,
-};
-use crate::runtime::primitives::{AtomicU64, UnsafeCell};
+use crate::runtime::netpoll::{Mode, PollError, Registration, WatchId, Watcher, Watchers};
+use crate::runtime::primitives::{AtomicU64, SleepingMutex, UnsafeCell};
 use crate::runtime::stuck::Withdrawable;
 use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, park, park_until};
 

@@ -22,6 +22,19 @@ macro_rules! statics {
 #[cfg(not(all(test, loom)))]
 pub(crate) use statics;
 
+/// Evaluates `$body` with a thread-local that has no destructor, on a hot path. `LocalKey::with` is often
+/// not inlined, and then finds the value through a function pointer.
+macro_rules! with_inline {
+    ($key:ident, |$value:ident| $body:expr) => {
+        $key.try_with(
+            #[inline(always)]
+            |$value| $body,
+        )
+        .expect("it has no destructor")
+    };
+}
+pub(crate) use with_inline;
+
 /// Declares a function that is `const` except under loom, whose constructors are not.
 macro_rules! const_fn {
     ($(#[$attr:meta])* $vis:vis fn $($rest:tt)*) => {
@@ -75,6 +88,12 @@ impl<T> StaticMutex<T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+/// A lock for a system call or other slow work, whose waiters sleep where those of [`Mutex`] spin.
+#[cfg(not(all(test, loom)))]
+pub(crate) type SleepingMutex<T> = StaticMutex<T>;
+#[cfg(all(test, loom))]
+pub(crate) type SleepingMutex<T> = Mutex<T>;
 
 #[cfg(all(test, loom))]
 pub(crate) use loom::cell::UnsafeCell;

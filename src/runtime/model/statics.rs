@@ -5,6 +5,8 @@
 use std::cell::Cell;
 use std::ops::Deref;
 
+use loom::thread::AccessError;
+
 macro_rules! model_statics {
     ($($vis:vis static $name:ident: $type:ty = $value:expr;)*) => {$(
         $vis static $name: $crate::runtime::model::statics::Static<$type> = {
@@ -41,6 +43,10 @@ pub(crate) struct LocalKey<T: 'static>(pub(crate) &'static loom::thread::LocalKe
 impl<T> LocalKey<T> {
     pub(crate) fn with<R>(&self, f: impl FnOnce(&T) -> R) -> R {
         self.0.with(f)
+    }
+
+    pub(crate) fn try_with<R>(&self, f: impl FnOnce(&T) -> R) -> Result<R, AccessError> {
+        self.0.try_with(f)
     }
 }
 

@@ -17,7 +17,6 @@ mod wait_slot;
 mod watchers;
 
 pub(crate) use poll_desc::{Mode, PollError};
-pub(crate) use poller::SleepingMutex;
 #[cfg(feature = "sim")]
 pub(crate) use poller::simulated::Edges;
 pub(crate) use registration::{Next, Registration};

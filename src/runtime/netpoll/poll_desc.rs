@@ -19,12 +19,12 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::{fmt, io, ptr};
 
 use super::poll_cache::Token;
-use super::poller::{Poller, SleepingMutex};
+use super::poller::Poller;
 use super::rounds::{Round, SkippedRead};
 use super::timer::{Action, TimerHandle};
 use super::wait_slot::WaitSlot;
 use super::watchers::{WatchId, Watcher, Watchers};
-use crate::runtime::primitives::{AtomicBool, AtomicU64, Mutex, MutexGuard};
+use crate::runtime::primitives::{AtomicBool, AtomicU64, Mutex, MutexGuard, SleepingMutex};
 use crate::runtime::task::park::park_on_socket;
 use crate::runtime::{Interrupt, Nanos, WaitReason, Waiter, interrupted};
 

@@ -22,14 +22,8 @@ use super::rounds::{Round, Rounds};
 use super::timer::{Action, TimerHandle};
 use super::timer_heap::{TimerHeap, TimerKey};
 use crate::runtime::base::standby::Standby;
-use crate::runtime::primitives::{AtomicU64, Mutex, statics, thread_local};
+use crate::runtime::primitives::{AtomicU64, Mutex, SleepingMutex, statics, thread_local};
 use crate::runtime::{Nanos, Waiter};
-
-/// A lock for a system call or other slow work, whose waiters sleep where those of [`Mutex`] spin.
-#[cfg(not(all(test, loom)))]
-pub(crate) type SleepingMutex<T> = crate::runtime::primitives::StaticMutex<T>;
-#[cfg(all(test, loom))]
-pub(crate) type SleepingMutex<T> = Mutex<T>;
 
 statics! {
     pub(super) static SHARED: OnceCell<&'static Poller> = OnceCell::new();

@@ -18,7 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::remote_queue::{Affinity, Unstarted};
 use super::site::{Profile, SITES, Site};
 use super::worker::{Worker, is_stealable};
-use crate::runtime::base::primitives::thread_local;
+use crate::runtime::base::primitives::{thread_local, with_inline};
 use crate::runtime::task::coroutine;
 use crate::runtime::task::slot::Host;
 use crate::runtime::task::state::State;
@@ -89,7 +89,7 @@ thread_local! {
 
 #[inline]
 fn with_live<R>(site: Site, f: impl FnOnce(&mut u32) -> R) -> R {
-    LIVE.with(|live| {
+    with_inline!(LIVE, |live| {
         let mut live = live.borrow_mut();
         if live.is_empty() {
             *live = vec![0; SITES];

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 
-use crate::runtime::base::primitives::thread_local;
+use crate::runtime::base::primitives::{thread_local, with_inline};
 use crate::runtime::task::slot::SlotIndex;
 
 const MAX_OVERTAKES: u32 = 3;
@@ -61,10 +61,7 @@ impl RunQueue {
     /// Calls `f` with the queue of the calling worker.
     #[inline(always)]
     pub(super) fn with<R>(f: impl FnOnce(&mut Self) -> R) -> R {
-        QUEUE.with(
-            #[inline(always)]
-            |queue| f(&mut queue.borrow_mut()),
-        )
+        with_inline!(QUEUE, |queue| f(&mut queue.borrow_mut()))
     }
 
     #[inline(always)]

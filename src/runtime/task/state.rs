@@ -9,7 +9,7 @@ use std::mem::{self, ManuallyDrop};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::runtime::base::primitives::thread_local;
+use crate::runtime::base::primitives::{thread_local, with_inline};
 
 /// Why the caller's waits must end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,14 +71,14 @@ impl State {
     /// `f` must neither switch nor run user code.
     #[inline]
     pub(in crate::runtime) fn read<R>(f: impl FnOnce(&Self) -> R) -> R {
-        CURRENT.with(|state| f(&state.borrow()))
+        with_inline!(CURRENT, |state| f(&state.borrow()))
     }
 
     /// `f` must neither switch nor run user code.
     #[inline]
     pub(in crate::runtime) fn update<R>(f: impl FnOnce(&mut Self) -> R) -> R {
         TOUCHED.set(true);
-        CURRENT.with(|state| f(&mut state.borrow_mut()))
+        with_inline!(CURRENT, |state| f(&mut state.borrow_mut()))
     }
 
     /// Whether the caller's state is still that of a new goroutine, so that there is none to take.

@@ -23,11 +23,7 @@ use std::time::Duration;
 use slab::Slab;
 
 use super::park::Waiter;
-#[cfg(all(test, loom))]
-use crate::runtime::base::primitives::Mutex as TableLock;
-#[cfg(not(all(test, loom)))]
-use crate::runtime::base::primitives::StaticMutex as TableLock;
-use crate::runtime::base::primitives::{CacheLine, statics};
+use crate::runtime::base::primitives::{CacheLine, SleepingMutex, statics};
 
 /// Longer than a time slice, and than most pauses that the kernel imposes on a thread.
 const STUCK_AFTER: Duration = Duration::from_millis(15);
@@ -40,7 +36,7 @@ const MAX_WORKERS: usize = if cfg!(all(test, loom)) { 4 } else { 1024 };
 struct WorkerState {
     /// Whether the worker's latest stall has lasted [`STUCK_AFTER`]. It is a hint, so `Relaxed`.
     stuck: AtomicBool,
-    waits: TableLock<Slab<Wait>>,
+    waits: SleepingMutex<Slab<Wait>>,
 }
 
 struct Wait {
@@ -58,7 +54,7 @@ struct Watched {
 unsafe impl Send for Watched {}
 
 statics! {
-    static WATCHED: TableLock<Slab<Watched>> = TableLock::new(Slab::new());
+    static WATCHED: SleepingMutex<Slab<Watched>> = SleepingMutex::new(Slab::new());
     static STATES: [OnceLock<Box<CacheLine<WorkerState>>>; MAX_WORKERS] =
         [const { OnceLock::new() }; MAX_WORKERS];
 }
