@@ -80,6 +80,10 @@ pub struct ReverseProxy {
 impl ReverseProxy {
     /// A proxy to `target`, whose path and query go in front of those of each request.
     ///
+    /// As in Go, the request's path is not cleaned, so a `..` in it can lead out of the target's
+    /// path. A [`ServeMux`](super::ServeMux) in front redirects such a request, unless the dots are
+    /// escaped.
+    ///
     /// # Errors
     ///
     /// `target` is not an `http` or `https` URL.
@@ -136,7 +140,8 @@ impl ReverseProxy {
     }
 
     /// Has `handle` answer if the server gives no response, or if one of the other hooks fails. The
-    /// default writes the error to standard error, and answers 502.
+    /// default writes the error to standard error and answers 502, or 413 if the request's body was
+    /// over its [limit](Request::limit_body).
     #[doc(alias("ErrorHandler", "ErrorLog"))]
     pub fn error_handler(
         mut self,

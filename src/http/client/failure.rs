@@ -31,6 +31,8 @@ pub(super) enum Failure {
     HeadTimeout,
     #[error("server response headers exceeded {0} bytes")]
     HeadTooLarge(usize),
+    #[error("unsupported transfer encoding: \"{0}\"")]
+    TransferCoding(String),
     #[error("too many 1xx informational responses")]
     TooManyInformational,
     #[error("the request's body is not of its declared length, {0} bytes")]
@@ -70,9 +72,10 @@ impl Failure {
             #[cfg(feature = "tls")]
             Self::HandshakeTimeout => ErrorKind::TimedOut,
             Self::HeadTimeout => ErrorKind::TimedOut,
-            Self::HeadTooLarge(_) | Self::TooManyInformational | Self::Location { .. } => {
-                ErrorKind::InvalidData
-            }
+            Self::HeadTooLarge(_)
+            | Self::TransferCoding(_)
+            | Self::TooManyInformational
+            | Self::Location { .. } => ErrorKind::InvalidData,
             Self::UploadAborted
             | Self::TooManyRedirects(_)
             | Self::NotUpgraded

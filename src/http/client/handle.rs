@@ -15,6 +15,7 @@ use super::proxy::Proxy;
 use super::redirect::{Chain, Policy};
 use super::response::Response;
 use super::transport::Transport;
+use super::upload::Payload;
 use crate::context::Context;
 use crate::http::timer::unless_zero;
 use crate::http::{Body, Error, Request, Result, Values};
@@ -42,11 +43,11 @@ use crate::net::DialFn;
 /// # Ok::<(), http::Error>(())
 /// ```
 ///
-/// Make one and share it, since each has a pool of conns of its own. Clones share the pool, and
-/// dropping the last closes the idle conns. A clone goes on sharing it with another
-/// [`timeout`](Self::timeout), [`response_header_timeout`](Self::response_header_timeout),
-/// [`compression`](Self::compression) or [`check_redirect`](Self::check_redirect). Any other option
-/// gives it a new pool.
+/// Make one client and share it, since each new one has its own pool of conns. Clones share the
+/// pool, and dropping the last clone closes the idle conns. Setting [`timeout`](Self::timeout),
+/// [`response_header_timeout`](Self::response_header_timeout), [`compression`](Self::compression)
+/// or [`check_redirect`](Self::check_redirect) on a clone keeps the shared pool. Setting any other
+/// option gives the clone a new, empty pool.
 ///
 /// As in Go, a timeout of zero is no timeout.
 ///
@@ -54,18 +55,22 @@ use crate::net::DialFn;
 ///
 /// # Retries
 ///
-/// A conn can die while it is idle, just as a request is sent on it. The request is then sent again
-/// on a new conn if none of it had gone out. If some had, and none of the response came, it is sent
-/// again only if the method is `GET`, `HEAD`, `OPTIONS` or `TRACE`, or it has an `Idempotency-Key`
-/// or `X-Idempotency-Key` field. A request that an HTTP/2 server says it has not processed is sent
-/// again too. A body that comes from a reader is never sent twice.
+/// A server may close an idle conn just as the client reuses it. So a request that fails on a reused
+/// conn, before any of the response has arrived, is sent again on a new conn if:
+///
+/// - none of it had been written, or
+/// - its method is `GET`, `HEAD`, `OPTIONS` or `TRACE`, or
+/// - it has an `Idempotency-Key` or `X-Idempotency-Key` field.
+///
+/// A request that an HTTP/2 server says it has not processed is sent again too. A body that comes
+/// from a reader is never sent twice.
 ///
 /// # Redirects
 ///
 /// After a 301, 302 or 303, any method but `HEAD` becomes a `GET` with no body. After a 307 or 308
 /// the request is repeated, unless its body came from a reader: that response is returned.
-/// `Authorization`, `Cookie` and their like are dropped for good once a redirect leaves the first
-/// URL's host and the names under it. The tenth redirect is an error.
+/// Once a redirect leaves the first URL's host and its subdomains, no later request has the
+/// `Authorization`, `Proxy-Authorization` or `Cookie` fields. The tenth redirect is an error.
 #[doc(alias("Transport", "DefaultTransport"))]
 #[derive(Clone)]
 #[must_use = "a client does nothing until it is asked to send"]
@@ -97,8 +102,11 @@ impl Client {
         self
     }
 
-    /// Limits the wait for the head of each response, and not the reading of its body. If the
-    /// request's body comes from a reader, the time starts once that has ended. There is no default.
+    /// Limits the wait for the status and header of each response, and not the reading of its body.
+    /// There is no limit by default.
+    ///
+    /// If the request's body comes from a reader, the time starts when that has been read to its end.
+    /// Otherwise it starts with the request, and so includes the sending of the body.
     #[doc(alias = "ResponseHeaderTimeout")]
     pub fn response_header_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
         self.head_timeout = unless_zero(timeout);
@@ -170,7 +178,7 @@ impl Client {
         self.with_options(|options| options.tls_handshake_timeout = unless_zero(timeout))
     }
 
-    /// Whether to speak HTTP/2 to `http` URLs, whose servers must then be known to have it.
+    /// Whether to use HTTP/2 for `http` URLs, with prior knowledge: a server without it fails the call.
     /// Upgrades, and requests that an HTTP proxy forwards, still use HTTP/1.1.
     #[doc(alias("UnencryptedHTTP2", "h2c"))]
     pub fn unencrypted_http2(self, enabled: bool) -> Self {
@@ -178,13 +186,14 @@ impl Client {
     }
 
     /// Keeps at most `count` idle conns in all, and closes the oldest first. The default is 512.
+    /// Unlike in Go, 0 keeps none.
     #[doc(alias = "MaxIdleConns")]
     pub fn max_idle_conns(self, count: usize) -> Self {
         self.with_options(|options| options.pool.idle = count)
     }
 
-    /// Keeps at most `count` idle HTTP/1 conns to each server. The default is 256, and with 0 each
-    /// request has a conn of its own.
+    /// Keeps at most `count` idle HTTP/1 conns to each server. The default is 256. With 0, each
+    /// request has a conn of its own, over HTTP/2 too, as with Go's `DisableKeepAlives`.
     #[doc(alias("MaxIdleConnsPerHost", "DisableKeepAlives"))]
     pub fn max_idle_conns_per_host(self, count: usize) -> Self {
         self.with_options(|options| options.pool.idle_per_host = count)
@@ -196,7 +205,7 @@ impl Client {
         self.with_options(|options| options.pool.idle_timeout = unless_zero(timeout))
     }
 
-    /// Fails a response whose head is longer than `bytes`. The default is 256 KiB.
+    /// Fails a response whose status and header are longer than `bytes`. The default is 256 KiB.
     #[doc(alias = "MaxResponseHeaderBytes")]
     pub fn max_response_header_bytes(self, bytes: usize) -> Self {
         self.with_options(|options| options.max_head = bytes)
@@ -268,7 +277,7 @@ impl Client {
                     && !message.headers.contains_key(RANGE);
                 let user_agent = true;
                 let mut response = self.exchange(ctx, message, Additions { user_agent, gzip })?;
-                if !redirects.follow(&self.redirects, message, &response)? {
+                if !redirects.follow(ctx, &self.redirects, message, &response)? {
                     if gzip {
                         gzip::decode(ctx, &mut response);
                     }
@@ -303,12 +312,19 @@ impl Client {
         request: Request,
         send: impl FnOnce(&Context, &mut Message) -> Result<Response>,
     ) -> Result<Response> {
-        let (head, body, mut ctx) = request.into_parts();
+        let (mut head, body, mut ctx) = request.into_parts();
         if let Some(timeout) = self.timeout {
             (ctx, _) = ctx.with_timeout(timeout);
         }
-        let method = head.method.clone();
-        let mut message = Message::new(head, body)?;
+        let method = head.method;
+        let payload = Payload::new(body, &mut head.headers)
+            .map_err(|error| name_request(error, &method, &head.uri))?;
+        let mut message = Message {
+            method: method.clone(),
+            url: head.uri,
+            headers: head.headers,
+            payload,
+        };
         send(&ctx, &mut message).map_err(|error| name_request(error, &method, &message.url))
     }
 

@@ -3,8 +3,8 @@
 use std::future::poll_fn;
 use std::io::ErrorKind;
 use std::pin::Pin;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{self, Poll, Waker, ready};
 use std::time::{Duration, Instant};
@@ -38,11 +38,16 @@ const FRAME_OVERHEAD: usize = 32 << 20;
 /// The streams that a server is taken to allow until its SETTINGS arrive.
 const INITIAL_STREAMS: usize = 100;
 const MAX_INFORMATIONAL: usize = 100;
+/// A conn takes no more requests once this many in a row have been given up without a response. Its
+/// server may have vanished, which TCP takes a quarter of an hour to report.
+const MAX_UNANSWERED: usize = 16;
 
 /// A conn. It is closed when the pool and every [`Stream`] have let go of it.
 pub(super) struct Conn {
     sender: SendRequest<Bytes>,
     usage: Mutex<Usage>,
+    /// The requests that have been given up since the last response.
+    unanswered: AtomicUsize,
     status: Arc<Status>,
 }
 
@@ -99,6 +104,7 @@ impl Conn {
                 streams: 0,
                 idle_since: time::now(),
             }),
+            unanswered: 0.into(),
             status: Arc::clone(&status),
         });
         runtime::Builder::new()
@@ -149,6 +155,12 @@ impl Conn {
         Stream { conn, is_reused }
     }
 
+    fn count_unanswered(&self) {
+        if self.unanswered.fetch_add(1, SeqCst) + 1 >= MAX_UNANSWERED {
+            self.status.end();
+        }
+    }
+
     fn usage(&self) -> MutexGuard<'_, Usage> {
         self.usage.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -188,23 +200,24 @@ impl Stream {
             let error = convert(error);
             Attempt { error, retry }
         })?;
-        let upload = match payload {
+        let (upload, sending) = match payload {
             Payload::Bytes(bytes) => {
                 if !is_empty {
                     // If this fails, so does the response.
                     let _ = stream.send_data(bytes.clone(), true);
                 }
-                None
+                (None, None)
             }
-            Payload::Stream { body, len } => Some(Upload::start(
-                ctx,
-                body.take(),
-                *len,
-                Sending(Some(stream)),
-            )?),
+            Payload::Stream { body, len } => {
+                let sending = Sending(Arc::new(Mutex::new(Some(stream))));
+                let upload = Upload::start(ctx, body.take(), *len, sending.clone())?;
+                (Some(upload), Some(sending))
+            }
         };
 
-        let response = await_head(ctx, head_timeout, upload.as_ref(), final_head(response))??;
+        let response = await_head(ctx, head_timeout, upload.as_ref(), final_head(response))
+            .inspect_err(|_| self.conn.count_unanswered())??;
+        self.conn.unanswered.store(0, SeqCst);
         let response = response.map_err(|error| Attempt {
             retry: self.retry_after(&error),
             error: Upload::explain(upload.as_ref(), convert(error)),
@@ -217,6 +230,7 @@ impl Stream {
         let receiving = Receiving {
             stream,
             upload,
+            _sending: sending,
             _reservation: self,
         };
         Ok(Response::new(
@@ -267,40 +281,55 @@ async fn final_head(
     Err(Failure::TooManyInformational.into())
 }
 
-/// `None` once the end has been sent.
-struct Sending(Option<SendStream<Bytes>>);
+/// The stream that a streamed body goes to, or `None` once the end has been sent.
+///
+/// Dropping any clone before that resets the stream. The exchange keeps one, since the upload's
+/// goroutine may be blocked in a reader for long after the request has been given up.
+#[derive(Clone)]
+struct Sending(Arc<Mutex<Option<SendStream<Bytes>>>>);
 
-impl Sink for Sending {
-    async fn send(&mut self, frame: Option<Frame<Bytes>>) -> bool {
-        let Some(stream) = &mut self.0 else {
-            return false;
+impl Sending {
+    fn stream(&self) -> MutexGuard<'_, Option<SendStream<Bytes>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Sends no more at a time than the server's window has room for, since h2 would queue it all.
+    fn poll_send(&self, cx: &mut task::Context<'_>, data: &mut Bytes) -> Poll<bool> {
+        let Some(stream) = &mut *self.stream() else {
+            return Poll::Ready(false);
         };
-        let sent = match frame.map(Frame::into_data) {
-            Some(Ok(data)) => return send_data(stream, data).await.is_some(),
-            Some(Err(frame)) => stream.send_trailers(frame.into_trailers().unwrap_or_default()),
-            None => stream.send_data(Bytes::new(), true),
-        };
-        self.0 = None;
-        sent.is_ok()
+        while !data.is_empty() {
+            stream.reserve_capacity(data.len());
+            let is_open = match data.len().min(stream.capacity()) {
+                0 => matches!(ready!(stream.poll_capacity(cx)), Some(Ok(_))),
+                room => stream.send_data(data.split_to(room), false).is_ok(),
+            };
+            if !is_open {
+                return Poll::Ready(false);
+            }
+        }
+        Poll::Ready(true)
     }
 }
 
-/// Sends no more at a time than the server's window has room for, since h2 would queue it all.
-async fn send_data(stream: &mut SendStream<Bytes>, mut data: Bytes) -> Option<()> {
-    while !data.is_empty() {
-        stream.reserve_capacity(data.len());
-        while stream.capacity() == 0 {
-            poll_fn(|cx| stream.poll_capacity(cx)).await?.ok()?;
-        }
-        let piece = data.split_to(data.len().min(stream.capacity()));
-        stream.send_data(piece, false).ok()?;
+impl Sink for Sending {
+    async fn send(&mut self, frame: Option<Frame<Bytes>>) -> bool {
+        let trailers = match frame.map(Frame::into_data) {
+            Some(Ok(mut data)) => return poll_fn(|cx| self.poll_send(cx, &mut data)).await,
+            Some(Err(frame)) => frame.into_trailers().ok(),
+            None => None,
+        };
+        let ended = self.stream().take().map(|mut stream| match trailers {
+            Some(trailers) => stream.send_trailers(trailers),
+            None => stream.send_data(Bytes::new(), true),
+        });
+        matches!(ended, Some(Ok(())))
     }
-    Some(())
 }
 
 impl Drop for Sending {
     fn drop(&mut self) {
-        if let Some(stream) = &mut self.0 {
+        if let Some(mut stream) = self.stream().take() {
             stream.send_reset(Reason::CANCEL);
         }
     }
@@ -309,6 +338,7 @@ impl Drop for Sending {
 struct Receiving {
     stream: RecvStream,
     upload: Option<Upload>,
+    _sending: Option<Sending>,
     _reservation: Stream,
 }
 

@@ -12,8 +12,8 @@ use super::options;
 use super::origin::{Credentials, Origin};
 use super::proxy::Hop;
 use super::upload::Payload;
+use crate::http::Result;
 use crate::http::fields::has_token;
-use crate::http::{Body, Result};
 
 /// It is kept whole through each attempt, for a retry or a redirect to use again.
 pub(super) struct Message {
@@ -31,15 +31,6 @@ pub(super) struct Additions {
 }
 
 impl Message {
-    pub(super) fn new(mut head: http::request::Parts, body: Body) -> Result<Self> {
-        Ok(Self {
-            payload: Payload::new(body, &mut head.headers)?,
-            method: head.method,
-            url: head.uri,
-            headers: head.headers,
-        })
-    }
-
     /// Go's rule, which leaves out `PUT` and `DELETE` since many servers make them count twice.
     pub(super) fn is_idempotent(&self) -> bool {
         self.method.is_safe()
@@ -75,7 +66,7 @@ impl Message {
         } else if forwarder.is_some() {
             self.absolute(origin, origin.authority.clone())?
         } else {
-            self.path().into()
+            self.path()?.into()
         };
         Ok(self.request(Version::HTTP_11, target, headers))
     }
@@ -149,14 +140,20 @@ impl Message {
         Ok(Authority::try_from(host.as_bytes()).map_err(|_| Failure::HostHeader)?)
     }
 
-    fn path(&self) -> PathAndQuery {
-        let path = self.url.path_and_query().cloned();
-        path.unwrap_or_else(|| PathAndQuery::from_static("/"))
+    fn path(&self) -> Result<PathAndQuery> {
+        Ok(match self.url.path_and_query() {
+            // h2 would send this as it is, and a target must begin with a slash.
+            Some(query) if query.as_str().starts_with('?') => {
+                ["/", query.as_str()].concat().try_into()?
+            }
+            Some(path) => path.clone(),
+            None => PathAndQuery::from_static("/"),
+        })
     }
 
     fn absolute(&self, origin: &Origin, authority: Authority) -> Result<Uri> {
         let uri = Uri::builder().scheme(origin.scheme()).authority(authority);
-        Ok(uri.path_and_query(self.path()).build()?)
+        Ok(uri.path_and_query(self.path()?).build()?)
     }
 
     fn request(&self, version: Version, target: Uri, headers: HeaderMap) -> http::Request<()> {

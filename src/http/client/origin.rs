@@ -111,11 +111,16 @@ pub(super) struct Credentials {
 impl Credentials {
     pub(super) fn of(url: &Uri) -> Option<Self> {
         let (text, _) = url.authority()?.as_str().rsplit_once('@')?;
+        Some(Self::parse(text))
+    }
+
+    /// `text` is `user` or `user:password`.
+    pub(super) fn parse(text: &str) -> Self {
         let (user, password) = text.split_once(':').unwrap_or((text, ""));
-        Some(Self {
+        Self {
             user: percent_decode_str(user).collect(),
             password: percent_decode_str(password).collect(),
-        })
+        }
     }
 
     /// The value of an Authorization or Proxy-Authorization header.

@@ -7,6 +7,7 @@
 //! No conn is dropped under the lock. The sweeper polls one under it, which never waits, so that a
 //! needless wake cannot hide a good conn from a request.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::hash::{BuildHasherDefault, DefaultHasher};
@@ -116,6 +117,9 @@ impl Pool {
     /// Adds a new HTTP/2 conn, and reserves a stream. If another request's dial has added a conn
     /// meanwhile, that is used instead.
     pub(super) fn share(self: &Arc<Self>, origin: Origin, conn: Arc<http2::Conn>) -> http2::Stream {
+        if self.limits.idle == 0 || self.limits.idle_per_host == 0 {
+            return conn.first_stream();
+        }
         let mut state = self.lock();
         let host = state.hosts.entry(origin).or_default();
         if let Some(stream) = host.shared.iter().find_map(http2::Conn::reserve) {
@@ -161,8 +165,9 @@ impl Pool {
     /// Removes the conns that are dead or have expired. It returns `None` if the pool is then
     /// empty, and otherwise the time until the next one can expire.
     fn sweep(&self) -> Option<Option<Duration>> {
-        let timeout = self.limits.idle_timeout;
-        let has_expired = |since| timeout.is_some_and(|timeout| time::since(since) >= timeout);
+        let (now, timeout) = (time::now(), self.limits.idle_timeout);
+        let age = |since| now.saturating_duration_since(since);
+        let has_expired = |since| timeout.is_some_and(|timeout| age(since) >= timeout);
         let mut state = self.lock();
         let removed = state.remove(
             |idle| has_expired(idle.since) || !idle.conn.stays_idle(),
@@ -170,7 +175,7 @@ impl Pool {
         );
         let has_conns = state.len > 0;
         state.has_sweeper = has_conns;
-        let idle_for = state.oldest().map_or(Duration::ZERO, time::since);
+        let idle_for = state.oldest().map_or(Duration::ZERO, age);
         drop(state);
         drop(removed);
         has_conns.then(|| timeout.map(|timeout| timeout.saturating_sub(idle_for)))
@@ -213,10 +218,12 @@ impl State {
     }
 
     fn remove_oldest(&mut self) -> Removed {
-        let oldest = self.oldest();
+        // Several can be of the same age, above all in a simulation, and only one must go.
+        let oldest = Cell::new(self.oldest());
+        let is_oldest = |since| oldest.get() == Some(since) && oldest.take().is_some();
         self.remove(
-            |idle| Some(idle.since) == oldest,
-            |conn| oldest.is_some() && conn.idle_since() == oldest,
+            |idle| is_oldest(idle.since),
+            |conn| conn.idle_since().is_some_and(is_oldest),
         )
     }
 

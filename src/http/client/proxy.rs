@@ -13,7 +13,8 @@ use crate::net::{self, IpNet};
 /// Which proxy a [`Client`](super::Client) uses for which URL.
 ///
 /// A proxy's address is a URL with the scheme `http`, `https`, `socks5` or `socks5h`, or a bare
-/// `host:port`, which means `http`. A user and password in it are sent to the proxy. An `https`
+/// `host:port`, which means `http`. A `user:password@` before the host is sent to the proxy; only a
+/// `%` in it needs an escape. With either SOCKS scheme, the proxy looks the names up. An `https`
 /// request goes through an HTTP proxy in a `CONNECT` tunnel, so the proxy cannot read it.
 ///
 /// ```
@@ -67,10 +68,12 @@ impl Proxy {
     /// Uses `HTTP_PROXY` for `http` URLs and `HTTPS_PROXY` for `https` URLs, with the
     /// [exceptions](Self::except) in `NO_PROXY`. This is what a new client does.
     ///
-    /// The variables are read now, and their lower-case names count too. `localhost` and loopback
-    /// addresses are always reached directly. If an address is malformed, the requests that would
-    /// use it fail. So do those that would use `HTTP_PROXY` in a CGI program, since a client of
-    /// that program can set it.
+    /// The variables are read now. If one is unset or empty, its lower-case name is tried. As in Go,
+    /// `ALL_PROXY` is not read, and `localhost` and loopback addresses are always reached directly.
+    ///
+    /// If an address is malformed, the requests that would use it fail. So do those that would use
+    /// `HTTP_PROXY` in a CGI program, since a client of that program can set it. Inside a
+    /// simulation, no proxy is used.
     #[doc(alias = "ProxyFromEnvironment")]
     #[must_use]
     pub fn from_env() -> Self {
@@ -128,8 +131,8 @@ impl Proxy {
         })
     }
 
-    /// Reaches the servers in `list` directly. It has the form of `NO_PROXY`: entries between
-    /// commas, of which malformed ones are ignored.
+    /// Reaches the servers in `list` directly. It has the form of `NO_PROXY`: entries are
+    /// separated by commas or spaces, and malformed ones are ignored.
     ///
     /// | entry | matches |
     /// | --- | --- |
@@ -141,7 +144,7 @@ impl Proxy {
     #[doc(alias("NO_PROXY", "no_proxy"))]
     #[must_use]
     pub fn except(mut self, list: &str) -> Self {
-        let entries = list.split(',').map(str::trim);
+        let entries = list.split(',').flat_map(str::split_whitespace);
         self.exceptions.extend(entries.filter_map(Exception::parse));
         self
     }
@@ -184,12 +187,17 @@ impl Hop {
     /// The errors do not quote the address, since it may hold a password.
     fn parse(address: &str) -> std::result::Result<Self, Failure> {
         let invalid = |reason: &dyn fmt::Display| Failure::ProxyAddress(reason.to_string());
-        let scheme = if address.contains("://") {
-            ""
-        } else {
-            "http://"
+        let address = address.trim();
+        let (scheme, rest) = (address.split_once("://"))
+            .filter(|(scheme, _)| !scheme.contains([':', '@']))
+            .unwrap_or(("http", address));
+        // People rarely escape a password. A proxy has no path, so the last `@` is where it ends.
+        let (credentials, server) = match rest.rsplit_once('@') {
+            Some((credentials, server)) => (Some(Credentials::parse(credentials)), server),
+            None => (None, rest),
         };
-        let url = Uri::try_from(format!("{scheme}{address}")).map_err(|error| invalid(&error))?;
+        let url = format!("{}://{server}", scheme.to_ascii_lowercase());
+        let url = Uri::try_from(url).map_err(|error| invalid(&error))?;
         let is_socks = matches!(url.scheme_str(), Some("socks5" | "socks5h"));
         let origin = if is_socks {
             Origin::new(&url, false, 1080)
@@ -202,7 +210,7 @@ impl Hop {
                 failure => invalid(&failure),
             })?,
             is_socks,
-            credentials: Credentials::of(&url),
+            credentials,
         })
     }
 
@@ -223,7 +231,7 @@ impl Exception {
         let (host, port) = match net::split_host_port(entry) {
             Ok((host, "")) => (host, None),
             Ok((host, port)) => (host, Some(port.parse().ok()?)),
-            Err(_) => (entry, None),
+            Err(_) => (entry.trim_matches(['[', ']']), None),
         };
         let ascii = |name| Some(url::Host::parse(name).ok()?.to_string());
         let hosts = if entry == "*" {

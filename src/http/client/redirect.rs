@@ -11,6 +11,7 @@ use super::failure::Failure;
 use super::message::Message;
 use super::response::Response;
 use super::upload::Payload;
+use crate::context::Context;
 use crate::http::{Request, Result};
 
 /// The most requests that one call makes by default, as in Go.
@@ -54,6 +55,7 @@ impl Chain {
     /// none to follow.
     pub(super) fn follow(
         &mut self,
+        ctx: &Context,
         policy: &Policy,
         message: &mut Message,
         response: &Response,
@@ -87,7 +89,7 @@ impl Chain {
         self.adapt(&mut message.headers, &message.url, &next, location);
         message.url = next;
         match &policy.0 {
-            Some(check) => self.ask(&**check, message),
+            Some(check) => self.ask(ctx, &**check, message),
             None => Ok(true),
         }
     }
@@ -113,8 +115,8 @@ impl Chain {
         }
     }
 
-    fn ask(&self, check: &Check, message: &mut Message) -> Result<bool> {
-        let mut request = Request::from(http::Request::new(""));
+    fn ask(&self, ctx: &Context, check: &Check, message: &mut Message) -> Result<bool> {
+        let mut request = Request::from(http::Request::new("")).with_context(ctx);
         swap_head(&mut request, message);
         let verdict = check(&mut request, &self.via);
         swap_head(&mut request, message);

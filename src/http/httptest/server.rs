@@ -2,7 +2,7 @@
 
 use crate::context::Context;
 use crate::http::{self, Client, Handler, Proxy, Result};
-use crate::net::{self, Addr, DynListener};
+use crate::net::{self, Addr, DialFn, Dialer, DynListener};
 use crate::runtime::Builder;
 
 /// A server on a free port of 127.0.0.1. Dropping it closes it, with its conns.
@@ -27,7 +27,9 @@ pub struct Server {
 impl Server {
     /// The certificate of a server with TLS, in PEM. Needs the `tls` feature.
     ///
-    /// It is for `127.0.0.1`, `::1`, `localhost`, `example.com` and the names directly under that.
+    /// It is self-signed, and valid from 1970 to 2198 for `127.0.0.1`, `::1`, `localhost`,
+    /// `example.com` and `*.example.com`.
+    ///
     /// **Its key is published with this crate**, so trust it only in a test.
     #[cfg(feature = "tls")]
     #[doc(alias = "Certificate")]
@@ -37,7 +39,7 @@ impl Server {
     ///
     /// # Errors
     ///
-    /// There is no socket or goroutine to be had.
+    /// It cannot listen on loopback, or cannot start a goroutine.
     #[doc(alias = "NewServer")]
     pub fn new(handler: impl Handler) -> Result<Self> {
         Self::start(http::Server::new(handler))
@@ -74,8 +76,8 @@ impl Server {
     pub fn start_tls(server: http::Server) -> Result<Self> {
         use crate::tls::{ClientConfig, ServerConfig};
 
-        // The pair is self-signed, and valid from 1970 to 2198.
-        let config = ServerConfig::from_pem(Self::CERTIFICATE, include_str!("key.pem"))?;
+        let key = include_str!("insecure_test_key.pem");
+        let config = ServerConfig::from_pem(Self::CERTIFICATE, key)?;
         let client = Client::new().tls_config(ClientConfig::trusting_pem(Self::CERTIFICATE)?);
         Self::launch(server, "https", client, |server, listener| {
             server.serve_tls(listener, config)
@@ -96,6 +98,9 @@ impl Server {
 
     /// A client that trusts the server's certificate and uses no proxy. Each call gives a clone of
     /// the same one.
+    ///
+    /// As in Go, its requests for `example.com` and its subdomains go to this server, if they have
+    /// the server's scheme and name no other port.
     #[doc(alias = "Client")]
     pub fn client(&self) -> Client {
         self.client.clone()
@@ -119,17 +124,29 @@ impl Server {
         serve: impl FnOnce(&http::Server, DynListener) -> Result<()> + Send + 'static,
     ) -> Result<Self> {
         let listener = net::listen("tcp", "127.0.0.1:0")?;
+        let port = if scheme == "https" { 443 } else { 80 };
+        let dial = divert_example_com(port, listener.addr().to_string());
         let started = Self {
             url: format!("{scheme}://{}", listener.addr()),
             server: server.clone(),
             listener: listener.clone(),
-            client: client.proxy(Proxy::none()),
+            client: client.proxy(Proxy::none()).dial(dial),
         };
         Builder::new()
             .name("httptest server")
             .go(move || serve(&server, listener))?;
         Ok(started)
     }
+}
+
+/// Dials `server` in place of that port of `example.com` and its subdomains.
+fn divert_example_com(port: u16, server: String) -> DialFn {
+    let suffix = format!(".example.com:{port}");
+    DialFn::new(move |ctx, network, address| {
+        let is_diverted = format!(".{address}").to_lowercase().ends_with(&suffix);
+        let address = if is_diverted { &server } else { address };
+        Dialer::new().dial_context(ctx, network, address)
+    })
 }
 
 impl Drop for Server {

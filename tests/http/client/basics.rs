@@ -283,3 +283,47 @@ fn closing_a_test_server_waits_for_its_requests() {
         assert!(matches!(address, net::Addr::Tcp(addr) if addr.ip().is_loopback()));
     });
 }
+
+#[test]
+fn a_url_with_a_query_and_no_path_asks_for_the_root() {
+    let target = |w: &mut http::ResponseWriter, r: &mut Request| {
+        Ok(w.write_all(r.uri().path_and_query().unwrap().as_str().as_bytes())?)
+    };
+    from_both(move || {
+        in_both_versions(
+            || target,
+            |client, url| assert_eq!(text(client.get(&format!("{url}?q=1"))), "/?q=1"),
+        );
+    });
+}
+
+#[test]
+fn a_malformed_content_length_is_refused_with_the_requests_name() {
+    let mock = Mock::new();
+    let mut request = request(Method::PUT, &mock.url, &[("content-length", "many")]);
+    *request.body() = Body::from_reader(&b"b"[..], None);
+    assert_eq!(
+        client().send(request).unwrap_err().to_string(),
+        format!("Put \"{}/\": invalid Content-Length header", mock.url)
+    );
+}
+
+/// In a simulation, a name that is not diverted cannot reach a real network.
+#[cfg(all(feature = "sim", feature = "tls"))]
+#[test]
+fn a_test_servers_client_reaches_it_as_example_com() {
+    gonet::sim::run(|| {
+        let host = http::handler_func(|w, r| Ok(write!(w, "{}", r.host())?));
+        let servers = [httptest::Server::new(host), httptest::Server::new_tls(host)];
+        for (server, scheme) in servers.into_iter().zip(["http", "https"]) {
+            let server = server.unwrap();
+            let get = |host| server.client().get(&format!("{scheme}://{host}/"));
+            for host in ["example.com", "api.example.com"] {
+                assert_eq!(text(get(host)), host);
+            }
+            for host in ["example.com:81", "other-example.com"] {
+                get(host).unwrap_err();
+            }
+        }
+    });
+}

@@ -1,6 +1,6 @@
 //! Timeouts and cancellation, at each stage of a call.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::time::{Duration, Instant};
 
 use gonet::context::Context;
@@ -203,5 +203,55 @@ fn a_run_that_ends_interrupts_one_read_and_loses_nothing() {
         assert!(ctx.run(|| body_error(&mut response)).is_timeout());
         peer.send("ok");
         assert_eq!(text(Ok(response)), "ok");
+    });
+}
+
+#[test]
+fn the_server_learns_of_a_cancellation_while_the_bodys_reader_blocks() {
+    from_both(|| {
+        let events = Chan::new(2);
+        in_both_versions(
+            || stalling(&events),
+            |client, url| {
+                for path in ["/head", "/body"] {
+                    let (feed, (ctx, cancel)) = (Chan::new(0), Context::background().with_cancel());
+                    let mut request = get_under(&ctx, &format!("{url}{path}"));
+                    *request.body() = Body::from_reader(Fed(feed.clone()), None);
+                    let client = client.clone();
+                    let call = spawn(move || client.send(request));
+                    assert_eq!(events.recv(), Some("waiting"));
+                    cancel.cancel();
+                    assert_eq!(events.recv(), Some("left"));
+                    feed.close();
+                    drop(call.join().unwrap());
+                }
+            },
+        );
+    });
+}
+
+/// A close would wait behind any of the body that the server has not read.
+#[test]
+fn an_upload_that_is_given_up_resets_its_conn() {
+    from_both(|| {
+        let (mock, (ctx, cancel)) = (Mock::new(), Context::background().with_cancel());
+        let url = mock.url.clone();
+        let call = spawn(move || ctx.run(|| client().post(&url, "a/b", "body")));
+        let mut peer = mock.accept();
+        peer.head();
+        peer.take(4);
+        cancel.cancel();
+        assert!(call.join().unwrap().unwrap_err().is_canceled());
+        let error = peer.conn.read(&mut [0]).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::ConnectionReset);
+
+        let url = mock.url.clone();
+        let call = spawn(move || client().post(&url, "a/b", "body"));
+        let mut peer = mock.accept();
+        peer.head();
+        peer.take(4);
+        peer.send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok");
+        assert_eq!(text(call.join().unwrap()), "ok");
+        assert_eq!(peer.conn.read(&mut [0]).unwrap(), 0);
     });
 }

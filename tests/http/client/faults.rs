@@ -8,7 +8,10 @@ use gonet::net::{DialFn, Liveness};
 use super::mock::{Counted, Mock, OK, body_error, client, text};
 use crate::common::{eventually, from_both, in_child, ms, open_sockets, spawn};
 
-const BAD_HEADS: [&str; 6] = [
+const BAD_HEADS: [&str; 9] = [
+    "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip\r\n\r\n",
+    "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
+    "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
     "SSH-2.0-server\r\n\r\n",
     "HTTP/1.1 20 OK\r\n\r\n",
     "HTTP/1.1 200 OK\r\nNo colon\r\n\r\n",

@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 
+use gonet::context::Context;
 use gonet::http::{self, Body, Client, Method, Request, Version, httptest};
 use gonet::sync::{Chan, WaitGroup};
 
@@ -265,8 +266,13 @@ fn an_idle_conn_is_closed_for_each_of_its_reasons() {
         let mut frames = idle(&h2c());
         frames.0.await_close();
 
-        let kept = h2c().idle_conn_timeout(ms(10));
-        idle(&kept).0.await_close();
+        for kept in [
+            h2c().idle_conn_timeout(ms(10)),
+            h2c().max_idle_conns_per_host(0),
+            h2c().max_idle_conns(0),
+        ] {
+            idle(&kept).0.await_close();
+        }
 
         let kept = h2c();
         let mut frames = idle(&kept);
@@ -276,5 +282,28 @@ fn an_idle_conn_is_closed_for_each_of_its_reasons() {
         let mut frames = idle(&kept);
         frames.go_away(1);
         frames.0.await_close();
+    });
+}
+
+#[test]
+fn a_conn_that_answers_nothing_is_replaced() {
+    from_both(|| {
+        let (mock, client) = (Mock::new(), h2c());
+        let call = start_get(&client, &mock.url);
+        let mut frames = Frames::accept(&mock).serve(call);
+        let give_up = |frames: &mut Frames| {
+            let (ctx, cancel) = Context::background().with_cancel();
+            let (client, url) = (client.clone(), mock.url.clone());
+            let call = spawn(move || ctx.run(|| client.get(&url)));
+            frames.next(HEADERS);
+            cancel.cancel();
+            assert!(call.join().unwrap().unwrap_err().is_canceled());
+        };
+        (0..15).for_each(|_| give_up(&mut frames));
+        frames = frames.serve(start_get(&client, &mock.url));
+        (0..16).for_each(|_| give_up(&mut frames));
+        frames.0.await_close();
+        let call = start_get(&client, &mock.url);
+        Frames::accept(&mock).serve(call);
     });
 }

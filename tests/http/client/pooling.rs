@@ -191,16 +191,22 @@ fn nothing_is_retried_on_a_new_conn_or_after_a_part_of_the_response() {
     });
 }
 
+/// Sends each conn that `dial` makes on `dialled`.
+fn noting(dial: DialFn, dialled: &Chan<DynConn>) -> DialFn {
+    let dialled = dialled.clone();
+    DialFn::new(move |ctx, network, address| {
+        let conn = dial.dial(ctx, network, address)?;
+        dialled.send(conn.clone()).unwrap();
+        Ok(conn)
+    })
+}
+
 #[test]
 fn a_post_does_not_use_a_conn_that_the_server_has_just_closed() {
     from_both(|| {
         let (mock, dialled) = (Mock::new(), Chan::new(1));
-        let (dial, noted) = (Dials::to(mock.listener.addr()).dial_fn(), dialled.clone());
-        let client = client().dial(DialFn::new(move |ctx, network, address| {
-            let conn = dial.dial(ctx, network, address)?;
-            noted.send(conn.clone()).unwrap();
-            Ok(conn)
-        }));
+        let dial = Dials::to(mock.listener.addr()).dial_fn();
+        let client = client().dial(noting(dial, &dialled));
         let (_, mut peer) = mock.answer(&client, OK);
         for _ in 0..10 {
             let (client, url, idle) = (client.clone(), mock.url.clone(), dialled.recv().unwrap());
@@ -258,5 +264,21 @@ fn a_body_of_unknown_length_is_not_lost_on_a_conn_that_has_become_http10() {
         let mut second = mock.accept();
         assert!(second.head().contains("Transfer-Encoding: chunked\n"));
         assert_eq!(second.take(6), b"1\r\nb\r\n");
+    });
+}
+
+#[cfg(feature = "sim")]
+#[test]
+fn only_one_of_several_equally_old_conns_makes_room() {
+    gonet::sim::run(|| {
+        let server = httptest::Server::new(http::not_found).unwrap();
+        let (dial, dialled) = (Dials::to(server.addr()).dial_fn(), Chan::new(3));
+        let client = client().dial(noting(dial, &dialled)).max_idle_conns(2);
+        for host in ["a", "b", "c"] {
+            text(client.get(&format!("http://{host}.example/")));
+        }
+        gonet::sim::wait();
+        let is_closed = [(); 3].map(|()| dialled.recv().unwrap().liveness() == Liveness::Dead);
+        assert_eq!(is_closed.into_iter().filter(|&it| it).count(), 1);
     });
 }

@@ -96,8 +96,9 @@ fn a_password_is_in_no_error_and_no_debug_text() {
     let proxy = Proxy::all("http://user:secret@proxy.example").unwrap();
     assert!(!format!("{:?}", Client::new().proxy(proxy)).contains("secret"));
     for address in [
-        "http://user:secret/@proxy.example",
-        "user:secret word@proxy.example",
+        "http://user:secret",
+        "http://user:secret@proxy example",
+        "user:secret://@proxy.example:x",
     ] {
         let error = Proxy::all(address).unwrap_err().to_string();
         assert!(
@@ -141,6 +142,11 @@ fn exceptions_match_as_in_go() {
             "2001:db8::1,[2001:db8::2]:81",
             "[2001:db8:0::1] [2001:db8::2]:81",
             "[2001:db8::2]",
+        ),
+        (
+            "a.example b.example,[2001:db8::1]",
+            "a.example b.example [2001:db8::1]:81",
+            "c.example",
         ),
         ("bücher.example", "xn--bcher-kva.example", "bucher.example"),
         (":80,a.example:x,2.1", "", "a.example 192.0.2.1"),
@@ -231,5 +237,29 @@ fn a_socks_proxy_is_given_the_name_and_the_password() {
             "{error}"
         );
         proxy.await_close();
+    });
+}
+
+#[test]
+fn an_address_may_be_typed_loosely_and_its_password_needs_no_escapes() {
+    for (address, hop) in [
+        (" http://proxy.example:3128/\r\n", "proxy.example:3128"),
+        ("HTTP://proxy.example", "proxy.example:80"),
+        ("SOCKS5://proxy.example", "proxy.example:1080"),
+        ("[2001:db8::1]:3128", "[2001:db8::1]:3128"),
+        ("http://user:123#x@proxy.example", "proxy.example:80"),
+    ] {
+        let client = Client::new().proxy(Proxy::all(address).unwrap());
+        assert_eq!(first_hop(&client, "http://a.example/"), hop);
+    }
+    from_both(|| {
+        let mock = Mock::new();
+        let client = through(&mock, r"CORP\me:p@s/s #?%25@proxy.example");
+        let call = start_get(&client, "http://a.example/");
+        let mut proxy = mock.accept();
+        let head = proxy.head();
+        assert!(head.contains("Basic Q09SUFxtZTpwQHMvcyAjPyU=\n"), "{head}");
+        proxy.send(OK);
+        assert_eq!(text(call.join().unwrap()), "ok");
     });
 }

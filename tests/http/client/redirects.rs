@@ -5,7 +5,7 @@ use std::io::Write;
 use gonet::http::{self, Body, Client, Method, Request, StatusCode, header, httptest};
 
 use super::mock::{Dials, client, text};
-use crate::common::watchdog;
+use crate::common::{LATE, watchdog};
 
 /// Redirects as the query says, or else describes the request.
 pub(super) fn redirecting(w: &mut http::ResponseWriter, r: &mut Request) -> http::Result<()> {
@@ -223,7 +223,8 @@ fn the_tenth_redirect_is_an_error() {
 #[test]
 fn a_check_can_change_stop_or_fail_a_redirect() {
     with_client(|client, _| {
-        let client = client.check_redirect(|next, via| {
+        let client = client.timeout(LATE).check_redirect(|next, via| {
+            assert!(next.context().deadline().is_some());
             assert_eq!(via.len(), 1);
             assert_eq!(via[0].path(), "/dir/from");
             next.headers_mut().insert("other", "added".try_into()?);

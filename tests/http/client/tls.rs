@@ -158,7 +158,7 @@ fn https_goes_through_a_proxy_in_a_tunnel_that_alone_has_its_credentials() {
             if scheme == "https" {
                 let config = ServerConfig::from_pem_files(
                     CERTIFICATE_FILE,
-                    CERTIFICATE_FILE.replace("certificate", "key"),
+                    CERTIFICATE_FILE.replace("certificate.pem", "insecure_test_key.pem"),
                 );
                 conn = net::DynConn::new(tls::server(conn, config.unwrap()).unwrap());
             }

@@ -28,6 +28,8 @@ pub(in crate::http::client) struct Conn {
     pub(super) max_head: usize,
     /// That of the last response. A conn that has had one may have died while idle.
     pub(super) version: Option<Version>,
+    /// Whether a request with a body is in progress. The kernel may still hold some of that body.
+    pub(super) is_uploading: bool,
     /// `None` once hyper has finished with the conn.
     connection: Option<Connection<Io, Outgoing>>,
     /// What hyper had read ahead by then.
@@ -67,6 +69,7 @@ impl Conn {
             link,
             max_head,
             version: None,
+            is_uploading: false,
             connection: Some(connection),
             unread: Bytes::new(),
             waker: Arc::clone(&signal).into(),
@@ -171,7 +174,7 @@ impl Conn {
 
 impl Drop for Conn {
     fn drop(&mut self) {
-        if self.link.has_unsent() {
+        if self.is_uploading || self.link.has_unsent() {
             self.owned.abort();
         }
         self.watcher.wake_by_ref();

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 use std::time::Duration;
 
-use http::{Method, StatusCode};
+use http::header::TRANSFER_ENCODING;
+use http::{HeaderMap, Method, StatusCode};
 use http_body::Body as _;
 use hyper::body::Incoming;
 
@@ -18,6 +19,7 @@ use crate::http::client::failure::{Attempt, Failure, Retry};
 use crate::http::client::response::Response;
 use crate::http::client::signal::Signal;
 use crate::http::client::upload::{Payload, Upload, await_head};
+use crate::http::fields::items;
 use crate::http::{Body, Error};
 use crate::runtime;
 
@@ -37,6 +39,7 @@ pub(in crate::http::client) fn exchange(
     let is_connect = request.method() == Method::CONNECT;
     let (outgoing, streaming) = Outgoing::start(ctx, payload)?;
     let upload = streaming.as_ref().map(|streaming| &streaming.upload);
+    conn.is_uploading = !outgoing.is_end_stream();
     let request = request.map(|()| outgoing);
     let (head, incoming) = send(ctx, &mut conn, request, head_timeout, upload)?.into_parts();
 
@@ -44,6 +47,7 @@ pub(in crate::http::client) fn exchange(
     if status == StatusCode::SWITCHING_PROTOCOLS || is_connect && status.is_success() {
         return Ok(Response::new(head, Body::empty()).with_conn(conn.into_upgraded()));
     }
+    check_transfer_coding(&head.headers)?;
     let len = incoming.size_hint().exact();
     let driver = if streaming.as_ref().is_some_and(|it| !it.is_over()) {
         Driver::Task(detach(conn, release)?)
@@ -102,6 +106,15 @@ fn send(
     Ok(response)
 }
 
+/// hyper undoes only `chunked`, so the bytes of any other coding would pass for the body.
+fn check_transfer_coding(headers: &HeaderMap) -> Result<(), Failure> {
+    let mut codings = items(headers, TRANSFER_ENCODING).enumerate();
+    match codings.find(|(index, coding)| *index > 0 || !coding.eq_ignore_ascii_case(b"chunked")) {
+        Some((_, coding)) => Err(Failure::TransferCoding(coding.escape_ascii().to_string())),
+        None => Ok(()),
+    }
+}
+
 /// Has a task drive the conn until the signal is set. That is for a response that comes while the
 /// request is still being written, since its caller may wait for the upload before it reads.
 fn detach(
@@ -129,6 +142,7 @@ fn detach(
 
 fn release_or_close(mut conn: Box<Conn>, release: impl FnOnce(Box<Conn>)) {
     if conn.is_reusable() {
+        conn.is_uploading = false;
         release(conn);
     }
 }
@@ -185,6 +199,9 @@ impl<R: FnOnce(Box<Conn>) + Send + 'static> Download for Receiving<R> {
         let polled = self.poll(cx);
         // A caller that knows the length need not read on to see the end.
         if self.incoming.is_end_stream() || matches!(polled, Poll::Ready(Ok(None))) {
+            if let Some(Driver::Reader(conn, _)) = &mut self.driver {
+                conn.is_uploading = false;
+            }
             self.release();
         }
         polled
