@@ -212,8 +212,8 @@ impl Request {
     /// On a server, it ends when the client closes the conn or resets the stream, when the server is
     /// closed, and when the handler returns. On a client, it governs the whole exchange.
     ///
-    /// Over HTTP/1, a client's close arrives behind its body. So if the body is large, the close is
-    /// noticed only once the handler has read it, as in Go.
+    /// Over HTTP/1, a client that leaves while much of its body is unread is noticed within a
+    /// second. If part of that body is still in the client's own buffers, only a reset is noticed.
     #[doc(alias = "Context")]
     pub fn context(&self) -> &Context {
         self.context

@@ -5,6 +5,7 @@ use std::io::{Write, read_to_string};
 use gonet::context::{self, Context};
 use gonet::http::{self, Server};
 use gonet::num_goroutine;
+use gonet::time::from_now;
 
 use super::peer::Protocol::{Http1, Http2};
 use super::support::{echo, for_both, hello, reports, serve, start};
@@ -172,5 +173,29 @@ fn a_client_that_leaves_in_the_middle_of_its_body_is_not_logged() {
         }
         server.server.shutdown(&Context::background()).unwrap();
         assert_eq!(server.log.try_recv().ok().map(|it| it.to_string()), None);
+    });
+}
+
+#[test]
+fn the_context_ends_when_the_client_leaves_behind_a_body_that_is_not_being_read() {
+    watchdog(|| {
+        let (report, seen) = reports();
+        let server = serve(move |_, r| {
+            if r.uri().path() == "/begun" {
+                r.body().next_chunk()?;
+            }
+            r.context().done().recv();
+            report.send(()).unwrap();
+            Ok(())
+        });
+        for path in ["/", "/begun"] {
+            let mut peer = server.connect(Http1);
+            let _call = peer.request("POST", path, &[("content-length", "1000000000")]);
+            peer.conn.write(b"x").unwrap();
+            peer.conn.set_write_deadline(from_now(ms(200))).unwrap();
+            while peer.conn.write(&[0; 8192]).is_ok() {}
+            peer.conn.abort().unwrap();
+            seen.recv();
+        }
     });
 }

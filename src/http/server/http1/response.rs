@@ -3,7 +3,8 @@
 use std::io::ErrorKind;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, TRAILER};
@@ -18,11 +19,15 @@ use crate::http::server::dispatch::{Dispatcher, Ending, expects_continue};
 use crate::http::timer::Timer;
 use crate::http::wire::Wire;
 use crate::http::{Body, Error};
+use crate::net::Liveness;
+use crate::time;
 
 /// The most of a body that is read and discarded after its handler, to keep the conn.
 const MAX_DISCARD: u64 = 256 << 10;
 /// How far the task reads ahead while a handler runs, to notice a client that leaves.
 const MAX_READ_AHEAD: usize = 16 << 10;
+/// How often the task asks whether the client has left, while it has no room to read and find out.
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The task's side of a request whose handler has started.
 pub(super) struct Responder<'a> {
@@ -34,6 +39,8 @@ pub(super) struct Responder<'a> {
     is_connect: bool,
     body: RequestBody,
     framing: Framing,
+    /// When to ask next whether the client has left.
+    next_probe: Option<Instant>,
     /// What to do once the last output has been written.
     then: Option<Then>,
     /// Whether the response says that the conn will close.
@@ -98,6 +105,7 @@ impl<'a> Responder<'a> {
             is_connect,
             body,
             framing: Framing::Explicit,
+            next_probe: None,
             then: None,
             is_last: false,
             is_released: false,
@@ -120,8 +128,8 @@ impl<'a> Responder<'a> {
         }
         let is_running = matches!(self.then, None | Some(Then::Continue));
         if is_running {
-            self.deliver_body(&update, codec, cx);
-            if !self.watch_client(&update, cx) {
+            let awaits_body = self.deliver_body(&update, codec, cx).is_pending();
+            if !self.watch_client(&update, awaits_body, timer, cx) {
                 return self.fail();
             }
         }
@@ -165,7 +173,7 @@ impl<'a> Responder<'a> {
                 break;
             }
             codec.advance(cx);
-            match std::task::ready!(Pin::new(incoming).poll_frame(cx)) {
+            match ready!(Pin::new(incoming).poll_frame(cx)) {
                 None => self.body = RequestBody::Read,
                 Some(Err(_)) => self.body = RequestBody::Abandoned,
                 Some(Ok(frame)) => {
@@ -210,29 +218,32 @@ impl<'a> Responder<'a> {
         }))
     }
 
-    /// Gives the handler the next frame of the body, if there is one and it has room.
-    fn deliver_body(&mut self, update: &Update, codec: &mut Codec<'_>, cx: &mut Context<'_>) {
+    /// Gives the handler the next frame of the body, if it has room. Pending if that must first
+    /// come from the client.
+    fn deliver_body(
+        &mut self,
+        update: &Update,
+        codec: &mut Codec<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
         let RequestBody::Open {
             incoming,
             is_withheld,
             ..
         } = &mut self.body
         else {
-            return;
+            return Poll::Ready(());
         };
         // The first poll of the body makes hyper send `100 Continue`.
         *is_withheld &= !update.is_reading;
         if *is_withheld || !update.has_room {
-            return;
+            return Poll::Ready(());
         }
         codec.advance(cx);
-        let (frame, end) = match Pin::new(&mut *incoming).poll_frame(cx) {
-            Poll::Pending => return,
-            Poll::Ready(None) => (None, Some(Ok(()))),
-            Poll::Ready(Some(Err(error))) => (None, Some(Err(body_error(error)))),
-            Poll::Ready(Some(Ok(frame))) => {
-                (Some(frame), incoming.is_end_stream().then_some(Ok(())))
-            }
+        let (frame, end) = match ready!(Pin::new(&mut *incoming).poll_frame(cx)) {
+            None => (None, Some(Ok(()))),
+            Some(Err(error)) => (None, Some(Err(body_error(error)))),
+            Some(Ok(frame)) => (Some(frame), incoming.is_end_stream().then_some(Ok(()))),
         };
         match end {
             Some(Ok(())) => self.body = RequestBody::Read,
@@ -240,13 +251,25 @@ impl<'a> Responder<'a> {
             None => {}
         }
         self.exchange.deliver(frame, end);
+        Poll::Ready(())
     }
 
     /// Ends the request's context if the client has closed its side. False if the conn has failed.
-    fn watch_client(&self, update: &Update, cx: &mut Context<'_>) -> bool {
+    fn watch_client(
+        &mut self,
+        update: &Update,
+        awaits_body: bool,
+        timer: &mut Timer,
+        cx: &mut Context<'_>,
+    ) -> bool {
         // A handler that is reading the body meets the end itself, and reading ahead of it would
         // cost a copy.
         if update.is_reading && matches!(self.body, RequestBody::Open { .. }) {
+            if awaits_body {
+                self.next_probe = None;
+            } else {
+                self.probe_client(timer, cx);
+            }
             return true;
         }
         let is_full = |unread: &[u8]| unread.len() >= MAX_READ_AHEAD;
@@ -254,9 +277,26 @@ impl<'a> Responder<'a> {
             Poll::Ready(Err(_)) => return false,
             // It may still be listening, so the response is sent all the same.
             Poll::Ready(Ok(false)) => self.exchange.cancel(),
-            Poll::Ready(Ok(true)) | Poll::Pending => {}
+            Poll::Ready(Ok(true)) => self.probe_client(timer, cx),
+            Poll::Pending => {}
         }
         true
+    }
+
+    /// Notices a close or a reset that is behind bytes which nobody is reading.
+    fn probe_client(&mut self, timer: &mut Timer, cx: &mut Context<'_>) {
+        loop {
+            let due = self
+                .next_probe
+                .get_or_insert_with(|| time::now() + PROBE_INTERVAL);
+            if !timer.has_reached(Some(*due), cx) {
+                return;
+            }
+            self.next_probe = None;
+            if self.wire.conn().liveness() == Liveness::Dead {
+                return self.exchange.cancel();
+            }
+        }
     }
 
     fn encode(&mut self, output: Output, codec: &mut Codec<'_>, cx: &mut Context<'_>) {
