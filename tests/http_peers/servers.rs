@@ -147,10 +147,11 @@ fn the_reverse_proxy_works_in_front_of_go() {
     watchdog(|| {
         let go = Go::start();
         for (server, version) in SERVERS {
-            let proxy = ReverseProxy::new(go.get(server))
-                .unwrap()
-                .client(go.client());
-            let proxy = || http::Server::new(proxy.clone()).error_log(|_| ());
+            // Each has a pool of its own, where no conn of the other's requests can arrive late.
+            let proxy = || {
+                let proxy = ReverseProxy::new(go.get(server)).unwrap();
+                http::Server::new(proxy.client(go.client())).error_log(|_| ())
+            };
             for front in [
                 httptest::Server::start(proxy()),
                 httptest::Server::start_tls(proxy()),
