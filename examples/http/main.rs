@@ -89,9 +89,9 @@ fn run(address: &str, upstream_url: Option<String>) -> http::Result<()> {
     // A second signal now ends the process at once.
     stop.stop();
     info!("draining");
-    let (patience, _) = Context::background().with_timeout(DRAIN_TIMEOUT);
-    server.shutdown(&patience)?;
-    sockets.wait(&patience)?;
+    let (draining, _) = Context::background().with_timeout(DRAIN_TIMEOUT);
+    server.shutdown(&draining)?;
+    sockets.wait(&draining)?;
     info!("drained");
     serving.join().expect("serving does not panic")
 }

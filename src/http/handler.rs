@@ -6,7 +6,7 @@ use super::{Request, ResponseWriter, Result};
 
 /// Answers HTTP requests.
 ///
-/// The server calls it on a goroutine for each request, so it may wait as long as it likes. A
+/// The server calls it on a goroutine for each request, so it may make blocking calls. A
 /// function or closure with the signature of [`serve_http`](Self::serve_http) is a handler.
 ///
 /// Middleware is a function from one handler to another:
@@ -27,8 +27,9 @@ pub trait Handler: Send + Sync + 'static {
     /// # Errors
     ///
     /// An error, like a panic, is logged, and its text is not sent to the client. If none of the
-    /// response has been sent, the client gets a 500 in its place. Otherwise the response is
-    /// aborted, so that the client cannot take it for a whole one.
+    /// response has been sent, it is discarded with its header, and the client gets a 500, or a 413
+    /// for a [`MaxBytesError`](super::MaxBytesError). Otherwise the response is aborted, so that the
+    /// client cannot take it for a complete one.
     #[doc(alias = "ServeHTTP")]
     fn serve_http(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()>;
 }

@@ -353,11 +353,11 @@ impl Request {
     }
 }
 
-/// A URL that is fit to send stays as it is, with its dot segments and escapes. One with spaces or
+/// A URL that is valid stays as it is, with its dot segments and escapes. One with spaces or
 /// what is not ASCII is encoded as a browser would.
 fn parse_url(url: &str) -> std::result::Result<Uri, InvalidUri> {
     let parsed = url.parse();
-    // A browser drops tabs and line ends, which are more likely an attack than a slip.
+    // A browser drops tabs and line ends, which are more likely an attack than a mistake.
     if parsed.is_ok() && url.is_ascii() || url.contains(char::is_control) {
         return parsed;
     }

@@ -11,6 +11,9 @@ use crate::http::exchange::Deadlines;
 use crate::http::timer::earliest;
 use crate::http::{Error, Handler};
 
+pub(super) const DEFAULT_HEADER_BYTES: usize = 64 << 10;
+pub(super) const DEFAULT_STREAMS: u32 = 250;
+
 #[derive(Clone)]
 pub(super) struct Config {
     pub(super) handler: Arc<dyn Handler>,
@@ -40,9 +43,9 @@ impl Config {
             read_timeout: None,
             write_timeout: None,
             idle_timeout: Some(Duration::from_secs(120)),
-            max_header_bytes: 64 << 10,
+            max_header_bytes: DEFAULT_HEADER_BYTES,
             max_header_fields: None,
-            max_concurrent_streams: 250,
+            max_concurrent_streams: DEFAULT_STREAMS,
             unencrypted_http2: false,
         }
     }

@@ -171,7 +171,7 @@ fn negotiated_http2(conn: &DynConn) -> Option<bool> {
     None
 }
 
-/// The conn beneath TLS, whose close never waits and does not vouch for what was sent.
+/// The conn beneath TLS, whose close never waits and does not mark what was sent as complete.
 fn transport(conn: &DynConn) -> &DynConn {
     #[cfg(feature = "tls")]
     if let Some(tls) = conn.downcast_ref::<TlsConn>() {
@@ -186,7 +186,7 @@ async fn report_handshake(dispatcher: &Dispatcher, conn: &DynConn, error: net::E
     const REPLY: &[u8] =
         b"HTTP/1.0 400 Bad Request\r\n\r\nClient sent an HTTP request to an HTTPS server.\n";
     let is_handshaking = |tls: &TlsConn| tls.connection_state().is_none();
-    // Health checks connect and leave without a word, which is not worth a line.
+    // Health checks connect and close without sending anything, which is not worth logging.
     if !conn.downcast_ref().is_some_and(is_handshaking)
         || error.kind() != std::io::ErrorKind::InvalidData
     {

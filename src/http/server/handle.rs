@@ -1,10 +1,11 @@
 //! `Server`: its settings, its accept loop, and stopping it.
 
 use std::fmt;
+use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::config::Config;
+use super::config::{Config, DEFAULT_HEADER_BYTES, DEFAULT_STREAMS};
 use super::conn;
 use super::lifecycle::Lifecycle;
 use crate::context::Context;
@@ -85,6 +86,7 @@ pub struct Server {
 }
 
 /// Settings. For each timeout, `None` means that there is none, and so does zero, as in Go.
+/// For each size or count, zero means the default.
 impl Server {
     /// A server that gives every request to `handler`.
     pub fn new(handler: impl Handler) -> Self {
@@ -118,8 +120,8 @@ impl Server {
         self.with(|config| config.read_timeout = unless_zero(timeout))
     }
 
-    /// How long after the head of a request its response is aborted, if it has not been written. By
-    /// default there is no limit.
+    /// How long the server has to write a response, from the end of the request's head. A response
+    /// that takes longer is aborted. By default there is no limit.
     ///
     /// A handler can [move](crate::http::ResponseWriter::set_write_deadline) the deadline.
     #[doc(alias = "WriteTimeout")]
@@ -139,6 +141,7 @@ impl Server {
     #[doc(alias = "MaxHeaderBytes")]
     #[must_use]
     pub fn max_header_bytes(self, bytes: usize) -> Self {
+        let bytes = NonZero::new(bytes).map_or(DEFAULT_HEADER_BYTES, NonZero::get);
         self.with(|config| config.max_header_bytes = bytes)
     }
 
@@ -149,15 +152,16 @@ impl Server {
     /// [`max_header_bytes`](Self::max_header_bytes).
     #[must_use]
     pub fn max_header_fields(self, count: usize) -> Self {
-        self.with(|config| config.max_header_fields = Some(count.min(10_000)))
+        self.with(|config| config.max_header_fields = (count > 0).then_some(count.min(10_000)))
     }
 
     /// How many requests one HTTP/2 conn may have at once, which is also how many of its handlers may
-    /// run. The default is 250, and zero counts as one.
+    /// run. The default is 250.
     #[doc(alias = "MaxConcurrentStreams")]
     #[must_use]
     pub fn max_concurrent_streams(self, count: u32) -> Self {
-        self.with(|config| config.max_concurrent_streams = count.max(1))
+        let count = NonZero::new(count).map_or(DEFAULT_STREAMS, NonZero::get);
+        self.with(|config| config.max_concurrent_streams = count)
     }
 
     /// Whether a client may speak HTTP/2 without TLS, by starting with its preface. HTTP/1.1 is still
@@ -195,7 +199,7 @@ impl Server {
     ///
     /// # Errors
     ///
-    /// Accepting fails for good, as when somebody else closes the listener. The conns that were
+    /// Accepting fails permanently, as when somebody else closes the listener. The conns that were
     /// accepted are still served.
     #[doc(alias = "Serve")]
     pub fn serve(&self, listener: DynListener) -> Result<()> {
@@ -257,15 +261,15 @@ impl Server {
         self.serve(net::listen("tcp", address)?)
     }
 
-    /// Stops the server without interrupting a request, and waits until it has stopped.
+    /// Stops the server without interrupting a request, and waits for the handlers to return.
     ///
     /// It closes the listeners and the idle conns at once, and each other conn after its responses.
     /// It neither closes nor waits for hijacked conns. The server cannot serve again.
     ///
     /// # Errors
     ///
-    /// `ctx` ends first. The requests then go on, and [`close`](Self::close) ends them. Or a listener
-    /// fails to close.
+    /// A listener fails to close, or `ctx` ends first. In that case the requests go on, and
+    /// [`close`](Self::close) ends them.
     #[doc(alias = "Shutdown")]
     pub fn shutdown(&self, ctx: &Context) -> Result<()> {
         let stopped = self.lifecycle.stop();

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use gonet::http::{self, Server};
 
-use super::support::{echo, hello, serve, start};
+use super::support::{echo, for_both, hello, serve, start};
 use crate::common::watchdog;
 
 fn statuses(replies: &str) -> Vec<&str> {
@@ -180,5 +180,17 @@ fn a_handler_that_closes_the_conn_does_not_wait_for_the_body() {
             assert!(reply.contains("\r\nConnection: close\r\n"), "{reply}");
             assert!(reply.ends_with("hello"), "{reply}");
         }
+    });
+}
+
+#[test]
+fn a_limit_of_zero_is_the_default() {
+    for_both(|protocol| {
+        let server = Server::new(hello).max_header_bytes(0).max_header_fields(0);
+        let server = start(server.max_concurrent_streams(0));
+        let mut peer = server.connect(protocol);
+        assert_eq!(peer.get("/").response().0, 200);
+        let mut large = peer.request("GET", "/", &[("x", &"y".repeat(70_000))]);
+        assert_eq!(large.head().status, 431);
     });
 }
