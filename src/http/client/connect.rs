@@ -81,7 +81,7 @@ fn tunnel(
     if let Some(credentials) = &proxy.credentials {
         request = request.header(PROXY_AUTHORIZATION, credentials.basic());
     }
-    let conn = http1::Conn::new(conn, options.max_head, Waker::noop().clone())?;
+    let conn = http1::Conn::new(conn, options.head, Waker::noop().clone())?;
     let mut payload = Payload::Bytes(Bytes::new());
     let response = http1::exchange(ctx, conn, request.body(())?, &mut payload, None, drop);
     match response.map_err(|attempt| attempt.error)? {

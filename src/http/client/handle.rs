@@ -208,7 +208,13 @@ impl Client {
     /// Fails a response whose status and header are longer than `bytes`. The default is 256 KiB.
     #[doc(alias = "MaxResponseHeaderBytes")]
     pub fn max_response_header_bytes(self, bytes: usize) -> Self {
-        self.with_options(|options| options.max_head = bytes)
+        self.with_options(|options| options.head.bytes = bytes)
+    }
+
+    /// Fails an HTTP/1 response that has more than `count` header fields. The default is 100, and the
+    /// most is 10,000. A higher limit makes every response a little slower to parse.
+    pub fn max_response_header_fields(self, count: usize) -> Self {
+        self.with_options(|options| options.head.fields = Some(count))
     }
 
     /// Sends a `GET`.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::http1::HeadLimits;
 use super::pool::Limits;
 use super::proxy::Proxy;
 use crate::net::{DialFn, Dialer};
@@ -18,7 +19,7 @@ pub(super) struct Options {
     #[cfg(feature = "tls")]
     pub(super) tls_handshake_timeout: Option<Duration>,
     pub(super) unencrypted_http2: bool,
-    pub(super) max_head: usize,
+    pub(super) head: HeadLimits,
     pub(super) pool: Limits,
 }
 
@@ -32,7 +33,10 @@ impl Default for Options {
             #[cfg(feature = "tls")]
             tls_handshake_timeout: Some(Duration::from_secs(10)),
             unencrypted_http2: false,
-            max_head: 256 << 10,
+            head: HeadLimits {
+                bytes: 256 << 10,
+                fields: None,
+            },
             pool: Limits {
                 idle: 512,
                 idle_per_host: 256,

@@ -1,6 +1,7 @@
 //! The server that a URL names.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::uri::{Authority, Scheme};
@@ -11,7 +12,7 @@ use super::failure::Failure;
 use crate::net;
 
 /// A scheme, a host and a port. Requests to one origin share conns.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Eq)]
 pub(super) struct Origin {
     pub(super) is_tls: bool,
     /// As the URL has it, without the credentials.
@@ -93,6 +94,20 @@ impl Origin {
         };
         let zoned = ip.split_once("%25");
         zoned.map_or((ip, None), |(ip, zone)| (ip, Some(zone)))
+    }
+}
+
+/// The case of the name counts, as in Go. `Authority` ignores it by hashing one byte at a time.
+impl PartialEq for Origin {
+    fn eq(&self, other: &Self) -> bool {
+        (self.is_tls, self.port, self.authority.as_str())
+            == (other.is_tls, other.port, other.authority.as_str())
+    }
+}
+
+impl Hash for Origin {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.authority.as_str().hash(state);
     }
 }
 

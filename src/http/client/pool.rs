@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::future::poll_fn;
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::task::Waker;
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use super::origin::Origin;
@@ -194,7 +194,12 @@ impl Drop for Pool {
 
 async fn sweeper(pool: Weak<Pool>, changed: Arc<Signal>) {
     while let Some(next_expiry) = pool.upgrade().and_then(|pool| pool.sweep()) {
-        wait::first(poll_fn(|cx| changed.poll(cx)), wait::sleep(next_expiry)).await;
+        let mut expiry = next_expiry.map(time::sleep_async);
+        poll_fn(|cx| match changed.poll(cx) {
+            Poll::Pending => wait::poll_timeout(&mut expiry, cx),
+            ready => ready,
+        })
+        .await;
     }
 }
 

@@ -14,6 +14,7 @@ use super::response::Response;
 use super::{http1, http2, wait};
 use crate::context::Context;
 use crate::http::Result;
+use crate::time;
 
 /// The pause before each retry. The first is for a conn that died while idle, and the later ones
 /// are for an HTTP/2 server that keeps refusing the stream.
@@ -73,10 +74,8 @@ impl Transport {
             let pause = pauses
                 .next()
                 .filter(|_| is_safe && !message.payload.is_spent());
-            wait::under(
-                ctx,
-                wait::sleep(Some(Duration::from_millis(pause.ok_or(error)?))),
-            )?;
+            let pause = Duration::from_millis(pause.ok_or(error)?);
+            wait::under(ctx, time::sleep_async(pause))?;
             is_retry = true;
         }
     }
@@ -127,12 +126,13 @@ impl Trip<'_> {
         }
         let connected = connect(self.ctx, options, &self.origin, self.proxy, allows_http2)?;
         Ok(if connected.chose_http2 || assumes_http2 {
-            let conn = http2::Conn::new(self.ctx, connected.conn, options.max_head, pool.waker())?;
+            let conn =
+                http2::Conn::new(self.ctx, connected.conn, options.head.bytes, pool.waker())?;
             Lease::Http2(pool.share(self.origin.clone(), conn))
         } else {
             Lease::Http1(http1::Conn::new(
                 connected.conn,
-                options.max_head,
+                options.head,
                 pool.waker(),
             )?)
         })

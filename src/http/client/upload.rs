@@ -1,6 +1,9 @@
 //! A request's body, and the goroutine that reads a streamed one.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,6 +16,7 @@ use super::wait;
 use crate::context::{Cancel, Context};
 use crate::http::{Body, Error, Result};
 use crate::runtime::Builder;
+use crate::time;
 
 /// A request's body, through retries and redirects.
 pub(super) enum Payload {
@@ -149,15 +153,19 @@ pub(super) fn await_head<T>(
     upload: Option<&Upload>,
     head: impl Future<Output = T>,
 ) -> Result<T> {
-    let too_late = async {
-        if let Some(upload) = upload.filter(|_| timeout.is_some()) {
-            upload.ctx.done_async().await;
-        }
-        wait::sleep(timeout).await;
-        Err(Failure::HeadTimeout)
-    };
-    Ok(wait::under(
-        ctx,
-        wait::first(async { Ok(head.await) }, too_late),
-    )??)
+    // It is boxed so that a call without a timeout has no large future to move around.
+    let mut too_late = timeout.map(|timeout| {
+        Box::pin(async move {
+            if let Some(upload) = upload {
+                upload.ctx.done_async().await;
+            }
+            time::sleep_async(timeout).await;
+        })
+    });
+    let mut head = pin!(head);
+    let in_time = poll_fn(|cx| match head.as_mut().poll(cx) {
+        Poll::Pending => wait::poll_timeout(&mut too_late, cx).map(|()| None),
+        ready => ready.map(Some),
+    });
+    wait::under(ctx, in_time)?.ok_or_else(|| Failure::HeadTimeout.into())
 }

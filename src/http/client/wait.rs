@@ -1,21 +1,23 @@
 //! Waiting for a future from blocking code.
 
-use std::future::{pending, poll_fn};
-use std::pin::pin;
-use std::task::Poll;
-use std::time::Duration;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{self, Poll};
 
 use crate::context::Context;
 use crate::http::Result;
-use crate::time;
 
 /// Waits for `future` until `ctx` ends, or the context that the caller is [`run`](Context::run)ning
 /// under does.
 pub(super) fn under<T>(ctx: &Context, future: impl Future<Output = T>) -> Result<T> {
     let outer = Context::current();
     outer.err().map_or(Ok(()), Err)?;
-    let interrupted = async { Err(outer.done_async().await) };
-    Ok(ctx.block_on(first(async { Ok(future.await) }, interrupted))??)
+    let (mut future, mut interrupted) = (pin!(future), outer.done_async());
+    let either = poll_fn(|cx| match future.as_mut().poll(cx) {
+        Poll::Pending => Pin::new(&mut interrupted).poll(cx).map(Err),
+        ready => ready.map(Ok),
+    });
+    Ok(ctx.block_on(either)??)
 }
 
 /// Fails where [`under`] would fail at once.
@@ -24,23 +26,11 @@ pub(super) fn check(ctx: &Context) -> Result<()> {
     Ok(ended.map_or(Ok(()), Err)?)
 }
 
-/// The output of whichever future is ready first. `preferred` wins a tie.
-pub(super) async fn first<T>(
-    preferred: impl Future<Output = T>,
-    other: impl Future<Output = T>,
-) -> T {
-    let (mut preferred, mut other) = (pin!(preferred), pin!(other));
-    poll_fn(|cx| match preferred.as_mut().poll(cx) {
-        Poll::Pending => other.as_mut().poll(cx),
-        ready => ready,
-    })
-    .await
-}
-
-/// Sleeps for `duration`, or for ever.
-pub(super) async fn sleep(duration: Option<Duration>) {
-    match duration {
-        Some(duration) => time::sleep_async(duration).await,
-        None => pending().await,
-    }
+/// Polls a timeout, where `None` never ends.
+pub(super) fn poll_timeout(
+    timeout: &mut Option<impl Future<Output = ()> + Unpin>,
+    cx: &mut task::Context<'_>,
+) -> Poll<()> {
+    let timeout = timeout.as_mut();
+    timeout.map_or(Poll::Pending, |timeout| Pin::new(timeout).poll(cx))
 }

@@ -15,12 +15,21 @@ use crate::http::{Error, Result};
 use crate::io::BufReader;
 use crate::net::{DynConn, Liveness};
 
-/// hyper prepares a slot for each before it parses a response, so a higher limit slows every request.
-const MAX_FIELDS: usize = 200;
+/// hyper panics if a response has more fields than a `HeaderMap` can hold.
+const MAX_FIELDS: usize = 10_000;
 /// What hyper's buffers may grow to, unless the limit on a head needs more.
 const MAX_BUFFER: usize = 256 << 10;
 /// How often one poll goes round before it lets the caller's neighbours run.
 const MAX_ROUNDS: usize = 16;
+
+/// The most that the head of a response may have.
+#[derive(Clone, Copy)]
+pub(in crate::http::client) struct HeadLimits {
+    pub(in crate::http::client) bytes: usize,
+    /// `None` is hyper's own limit of 100, the only one for which it need not fill two tables before
+    /// it parses each response.
+    pub(in crate::http::client) fields: Option<usize>,
+}
 
 pub(in crate::http::client) struct Conn {
     pub(super) sender: SendRequest<Outgoing>,
@@ -47,7 +56,7 @@ impl Conn {
     /// `watcher` is woken when the conn is dropped, and as [`watch`](Self::watch) says.
     pub(in crate::http::client) fn new(
         socket: DynConn,
-        max_head: usize,
+        limits: HeadLimits,
         watcher: Waker,
     ) -> Result<Box<Self>> {
         let owned = Owned::new(&socket);
@@ -57,8 +66,10 @@ impl Conn {
             .title_case_headers(true)
             .allow_obsolete_multiline_headers_in_responses(true)
             .allow_spaces_after_header_name_in_responses(true)
-            .max_headers(MAX_FIELDS)
-            .max_buf_size(max_head.saturating_add(1).max(MAX_BUFFER));
+            .max_buf_size(limits.bytes.saturating_add(1).max(MAX_BUFFER));
+        if let Some(fields) = limits.fields {
+            builder.max_headers(fields.min(MAX_FIELDS));
+        }
         // HTTP/1 has no handshake, so this is ready at once.
         let handshake = crate::block_on(builder.handshake(Io(Arc::clone(&link))));
         let (sender, connection) = handshake.map_err(Error::from_hyper)?;
@@ -67,7 +78,7 @@ impl Conn {
         Ok(Box::new(Self {
             sender,
             link,
-            max_head,
+            max_head: limits.bytes,
             version: None,
             is_uploading: false,
             connection: Some(connection),

@@ -8,5 +8,5 @@ mod exchange;
 mod link;
 mod outgoing;
 
-pub(super) use conn::Conn;
+pub(super) use conn::{Conn, HeadLimits};
 pub(super) use exchange::exchange;
