@@ -17,13 +17,10 @@ pub(crate) fn traced(next: impl Handler) -> impl Handler {
             info_span!("request", id, method = %r.method(), path = r.uri().path()).entered();
         w.headers_mut().insert(REQUEST_ID, id.into());
         let served = next.serve_http(w, r);
+        let (status, bytes) = (w.status_after(&served).as_u16(), w.bytes_written());
         match &served {
-            Ok(()) => info!(
-                status = w.status().as_u16(),
-                bytes = w.bytes_written(),
-                "served"
-            ),
-            Err(error) => info!(%error, "failed"),
+            Ok(()) => info!(status, bytes, "served"),
+            Err(error) => info!(status, %error, "failed"),
         }
         served
     })

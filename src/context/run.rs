@@ -54,6 +54,9 @@ impl Context {
     /// users of a connection notice nothing, and the connection stays usable. The error answers
     /// `is_canceled` or `is_timeout`, as the context ended.
     ///
+    /// With the feature `http`, it also ends a client's calls, reads of the body of a request or a
+    /// response, and a handler's writes. A write that it ends aborts the response.
+    ///
     /// Channels, locks, sleeps and a `close` are not interrupted. Goroutines that `f` spawns are not
     /// covered, nor is what it hands to [`blocking`](crate::blocking). Within another `run`, the
     /// calls end with whichever context ends first. Calls that must not be cut short belong inside

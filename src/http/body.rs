@@ -19,7 +19,8 @@ const READ_SIZE: usize = 32 << 10;
 /// The content of a request or a response. It is std's [`Read`] and [`BufRead`].
 ///
 /// One that comes from a peer is a stream: it holds one chunk at a time, and the peer waits until
-/// that is read. A body that is cut short ends with an error, never with `Ok(0)`.
+/// that is read. A body that is cut short ends with an error, never with `Ok(0)`. To learn
+/// the cause of a failed read, convert its [`io::Error`] to an [`Error`].
 ///
 /// ```
 /// use gonet::http::Body;
@@ -209,7 +210,7 @@ impl Read for Body {
 
 impl BufRead for Body {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        self.fill()?;
+        self.fill().map_err(Error::into_io)?;
         Ok(&self.chunk)
     }
 
@@ -293,7 +294,7 @@ impl<R: Read + Send> Source for Reader<R> {
         };
         match (count, &mut self.remaining) {
             (0, None) => return Ok(None),
-            (0, Some(_)) => return Err(crate::net::Error::from(Cause::UnexpectedEof).into()),
+            (0, Some(_)) => return Err(Cause::UnexpectedEof.into()),
             (_, Some(remaining)) => *remaining -= count as u64,
             (_, None) => {}
         }

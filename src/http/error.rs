@@ -3,15 +3,18 @@
 use std::error::Error as StdError;
 use std::{fmt, io, iter};
 
-use crate::{context, net};
+use http::StatusCode;
+
+use crate::{context, net, sync};
 
 /// The result of an HTTP call, or of a handler.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why an HTTP call or a handler failed.
 ///
-/// `?` converts to it from [`io::Error`], [`net::Error`] and [`context::Error`], and from it to the
-/// first two, with nothing lost. Any other error goes through [`other`](Self::other).
+/// `?` converts to it from [`io::Error`], [`net::Error`] and each of gonet's errors that converts to
+/// one of those, and from it to those two, with nothing lost. Any other error goes through
+/// [`other`](Self::other).
 ///
 /// ```
 /// use gonet::{context, http};
@@ -45,6 +48,33 @@ impl Error {
     pub(super) fn prefixed(self, prefix: impl fmt::Display) -> Self {
         let (prefix, source) = (prefix.to_string(), self.0);
         Self::new(source.kind(), Prefixed { prefix, source })
+    }
+
+    /// What a [`Read`](io::Read) or a [`Write`](io::Write) returns. The `io::Error` carries `self`,
+    /// not the `net::Error` inside, because decoders such as serde_json expose only the source of
+    /// what it carries.
+    pub(super) fn into_io(self) -> io::Error {
+        io::Error::new(self.kind(), self)
+    }
+
+    fn from_io(error: io::Error) -> net::Error {
+        error.downcast().map_or_else(Into::into, |Self(it)| it)
+    }
+
+    /// The status that a server answers with when a handler returns this error.
+    pub(super) fn status(&self) -> StatusCode {
+        if self.downcast_ref::<MaxBytesError>().is_some() {
+            StatusCode::PAYLOAD_TOO_LARGE
+        } else if self.downcast_ref::<ReadTimeout>().is_some() {
+            StatusCode::REQUEST_TIMEOUT
+        } else {
+            StatusCode::INTERNAL_SERVER_ERROR
+        }
+    }
+
+    /// The error of a read of a request's body whose deadline has passed.
+    pub(super) fn read_timeout() -> Self {
+        Self::other(ReadTimeout(net::Error::timeout()))
     }
 
     /// hyper's types are not part of this crate's interface, so this is not a `From`.
@@ -146,7 +176,12 @@ macro_rules! convert_from {
 
 convert_from! {
     net::Error => std::convert::identity,
-    io::Error => net::Error::from,
+    net::Cause => net::Error::from,
+    net::AddrError => net::Error::from,
+    net::DnsError => net::Error::from,
+    net::ParseError => net::Error::from,
+    io::Error => Error::from_io,
+    sync::TimedOut => |error| io::Error::from(error).into(),
     // As in Go, the text is the context's own, which `net::Error` would replace.
     context::Error => |error| io::Error::from(error).into(),
     http::Error => net::Error::other,
@@ -154,6 +189,12 @@ convert_from! {
     http::header::InvalidHeaderValue => net::Error::other,
     http::header::ToStrError => net::Error::other,
     http::uri::InvalidUri => net::Error::other,
+}
+
+impl<T> From<net::ConversionError<T>> for Error {
+    fn from(refusal: net::ConversionError<T>) -> Self {
+        Self(refusal.into())
+    }
 }
 
 impl From<Error> for net::Error {
@@ -178,6 +219,11 @@ pub struct MaxBytesError {
     /// The most bytes that the body may have.
     pub limit: u64,
 }
+
+/// Tells a client that sends too slowly from a handler's other timeouts.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct ReadTimeout(#[source] net::Error);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{prefix}: {source}")]

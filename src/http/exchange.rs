@@ -104,6 +104,12 @@ struct State {
     is_finished: bool,
 }
 
+impl State {
+    fn is_departure(&self, error: &Error) -> bool {
+        error.downcast_ref::<Disconnected>().is_some() || error.is_canceled() && self.is_canceled
+    }
+}
+
 impl Exchange {
     pub(super) fn new(task: Waker, deadlines: Deadlines) -> Arc<Self> {
         let state = Mutex::new(State {
@@ -144,6 +150,11 @@ impl Exchange {
     /// Whether the server has ended the request's context.
     pub(super) fn is_canceled(&self) -> bool {
         self.lock().is_canceled
+    }
+
+    /// Whether `error` only says that the client has left.
+    pub(super) fn is_departure(&self, error: &Error) -> bool {
+        self.lock().is_departure(error)
     }
 
     pub(super) fn change_deadlines(&self, change: impl FnOnce(&mut Deadlines)) {
@@ -190,9 +201,15 @@ impl Exchange {
     }
 
     /// Hands over the last output without waiting, and ends the request's body and context.
-    pub(super) fn finish(&self, mut output: Output) {
+    ///
+    /// If the output can no longer be sent, it aborts the response, and returns the cause unless the
+    /// client has left.
+    pub(super) fn finish(&self, mut output: Output) -> Option<Error> {
         let mut state = self.lock();
+        let mut cause = None;
         if state.failure.is_some() || has_passed(state.deadlines.write) {
+            let failure = state.failure.clone().unwrap_or_else(timeout);
+            cause = (!state.is_departure(&failure)).then_some(failure);
             output = Output {
                 then: Then::Abort,
                 ..Output::default()
@@ -204,6 +221,7 @@ impl Exchange {
         Self::cancel_and_unlock(state);
         wake(reader);
         self.task.wake_by_ref();
+        cause
     }
 
     fn cancel_and_unlock(mut state: MutexGuard<'_, State>) {
@@ -302,7 +320,7 @@ impl Source for RequestBody {
         }
         let deadline = state.deadlines.read;
         if has_passed(deadline) {
-            return Poll::Ready(Err(timeout()));
+            return Poll::Ready(Err(Error::read_timeout()));
         }
         let frame = state.frame.take();
         let is_first = !mem::replace(&mut state.is_reading, true);
@@ -315,7 +333,7 @@ impl Source for RequestBody {
         }
         match frame {
             Some(frame) => Poll::Ready(Ok(Some(frame))),
-            None if self.timer.has_reached(deadline, cx) => Poll::Ready(Err(timeout())),
+            None if self.timer.has_reached(deadline, cx) => Poll::Ready(Err(Error::read_timeout())),
             None => Poll::Pending,
         }
     }
@@ -332,7 +350,7 @@ fn wake(waker: Option<Waker>) {
     }
 }
 
-fn timeout() -> Error {
+pub(super) fn timeout() -> Error {
     net::Error::timeout().into()
 }
 

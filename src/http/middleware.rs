@@ -68,6 +68,10 @@ pub fn max_bytes_handler(limit: u64, next: impl Handler) -> impl Handler {
 /// `next` runs on a goroutine of its own, under a context that ends at the timeout. It is not
 /// stopped then, but its writes fail. Its response is kept in memory until it returns, so
 /// a flush sends nothing and a hijack fails.
+///
+/// Like any new goroutine, that one starts with no `tracing` span. Put the middleware that enters a
+/// span inside this handler, or pass `Span::current()` in the request's
+/// [extensions](super::Request::extensions_mut) and enter it in `next`.
 #[doc(alias = "TimeoutHandler")]
 pub fn timeout_handler(
     timeout: Duration,
@@ -92,7 +96,7 @@ pub fn timeout_handler(
             // A handler that returns because the time is up has not finished in time.
             Ok(Ok((served, recorder, request))) if ctx.err().is_none() => {
                 *r = request.with_context(&outer);
-                served.and_then(|()| w.replay(recorder))
+                w.replay(recorder, served)
             }
             _ => reply::error(w, &message, StatusCode::SERVICE_UNAVAILABLE),
         }

@@ -11,6 +11,9 @@ use super::{Request, ResponseWriter, Result};
 
 /// Replies with `status`, and with `message` as a line of plain text that no browser takes for HTML.
 ///
+/// If the handler then returns an error, that is logged, and this reply is sent rather than a 500.
+/// As in Go, the status cannot change once anything has been written.
+///
 /// # Errors
 ///
 /// Those of writing to `w`.
@@ -21,8 +24,7 @@ pub fn error(w: &mut ResponseWriter, message: impl Display, status: StatusCode) 
     let plain_text = HeaderValue::from_static("text/plain; charset=utf-8");
     headers.insert(CONTENT_TYPE, plain_text);
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    w.write_header(status);
-    Ok(writeln!(w, "{message}")?)
+    w.write_error_reply(status, message)
 }
 
 /// Replies with a 404. The function is itself a [`Handler`](super::Handler).

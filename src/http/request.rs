@@ -116,6 +116,12 @@ impl Request {
         (self.head, self.body, context)
     }
 
+    /// Whether `error` only says that the client of a received request has left.
+    pub(super) fn is_departure(&self, error: &Error) -> bool {
+        let exchange = self.exchange.as_ref();
+        exchange.is_some_and(|exchange| exchange.is_departure(error))
+    }
+
     /// The route for a mux to fill in, and the target that it has matched.
     pub(super) fn route_mut(&mut self) -> (&mut Route, &Uri) {
         (&mut self.route, &self.head.uri)

@@ -12,9 +12,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 
 use super::client::check_url;
 use super::fields::{has_token, items};
-use super::{
-    Client, Error, Handler, MaxBytesError, Request, Response, ResponseWriter, Result, error,
-};
+use super::{Client, Error, Handler, Request, Response, ResponseWriter, Result, error};
 use crate::context::{self, Context};
 use crate::io::copy_bidirectional;
 use crate::net::Addr;
@@ -64,6 +62,9 @@ type OnError = dyn Fn(&mut ResponseWriter, &mut Request, Error) -> Result<()> + 
 ///   trust, copy them back in [`rewrite`](Self::rewrite).
 /// - **An upgrade**, such as to a WebSocket, is relayed until both sides have finished.
 /// - **The request's context** governs the call, so the server learns when the client has left.
+///
+/// As in Go, a field that both middleware and the target's response set is sent with both values.
+/// Remove the target's in [`modify_response`](Self::modify_response).
 ///
 /// Informational responses, such as 103, are not relayed. `CONNECT` is refused with a 405.
 #[derive(Clone)]
@@ -140,8 +141,8 @@ impl ReverseProxy {
     }
 
     /// Has `handle` answer if the server gives no response, or if one of the other hooks fails. The
-    /// default writes the error to standard error and answers 502, or 413 if the request's body was
-    /// over its [limit](Request::limit_body).
+    /// default writes the error to standard error and answers 502. If the client has left, or its
+    /// body was [too long](Request::limit_body) or too slow, the default returns the error instead.
     #[doc(alias("ErrorHandler", "ErrorLog"))]
     pub fn error_handler(
         mut self,
@@ -242,11 +243,12 @@ impl fmt::Debug for ReverseProxy {
     }
 }
 
+/// What the client has caused is left to the server.
 fn bad_gateway(w: &mut ResponseWriter, r: &mut Request, error: Error) -> Result<()> {
-    if error.downcast_ref::<MaxBytesError>().is_some() {
+    if r.is_departure(&error) || error.status().is_client_error() {
         return Err(error);
     }
-    // A client that leaves is no fault.
+    // Nor is the target at fault if middleware has cancelled the request.
     if !(error.is_canceled() && r.context().err().is_some()) {
         let _ = writeln!(std::io::stderr(), "http: proxy error: {error}");
     }

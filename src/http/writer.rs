@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRAILER, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
-use super::exchange::{Deadlines, Exchange, Head, Output, Then};
+use super::exchange::{Deadlines, Exchange, Head, Output, Then, disconnected};
 use super::{Error, Request, Result, detect_content_type, fields};
 use crate::context::Context;
 use crate::net::DynConn;
@@ -18,6 +18,31 @@ use crate::net::DynConn;
 const BUFFER_SIZE: usize = 16 << 10;
 /// A larger write is sent in pieces of this size, which bounds the copies that are made of it.
 const MAX_CHUNK: usize = 64 << 10;
+
+/// Fields that describe one response, tell caches to keep it, or take effect in the client. They
+/// would be wrong in the error that replaces it.
+const FIELDS_OF_SUCCESS: [&str; 20] = [
+    "accept-ranges",
+    "cache-control",
+    "cdn-cache-control",
+    "content-digest",
+    "content-disposition",
+    "content-encoding",
+    "content-language",
+    "content-location",
+    "content-range",
+    "etag",
+    "expires",
+    "last-modified",
+    "location",
+    "refresh",
+    "repr-digest",
+    "set-cookie",
+    "surrogate-control",
+    "trailer",
+    "upgrade",
+    "x-accel-redirect",
+];
 
 /// Where a handler writes its response. It is std's [`Write`].
 ///
@@ -28,7 +53,8 @@ const MAX_CHUNK: usize = 64 << 10;
 ///
 /// As in Go, the server adds a `Date`, a `Content-Type` that it [detects](detect_content_type), and
 /// a `Content-Length` if the whole body is in the buffer when the handler returns. To send no
-/// `Content-Type`, set an empty one. The body of a response to `HEAD` is discarded.
+/// `Content-Type`, set an empty one. The body of a response to `HEAD` is discarded, and
+/// writing it fails once the client has gone.
 /// `Connection: close` closes the conn after the response, or over HTTP/2 after its open streams.
 pub struct ResponseWriter {
     /// `None` for a recorder, which keeps everything in `buf`.
@@ -47,6 +73,8 @@ pub struct ResponseWriter {
     buf: Vec<u8>,
     written: u64,
     content_length: Option<u64>,
+    /// The length of the body that [`error`](super::error()) wrote, if that began the response.
+    error_reply_len: Option<u64>,
     was_flushed: bool,
 }
 
@@ -84,6 +112,7 @@ impl ResponseWriter {
             buf: Vec::new(),
             written: 0,
             content_length: None,
+            error_reply_len: None,
             was_flushed: false,
         }
     }
@@ -139,9 +168,30 @@ impl ResponseWriter {
         }
     }
 
-    /// The status, which is 200 unless another was written. Middleware reads it for its log.
+    /// The status, which is 200 unless another was written.
     pub fn status(&self) -> StatusCode {
         self.status
+    }
+
+    /// The status that the client gets if the handler returns `served`. Middleware reads it for its
+    /// log.
+    ///
+    /// For an error it is 500, or 413 or 408 if the request's body was too long or too slow. It is
+    /// still [`status`](Self::status) if that has been sent, or if the handler has replied with
+    /// [`error`](super::error()).
+    ///
+    /// ```
+    /// use gonet::http::{self, httptest::ResponseRecorder};
+    ///
+    /// let w = ResponseRecorder::new();
+    /// assert_eq!(w.status_after(&Ok(())), 200);
+    /// assert_eq!(w.status_after(&Err(http::Error::other("no database"))), 500);
+    /// ```
+    pub fn status_after(&self, served: &Result<()>) -> StatusCode {
+        match served {
+            Err(error) if self.is_unsent() && !self.has_error_reply() => error.status(),
+            _ => self.status,
+        }
     }
 
     /// How many bytes of the body the handler has written.
@@ -180,8 +230,12 @@ impl ResponseWriter {
         self.change_deadlines(|deadlines| deadlines.read = t)
     }
 
-    /// Sets when the response is aborted if it is still being written, in place of the server's
+    /// Sets when the response is aborted if it has not ended, in place of the server's
     /// [`write_timeout`](super::Server::write_timeout).
+    ///
+    /// It covers the pauses between writes too. As in Go, an HTTP/2 stream is reset at the deadline,
+    /// and a later one does not bring it back. To limit only the writes of a long stream, set a
+    /// deadline before each, and `None` after its flush.
     ///
     /// # Errors
     ///
@@ -225,7 +279,7 @@ impl ResponseWriter {
     }
 
     fn check_not_hijacked(&self) -> Result<()> {
-        if self.stage == Stage::Hijacked {
+        if self.is_hijacked() {
             return Err(Error::other("http: connection has been hijacked"));
         }
         Ok(())
@@ -272,6 +326,11 @@ impl ResponseWriter {
     }
 
     fn send(&mut self, data: Bytes) -> Result<()> {
+        // Nothing more goes to the conn, so no write to it can find that the client has gone.
+        let is_discarded = self.is_head_request && self.stage == Stage::Sent;
+        if is_discarded && self.exchange.as_ref().is_some_and(|it| it.is_canceled()) {
+            return Err(disconnected());
+        }
         let head = (self.stage == Stage::Buffered).then(|| {
             let snapshot = self.snapshot.take();
             let headers = snapshot.map_or_else(|| self.headers.clone(), |it| *it);
@@ -331,7 +390,7 @@ impl ResponseWriter {
 
     /// Ends the response, and returns what is left to send.
     pub(super) fn finish(&mut self) -> Result<Output> {
-        if self.stage == Stage::Hijacked {
+        if self.is_hijacked() {
             return Ok(self.output(None, Bytes::new(), Then::Abort));
         }
         self.write_header(StatusCode::OK);
@@ -354,33 +413,72 @@ impl ResponseWriter {
         Ok(self.output(head, data, Then::End { trailers }))
     }
 
-    /// Forgets the response so that another can be written, unless some of it has been sent.
+    pub(super) fn is_hijacked(&self) -> bool {
+        self.stage == Stage::Hijacked
+    }
+
+    fn is_unsent(&self) -> bool {
+        matches!(self.stage, Stage::Open | Stage::Buffered)
+    }
+
+    /// Writes `status`, and `message` as a line.
+    pub(super) fn write_error_reply(
+        &mut self,
+        status: StatusCode,
+        message: impl fmt::Display,
+    ) -> Result<()> {
+        let is_first = self.stage == Stage::Open;
+        self.write_header(status);
+        writeln!(self, "{message}")?;
+        if is_first && (status.is_client_error() || status.is_server_error()) {
+            self.error_reply_len = Some(self.written);
+        }
+        Ok(())
+    }
+
+    /// Whether the response is a whole error reply, which a failure of the handler leaves as it is.
+    pub(super) fn has_error_reply(&self) -> bool {
+        self.error_reply_len == Some(self.written)
+    }
+
+    /// Forgets the response so that an error can be written, unless some of it has been sent. The
+    /// fields that suit any response, such as a request id, stay.
     pub(super) fn reset(&mut self) -> bool {
-        let is_unsent = matches!(self.stage, Stage::Open | Stage::Buffered);
+        let is_unsent = self.is_unsent();
         if is_unsent {
+            let mut headers = mem::take(&mut self.headers);
+            for name in FIELDS_OF_SUCCESS {
+                headers.remove(name);
+            }
             *self = Self {
                 exchange: self.exchange.take(),
                 request_version: self.request_version,
                 is_head_request: self.is_head_request,
+                headers,
                 ..Self::recorder()
             };
         }
         is_unsent
     }
 
-    /// Does what a handler did to `recorder`.
-    pub(super) fn replay(&mut self, mut recorder: Self) -> Result<()> {
+    /// Does what a handler did to `recorder` before it returned `served`.
+    pub(super) fn replay(&mut self, mut recorder: Self, served: Result<()>) -> Result<()> {
+        if recorder.stage == Stage::Open || served.is_err() && !recorder.has_error_reply() {
+            *self.headers_mut() = recorder.headers;
+            self.trailers = recorder.trailers;
+            return served;
+        }
+        if self.stage == Stage::Open {
+            self.error_reply_len = recorder.error_reply_len;
+        }
         if let Some(snapshot) = recorder.snapshot.take() {
             *self.headers_mut() = *snapshot;
             self.write_header(recorder.status);
         }
         *self.headers_mut() = recorder.headers;
         self.trailers = recorder.trailers;
-        if recorder.stage == Stage::Open {
-            return Ok(());
-        }
         self.write_header(recorder.status);
-        self.write_bytes(recorder.buf.into())
+        served.and(self.write_bytes(recorder.buf.into()))
     }
 
     /// The body that a recorder holds.
@@ -396,7 +494,7 @@ impl ResponseWriter {
 
 impl Write for ResponseWriter {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        self.count(data.len())?;
+        self.count(data.len()).map_err(Error::into_io)?;
         for piece in data.chunks(MAX_CHUNK) {
             if self.buf.capacity() == 0 {
                 // `write!` arrives in small pieces.
@@ -404,7 +502,7 @@ impl Write for ResponseWriter {
             }
             self.buf.extend_from_slice(piece);
             if self.buf.len() > BUFFER_SIZE {
-                self.send_buffer()?;
+                self.send_buffer().map_err(Error::into_io)?;
             }
         }
         Ok(data.len())
@@ -413,9 +511,9 @@ impl Write for ResponseWriter {
     /// Sends the header and what has been written, and waits until the conn has taken them.
     #[doc(alias("Flush", "Flusher"))]
     fn flush(&mut self) -> io::Result<()> {
-        self.count(0)?;
+        self.count(0).map_err(Error::into_io)?;
         self.was_flushed = true;
-        Ok(self.send_buffer()?)
+        self.send_buffer().map_err(Error::into_io)
     }
 }
 

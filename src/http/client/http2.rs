@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::io::ErrorKind;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use h2::client::{ResponseFuture, SendRequest};
-use h2::{Reason, RecvStream, SendStream};
+use h2::{Ping, PingPong, Reason, RecvStream, SendStream};
 use http::header::CONTENT_LENGTH;
 use http::{Method, StatusCode};
 use http_body::Frame;
@@ -38,16 +38,16 @@ const FRAME_OVERHEAD: usize = 32 << 20;
 /// The streams that a server is taken to allow until its SETTINGS arrive.
 const INITIAL_STREAMS: usize = 100;
 const MAX_INFORMATIONAL: usize = 100;
-/// A conn takes no more requests once this many in a row have been given up without a response. Its
-/// server may have vanished, which TCP takes a quarter of an hour to report.
-const MAX_UNANSWERED: usize = 16;
+/// A conn takes no more requests once a ping has had no answer for this long. Its server may have
+/// vanished, which TCP takes a quarter of an hour to report.
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A conn. It is closed when the pool and every [`Stream`] have let go of it.
 pub(super) struct Conn {
     sender: SendRequest<Bytes>,
     usage: Mutex<Usage>,
-    /// The requests that have been given up since the last response.
-    unanswered: AtomicUsize,
+    /// How many responses have begun to arrive.
+    responses: AtomicUsize,
     status: Arc<Status>,
 }
 
@@ -61,6 +61,10 @@ struct Usage {
 struct Status {
     /// No new stream can be opened.
     has_ended: AtomicBool,
+    /// No new stream is opened until a ping has been answered. It changes under the lock of `pings`.
+    is_suspect: AtomicBool,
+    /// `None` while a ping awaits its answer.
+    pings: Mutex<Option<PingPong>>,
     /// The pool's.
     watcher: Waker,
     stop: Signal,
@@ -70,6 +74,30 @@ impl Status {
     fn end(&self) {
         self.has_ended.store(true, SeqCst);
         self.watcher.wake_by_ref();
+    }
+
+    fn pings(&self) -> MutexGuard<'_, Option<PingPong>> {
+        self.pings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Ends the conn unless its server answers in time. The open streams go on either way, since the
+    /// ping may only be queued behind a large upload.
+    async fn ping(self: Arc<Self>, mut pings: PingPong) {
+        let is_answered = {
+            let mut pong = pin!(pings.ping(Ping::opaque()));
+            let mut timeout = time::sleep_async(PING_TIMEOUT);
+            poll_fn(|cx| match pong.as_mut().poll(cx) {
+                Poll::Ready(pong) => Poll::Ready(pong.is_ok()),
+                Poll::Pending => Pin::new(&mut timeout).poll(cx).map(|()| false),
+            })
+            .await
+        };
+        if !is_answered {
+            return self.end();
+        }
+        let mut slot = self.pings();
+        *slot = Some(pings);
+        self.is_suspect.store(false, SeqCst);
     }
 }
 
@@ -95,6 +123,8 @@ impl Conn {
         let mut connection = Box::new(connection);
         let status = Arc::new(Status {
             has_ended: false.into(),
+            is_suspect: false.into(),
+            pings: Mutex::new(connection.ping_pong()),
             watcher,
             stop: Signal::default(),
         });
@@ -104,7 +134,7 @@ impl Conn {
                 streams: 0,
                 idle_since: time::now(),
             }),
-            unanswered: 0.into(),
+            responses: 0.into(),
             status: Arc::clone(&status),
         });
         runtime::Builder::new()
@@ -131,7 +161,8 @@ impl Conn {
     /// A stream, unless the server allows no more.
     pub(super) fn reserve(self: &Arc<Self>) -> Option<Stream> {
         let most = self.sender.current_max_send_streams();
-        let has_room = !self.has_ended() && self.usage().streams < most;
+        let is_usable = !self.has_ended() && !self.status.is_suspect.load(SeqCst);
+        let has_room = is_usable && self.usage().streams < most;
         has_room.then(|| self.stream(true))
     }
 
@@ -155,8 +186,19 @@ impl Conn {
         Stream { conn, is_reused }
     }
 
-    fn count_unanswered(&self) {
-        if self.unanswered.fetch_add(1, SeqCst) + 1 >= MAX_UNANSWERED {
+    /// Pings the server, after a request has been given up with `error` while no response came.
+    ///
+    /// Only a timeout keeps requests off the conn meanwhile. Callers cancel on healthy conns all the
+    /// time, and each of those would cost a dial.
+    fn check_health(&self, error: &Error) {
+        let mut pings = self.status.pings();
+        let is_suspect = &self.status.is_suspect;
+        is_suspect.fetch_or(error.is_timeout(), SeqCst);
+        let Some(taken) = pings.take() else { return };
+        drop(pings);
+        let ping = Arc::clone(&self.status).ping(taken);
+        let builder = runtime::Builder::new().name("http2 ping");
+        if builder.spawn_future(ping).is_err() {
             self.status.end();
         }
     }
@@ -215,9 +257,14 @@ impl Stream {
             }
         };
 
+        let responses = self.conn.responses.load(SeqCst);
         let response = await_head(ctx, head_timeout, upload.as_ref(), final_head(response))
-            .inspect_err(|_| self.conn.count_unanswered())??;
-        self.conn.unanswered.store(0, SeqCst);
+            .inspect_err(|error| {
+                if self.conn.responses.load(SeqCst) == responses {
+                    self.conn.check_health(error);
+                }
+            })??;
+        self.conn.responses.fetch_add(1, SeqCst);
         let response = response.map_err(|error| Attempt {
             retry: self.retry_after(&error),
             error: Upload::explain(upload.as_ref(), convert(error)),

@@ -12,9 +12,9 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 
 use super::config::Config;
 use super::lifecycle::{Count, Lifecycle};
-use crate::http::exchange::{Disconnected, Exchange, Output, Then};
+use crate::http::exchange::{Exchange, Output, Then, timeout};
 use crate::http::request::Origin;
-use crate::http::{Body, Error, MaxBytesError, Request, ResponseWriter, Result, reply};
+use crate::http::{Body, Error, Request, ResponseWriter, Result, reply};
 use crate::runtime::Builder;
 
 /// What a conn's task shares with the goroutines of its handlers.
@@ -66,31 +66,42 @@ impl Dispatcher {
     fn run(&self, mut r: Request, exchange: &Arc<Exchange>) {
         self.unstarted.fetch_sub(1, Relaxed);
         let mut w = ResponseWriter::new(Arc::clone(exchange), &r);
-        let (method, uri) = (r.method().clone(), r.uri().clone());
+        let (method, uri, version) = (r.method().clone(), r.uri().clone(), r.version());
         let served = panic::catch_unwind(AssertUnwindSafe(|| {
             let served = self.serve(&mut w, &mut r);
             drop(r);
             served.and_then(|()| w.finish())
         }));
         let served = served.unwrap_or_else(|payload| Err(from_panic(&*payload)));
-        exchange.finish(served.unwrap_or_else(|error| {
-            let status = match error.downcast_ref::<MaxBytesError>() {
-                Some(_) => StatusCode::PAYLOAD_TOO_LARGE,
-                None => StatusCode::INTERNAL_SERVER_ERROR,
-            };
+        let log = |error| {
+            // The query is left out, since it often holds credentials.
+            let (path, client) = (uri.path(), &self.origin.remote_addr);
+            self.config
+                .log(error, format_args!("{method} {path} from {client}"));
+        };
+        let mut is_logged = false;
+        let output = served.unwrap_or_else(|error| {
+            let answer = answer_failure(&mut w, &error, version);
             // Clients leave all the time, and a handler that passes that on has not failed.
-            let has_left = error.downcast_ref::<Disconnected>().is_some()
-                || error.is_canceled() && exchange.is_canceled();
-            if !has_left {
-                // The query is left out, since it often holds credentials.
-                let (path, client) = (uri.path(), &self.origin.remote_addr);
-                self.config
-                    .log(error, format_args!("{method} {path} from {client}"));
+            if !exchange.is_departure(&error) {
+                log(error);
+                is_logged = true;
             }
-            let replaced = w.reset() && refuse(&mut w, status, None).is_ok();
-            let output = replaced.then(|| w.finish().ok()).flatten();
-            output.unwrap_or_else(abort)
-        }));
+            answer.unwrap_or_else(abort)
+        });
+        if let Some(cause) = exchange.finish(output)
+            && !is_logged
+            && !w.is_hijacked()
+        {
+            log(cause.prefixed("response aborted"));
+        }
+    }
+
+    /// Logs a response whose write deadline passed after its handler had returned.
+    pub(super) fn log_late_response(&self) {
+        let client = &self.origin.remote_addr;
+        self.config
+            .log(timeout(), format_args!("response to {client} aborted"));
     }
 
     fn serve(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()> {
@@ -159,6 +170,21 @@ fn refuse(w: &mut ResponseWriter, status: StatusCode, reason: Option<&str>) -> R
         Some(reason) => reply::error(w, format_args!("{status}: {reason}"), status),
         None => reply::error(w, status, status),
     }
+}
+
+/// What is left to send after a handler has failed with `error`, or `None` to abort the response.
+fn answer_failure(w: &mut ResponseWriter, error: &Error, version: Version) -> Option<Output> {
+    if !w.has_error_reply() {
+        w.reset().then_some(())?;
+        let status = error.status();
+        // The server will not wait for the rest of the body.
+        if status == StatusCode::REQUEST_TIMEOUT && version < Version::HTTP_2 {
+            let close = HeaderValue::from_static("close");
+            w.headers_mut().insert(CONNECTION, close);
+        }
+        refuse(w, status, None).ok()?;
+    }
+    w.finish().ok()
 }
 
 fn abort() -> Output {

@@ -121,7 +121,7 @@ impl Server {
     }
 
     /// How long the server has to write a response, from the end of the request's head. A response
-    /// that takes longer is aborted. By default there is no limit.
+    /// that takes longer is aborted and logged. By default there is no limit.
     ///
     /// A handler can [move](crate::http::ResponseWriter::set_write_deadline) the deadline.
     #[doc(alias = "WriteTimeout")]
@@ -179,8 +179,8 @@ impl Server {
         self.with(|config| config.base_context = ctx.clone())
     }
 
-    /// Where the errors and panics of handlers go, and failures to accept or to do a TLS handshake.
-    /// By default each is a line on standard error.
+    /// Where the errors and panics of handlers go, with aborted responses and failures to accept or
+    /// to do a TLS handshake. By default each is a line on standard error.
     #[doc(alias = "ErrorLog")]
     #[must_use]
     pub fn error_log(self, log: impl Fn(&Error) + Send + Sync + 'static) -> Self {

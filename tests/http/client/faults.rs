@@ -144,7 +144,7 @@ fn mistreat(client: &Client, url: &str, mock: &Mock) -> Vec<super::mock::Peer> {
             peer.head();
             peer.send(response);
             if vanishes {
-                peer.conn.close_write().unwrap();
+                peer.hang_up();
             } else {
                 gonet::time::after_func(ms(10), move || cancel.cancel());
             }

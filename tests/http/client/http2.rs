@@ -2,7 +2,6 @@
 
 use std::io::{ErrorKind, Write};
 
-use gonet::context::Context;
 use gonet::http::{self, Body, Client, Method, Request, Version, httptest};
 use gonet::sync::{Chan, WaitGroup};
 
@@ -189,7 +188,7 @@ fn a_request_that_the_server_may_have_processed_is_not() {
                 "go away" => frames.go_away(stream),
                 _ => frames.send(DATA, 0, 0, b"no stream has the number 0"),
             }
-            frames.0.conn.close_write().unwrap();
+            frames.0.hang_up();
             call.join().unwrap().unwrap_err();
             frames.0.await_close();
         }
@@ -285,25 +284,64 @@ fn an_idle_conn_is_closed_for_each_of_its_reasons() {
     });
 }
 
+#[cfg(feature = "sim")]
 #[test]
-fn a_conn_that_answers_nothing_is_replaced() {
-    from_both(|| {
-        let (mock, client) = (Mock::new(), h2c());
-        let call = start_get(&client, &mock.url);
-        let mut frames = Frames::accept(&mock).serve(call);
-        let give_up = |frames: &mut Frames| {
-            let (ctx, cancel) = Context::background().with_cancel();
-            let (client, url) = (client.clone(), mock.url.clone());
-            let call = spawn(move || ctx.run(|| client.get(&url)));
-            frames.next(HEADERS);
-            cancel.cancel();
-            assert!(call.join().unwrap().unwrap_err().is_canceled());
+fn a_conn_is_replaced_only_if_it_does_not_answer_a_ping() {
+    use gonet::net::{self, DialFn, Dialer};
+    use gonet::sim::{self, Host, Link};
+    use gonet::{context::Context, time};
+
+    sim::run(|| {
+        let server = http::Server::new(http::handler_func(|w, r| {
+            if r.uri().path() == "/slow" {
+                r.context().done().recv();
+            }
+            Ok(write!(w, "ok")?)
+        }));
+        let (server, host) = (server.unencrypted_http2(true), Host::new("a"));
+        let (listener, serving) = (host.run(|| net::listen("tcp", ":80")), server.clone());
+        host.go(move || serving.serve(listener.unwrap()));
+        let link = Link::between(&Host::current(), &host);
+        let dials = Chan::new(16);
+        let dialled = dials.clone();
+        let client = h2c().dial(DialFn::new(move |ctx, network, address| {
+            dialled.send(()).unwrap();
+            Dialer::new().dial_context(ctx, network, address)
+        }));
+        let give_up = |times_out: bool| {
+            let (ctx, cancel) = Context::background().with_timeout(ms(1000));
+            if !times_out {
+                time::after_func(ms(500), move || cancel.cancel());
+            }
+            let error = ctx.run(|| client.get("http://a/slow")).unwrap_err();
+            assert_eq!(error.is_timeout(), times_out);
         };
-        (0..15).for_each(|_| give_up(&mut frames));
-        frames = frames.serve(start_get(&client, &mock.url));
-        (0..16).for_each(|_| give_up(&mut frames));
-        frames.0.await_close();
-        let call = start_get(&client, &mock.url);
-        Frames::accept(&mock).serve(call);
+        let dials_after_a_call = || {
+            assert_eq!(text(client.get("http://a/")), "ok");
+            dials.len()
+        };
+
+        for times_out in [true, false, true] {
+            give_up(times_out);
+            time::sleep(ms(6000));
+            assert_eq!(dials_after_a_call(), 1);
+        }
+        link.partition();
+        give_up(false);
+        time::sleep(ms(6000));
+        link.heal();
+        assert_eq!(dials_after_a_call(), 2);
+
+        link.partition();
+        give_up(true);
+        assert_eq!(dials.len(), 2);
+        give_up(true);
+        assert_eq!(
+            dials.len(),
+            3,
+            "the next request does not wait for the ping"
+        );
+        link.heal();
+        server.close().unwrap();
     });
 }

@@ -160,6 +160,13 @@ impl Peer {
         self.conn.write(bytes.as_ref()).unwrap();
     }
 
+    /// Ends the stream, unless the client has already reset the conn for what it was sent.
+    pub(super) fn hang_up(&self) {
+        if let Err(error) = self.conn.close_write() {
+            assert_eq!(error.raw_os_error(), Some(libc::ENOTCONN), "{error}");
+        }
+    }
+
     /// Serves one `GET` of `client` on this conn.
     pub(super) fn serve(&mut self, client: &Client, url: &str) {
         let call = start_get(client, url);

@@ -3,7 +3,7 @@
 use std::io::{Write, read_to_string};
 
 use gonet::context::{self, Context};
-use gonet::http::{self, Server};
+use gonet::http::{self, Client, Handler, Proxy, ReverseProxy, Server};
 use gonet::num_goroutine;
 use gonet::time::from_now;
 
@@ -197,5 +197,70 @@ fn the_context_ends_when_the_client_leaves_behind_a_body_that_is_not_being_read(
             peer.conn.abort().unwrap();
             seen.recv();
         }
+    });
+}
+
+#[test]
+fn the_context_ends_when_the_client_closes_after_a_whole_body_that_is_never_read() {
+    watchdog(|| {
+        let (report, seen) = reports();
+        let server = serve(move |_, r| {
+            r.context().done().recv();
+            report.send(()).unwrap();
+            Ok(())
+        });
+        let sizes = [33_000, 60_000, 100_000];
+        for size in sizes {
+            let (mut peer, len) = (server.connect(Http1), size.to_string());
+            let call = peer.request("POST", "/", &[("content-length", &len)]);
+            peer.conn.write(&vec![0; size]).unwrap();
+            call.leave();
+        }
+        assert_eq!(sizes.map(|_| seen.recv()), [Some(()); 3]);
+    });
+}
+
+#[test]
+fn an_endless_response_to_head_ends_when_the_client_leaves() {
+    for_both(|protocol| {
+        let server = serve(|w, _| {
+            loop {
+                w.write_all(b"tick")?;
+                w.flush()?;
+                gonet::time::sleep(ms(1));
+            }
+        });
+        let mut peer = server.connect(protocol);
+        let mut call = peer.request("HEAD", "/", &[]);
+        call.head();
+        call.leave();
+        server.server.shutdown(&Context::background()).unwrap();
+        assert_eq!(server.log.len(), 0);
+    });
+}
+
+#[test]
+fn a_proxy_does_not_blame_its_target_for_a_client_that_leaves_during_an_upload() {
+    for_both(|protocol| {
+        let ((arrived, wait), (report, seen)) = (reports(), reports());
+        let target = serve(move |w, r| {
+            arrived.send(r.body().next_chunk()?).unwrap();
+            echo(w, r)
+        });
+        let proxy = ReverseProxy::new(&format!("http://{}", target.address)).unwrap();
+        let proxy = proxy.client(Client::new().proxy(Proxy::none()));
+        let front = serve(move |w, r| {
+            let served = proxy.serve_http(w, r);
+            report.send(w.status_after(&served)).unwrap();
+            served
+        });
+        let mut peer = front.connect(protocol);
+        let mut call = peer.request("POST", "/", &[]);
+        call.send(b"half");
+        wait.recv();
+        call.leave();
+        assert_ne!(seen.recv().unwrap(), 502);
+        front.server.shutdown(&Context::background()).unwrap();
+        assert_eq!(front.log.try_recv().ok().map(|it| it.to_string()), None);
     });
 }

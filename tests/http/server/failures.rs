@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Write, read_to_string};
 
-use gonet::http::{self, Server, StatusCode};
+use gonet::http::{self, Handler, Server, StatusCode};
 use gonet::net;
 
 use super::peer::{
@@ -10,7 +10,9 @@ use super::peer::{
     Protocol::{Http1, Http2},
 };
 use super::support::{for_both, hello, reports, serve};
-use crate::common::{Child, Limit, emulated, in_child, set_limit, skip, tcp_listener, watchdog};
+use crate::common::{
+    Child, HOUR, Limit, emulated, in_child, set_limit, skip, tcp_listener, watchdog,
+};
 
 fn fail(how: &str) -> http::Result<()> {
     match how {
@@ -47,6 +49,75 @@ fn a_failure_before_anything_is_sent_gives_a_500_and_is_logged() {
         }
         assert_eq!(peer.get("/").response().0, 201);
     });
+}
+
+#[test]
+fn middleware_learns_the_status_of_a_failure_and_keeps_its_fields() {
+    fn inner(w: &mut http::ResponseWriter, r: &mut http::Request) -> http::Result<()> {
+        w.headers_mut().insert("etag", "\"1\"".parse()?);
+        match r.uri().path() {
+            "/refused" => http::error(w, "bad", StatusCode::BAD_REQUEST)?,
+            "/added" => {
+                http::error(w, "bad", StatusCode::BAD_REQUEST)?;
+                w.write_all(b"and half of something else")?;
+            }
+            "/json" => {
+                r.limit_body(4);
+                serde_json::from_reader::<_, Vec<u8>>(r.body()).map_err(http::Error::other)?;
+            }
+            _ => {}
+        }
+        fail("/error")
+    }
+    for_both(|protocol| {
+        let (report, seen) = reports();
+        let timed = http::timeout_handler(HOUR, "late", inner);
+        let server = serve(move |w, r| {
+            w.headers_mut().insert("x-request-id", 7.into());
+            let served = match r.uri().query() {
+                Some(_) => timed.serve_http(w, r),
+                None => inner(w, r),
+            };
+            report.send(w.status_after(&served)).unwrap();
+            served
+        });
+        for (path, status) in [
+            ("/", 500),
+            ("/refused", 400),
+            ("/added", 500),
+            ("/json", 413),
+        ] {
+            for target in [path, &format!("{path}?timed")] {
+                let head = server
+                    .connect(protocol)
+                    .post(target, &[], b"[1,2,3]")
+                    .head();
+                assert_eq!(head.status, status, "{target}");
+                assert_eq!(seen.recv(), Some(head.status), "{target}");
+                assert_eq!(head.field("x-request-id"), Some("7"));
+                assert_eq!(head.field("etag").is_some(), status == 400);
+                assert!(server.log.recv().unwrap().to_string().contains(path));
+            }
+        }
+    });
+}
+
+#[test]
+fn an_error_keeps_its_cause_through_a_decoder_and_a_conversion() {
+    struct Late;
+    impl std::io::Read for Late {
+        fn read(&mut self, _: &mut [u8]) -> std::io::Result<usize> {
+            Err(net::Error::timeout().into())
+        }
+    }
+    let decoded = serde_json::from_reader::<_, u8>(http::Body::from_reader(Late, None));
+    assert!(http::Error::other(decoded.unwrap_err()).is_deadline_exceeded());
+
+    fn converts<E: Into<http::Error>>() {}
+    converts::<net::ConversionError<std::process::ChildStdout>>();
+    converts::<net::DnsError>();
+    converts::<gonet::sync::TimedOut>();
+    assert!(http::Error::from(net::Cause::Closed).is_closed());
 }
 
 #[test]

@@ -4,8 +4,10 @@ use std::io::{Read, Write};
 use std::time::{Duration, Instant};
 
 use gonet::http::{self, Server};
+use gonet::net::{DynListener, PipeListener};
 use gonet::time::{from_now, sleep};
 
+use super::peer::Peer;
 use super::peer::Protocol::{Http1, Http2};
 use super::support::{echo, for_both, hello, reports, start};
 use crate::common::{HOUR, ms, past, watchdog};
@@ -74,6 +76,7 @@ fn a_response_that_is_late_is_not_sent() {
         });
         let server = start(Server::new(slow).write_timeout(ms(20)));
         assert!(server.get(protocol, "/").try_head().is_err());
+        assert!(server.log.recv().unwrap().is_timeout());
     });
 }
 
@@ -84,7 +87,7 @@ fn the_read_timeout_ends_a_body_that_stalls() {
         let start = Instant::now();
         let mut call = server.connect(protocol).request("POST", "/", &[]);
         call.send(b"half");
-        assert_eq!(call.response().0, 500);
+        assert_eq!(call.response().0, 408);
         assert!(start.elapsed() >= LIMIT);
         assert!(server.log.recv().unwrap().is_timeout());
     });
@@ -166,6 +169,7 @@ fn a_deadline_of_one_stream_leaves_the_others_alone() {
         assert!(peer.get("/hasty").try_head().is_err());
         go_on.send(()).unwrap();
         assert_eq!(patient.response(), (200, "hello".into()));
+        assert!(server.log.recv().unwrap().is_timeout());
     });
 }
 
@@ -203,7 +207,54 @@ fn a_wait_that_begins_at_the_end_of_a_time_slice_keeps_its_deadline() {
         });
         let server = start(Server::new(greedy).read_timeout(LIMIT));
         let mut call = server.connect(protocol).request("POST", "/", &[]);
-        assert_eq!(call.response().0, 500);
+        assert_eq!(call.response().0, 408);
+        assert!(server.log.recv().unwrap().is_timeout());
+    });
+}
+
+#[test]
+fn a_stream_outlives_a_deadline_only_if_it_has_cleared_it() {
+    for_both(|protocol| {
+        let server = start(Server::new(http::handler_func(|w, r| {
+            w.flush()?;
+            w.set_write_deadline(from_now(LIMIT))?;
+            if r.uri().path() == "/cleared" {
+                w.set_write_deadline(None)?;
+            }
+            sleep(LIMIT + ms(50));
+            Ok(())
+        })));
+        assert_eq!(server.get(protocol, "/cleared").response().0, 200);
+        let mut call = server.get(protocol, "/kept");
+        assert!(call.try_head().and_then(|_| call.body()).is_err());
+        let logged = server.log.recv().unwrap().to_string();
+        assert!(logged.starts_with("http: GET /kept "), "{logged}");
+        assert!(
+            logged.ends_with("response aborted: i/o timeout"),
+            "{logged}"
+        );
+    });
+}
+
+#[test]
+fn a_response_that_is_aborted_after_its_handler_has_returned_is_logged() {
+    for_both(|protocol| {
+        // The last write stays in the buffer, and fits neither the pipe nor HTTP/2's first window.
+        let handler = http::handler_func(|w, r| {
+            if r.version() == http::Version::HTTP_2 {
+                w.write_all(&[0; 60_000])?;
+            }
+            Ok(w.write_all(&[0; 16_000])?)
+        });
+        let server = start(Server::new(handler).write_timeout(LIMIT));
+        let _call = if protocol == Http1 {
+            let (listener, serving) = (PipeListener::new(4096), server.server.clone());
+            let dialer = listener.clone();
+            gonet::go(move || serving.serve(DynListener::new(listener)));
+            Peer::new(Http1, dialer.dial().unwrap()).get("/")
+        } else {
+            server.get(Http2, "/")
+        };
         assert!(server.log.recv().unwrap().is_timeout());
     });
 }

@@ -139,6 +139,10 @@ impl<'a> Responder<'a> {
             Poll::Pending if !timer.has_reached(update.deadlines.write, cx) => {
                 return Poll::Pending;
             }
+            Poll::Pending if matches!(self.then, Some(Then::End { .. })) => {
+                self.dispatcher.log_late_response();
+                return self.fail();
+            }
             Poll::Pending | Poll::Ready(Err(_)) => return self.fail(),
         }
         let outcome = match self.then.take() {

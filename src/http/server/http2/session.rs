@@ -231,6 +231,9 @@ impl Session<'_> {
         if progress.is_flushing {
             self.flushing.push(key);
         }
+        if progress.is_late {
+            self.dispatcher.log_late_response();
+        }
         if progress.closes_conn {
             self.go_away();
         }

@@ -18,6 +18,7 @@ use httpdate::HttpDate;
 use crate::http::exchange::{Deadlines, Exchange, Head, Output, Then, Update, disconnected};
 use crate::http::fields::has_token;
 use crate::http::server::dispatch::{Dispatcher, expects_continue};
+use crate::http::timer::has_passed;
 use crate::http::{Body, Error};
 
 /// Fields about one conn, which RFC 9113 forbids.
@@ -68,6 +69,8 @@ pub(super) struct Progress {
     pub(super) is_flushing: bool,
     /// The response says `Connection: close`, which HTTP/2 expresses with a `GOAWAY`.
     pub(super) closes_conn: bool,
+    /// The write deadline has aborted a response whose handler had returned.
+    pub(super) is_late: bool,
     pub(super) is_done: bool,
     /// When the stream must advance again, whether or not it is woken.
     pub(super) deadline: Option<Instant>,
@@ -144,7 +147,12 @@ impl Stream {
             let waker = self.waker.clone();
             match self.transfer(&update, now, &mut Context::from_waker(&waker)) {
                 Ok(is_flushing) => progress.is_flushing = is_flushing,
-                Err(reason) => self.reset(reason),
+                Err(reason) => {
+                    progress.is_late = matches!(self.handler, Handler::Returned)
+                        && self.unsent.is_some()
+                        && has_passed(update.deadlines.write);
+                    self.reset(reason);
+                }
             }
         }
         progress.is_done = self.sender.is_none() && !matches!(self.handler, Handler::Running);
