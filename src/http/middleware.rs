@@ -54,7 +54,7 @@ fn path_after<'a>(mut path: &'a str, prefix: &str) -> Option<&'a str> {
     Some(path)
 }
 
-/// Serves a request with its body [limited](Request::limit_body) to `limit` bytes.
+/// Serves a request with its body [limited](super::Request::limit_body) to `limit` bytes.
 #[doc(alias = "MaxBytesHandler")]
 pub fn max_bytes_handler(limit: u64, next: impl Handler) -> impl Handler {
     handler_func(move |w, r| {
