@@ -28,8 +28,9 @@ const SPARE_MAPPINGS: usize = 1536;
 /// Address space that stacks leave to the rest of the process under `ulimit -v`, since a failed
 /// allocation aborts. glibc needs this much to give a thread a heap.
 const SPARE_ADDRESS_SPACE: usize = 128 << 20;
-/// A stack that has been used this deep loses its pages before another goroutine gets it.
-const DEEP: usize = 16 << 10;
+/// A stack that has been used this deep loses its pages before another goroutine gets it. It is
+/// more than ordinary work needs, such as an HTTP handler that calls another server.
+const DEEP: usize = 32 << 10;
 /// The page faults that make an epoch.
 const FAULTS_PER_EPOCH: u64 = 256;
 
