@@ -155,3 +155,45 @@ pub fn wait() {
 pub fn seed() -> u64 {
     runtime::sim::seed()
 }
+
+/// Whether the caller is inside a simulation.
+#[must_use]
+pub fn is_active() -> bool {
+    runtime::sim::is_active()
+}
+
+/// What a library uses in place of a `static` inside a simulation, or `None` outside one.
+///
+/// A pool or a channel in a `static` would cross from one simulation to another. This returns a clone
+/// of the one value of type `T` that the caller's [`Host`] has, and calls `init` to make it the first
+/// time. Give it a type of your own. The value is dropped when the simulation's function has returned.
+///
+/// ```
+/// use gonet::{sim, sync::Chan};
+/// use std::sync::LazyLock;
+///
+/// #[derive(Clone)]
+/// struct Queue(Chan<u32>);
+///
+/// fn queue() -> Queue {
+///     let new = || Queue(Chan::new(8));
+///     static REAL: LazyLock<Queue> = LazyLock::new(|| Queue(Chan::new(8)));
+///     sim::host_local(new).unwrap_or_else(|| REAL.clone())
+/// }
+///
+/// sim::run(|| {
+///     queue().0.send(1).unwrap();
+///     assert_eq!(queue().0.len(), 1);
+///     assert_eq!(sim::Host::new("other").run(queue).0.len(), 0);
+/// });
+/// assert_eq!(sim::run(|| queue().0.len()), 0);
+/// assert_eq!(queue().0.len(), 0);
+/// ```
+pub fn host_local<T: Clone + Send + 'static>(init: impl FnOnce() -> T) -> Option<T> {
+    /// Keeps these apart from gonet's own values of the same type.
+    #[derive(Clone)]
+    struct HostLocal<T>(T);
+
+    let host = is_active().then(runtime::sim::host)?;
+    runtime::sim::local(host, || HostLocal(init())).map(|local| local.0)
+}

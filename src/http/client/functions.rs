@@ -5,8 +5,6 @@ use std::sync::LazyLock;
 
 use super::{Client, Response};
 use crate::http::{Body, Result, Values};
-#[cfg(feature = "sim")]
-use crate::runtime::sim;
 
 /// Making a client never waits, so std's lock is safe here.
 static DEFAULT: LazyLock<Client> = LazyLock::new(Client::new);
@@ -14,10 +12,13 @@ static DEFAULT: LazyLock<Client> = LazyLock::new(Client::new);
 /// In a simulation, each host has its own.
 fn default_client() -> Cow<'static, Client> {
     #[cfg(feature = "sim")]
-    if sim::is_active()
-        && let Some(own) = sim::local(sim::host(), Client::new)
     {
-        return Cow::Owned(own);
+        #[derive(Clone)]
+        struct DefaultClient(Client);
+
+        if let Some(own) = crate::sim::host_local(|| DefaultClient(Client::new())) {
+            return Cow::Owned(own.0);
+        }
     }
     Cow::Borrowed(&DEFAULT)
 }

@@ -77,7 +77,8 @@ impl Proxy {
     #[doc(alias = "ProxyFromEnvironment")]
     #[must_use]
     pub fn from_env() -> Self {
-        if crate::runtime::sim::is_active() {
+        #[cfg(feature = "sim")]
+        if crate::sim::is_active() {
             // The variables describe the real network.
             return Self::none();
         }
