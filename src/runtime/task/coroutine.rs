@@ -106,7 +106,10 @@ pub(in crate::runtime) fn yield_now() {
 /// Returns to the worker, which must be running a coroutine.
 #[inline(always)]
 pub(super) fn pause(why: Pause) {
-    let state = (!State::is_untouched()).then(State::take);
+    let state = match State::is_untouched() {
+        true => None,
+        false => Some(State::take()),
+    };
     let pointer = YIELDER
         .take()
         .expect("only a goroutine on a worker can pause");

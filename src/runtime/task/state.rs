@@ -88,15 +88,14 @@ impl State {
     }
 
     /// Leaves the thread with the state of a new goroutine.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn take() -> Self {
-        let state = Self::update(mem::take);
         TOUCHED.set(false);
-        state
+        with_inline!(CURRENT, |state| state.take())
     }
 
     /// Undoes [`take`](Self::take).
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn restore(self) {
         // What it replaces is what `take` left, which owns nothing.
         mem::forget(Self::update(|state| mem::replace(state, self)));

@@ -1,5 +1,7 @@
 //! What an operation leaves to do once the channel's lock is released.
 
+use std::mem::ManuallyDrop;
+
 use crate::runtime::Waiter;
 
 /// The waiters to wake. There is usually at most one, which needs no allocation.
@@ -9,7 +11,8 @@ use crate::runtime::Waiter;
 #[derive(Default)]
 pub(super) struct Wakeups {
     first: Option<Waiter>,
-    others: Vec<Waiter>,
+    /// It is freed by hand, so that the usual drop is small enough to be inlined.
+    others: ManuallyDrop<Vec<Waiter>>,
     /// Whether the channel must turn on its watch for stuck workers.
     pub(super) must_watch: bool,
 }
@@ -35,6 +38,20 @@ impl Wakeups {
             if !self.others.is_empty() {
                 wake_all(&self.others);
             }
+        }
+    }
+}
+
+impl Drop for Wakeups {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        fn free(waiters: &mut Vec<Waiter>) {
+            *waiters = Vec::new();
+        }
+
+        if !self.others.is_empty() {
+            free(&mut self.others);
         }
     }
 }
