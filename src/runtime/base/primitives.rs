@@ -22,7 +22,7 @@ macro_rules! statics {
 #[cfg(not(all(test, loom)))]
 pub(crate) use statics;
 
-/// Evaluates `$body` with a thread-local that has no destructor, on a hot path. `LocalKey::with` is often
+/// Evaluates `$body` with a thread-local, on a hot path. `LocalKey::with` is often
 /// not inlined, and then finds the value through a function pointer.
 macro_rules! with_inline {
     ($key:ident, |$value:ident| $body:expr) => {
@@ -30,7 +30,7 @@ macro_rules! with_inline {
             #[inline(always)]
             |$value| $body,
         )
-        .expect("it has no destructor")
+        .expect("the thread has not begun to exit")
     };
 }
 pub(crate) use with_inline;

@@ -234,9 +234,7 @@ impl<N: Network> Scheduler<N> {
         } else if live == 0 {
             // The destructor of a timer's function is the user's code, which may wait or panic.
             let poller = &self.core.poller;
-            go_detached(Some("drop"), Location::caller(), || {
-                _ = poller.clear_timers()
-            });
+            go_detached(Some("drop"), Location::caller(), || poller.clear_timers());
         } else if self.network.has_packets_in_flight() && Nanos::now() < returned_at + DRAIN_TIME {
             self.advance()?;
         } else {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{io, mem, ptr};
 
 use super::origin::is_active;
-use crate::runtime::base::primitives::StaticMutex;
+use crate::runtime::base::primitives::{StaticMutex, with_inline};
 use crate::runtime::netpoll::Poller;
 use crate::runtime::sched::Request;
 use crate::runtime::sched::remote_queue::Body;
@@ -170,14 +170,16 @@ thread_local! {
 }
 
 /// `f` must neither switch nor run user code.
+#[inline(always)]
 fn try_with<R>(f: impl FnOnce(&mut State) -> R) -> Option<R> {
     // Asked first, so that a thread outside a simulation never registers the destructor of `STATE`.
     if !is_active() {
         return None;
     }
-    STATE.with_borrow_mut(|state| state.as_mut().map(f))
+    with_inline!(STATE, |state| state.borrow_mut().as_mut().map(f))
 }
 
+#[inline(always)]
 #[track_caller]
 pub(super) fn with<R>(f: impl FnOnce(&mut State) -> R) -> R {
     try_with(f).expect("this call must be made inside a simulation, such as that of sim::run")

@@ -23,6 +23,7 @@ use self::socket::{Entry, SocketId};
 use self::tcp::{Connection, EndId};
 use self::topology::Topology;
 use crate::runtime::netpoll::{Edges, Mode};
+use crate::runtime::primitives::with_inline;
 use crate::runtime::{Nanos, sim};
 
 pub(crate) use socket::Socket;
@@ -59,7 +60,8 @@ thread_local! {
 /// Makes a call on the kernel of the caller's simulation, and then wakes whom that has concerned.
 #[track_caller]
 pub(super) fn with<R>(call: impl FnOnce(&mut Kernel) -> R) -> R {
-    let called = KERNEL.with_borrow_mut(|kernel| {
+    let called = with_inline!(KERNEL, |kernel| {
+        let mut kernel = kernel.borrow_mut();
         let kernel = kernel.as_mut()?;
         let result = call(kernel);
         while let Some(end) = kernel.arriving.pop_front() {
@@ -73,7 +75,11 @@ pub(super) fn with<R>(call: impl FnOnce(&mut Kernel) -> R) -> R {
     while let Some((edges, mode, host)) = next {
         let _caller = sim::enter_host(host);
         edges.raise(mode);
-        next = KERNEL.with_borrow_mut(|kernel| kernel.as_mut()?.edges.pop_front());
+        next = with_inline!(KERNEL, |kernel| kernel
+            .borrow_mut()
+            .as_mut()?
+            .edges
+            .pop_front());
     }
     result
 }

@@ -47,8 +47,8 @@ pub(in crate::sim) struct LinkState {
 pub(in crate::sim) struct Topology {
     pub(in crate::sim) hosts: Vec<HostState>,
     owners: BTreeMap<IpAddr, HostId>,
-    /// The links that have been used or changed. The others are like `new_link`.
-    links: BTreeMap<Route, LinkState>,
+    /// By sender and then receiver, as far as they have been used. The others are like `new_link`.
+    links: Vec<Vec<LinkState>>,
     new_link: LinkState,
 }
 
@@ -57,7 +57,7 @@ impl Topology {
         let mut topology = Self {
             hosts: Vec::new(),
             owners: BTreeMap::new(),
-            links: BTreeMap::new(),
+            links: Vec::new(),
             new_link: LinkState::default(),
         };
         let addrs = vec![MAIN_V4.into(), MAIN_V6.into()];
@@ -91,6 +91,7 @@ impl Topology {
             }
         }
         let id = self.hosts.len();
+        self.links.push(Vec::new());
         self.owners.extend(addrs.iter().map(|&ip| (ip, id)));
         self.hosts.push(HostState {
             name,
@@ -161,24 +162,32 @@ impl Topology {
         }
     }
 
-    pub(in crate::sim) fn link(&mut self, route: Route) -> &mut LinkState {
-        self.links.entry(route).or_insert(self.new_link)
+    #[inline(always)]
+    pub(in crate::sim) fn link(&mut self, (from, to): Route) -> &mut LinkState {
+        let links = &mut self.links[from];
+        if to >= links.len() {
+            links.resize(to + 1, self.new_link);
+        }
+        &mut links[to]
     }
 
     pub(in crate::sim) fn change_all_links(&mut self, change: impl Fn(&mut LinkState)) {
-        (self.links.values_mut().chain([&mut self.new_link])).for_each(change);
+        let used = self.links.iter_mut().flatten();
+        used.chain([&mut self.new_link]).for_each(change);
     }
 
     /// Whether nothing gets through.
-    pub(super) fn is_cut(&self, route @ (from, to): Route) -> bool {
+    #[inline]
+    pub(super) fn is_cut(&self, (from, to): Route) -> bool {
         let is_connected = |host: HostId| self.hosts[host].is_connected;
-        let link = self.links.get(&route).unwrap_or(&self.new_link);
+        let link = self.links[from].get(to).unwrap_or(&self.new_link);
         link.is_partitioned || (from != to && !(is_connected(from) && is_connected(to)))
     }
 }
 
 impl Kernel {
     /// Puts `len` bytes on a link, and returns when they arrive.
+    #[inline]
     pub(super) fn transmit(&mut self, route: Route, len: usize) -> Nanos {
         let link = self.topology.link(route);
         let mut sent = Nanos::now();

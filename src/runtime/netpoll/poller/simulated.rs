@@ -65,10 +65,10 @@ impl Poller {
         self.timers.lock().earliest()
     }
 
-    /// Removes every timer without firing it, and returns whether there was any.
-    pub(in crate::runtime) fn clear_timers(&self) -> bool {
+    /// Removes every timer without firing it.
+    pub(in crate::runtime) fn clear_timers(&self) {
         // Each is dropped outside the lock, since an alarm's destructor may cancel other timers.
-        std::iter::from_fn(|| self.pop_due_or_rearm(Nanos::NEVER)).count() > 0
+        while self.pop_due_or_rearm(Nanos::NEVER).is_some() {}
     }
 }
 

@@ -154,11 +154,13 @@ impl End {
 }
 
 impl Kernel {
+    #[inline]
     pub(super) fn end(&mut self, id: EndId) -> &mut End {
         &mut self.connections[id.connection].ends[id.side]
     }
 
     /// The direction in which `id` sends.
+    #[inline]
     fn route_from(&self, id: EndId) -> Route {
         let ends = &self.connections[id.connection].ends;
         (ends[id.side].host, ends[id.peer().side].host)

@@ -37,6 +37,14 @@ impl Kernel {
             _ => 0,
         };
         let due = self.transmit(self.route_from(from), len);
+        // Two in three segments are of these kinds, and on a sound link they change no timer.
+        if matches!(segment, Segment::Ack(_) | Segment::Window(_))
+            && due <= Nanos::now()
+            && self.connections[from.connection].cut_since.is_none()
+            && self.end(from).wire.is_empty()
+        {
+            return self.receive(from.peer(), segment);
+        }
         let wire = &mut self.end(from).wire;
         wire.push_back((due, segment));
         if wire.len() == 1 {

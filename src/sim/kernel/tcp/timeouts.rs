@@ -44,6 +44,7 @@ impl End {
 }
 
 impl Connection {
+    #[inline]
     fn timer_due(&self, side: usize) -> Option<Nanos> {
         let (end, peer) = (&self.ends[side], &self.ends[1 - side]);
         match (end.state, self.cut_since) {
@@ -96,6 +97,7 @@ impl Kernel {
         }
     }
 
+    #[inline]
     fn set_timer(&mut self, id: EndId, due: Option<Nanos>) {
         let old = self.end(id).timer;
         if old.map(|(due, _)| due) != due {
