@@ -335,11 +335,12 @@ impl RunLoop {
         let now = refresh_recent_time();
         let elapsed = now.since(before);
         let entry = &mut self.entries[index as usize];
-        if elapsed.saturating_sub(site::take_wake_time()) < LONG_SLICE {
+        let own_time = elapsed.saturating_sub(site::take_wake_time());
+        if own_time < LONG_SLICE {
             entry.site.saw_short_slice();
         } else if slices == 1 {
             entry.had_long_slice = true;
-            entry.site.saw_long_slice();
+            entry.site.saw_long_slice(own_time);
         } else {
             self.probes_left = PROBED_SLICES;
         }

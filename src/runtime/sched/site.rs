@@ -26,6 +26,8 @@ const LIGHT_END_GAIN: i8 = 2;
 /// How many light ends it takes to forget that a site has computed. Its work may depend on its
 /// input, and keeping a heavy fan-out on one core costs far more than spreading a light one.
 const MEMORY: u8 = 128;
+/// The least slice that is remembered so. A few system calls with cold caches can make a long one.
+const HEAVY_SLICE: Duration = Duration::from_micros(200);
 
 /// For each site, the light ends that are still needed.
 static HAS_COMPUTED: [AtomicU8; SITES] = [const { AtomicU8::new(0) }; SITES];
@@ -89,10 +91,13 @@ impl Site {
     }
 
     #[inline]
-    pub(super) fn saw_long_slice(self) {
+    pub(super) fn saw_long_slice(self, length: Duration) {
         self.update(|score| score.min(0) - LONG_SLICE_COST);
         let memory = &HAS_COMPUTED[self.index()];
-        if self.profile() == Profile::Computes && memory.load(Relaxed) != MEMORY {
+        if length >= HEAVY_SLICE
+            && self.profile() == Profile::Computes
+            && memory.load(Relaxed) != MEMORY
+        {
             memory.store(MEMORY, Relaxed);
         }
     }
@@ -134,15 +139,24 @@ mod tests {
         assert_eq!(site.profile(), Profile::Unknown);
         (0..10).for_each(|_| site.saw_light_end());
         assert_eq!(site.profile(), Profile::Light);
-        site.saw_long_slice();
+        site.saw_long_slice(HEAVY_SLICE);
         assert_eq!(site.profile(), Profile::Unknown);
         site.saw_short_slice();
-        site.saw_long_slice();
+        site.saw_long_slice(HEAVY_SLICE);
         assert_eq!(site.profile(), Profile::Computes);
         (0..100).for_each(|_| site.saw_short_slice());
         (0..MEMORY).for_each(|_| site.saw_light_end());
         assert_eq!(site.profile(), Profile::Unknown);
         (0..2).for_each(|_| site.saw_light_end());
+        assert_eq!(site.profile(), Profile::Light);
+    }
+
+    #[test]
+    fn slices_that_are_barely_long_are_soon_forgotten() {
+        let site = Site::new(Location::caller(), 1);
+        (0..2).for_each(|_| site.saw_long_slice(LONG_SLICE));
+        assert_eq!(site.profile(), Profile::Computes);
+        (0..6).for_each(|_| site.saw_light_end());
         assert_eq!(site.profile(), Profile::Light);
     }
 }
