@@ -49,7 +49,7 @@ pub use diagnostics::{
     stats,
 };
 pub use sched::{Placement, gosched, worker_index};
-pub use spawn::{Builder, JoinHandle, go, spawn_future};
+pub use spawn::{Builder, JoinFuture, JoinHandle, go, spawn_future};
 pub use task::hooks::add_switch_hook;
 pub use task::locals::LocalKey;
 pub use task::state::no_yield;

@@ -260,14 +260,49 @@ impl<T> JoinHandle<T> {
         self.1.check("JoinHandle");
         self.0.register(waiter)
     }
+
+    fn poll(&mut self, cx: &Context<'_>) -> Poll<thread::Result<T>> {
+        self.1.check("JoinHandle");
+        self.0.poll(cx.waker())
+    }
 }
 
-impl<T> Future for JoinHandle<T> {
+impl<T> IntoFuture for JoinHandle<T> {
+    type Output = thread::Result<T>;
+    type IntoFuture = JoinFuture<Self>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        JoinFuture(self)
+    }
+}
+
+impl<T> IntoFuture for &mut JoinHandle<T> {
+    type Output = thread::Result<T>;
+    type IntoFuture = JoinFuture<Self>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        JoinFuture(self)
+    }
+}
+
+/// The future of a goroutine's result. `H` is its [`JoinHandle`], or a mutable reference to that.
+#[derive(Debug)]
+#[must_use = "a future does nothing unless it is awaited"]
+pub struct JoinFuture<H>(H);
+
+impl<T> Future for JoinFuture<JoinHandle<T>> {
     type Output = thread::Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.1.check("JoinHandle");
-        self.0.poll(cx.waker())
+        self.0.poll(cx)
+    }
+}
+
+impl<T> Future for JoinFuture<&mut JoinHandle<T>> {
+    type Output = thread::Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll(cx)
     }
 }
 

@@ -99,7 +99,11 @@ fn an_abandoned_await_of_a_goroutine_keeps_its_result() {
         let gate = Gate::new();
         let mut handle = go!([gate](gate.wait(), 7).1);
         let mut cx = Context::from_waker(Waker::noop());
-        assert!(Pin::new(&mut handle).poll(&mut cx).is_pending());
+        assert!(
+            Pin::new(&mut (&mut handle).into_future())
+                .poll(&mut cx)
+                .is_pending()
+        );
         gate.open();
         assert_eq!(handle.join().unwrap(), 7);
 
@@ -123,7 +127,7 @@ fn a_waker_that_panics_harms_neither_the_goroutine_that_wakes_it_nor_the_result(
         let (gate, waker) = (Gate::new(), Waker::from(Arc::new(Broken)));
         let mut handle = go!([gate](gate.wait(), 7).1);
         assert!(
-            Pin::new(&mut handle)
+            Pin::new(&mut (&mut handle).into_future())
                 .poll(&mut Context::from_waker(&waker))
                 .is_pending()
         );
