@@ -27,9 +27,11 @@ pub trait Handler: Send + Sync + 'static {
     /// # Errors
     ///
     /// An error, like a panic, is logged, and its text is not sent to the client. If none of the
-    /// response has been sent, it is discarded with its header, and the client gets a 500, or a 413
-    /// for a [`MaxBytesError`](super::MaxBytesError). Otherwise the response is aborted, so that the
-    /// client cannot take it for a complete one.
+    /// response has been sent, the client gets a 500, a 408 for a body that came too slowly, or a 413
+    /// for a [`MaxBytesError`](super::MaxBytesError). The body, the trailers, `Set-Cookie`, `Location`
+    /// and the fields about content and caching are discarded, and other fields are still sent. A whole
+    /// reply from [`error`](super::error) is sent as it is. If some of the response has been sent, it
+    /// is aborted, so that the client cannot take it for a complete one.
     #[doc(alias = "ServeHTTP")]
     fn serve_http(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()>;
 }

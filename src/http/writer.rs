@@ -21,7 +21,7 @@ const MAX_CHUNK: usize = 64 << 10;
 
 /// Fields that describe one response, tell caches to keep it, or take effect in the client. They
 /// would be wrong in the error that replaces it.
-const FIELDS_OF_SUCCESS: [&str; 20] = [
+const FIELDS_OF_SUCCESS: [&str; 21] = [
     "accept-ranges",
     "cache-control",
     "cdn-cache-control",
@@ -42,6 +42,7 @@ const FIELDS_OF_SUCCESS: [&str; 20] = [
     "trailer",
     "upgrade",
     "x-accel-redirect",
+    "x-sendfile",
 ];
 
 /// Where a handler writes its response. It is std's [`Write`].
@@ -447,6 +448,9 @@ impl ResponseWriter {
         let is_unsent = self.is_unsent();
         if is_unsent {
             let mut headers = mem::take(&mut self.headers);
+            for name in Vec::from_iter(declared_trailers(&headers)) {
+                headers.remove(name);
+            }
             for name in FIELDS_OF_SUCCESS {
                 headers.remove(name);
             }

@@ -160,6 +160,48 @@ mod http {
     }
 
     #[test]
+    fn an_upload_arrives_whole_after_an_early_response_that_closes_the_conn() {
+        const LEN: usize = 500_000;
+        simulate(|| {
+            let (host, link) = remote("server");
+            link.set_bandwidth(100_000);
+            let listener = host.run(|| net::listen("tcp", ":80")).unwrap();
+            let server = host.go(move || {
+                let conn = listener.accept().unwrap();
+                time::sleep(secs(1));
+                let reply = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok";
+                conn.write(reply.as_bytes()).unwrap();
+                read_to_string(conn).unwrap().len()
+            });
+            drop(
+                Client::new()
+                    .post("http://server/", "a/b", "x".repeat(LEN))
+                    .unwrap(),
+            );
+            assert!(server.join().unwrap() > LEN);
+        });
+    }
+
+    #[test]
+    fn the_last_response_of_an_http2_conn_reaches_a_slow_client_whole() {
+        const LEN: usize = 3_000_000;
+        simulate(|| {
+            let (host, link) = remote("server");
+            link.set_bandwidth(200_000);
+            let server = Server::new(http::handler_func(|w, _| {
+                w.headers_mut().insert("connection", "close".parse()?);
+                Ok(w.write_all(&vec![b'x'; LEN])?)
+            }));
+            let server = server.unencrypted_http2(true);
+            host.run(|| go!([server] server.listen_and_serve(":80")));
+            sim::wait();
+            let client = Client::new().unencrypted_http2(true);
+            assert_eq!(text(client.get("http://server/")).len(), LEN);
+            server.close().unwrap();
+        });
+    }
+
+    #[test]
     fn a_test_server_and_its_client_leave_no_goroutine_behind() {
         simulate(|| {
             let server = http::httptest::Server::start(slow_server()).unwrap();

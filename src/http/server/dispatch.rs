@@ -34,6 +34,8 @@ pub(super) enum Ending {
     Close,
     /// The client may still be sending, so a close could reset the conn and destroy the response.
     Linger,
+    /// Like `Linger`, for an HTTP/2 client, which sends frames for as long as it is still reading.
+    Drain,
     /// A response may be incomplete, which its framing shows.
     Cut,
     /// A response is incomplete, and a plain close would look like its end.

@@ -27,6 +27,8 @@ fn a_failure_before_anything_is_sent_gives_a_500_and_is_logged() {
     for_both(|protocol| {
         let server = serve(|w, r| {
             w.headers_mut().insert("set-cookie", "half=done".parse()?);
+            w.headers_mut().insert("trailer", "sum".parse()?);
+            w.headers_mut().insert("sum", 7.into());
             w.write_header(StatusCode::CREATED);
             w.write_all(b"half of it")?;
             fail(r.uri().path())
@@ -39,6 +41,7 @@ fn a_failure_before_anything_is_sent_gives_a_500_and_is_logged() {
                 (head.status.as_u16(), head.field("set-cookie")),
                 (500, None)
             );
+            assert_eq!(head.field("sum"), None);
             assert_eq!(call.body().unwrap(), "500 Internal Server Error\n");
             let line = server.log.recv().unwrap().to_string();
             assert!(

@@ -141,8 +141,10 @@ fn detach(
 }
 
 fn release_or_close(mut conn: Box<Conn>, release: impl FnOnce(Box<Conn>)) {
-    if conn.is_reusable() {
-        conn.is_uploading = false;
+    let is_reusable = conn.is_reusable();
+    // Unless the exchange was given up, what the kernel still holds of the upload must go out.
+    conn.is_uploading &= !is_reusable && !conn.is_finished();
+    if is_reusable {
         release(conn);
     }
 }

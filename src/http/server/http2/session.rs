@@ -166,6 +166,7 @@ impl Session<'_> {
             while let Poll::Ready(accepted) = self.h2.poll_accept(cx) {
                 match accepted {
                     Some(Ok((request, respond))) => self.accept(request, respond),
+                    None if self.is_going_away => return Err(Ending::Drain),
                     // The client may still be sending window updates, or frames that were refused.
                     Some(Err(_)) | None => return Err(Ending::Linger),
                 }
