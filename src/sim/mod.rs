@@ -166,7 +166,8 @@ pub fn is_active() -> bool {
 ///
 /// A pool or a channel in a `static` would cross from one simulation to another. This returns a clone
 /// of the one value of type `T` that the caller's [`Host`] has, and calls `init` to make it the first
-/// time. Give it a type of your own. The value is dropped when the simulation's function has returned.
+/// time. Give it a type of your own. If `init` waits, several callers may run it, and the first result
+/// is kept. The value is dropped when the simulation's function has returned.
 ///
 /// ```
 /// use gonet::{sim, sync::Chan};
@@ -189,7 +190,7 @@ pub fn is_active() -> bool {
 /// assert_eq!(sim::run(|| queue().0.len()), 0);
 /// assert_eq!(queue().0.len(), 0);
 /// ```
-pub fn host_local<T: Clone + Send + 'static>(init: impl FnOnce() -> T) -> Option<T> {
+pub fn host_local<T: Clone + Send + Sync + 'static>(init: impl FnOnce() -> T) -> Option<T> {
     /// Keeps these apart from gonet's own values of the same type.
     #[derive(Clone)]
     struct HostLocal<T>(T);

@@ -189,3 +189,17 @@ fn what_is_not_simulated_says_so() {
         multipath.listen(&ctx, "tcp", ":0").unwrap();
     });
 }
+
+#[test]
+fn callers_that_make_a_host_local_value_at_once_all_get_the_same() {
+    simulate(|| {
+        let get = || {
+            sim::host_local(|| {
+                time::sleep(HOUR);
+                Chan::<()>::new(0)
+            })
+        };
+        let [first, second] = [go(get), go(get)].map(|caller| caller.join().unwrap());
+        assert!(first.is_some() && first == second);
+    });
+}

@@ -133,7 +133,7 @@ pub(super) struct Panic {
     pub(super) trace: Trace,
 }
 
-type Local = ((TypeId, usize), Box<dyn Any + Send>);
+type Local = ((TypeId, usize), Arc<dyn Any + Send + Sync>);
 
 pub(super) struct State {
     pub(super) core: &'static Core,
@@ -347,17 +347,24 @@ pub(crate) fn enter_host(host: usize) -> impl Sized {
 /// Inside a simulation, its own copy of what is otherwise shared by the whole process.
 ///
 /// There is one for each type and `key`. It is dropped when the simulation's function has returned.
-pub(crate) fn local<T: Clone + Send + 'static>(key: usize, make: impl FnOnce() -> T) -> Option<T> {
+pub(crate) fn local<T>(key: usize, make: impl FnOnce() -> T) -> Option<T>
+where
+    T: Clone + Send + Sync + 'static,
+{
     let key = (TypeId::of::<T>(), key);
-    let found = try_with(|state| {
+    let find = |state: &mut State| {
         let (_, value) = state.locals.iter().find(|(own, _)| *own == key)?;
-        value.downcast_ref().cloned()
-    })?;
-    Some(found.unwrap_or_else(|| {
-        let value = make();
-        with(|state| state.locals.push((key, Box::new(value.clone()))));
-        value
-    }))
+        Arc::clone(value).downcast::<T>().ok()
+    };
+    let shared = try_with(find)?.unwrap_or_else(|| {
+        let made = Arc::new(make());
+        // `make` may have waited, and another goroutine may have finished first.
+        with(find).unwrap_or_else(|| {
+            with(|state| state.locals.push((key, made.clone())));
+            made
+        })
+    });
+    Some(T::clone(&shared))
 }
 
 /// For the panic hook: keeps the place and the stack, in case this panic ends its goroutine.
