@@ -3,6 +3,7 @@
 //! Whatever must end a call is followed by a wait for that call, with nothing else done to the link
 //! meanwhile. So a lost wake is a hang, and not something that the next disturbance makes up for.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -48,7 +49,12 @@ pub(crate) fn direct_a_link(lane: usize, dice: &mut Dice) {
     link.audit(is_orderly);
     // The rest are closed by being dropped.
     if !far.closed.is_raised() && dice.bool() {
-        close(far);
+        far.closed.raise();
+        if let Err(error) = far.conn.close() {
+            // TLS reports data that the near end's sudden close has kept from arriving.
+            let is_loss = error.kind() == ErrorKind::ConnectionReset;
+            assert!(is_loss && kind.tls && !is_orderly, "{error}");
+        }
     }
 }
 

@@ -5,20 +5,21 @@ use std::sync::mpsc;
 use std::time::Instant;
 
 use gonet::context::Context;
+use gonet::go;
 use gonet::net::{self, Datagram, DynConn, Resolver};
 use gonet::time::from_now;
-use gonet::{go, gosched};
 
 use crate::common::{Child, HOUR, ms, on_goroutine, past, refusing_port};
 use crate::kinds::{conns, handed_on, pass_a_byte, read, servers, streams};
 
-/// Many times a turn's budget.
+/// Many times the calls of the shortest time slice.
 const REPEATS: usize = 1000;
 
 /// Fails unless a neighbour on the caller's worker runs while `operation` is repeated.
 #[track_caller]
 fn assert_yields<T>(mut operation: impl FnMut() -> T) {
-    gosched();
+    // After a yield, a slice is as long as the wait for it was. After a sleep it is the shortest.
+    gonet::time::sleep(ms(1));
     let neighbour = go(|| ());
     let has_yielded = (0..REPEATS).any(|_| {
         operation();

@@ -87,10 +87,10 @@ mod tests {
         let table = table(&[Line::new(workload, &workload.rows[0], &trials)]).unwrap();
         assert_eq!(
             table,
-            "| workload | gonet / Go | target, at most | gonet | Go | Tokio | may | threads | epoll | axum | baseline |\n\
-             | --- | ---: | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |\n\
+            "| workload | gonet / Go | target, at most | gonet | Go | Tokio | may | threads | epoll | axum | turmoil | baseline |\n\
+             | --- | ---: | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |\n\
              | A contended mutex (`mutex`) | 1.50 | 1.00 of Go: MISSED \
-             | 30.0 ns ±0% | 20.0 ns ±0% |  |  |  |  |  |  |\n"
+             | 30.0 ns ±0% | 20.0 ns ±0% |  |  |  |  |  |  |  |\n"
         );
     }
 
