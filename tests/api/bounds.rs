@@ -72,3 +72,21 @@ all_implement! {
 all_implement! {
     [Conn + Read + Write + Debug + UnwindSafe + RefUnwindSafe]: gonet::tls::TlsConn;
 }
+
+all_implement! {
+    [Clone + Debug + Send + Sync]:
+        gonet::sync::Sender<Bare>, gonet::sync::Semaphore, gonet::errgroup::Group<net::Error>,
+        gonet::time::OnceTimer;
+    [Send + Unpin]: net::AsyncConn;
+    [IntoFuture<Output = std::thread::Result<u8>, IntoFuture: Send + Unpin>]:
+        JoinHandle<u8>, &mut JoinHandle<u8>;
+}
+
+#[cfg(feature = "http")]
+all_implement! {
+    [Clone + Debug + Send + Sync]: gonet::http::Server, gonet::http::Client;
+    [Error + Send + Sync + From<std::io::Error> + From<net::Error> + From<context::Error>]:
+        gonet::http::Error;
+    [Read + Send]: gonet::http::Body;
+    [Write]: gonet::http::ResponseWriter;
+}

@@ -160,3 +160,57 @@ signatures! {
     Context::run => fn(&Context, fn() -> u8) -> u8;
     Cancel::cancel => fn(&Cancel);
 }
+
+signatures! {
+    Builder::placement => fn(Builder, runtime::Placement) -> Builder;
+    runtime::no_yield => fn(fn() -> u8) -> u8;
+    runtime::dump_with_stacks => fn() -> runtime::Dump;
+    time::now => fn() -> Instant;
+    time::since => fn(Instant) -> Duration;
+    Context::block_on => fn(&Context, std::future::Ready<u8>) -> std::result::Result<u8, context::Error>;
+    Conn::abort => fn(&dyn Conn) -> Result<()>;
+    net::go_when_readable => fn(DynConn, fn(DynConn));
+    net::AsyncConn::new => fn(DynConn) -> net::AsyncConn;
+}
+
+#[cfg(feature = "http")]
+mod http {
+    use gonet::context::Context;
+    use gonet::http::{
+        self, Body, Client, Error, HeaderMap, Request, Response, ResponseWriter, Result, ServeMux,
+        Server, StatusCode,
+    };
+    use gonet::net::DynListener;
+
+    type Timeout = Option<std::time::Duration>;
+
+    signatures! {
+        http::listen_and_serve => fn(&str, ServeMux) -> Result<()>;
+        http::get => fn(&str) -> Result<Response>;
+        Error::is_timeout => fn(&Error) -> bool;
+        Request::path_value => for<'a> fn(&'a Request, &str) -> &'a str;
+        Request::context => fn(&Request) -> &Context;
+        Request::body => fn(&mut Request) -> &mut Body;
+        ResponseWriter::headers_mut => fn(&mut ResponseWriter) -> &mut HeaderMap;
+        ResponseWriter::write_header => fn(&mut ResponseWriter, StatusCode);
+        Server::new => fn(ServeMux) -> Server;
+        Server::read_header_timeout => fn(Server, Timeout) -> Server;
+        Server::read_timeout => fn(Server, Timeout) -> Server;
+        Server::write_timeout => fn(Server, Timeout) -> Server;
+        Server::idle_timeout => fn(Server, Timeout) -> Server;
+        Server::unencrypted_http2 => fn(Server, bool) -> Server;
+        Server::serve => fn(&Server, DynListener) -> Result<()>;
+        Server::shutdown => fn(&Server, &Context) -> Result<()>;
+        Client::timeout => fn(Client, Timeout) -> Client;
+        Client::get => fn(&Client, &str) -> Result<Response>;
+        Response::status => fn(&Response) -> StatusCode;
+        Response::body => fn(&mut Response) -> &mut Body;
+    }
+}
+
+#[cfg(feature = "sim")]
+signatures! {
+    gonet::sim::run => fn(fn() -> u8) -> u8;
+    gonet::sim::run_seeded => fn(u64, fn() -> u8) -> u8;
+    gonet::sim::wait => fn();
+}

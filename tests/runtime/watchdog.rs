@@ -136,6 +136,7 @@ fn a_handler_gets_the_report_in_place_of_standard_error() {
         assert_eq!((stall.name(), stall.worker()), (Some("hog"), 0));
         assert_eq!(stall.spawned_at().file(), file!());
         assert!(stall.duration() > ms(50));
+        assert_eq!(stall.is_blocked(), Some(true));
     });
     assert_eq!(child.stderr, "");
 }

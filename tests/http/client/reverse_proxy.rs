@@ -229,6 +229,7 @@ fn the_hooks_change_the_request_and_the_response() {
             })
             .modify_response(|r, response| {
                 *response.body() = format!("changed for {}", r.uri()).into();
+                *response.status_mut() = http::StatusCode::ACCEPTED;
                 Ok(())
             });
         let front = serve(proxy);
@@ -236,7 +237,9 @@ fn the_hooks_change_the_request_and_the_response() {
         let mut backend = mock.accept();
         assert!(backend.head().contains("Asked: /a\n"));
         backend.send(OK);
-        assert_eq!(text(call.join().unwrap()), "changed for /a");
+        let response = call.join().unwrap();
+        assert_eq!(response.as_ref().unwrap().status(), 202);
+        assert_eq!(text(response), "changed for /a");
     });
 }
 

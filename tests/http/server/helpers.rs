@@ -246,3 +246,17 @@ fn a_tower_service_streams_both_ways() {
         assert_eq!(call.trailers["x-sum"], "4");
     });
 }
+
+#[test]
+fn middleware_passes_on_a_value_and_the_address_behind_a_proxy() {
+    let inner = http::handler_func(|w, r| {
+        let user = r.extensions().get::<&str>().unwrap();
+        Ok(write!(w, "{user} at {}", r.remote_addr())?)
+    });
+    let outer = http::handler_func(move |w, r| {
+        r.extensions_mut().insert("admin");
+        r.set_remote_addr(gonet::net::Addr::Tcp(([192, 0, 2, 1], 80).into()));
+        inner.serve_http(w, r)
+    });
+    assert_eq!(record(&outer, "/").body(), b"admin at 192.0.2.1:80");
+}

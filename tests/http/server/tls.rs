@@ -97,3 +97,18 @@ fn the_header_timeout_covers_the_handshake() {
         assert!(start.elapsed() >= ms(100));
     });
 }
+
+#[test]
+fn listen_and_serve_tls_serves_https() {
+    crate::common::in_network_namespace(|| {
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let (cert, key) = (identity.cert.pem(), identity.signing_key.serialize_pem());
+        let config = ServerConfig::from_pem(&cert, key).unwrap();
+        gonet::go(|| http::listen_and_serve_tls("127.0.0.1:8443", config, hello));
+        let client = http::Client::new().proxy(http::Proxy::none());
+        let client = client.tls_config(ClientConfig::trusting_pem(cert).unwrap());
+        let get = || client.get("https://127.0.0.1:8443/");
+        crate::common::eventually("it listens", || get().is_ok());
+        assert_eq!(read_to_string(get().unwrap().body()).unwrap(), "hello");
+    });
+}
