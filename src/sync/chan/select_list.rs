@@ -40,6 +40,8 @@ impl<'a, R> Select<'a, R> {
     }
 
     /// Adds an arm that receives from `chan`. `then` gets `None` if it is closed and drained.
+    ///
+    /// `chan` is a `Chan`, a `Receiver`, or anything else that a `recv` arm of `select!` takes.
     pub fn recv<C: RecvEnd>(
         &mut self,
         chan: &'a C,
@@ -55,6 +57,8 @@ impl<'a, R> Select<'a, R> {
     }
 
     /// Adds an arm that sends `value` on `chan`. The value is dropped unless the arm is chosen.
+    ///
+    /// `chan` is a `Chan`, a `Sender`, or anything else that a `send` arm of `select!` takes.
     pub fn send<C: SendEnd>(
         &mut self,
         chan: &'a C,
