@@ -169,23 +169,25 @@ mod http {
             let server = host.go(move || {
                 let conn = listener.accept().unwrap();
                 time::sleep(secs(1));
-                let reply = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok";
+                let reply = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\n";
                 conn.write(reply.as_bytes()).unwrap();
+                time::sleep(ms(100));
+                conn.write(b"ok").unwrap();
                 read_to_string(conn).unwrap().len()
             });
-            drop(
-                Client::new()
-                    .post("http://server/", "a/b", "x".repeat(LEN))
-                    .unwrap(),
-            );
+            let unread = Client::new().post("http://server/", "a/b", "x".repeat(LEN));
+            time::sleep(secs(1));
+            drop(unread.unwrap());
             assert!(server.join().unwrap() > LEN);
         });
     }
 
     #[test]
     fn the_last_response_of_an_http2_conn_reaches_a_slow_client_whole() {
-        const LEN: usize = 3_000_000;
+        const LEN: usize = 2_000_000;
         simulate(|| {
+            // Much of the response is then still with the server when the client widens its window.
+            sim::Host::current().set_buffer_size(64 << 10);
             let (host, link) = remote("server");
             link.set_bandwidth(200_000);
             let server = Server::new(http::handler_func(|w, _| {
