@@ -336,3 +336,28 @@ fn a_goroutine_with_much_to_do_gets_a_longer_slice_when_many_others_are_ready() 
         });
     });
 }
+
+#[test]
+fn a_consumer_whose_slice_ends_once_goes_on_before_the_conns_that_became_ready_meanwhile() {
+    static SWITCHES: AtomicUsize = AtomicUsize::new(0);
+    let order_is_right = || {
+        let (conn, peer) = tcp_pair();
+        let reader = go(move || conn.read(&mut [0]));
+        sleep(ms(1));
+        peer.write(b"x").unwrap();
+        compute(ms(1));
+        let use_up_a_slice = || {
+            let (before, lock) = (SWITCHES.load(SeqCst), Mutex::new(()));
+            while SWITCHES.load(SeqCst) == before {
+                drop(lock.lock());
+            }
+            reader.is_finished()
+        };
+        [use_up_a_slice(), use_up_a_slice()] == [false, true]
+    };
+    Child::new().workers(1).run(move || {
+        gonet::runtime::add_switch_hook(|| SWITCHES.fetch_add(1, SeqCst), drop);
+        // The monitor polls for a worker that the system has descheduled, which spoils a round.
+        eventually("the order is right", || go(order_is_right).join().unwrap());
+    });
+}

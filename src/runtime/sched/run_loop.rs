@@ -260,18 +260,23 @@ impl RunLoop {
         let yielded = outcome == Outcome::Paused(Pause::Yielded);
         // One yield may only mean that the system took the core away for a while.
         let is_cpu_bound = yielded && waited.is_some();
+        // Its slice was measured against the queue as it is. A poll can make that far longer, and
+        // a consumer that waited behind it all would let its channel overflow.
+        let goes_before_poll = yielded && slice::take_expiry() && !is_cpu_bound;
+        if goes_before_poll {
+            worker.push_ready(index, Ready::Other);
+        }
         if yielded || self.slices_since_clock_read >= self.stride {
             self.read_clock(index, is_cpu_bound);
         }
         if yielded {
             self.entries[index as usize].yielded_at = Some(self.served);
             // Whoever became ready during its slice goes first.
-            let why = if is_cpu_bound {
-                Ready::CpuBound
-            } else {
-                Ready::Other
-            };
-            worker.push_ready(index, why);
+            if is_cpu_bound {
+                worker.push_ready(index, Ready::CpuBound);
+            } else if !goes_before_poll {
+                worker.push_ready(index, Ready::Other);
+            }
         } else if outcome == Outcome::Ended {
             self.vacate(index);
         }

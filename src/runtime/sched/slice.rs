@@ -1,9 +1,9 @@
 //! Time slices: when a goroutine that has no need to wait must let its neighbours run.
 //!
 //! A goroutine may run for as long as the others that are ready will take together, or as they took
-//! since it last yielded, up to [`MAX_SLICE`]. So one that has much to do gets half of a busy worker, and at worst doubles the
-//! others' wait. CPU-bound goroutines share that half. However short the queue, a slice
-//! lasts [`MIN_OPERATIONS`] operations or [`MIN_SLICE`], whichever comes first.
+//! since it last yielded, up to [`MAX_SLICE`]. So one that has much to do gets half of a busy worker,
+//! and at worst doubles the others' wait. CPU-bound goroutines share that half. However short the
+//! queue, a slice lasts [`MIN_OPERATIONS`] operations or [`MIN_SLICE`], whichever comes first.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -44,6 +44,8 @@ thread_local! {
     static READS: Cell<usize> = const { Cell::new(0) };
     /// For how long the running goroutine, if it had yielded, waited behind any but CPU-bound ones.
     static WAITED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    /// Whether the latest yield came from the end of a slice, and not from `gosched`.
+    static HAS_EXPIRED: Cell<bool> = const { Cell::new(false) };
     /// A moving average of this worker's slices, other than those of CPU-bound goroutines.
     static TYPICAL_SLICE: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
@@ -134,8 +136,14 @@ pub(crate) fn maybe_yield_before_syscall() {
 #[cold]
 fn end_slice() {
     if coroutine::inside_coroutine() && !State::read(|state| state.no_yield) {
+        HAS_EXPIRED.set(true);
         coroutine::yield_now();
     }
+}
+
+/// Whether the goroutine that has just yielded did so because its slice was over.
+pub(super) fn take_expiry() -> bool {
+    HAS_EXPIRED.take()
 }
 
 /// Records that a call which cannot wait has succeeded. It never switches.
