@@ -109,9 +109,10 @@ impl Peer {
         Call { stream, trailers }
     }
 
+    /// The server may answer before the body has been sent, so only the response tells of a failure.
     pub(super) fn post(&mut self, path: &str, fields: &[(&str, &str)], body: &[u8]) -> Call {
         let mut call = self.request("POST", path, fields);
-        call.send(body);
+        drop(call.try_send(body));
         call.finish(None);
         call
     }
@@ -120,13 +121,19 @@ impl Peer {
 impl Call {
     /// Sends a piece of a body whose length was not given.
     pub(super) fn send(&mut self, data: &[u8]) {
+        self.try_send(data).unwrap();
+    }
+
+    fn try_send(&mut self, data: &[u8]) -> io::Result<()> {
         match &mut self.stream {
             Stream::Http1 { conn, .. } => {
                 let size = format!("{:x}\r\n", data.len());
-                conn.write(&[size.as_bytes(), data, b"\r\n"].concat())
-                    .unwrap();
+                conn.write(&[size.as_bytes(), data, b"\r\n"].concat())?;
+                Ok(())
             }
-            Stream::Http2 { send, .. } => send.send_data(data.to_vec().into(), false).unwrap(),
+            Stream::Http2 { send, .. } => {
+                (send.send_data(data.to_vec().into(), false)).map_err(io::Error::other)
+            }
         }
     }
 
