@@ -255,3 +255,31 @@ fn an_upload_that_is_given_up_resets_its_conn() {
         assert_eq!(peer.conn.read(&mut [0]).unwrap(), 0);
     });
 }
+
+#[test]
+fn an_upload_that_ends_badly_during_the_response_resets_its_conn() {
+    from_both(|| {
+        for ending in ["cancel", "drop", "failed upload", "malformed response"] {
+            let (mock, (ctx, cancel)) = (Mock::new(), Context::background().with_cancel());
+            let (reader, writer) = gonet::io::pipe();
+            let body = Body::from_reader(reader, None);
+            let request = Request::new(Method::POST, &mock.url, body).unwrap();
+            let call = spawn(move || client().send(request.with_context(&ctx)));
+            let mut peer = mock.accept();
+            peer.head();
+            peer.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
+            let mut response = call.join().unwrap().unwrap();
+            match ending {
+                "cancel" => cancel.cancel(),
+                "drop" => drop(response),
+                "failed upload" => writer.close_with_error(std::io::Error::other("no disk")),
+                _ => {
+                    peer.send("zz\r\n");
+                    body_error(&mut response);
+                }
+            }
+            let read = peer.conn.read(&mut [0]).map_err(|error| error.kind());
+            assert_eq!(read, Err(ErrorKind::ConnectionReset), "{ending}");
+        }
+    });
+}

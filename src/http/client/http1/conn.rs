@@ -41,6 +41,8 @@ pub(in crate::http::client) struct Conn {
     pub(super) is_uploading: bool,
     /// `None` once hyper has finished with the conn.
     connection: Option<Connection<Io, Outgoing>>,
+    /// Whether it finished with an error.
+    pub(super) has_failed: bool,
     /// What hyper had read ahead by then.
     unread: Bytes,
     /// hyper is always polled with this, whoever polls. So the wakes between its own parts cost
@@ -82,6 +84,7 @@ impl Conn {
             version: None,
             is_uploading: false,
             connection: Some(connection),
+            has_failed: false,
             unread: Bytes::new(),
             waker: Arc::clone(&signal).into(),
             signal,
@@ -169,8 +172,10 @@ impl Conn {
     pub(super) fn step(&mut self) {
         if self.signal.take()
             && let Some(connection) = &mut self.connection
-            && (connection.poll_without_shutdown(&mut Context::from_waker(&self.waker))).is_ready()
+            && let Poll::Ready(result) =
+                connection.poll_without_shutdown(&mut Context::from_waker(&self.waker))
         {
+            self.has_failed = result.is_err();
             self.finish();
         }
     }

@@ -2,7 +2,6 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 use std::time::Duration;
 
@@ -17,11 +16,11 @@ use crate::context::Context;
 use crate::http::client::download::{self, Download, Next};
 use crate::http::client::failure::{Attempt, Failure, Retry};
 use crate::http::client::response::Response;
-use crate::http::client::signal::Signal;
 use crate::http::client::upload::{Payload, Upload, await_head};
 use crate::http::fields::items;
 use crate::http::{Body, Error};
 use crate::runtime;
+use crate::sync::Chan;
 
 /// The most of a dropped body that is discarded to save its conn. Only what has arrived counts.
 const MAX_DRAIN: usize = 256 << 10;
@@ -115,35 +114,46 @@ fn check_transfer_coding(headers: &HeaderMap) -> Result<(), Failure> {
     }
 }
 
-/// Has a task drive the conn until the signal is set. That is for a response that comes while the
-/// request is still being written, since its caller may wait for the upload before it reads.
+/// How the body of a response has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum End {
+    Whole,
+    /// It has failed, or was dropped.
+    Cut,
+}
+
+/// Has a task drive the conn until it is told how the response has ended. That is for a response
+/// that comes while the request is still being written, since its caller may wait for the upload
+/// before it reads.
 fn detach(
     mut conn: Box<Conn>,
     release: impl FnOnce(Box<Conn>) + Send + 'static,
-) -> crate::http::Result<Arc<Signal>> {
-    let stop = Arc::<Signal>::default();
-    let stopped = Arc::clone(&stop);
+) -> crate::http::Result<Chan<End>> {
+    let ends = Chan::new(1);
+    let for_task = ends.clone();
     runtime::Builder::new()
         .name("http conn")
         .spawn_future(async move {
-            let finished = |conn: &Conn, _: &mut task::Context<'_>| match conn.is_finished() {
-                true => Poll::Ready(()),
+            let failure = |conn: &Conn, _: &mut task::Context<'_>| match conn.has_failed {
+                true => Poll::Ready(None),
                 false => Poll::Pending,
             };
-            poll_fn(|cx| match stopped.poll(cx) {
-                Poll::Pending => conn.drive(cx, finished),
+            let mut told = pin!(for_task.recv_async());
+            let end = poll_fn(|cx| match told.as_mut().poll(cx) {
+                Poll::Pending => conn.drive(cx, failure),
                 ready => ready,
-            })
-            .await;
-            release_or_close(conn, release);
+            });
+            let end = end.await.unwrap_or(End::Cut);
+            release_or_close(conn, end, release);
         })?;
-    Ok(stop)
+    Ok(ends)
 }
 
-fn release_or_close(mut conn: Box<Conn>, release: impl FnOnce(Box<Conn>)) {
+fn release_or_close(mut conn: Box<Conn>, end: End, release: impl FnOnce(Box<Conn>)) {
     let is_reusable = conn.is_reusable();
-    // Unless the exchange was given up, what the kernel still holds of the upload must go out.
-    conn.is_uploading &= !is_reusable && !conn.is_finished();
+    // After a whole exchange, what the kernel still holds of the upload must go out.
+    let is_whole = end == End::Whole && conn.is_finished() && !conn.has_failed;
+    conn.is_uploading &= !is_reusable && !is_whole;
     if is_reusable {
         release(conn);
     }
@@ -152,8 +162,8 @@ fn release_or_close(mut conn: Box<Conn>, release: impl FnOnce(Box<Conn>)) {
 enum Driver<R> {
     /// Whoever reads the body drives the conn.
     Reader(Box<Conn>, R),
-    /// A task does, until this is set.
-    Task(Arc<Signal>),
+    /// A task does, until it receives from this.
+    Task(Chan<End>),
 }
 
 struct Receiving<R: FnOnce(Box<Conn>)> {
@@ -164,6 +174,7 @@ struct Receiving<R: FnOnce(Box<Conn>)> {
 }
 
 impl<R: FnOnce(Box<Conn>)> Receiving<R> {
+    /// Lets go of the conn when the body ends.
     fn poll(&mut self, cx: &mut task::Context<'_>) -> Poll<Next> {
         let mut incoming = Pin::new(&mut self.incoming);
         let polled = match &mut self.driver {
@@ -173,7 +184,15 @@ impl<R: FnOnce(Box<Conn>)> Receiving<R> {
             _ => incoming.poll_frame(cx),
         };
         let explain = |error| Upload::explain(self.upload.as_ref(), Error::from_hyper(error));
-        polled.map(|next| next.transpose().map_err(explain))
+        let polled = polled.map(|next| next.transpose().map_err(explain));
+        match polled {
+            Poll::Ready(Err(_)) => self.release(End::Cut),
+            Poll::Ready(Ok(None)) => self.release(End::Whole),
+            // A caller that knows the length need not read on to see the end.
+            _ if self.incoming.is_end_stream() => self.release(End::Whole),
+            _ => {}
+        }
+        polled
     }
 
     /// Discards what has arrived, up to a limit, in case that is all the rest.
@@ -187,10 +206,13 @@ impl<R: FnOnce(Box<Conn>)> Receiving<R> {
         }
     }
 
-    fn release(&mut self) {
+    fn release(&mut self, end: End) {
         match self.driver.take() {
-            Some(Driver::Reader(conn, release)) => release_or_close(conn, release),
-            Some(Driver::Task(stop)) => stop.set(),
+            Some(Driver::Reader(mut conn, release)) => {
+                conn.is_uploading &= end == End::Cut;
+                release_or_close(conn, end, release);
+            }
+            Some(Driver::Task(ends)) => _ = ends.try_send(end),
             None => {}
         }
     }
@@ -198,15 +220,7 @@ impl<R: FnOnce(Box<Conn>)> Receiving<R> {
 
 impl<R: FnOnce(Box<Conn>) + Send + 'static> Download for Receiving<R> {
     fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Next> {
-        let polled = self.poll(cx);
-        // A caller that knows the length need not read on to see the end.
-        if self.incoming.is_end_stream() || matches!(polled, Poll::Ready(Ok(None))) {
-            if let Some(Driver::Reader(conn, _)) = &mut self.driver {
-                conn.is_uploading = false;
-            }
-            self.release();
-        }
-        polled
+        self.poll(cx)
     }
 }
 
@@ -214,7 +228,7 @@ impl<R: FnOnce(Box<Conn>)> Drop for Receiving<R> {
     fn drop(&mut self) {
         if self.driver.is_some() {
             self.drain();
-            self.release();
+            self.release(End::Cut);
         }
     }
 }
