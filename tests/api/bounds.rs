@@ -15,7 +15,7 @@ use gonet::net::{
     ListenConfig, Listener, PacketConn, Resolver, TcpConn, TcpListener, UdpConn, UnixAddr,
     UnixConn, UnixListener, UnixNetwork, ZonedIp,
 };
-use gonet::runtime::JoinHandle;
+use gonet::runtime::{JoinHandle, Scope};
 use gonet::sync::{Chan, Cond, Mutex, Once, Receiver, RwLock, SendError, WaitGroup};
 use gonet::time::{FuncTimer, Ticker, Timer};
 
@@ -44,6 +44,7 @@ all_implement! {
         DynConn, DynListener, DynPacketConn, TcpConn, TcpListener, UdpConn, UnixConn, UnixListener,
         IpConn, Chan<Bare>, Receiver<Bare>, WaitGroup, Timer, Ticker, FuncTimer, Context, Cancel,
         JoinHandle<u8>, Once, Cond, Addr, net::Deadline, net::PipeListener;
+    [Sync + RefUnwindSafe]: Scope<'_, '_>;
     [Eq + Hash]: DynConn, DynListener, DynPacketConn, Chan<Bare>, Receiver<Bare>;
     [Clone + Debug + Display + Eq + Hash + Send + Sync]:
         Addr, ZonedIp, UnixAddr, UnixNetwork, HardwareAddr, net::Flags, context::Error;

@@ -30,6 +30,10 @@ enum Parked {
     Future(Waker),
 }
 
+// A wake cannot be left half done by a panic. Public types that hold a waiter rely on these.
+impl panic::UnwindSafe for Waiter {}
+impl panic::RefUnwindSafe for Waiter {}
+
 impl From<Waker> for Waiter {
     fn from(waker: Waker) -> Self {
         Self(Parked::Future(waker))
