@@ -45,7 +45,8 @@ fn vacant_record() -> (usize, &'static Goroutine) {
 }
 
 pub(super) fn spawn(request: Request) -> io::Result<()> {
-    let (stack_size, body) = (request.stack_size, request.body);
+    // Beyond this, which no system can map either, musl refuses the size and std panics.
+    let (stack_size, body) = (request.stack_size.min(usize::MAX / 4), request.body);
     let identity = Identity::next(request.name, request.spawned_at);
     let name = match &identity.name {
         Some(name) => name.replace('\0', " "),

@@ -8,7 +8,7 @@ use gonet::time::sleep;
 use gonet::{go, num_goroutine};
 
 use crate::common::{Child, HOUR, emulated, eventually, skip};
-use crate::support::{Gate, join_all, mapping_count, proc_field, resident_mib, use_stack};
+use crate::support::{Gate, MUSL, join_all, mapping_count, proc_field, resident_mib, use_stack};
 use crate::sys;
 
 fn child() -> Child {
@@ -72,7 +72,9 @@ fn a_million_goroutines_sleep_at_once() {
         asleep.wait();
         eventually("every timer is set", || stats().timers == COUNT);
         assert_eq!(num_goroutine(), COUNT);
-        assert!(mapping_count() < 1000, "{} mappings", mapping_count());
+        // musl's allocator maps its heap in pieces, which lie between the slabs of stacks.
+        let most = if MUSL { 5000 } else { 1000 };
+        assert!(mapping_count() < most, "{} mappings", mapping_count());
     });
 }
 

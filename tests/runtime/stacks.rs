@@ -8,8 +8,8 @@ use gonet::time::sleep;
 use gonet::{go, gosched};
 use signal_hook::low_level::raise;
 
-use crate::common::{Child, HOUR, LATE, eventually, from_both, in_child, ms};
-use crate::support::{Gate, dump_line, join_all};
+use crate::common::{Child, HOUR, LATE, eventually, from_both, in_child, ms, skip};
+use crate::support::{Gate, MUSL, dump_line, join_all};
 
 #[inline(never)]
 fn wait_for_a_job(gate: &Gate) {
@@ -115,6 +115,9 @@ fn a_stuck_worker_does_not_hang_the_dump_which_shows_where_it_is_stuck() {
             raise(libc::SIGQUIT).unwrap();
             thread::sleep(LATE);
         });
-    assert!(group(&child.stderr, "block_the_thread").contains("\"hog\""));
     child.assert_stderr_has("\"napper\"");
+    if MUSL {
+        return skip("a trace ends at musl's signal frame");
+    }
+    assert!(group(&child.stderr, "block_the_thread").contains("\"hog\""));
 }

@@ -10,6 +10,8 @@ use gonet::sync::WaitGroup;
 
 use crate::common::eventually;
 
+pub(crate) const MUSL: bool = cfg!(target_env = "musl");
+
 /// Keeps goroutines parked until it is opened.
 #[derive(Clone)]
 pub(crate) struct Gate(WaitGroup);

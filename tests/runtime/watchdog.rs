@@ -10,8 +10,8 @@ use gonet::go;
 use gonet::runtime::{Builder, Config, set_stall_handler};
 use gonet::time::sleep;
 
-use crate::common::{Child, HOUR, blocked, emulated, ms, on_goroutine, tcp_pair};
-use crate::support::{Hog, compute, dump_line, wait_for_stderr};
+use crate::common::{Child, HOUR, blocked, emulated, ms, on_goroutine, skip, tcp_pair};
+use crate::support::{Hog, MUSL, compute, dump_line, wait_for_stderr};
 
 const REPORT: &str = "for over a second while other goroutines wait";
 
@@ -117,7 +117,11 @@ fn a_report_has_the_stack_and_says_whether_it_computes_or_sleeps() {
             go(|| ());
             wait_for_stderr("silences this");
         });
-        child.assert_stderr_has(&format!("watchdog::{kind}\n"));
+        if MUSL {
+            skip("a trace ends at musl's signal frame");
+        } else {
+            child.assert_stderr_has(&format!("watchdog::{kind}\n"));
+        }
         if !emulated() {
             child.assert_stderr_has(state);
         }
