@@ -9,10 +9,19 @@ use gonet::runtime::{Builder, Placement, stats, worker_index};
 use gonet::sync::WaitGroup;
 use gonet::{go, gosched};
 
-use crate::common::{Child, dial_to, eventually, ms, on_goroutine, tcp_listener};
+use crate::common::{Child, dial_to, emulated, eventually, ms, on_goroutine, skip, tcp_listener};
 use crate::support::{Gate, Hog, compute, join_all};
 
 const WORKERS: usize = 4;
+
+/// Runs a test that needs the runtime to find its short goroutines light.
+#[track_caller]
+fn with_light_goroutines(test: fn()) {
+    if emulated() && cfg!(debug_assertions) {
+        return skip("no goroutine of an emulated debug build is light");
+    }
+    Child::new().workers(WORKERS).run(test);
+}
 
 /// The workers of `count` children of the caller that are all alive at once, and then do `work`.
 fn workers_of(count: usize, work: fn()) -> Vec<usize> {
@@ -69,7 +78,7 @@ fn children_from_one_site_take_the_workers_in_turn() {
 
 #[test]
 fn children_from_different_sites_stay_with_their_parent() {
-    Child::new().workers(WORKERS).run(|| {
+    with_light_goroutines(|| {
         eventually("all six stay", || {
             let handler = go(|| {
                 let helpers = [go(worker_index), go(worker_index), go(worker_index)];
@@ -245,7 +254,7 @@ fn serve(clients: usize, linger: bool) -> (usize, Vec<usize>) {
 
 #[test]
 fn connections_that_come_one_at_a_time_stay_beside_their_accept_loop() {
-    Child::new().workers(WORKERS).run(|| {
+    with_light_goroutines(|| {
         eventually("all stay", || {
             let (home, handlers) = serve(20, false);
             share(&handlers, home) == 20
@@ -255,7 +264,7 @@ fn connections_that_come_one_at_a_time_stay_beside_their_accept_loop() {
 
 #[test]
 fn connections_that_overlap_are_spread_even_after_brief_ones() {
-    Child::new().workers(WORKERS).run(|| {
+    with_light_goroutines(|| {
         eventually("the spread is even", || {
             serve(20, false);
             is_even(&serve(40, true).1)
@@ -277,7 +286,7 @@ fn every_second_connection_does_not_land_on_the_same_worker() {
 
 #[test]
 fn light_helpers_beside_an_accept_loop_do_not_steer_its_connections() {
-    Child::new().workers(WORKERS).run(|| {
+    with_light_goroutines(|| {
         eventually("the spread is even", || {
             let accept_loop = go(|| {
                 let (listener, gate, near) = (

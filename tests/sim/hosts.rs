@@ -139,7 +139,7 @@ fn what_is_not_simulated_says_so() {
             let listener = net::listen("tcp", "127.0.0.1:0").unwrap();
             net::dial_tcp("tcp", None, listener.addr().socket_addr().unwrap()).unwrap()
         };
-        let hooked = Dialer::new().control(|_, _, fd| SockRef::from(&fd).set_mark(1));
+        let hooked = Dialer::new().control(|_, _, fd| SockRef::from(&fd).set_keepalive(true));
         let errors = [
             net::listen("unix", "@gonet-sim").unwrap_err().to_string(),
             UnixConn::pair(UnixNetwork::Stream).unwrap_err().to_string(),

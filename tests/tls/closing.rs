@@ -9,8 +9,8 @@ use gonet::tls::rustls::Error;
 use gonet::{net, num_goroutine};
 
 use crate::common::{
-    LATE, eventually, from_both, in_child, on_goroutine, open_descriptors, past, spawn, tcp,
-    tcp_pair, watchdog,
+    LATE, emulated, eventually, from_both, in_child, on_goroutine, open_descriptors, past, skip,
+    spawn, tcp, tcp_pair, watchdog,
 };
 use crate::duplex::forged_record;
 use crate::pairs::{
@@ -143,6 +143,9 @@ fn empty_reads_and_writes_give_what_they_give_on_tcp() {
         |conn, _| conn.close_write().unwrap(),
         |conn, peer| drop((peer.abort(), conn.read(&mut [0]))),
     ];
+    if emulated() {
+        return skip("qemu does not pass a write of no buffers to the kernel");
+    }
     let outcome = |prepare: Prepare, (conn, peer): (DynConn, DynConn)| {
         prepare(&conn, &peer);
         let calls = [
