@@ -201,7 +201,10 @@ fn stats_show_a_stalled_worker_and_who_waits_for_it() {
         eventually("all are parked", || stats().runnable == 0);
         let hog = Hog::start();
         waiting.extend(gate.hold(2));
-        eventually("the stall is seen", || stats().longest_slice >= ms(50));
+        // On a slow machine, the longest slice can be one from before the stall.
+        eventually("the stall is seen", || {
+            stats().stalled_workers == 1 && stats().longest_slice >= ms(50)
+        });
         gate.open();
         let stalled = stats();
         assert_eq!((stalled.stalled_workers, stalled.runnable), (1, 5));
