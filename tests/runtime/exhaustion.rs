@@ -2,11 +2,11 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::{io, panic, thread};
+use std::{io, iter, panic, thread};
 
 use gonet::context::Context;
 use gonet::runtime::{self, Builder, scope, stats};
-use gonet::sync::WaitGroup;
+use gonet::sync::{Chan, WaitGroup};
 use gonet::time::{after_func, sleep};
 use gonet::{blocking, go, net, num_goroutine};
 
@@ -324,6 +324,38 @@ fn calls_queue_behind_a_full_blocking_pool_while_goroutines_go_on() {
             gate.open();
         });
         assert_eq!(started.into_inner(), POOL + 50);
+    });
+}
+
+#[test]
+fn futures_go_on_after_one_has_ended_although_goroutines_hold_every_other_stack() {
+    if emulated() {
+        return skip("an emulator keeps the limit on address space to itself");
+    }
+    Child::new().workers(1).run(|| {
+        warm_up();
+        let futures = [(); 3].map(|()| {
+            let wake = Chan::<()>::new(0);
+            let woken = wake.clone();
+            (
+                wake,
+                runtime::spawn_future(async move { woken.recv_async().await }),
+            )
+        });
+        eventually("all are pending", || stats().runnable == 0);
+        limit_address_space(64);
+        let (gate, mut held) = (Gate::new(), Vec::new());
+        for (wake, future) in futures {
+            // A worker gives up its spare stacks when it goes to sleep.
+            for _ in 0..3 {
+                held.extend(iter::from_fn(|| gate.try_hold(Builder::new()).ok()));
+                sleep(ms(10));
+            }
+            wake.close();
+            eventually("the future ends", || future.is_finished());
+        }
+        gate.open();
+        join_all(held);
     });
 }
 

@@ -81,6 +81,8 @@ pub(in crate::runtime) struct RunLoop {
     vacant: Vec<SlotIndex>,
     /// The stack for the next poll of a future, so that futures go on when stacks have run out.
     poll_stack: Option<PooledStack>,
+    /// Whether a future has ever been pending here, so that `poll_stack` is worth keeping.
+    polls_futures: bool,
     /// The site of the latest goroutine to start here, if that is still alive.
     lingering: Option<Site>,
     /// Since when it has had new goroutines to start, none of which has parked.
@@ -117,6 +119,7 @@ impl RunLoop {
             entries: Vec::new(),
             vacant: Vec::new(),
             poll_stack: None,
+            polls_futures: false,
             lingering: None,
             backlog_since: None,
             trace_requests: Vec::new(),
@@ -303,14 +306,11 @@ impl RunLoop {
     fn suspend_future(&mut self, index: SlotIndex, pending: Box<Stackless>) -> Outcome {
         let entry = &mut self.entries[index as usize];
         let stack = entry.replace_coroutine(Occupant::Future(pending));
-        if self.poll_stack.is_none() && stack.is_from(self.stacks) {
-            self.poll_stack = Some(stack);
-        } else {
-            stack.release(false);
-        }
         entry.record.begin_wait(WaitReason::Future, None);
         // A future that was woken during its poll has asked to yield.
         let must_wait = entry.slot.begin_park();
+        self.polls_futures = true;
+        self.release_stack(stack, false);
         Outcome::Paused(if must_wait {
             Pause::Parked
         } else {
@@ -323,13 +323,26 @@ impl RunLoop {
         let entry = &mut self.entries[index as usize];
         entry.record.vacate();
         // Going deep into a stack takes page faults, and so takes time.
-        (entry.replace_coroutine(Occupant::None)).release(entry.had_long_slice);
+        let may_be_deep = entry.had_long_slice;
+        let stack = entry.replace_coroutine(Occupant::None);
         if !entry.had_long_slice {
             entry.site.saw_light_end();
         }
         placement::count_end(entry.site);
         self.lingering.take_if(|site| *site == entry.site);
         self.vacant.push(index);
+        self.release_stack(stack, may_be_deep);
+    }
+
+    /// Refills `poll_stack` before the pool. Goroutines could otherwise take every stack, and then
+    /// wait for futures that have none to be polled on.
+    #[inline]
+    fn release_stack(&mut self, stack: PooledStack, may_be_deep: bool) {
+        if self.polls_futures && self.poll_stack.is_none() && stack.is_from(self.stacks) {
+            self.poll_stack = Some(stack);
+        } else {
+            stack.release(may_be_deep);
+        }
     }
 
     /// Learns from the time that has passed, and sees to the timers and the network. The slice of
