@@ -99,6 +99,17 @@ fn the_unspecified_ipv6_address_reaches_a_listener_on_ipv4() {
 }
 
 #[test]
+fn the_peer_of_a_udp_dial_with_no_host_or_port_is_the_unspecified_address() {
+    from_both(|| {
+        let peer = |network| net::dial(network, ":").unwrap().remote_addr().to_string();
+        assert_eq!(peer("udp"), "0.0.0.0:0");
+        if has_ipv6() {
+            assert_eq!(peer("udp6"), "[::]:0");
+        }
+    });
+}
+
+#[test]
 fn the_address_must_be_of_the_networks_ip_version() {
     also_simulated(|| {
         let mut go = Scenario::new("dial-mismatched-family");

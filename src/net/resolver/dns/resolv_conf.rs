@@ -184,3 +184,14 @@ fn leading_number(text: &str) -> u32 {
         n.saturating_mul(10).saturating_add(digit)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_option_no_reload_makes_the_file_final() {
+        assert!(ResolvConf::parse("options rotate no-reload\n").is_final());
+        assert!(!ResolvConf::parse("options rotate # no-reload\n").is_final());
+    }
+}
