@@ -97,9 +97,9 @@ impl Workers {
         let mut stack = self.reserve(request.stack_size);
         let has_backlog = |home: &Worker| home.unstarted() >= MAX_CLAIMING_BACKLOG;
         if !(stack.is_feasible() && Worker::current().is_some_and(has_backlog))
-            && let Err(error) = stack.claim()
+            && stack.claim().is_err()
         {
-            self.outlast_shortage(&mut stack, error)?;
+            self.outlast_shortage(&mut stack)?;
         }
         self.place(request, stack);
         Ok(())
@@ -126,7 +126,7 @@ impl Workers {
     /// Goroutines that have not started may end at once and free their stacks. A plain thread waits
     /// to see whether they do. A goroutine would hold them up by waiting, so its child waits instead.
     #[cold]
-    fn outlast_shortage(&self, stack: &mut Reservation, mut error: io::Error) -> io::Result<()> {
+    fn outlast_shortage(&self, stack: &mut Reservation) -> io::Result<()> {
         let has_unstarted = |worker: &&Worker| worker.unstarted() > 0;
         let backlogs = || self.all.iter().filter(has_unstarted);
         while stack.is_feasible() && backlogs().next().is_some() {
@@ -134,12 +134,12 @@ impl Workers {
                 return Ok(());
             }
             thread::sleep(RETRY_AFTER);
-            match stack.claim() {
-                Ok(()) => return Ok(()),
-                Err(again) => error = again,
+            if stack.claim().is_ok() {
+                return Ok(());
             }
         }
-        Err(error)
+        // The backlog may have run to its end, and freed its stacks, since the claim that failed.
+        stack.claim()
     }
 
     #[inline(always)]
