@@ -7,8 +7,8 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Condvar, PoisonError};
 use std::time::Duration;
 
-use super::base::primitives::StaticMutex;
-use super::base::standby::spawn_thread;
+use super::primitives::StaticMutex;
+use super::standby::spawn_thread;
 
 const MAX_THREADS: usize = 512;
 const IDLE_LIFE: Duration = Duration::from_secs(10);

@@ -6,8 +6,8 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::base::config::{Scheduler, Settings};
-use super::base::primitives::StaticMutex;
+use super::config::{Scheduler, Settings};
+use super::primitives::StaticMutex;
 use super::sched::Workers;
 use super::sched::remote_queue::Body;
 use super::task::cell;

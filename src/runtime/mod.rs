@@ -23,41 +23,45 @@
 //!
 //! With [`Scheduler::Threads`] every goroutine is a thread, which leaves only the last.
 
-mod base;
 mod block_on;
 mod blocking;
 mod borrow;
+mod clock;
+mod config;
 mod detached;
 mod diagnostics;
 #[cfg(all(test, loom))]
-pub(crate) mod model;
+pub(crate) mod loom;
 pub(crate) mod netpoll;
 mod own_thread;
+pub(crate) mod primitives;
 mod sched;
 #[cfg_attr(not(feature = "sim"), path = "sim/disabled.rs")]
 pub(crate) mod sim;
 mod spawn;
+mod spin_lock;
 mod stack;
+mod standby;
+mod sys;
 mod task;
 
-pub use base::config::{Config, Scheduler};
-pub use base::os::raise_fd_limit;
 pub use block_on::block_on;
 pub use borrow::{Scope, ScopedJoinHandle, blocking, scope};
+pub use config::{Config, Scheduler};
 pub use diagnostics::{
     Dump, Stall, Stats, dump, dump_on_sigquit, dump_with_stacks, num_goroutine, set_stall_handler,
     stats,
 };
 pub use sched::{Placement, gosched, worker_index};
 pub use spawn::{Builder, JoinFuture, JoinHandle, go, spawn_future};
+pub use sys::raise_fd_limit;
 pub use task::hooks::add_switch_hook;
 pub use task::locals::LocalKey;
 pub use task::state::no_yield;
 
-pub(crate) use base::clock::Nanos;
-pub(crate) use base::primitives;
 pub(crate) use blocking::spawn_blocking;
 pub(crate) use borrow::off_worker;
+pub(crate) use clock::Nanos;
 pub(crate) use detached::{drop_on_goroutine, go_detached};
 pub(crate) use netpoll::{
     Alarm, TimerHandle, park_until, prepare_timers, start_timer, try_start_timer,

@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Waker};
 use std::{io, thread};
 
-use super::base::os;
-use super::base::primitives::StaticMutex;
+use super::primitives::StaticMutex;
 use super::sched::Request;
 use super::sched::remote_queue::Body;
+use super::sys;
 use super::task::future::Signal;
 use super::task::goroutine::{self, Goroutine, Identity};
 use super::task::locals;
@@ -76,7 +76,7 @@ pub(super) fn spawn(request: Request) -> io::Result<()> {
         });
     spawned.map(drop).map_err(|error| {
         finished();
-        os::explain("cannot start a thread", &error)
+        sys::explain("cannot start a thread", &error)
     })
 }
 

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::{fmt, io, thread};
 
-use super::base::config::{Scheduler, Settings};
+use super::config::{Scheduler, Settings};
 use super::sched::remote_queue::Body;
 use super::sched::{Placement, Request, Workers};
 use super::sim::Origin;

@@ -18,7 +18,7 @@ pub use watchdog::{Stall, set_stall_handler};
 
 pub(super) use watchdog::{warn, watchdog};
 
-use super::base::config::Settings;
+use super::config::Settings;
 
 /// Every spawn calls this. The first installs the handlers that the settings ask for.
 #[inline]

@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::{panic, thread};
 
-use crate::runtime::base::os::RawStderr;
 use crate::runtime::no_yield;
+use crate::runtime::sys::RawStderr;
 use crate::runtime::task::goroutine::Goroutine;
 
 /// Wraps the panic hook that is in place. A hook that is set later replaces this one.

@@ -8,8 +8,8 @@ use std::{mem, ptr};
 use once_cell::sync::OnceCell;
 
 use super::dump::dump_with_stacks;
-use crate::runtime::base::os::{self, RawStderr};
-use crate::runtime::base::standby::Standby;
+use crate::runtime::standby::Standby;
+use crate::runtime::sys::{self, RawStderr};
 
 /// The handler can do little, so it tells a thread through this.
 static PIPE: OnceCell<PipeWriter> = OnceCell::new();
@@ -34,7 +34,7 @@ pub fn dump_on_sigquit() -> io::Result<()> {
     action.sa_flags = libc::SA_RESTART | libc::SA_ONSTACK;
     // SAFETY: the handler only reads a cell that is already set, and calls `write`.
     let status = unsafe { libc::sigaction(libc::SIGQUIT, &raw const action, ptr::null_mut()) };
-    os::check(status).map(drop)
+    sys::check(status).map(drop)
 }
 
 extern "C" fn on_sigquit(_: c_int) {
@@ -48,5 +48,5 @@ fn report_and_exit(mut signals: PipeReader) -> ! {
         .read_exact(&mut [0])
         .expect("the writing end is never closed");
     let _ = RawStderr.write_all(format!("SIGQUIT: quit\n{}", dump_with_stacks()).as_bytes());
-    os::exit_now(2)
+    sys::exit_now(2)
 }

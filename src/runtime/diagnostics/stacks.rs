@@ -12,10 +12,10 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::Duration;
 use std::{mem, process, ptr, thread};
 
-use crate::runtime::base::os::ThreadId;
-use crate::runtime::base::primitives::StaticMutex;
+use crate::runtime::primitives::StaticMutex;
 use crate::runtime::sched::Workers;
 use crate::runtime::sched::worker::Worker;
+use crate::runtime::sys::ThreadId;
 use crate::runtime::task::coroutine;
 use crate::runtime::task::goroutine::Goroutine;
 use crate::runtime::task::trace::{self, MAX_FRAMES, Trace};

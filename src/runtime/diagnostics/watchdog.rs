@@ -9,11 +9,11 @@ use std::time::Duration;
 use std::{fmt, fs, thread};
 
 use super::stacks;
-use crate::runtime::base::config::Settings;
-use crate::runtime::base::os::{RawStderr, ThreadId};
-use crate::runtime::base::primitives::StaticMutex;
+use crate::runtime::config::Settings;
+use crate::runtime::primitives::StaticMutex;
 use crate::runtime::sched::Watchdog;
 use crate::runtime::sched::worker::Worker;
+use crate::runtime::sys::{RawStderr, ThreadId};
 use crate::runtime::task::goroutine::Identity;
 
 /// Reports that may be in progress at once. More are dropped, since standard error or the handler
@@ -102,7 +102,7 @@ pub fn set_stall_handler(handler: impl Fn(&Stall) + Send + Sync + 'static) {
     let _earlier = HANDLER.lock().replace(Arc::new(handler));
 }
 
-pub(in crate::runtime) fn watchdog(settings: &Settings) -> Watchdog {
+pub(crate) fn watchdog(settings: &Settings) -> Watchdog {
     Watchdog {
         threshold: settings.watchdog,
         report_stall,
@@ -142,7 +142,7 @@ fn print(message: &dyn fmt::Display) {
 }
 
 /// Prints `message` on standard error, and does not wait for that to be writable.
-pub(in crate::runtime) fn warn(message: String) {
+pub(crate) fn warn(message: String) {
     // The message may be about the very lack of threads, or be the last before the process ends.
     if RawStderr.is_writable() {
         print(&message);

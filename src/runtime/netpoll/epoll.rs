@@ -30,16 +30,16 @@ const ZERO: Timespec = Timespec {
 
 /// Whether to wait for an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::runtime) enum Block {
+pub(crate) enum Block {
     No,
     Yes,
 }
 
 /// What one wait fetched.
-pub(in crate::runtime) struct Events(Vec<Event>);
+pub(crate) struct Events(Vec<Event>);
 
 impl Events {
-    pub(in crate::runtime) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Vec::with_capacity(MAX_EVENTS))
     }
 

@@ -9,15 +9,15 @@ use super::poll_desc::{Interest, Readiness};
 use crate::runtime::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::runtime) enum Block {
+pub(crate) enum Block {
     No,
     Yes,
 }
 
-pub(in crate::runtime) struct Events(Vec<(Token, Readiness)>);
+pub(crate) struct Events(Vec<(Token, Readiness)>);
 
 impl Events {
-    pub(in crate::runtime) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Vec::new())
     }
 

@@ -15,7 +15,7 @@ const BLOCK_LEN: usize = if cfg!(all(test, loom)) { 1 } else { 128 };
 const MAX_BLOCKS: usize = if cfg!(all(test, loom)) { 1 } else { 1 << 15 };
 
 statics! {
-    pub(in crate::runtime) static POLL_CACHE: PollCache = PollCache {
+    pub(crate) static POLL_CACHE: PollCache = PollCache {
         blocks: BLOCKS.as_slice(),
         freelist: StaticMutex::new(Freelist {
             slots: Vec::new(),
@@ -47,7 +47,7 @@ impl Token {
     }
 }
 
-pub(in crate::runtime) struct PollCache {
+pub(crate) struct PollCache {
     blocks: &'static [OnceBox<Vec<PollDesc>>],
     freelist: StaticMutex<Freelist>,
 }
@@ -91,11 +91,11 @@ impl PollCache {
         &block.expect("slots come from `alloc`")[slot as usize % BLOCK_LEN]
     }
 
-    pub(in crate::runtime) fn label(&self, slot: u32) -> Option<Label> {
+    pub(crate) fn label(&self, slot: u32) -> Option<Label> {
         self.get(slot).label()
     }
 
-    pub(in crate::runtime) fn in_use(&self) -> usize {
+    pub(crate) fn in_use(&self) -> usize {
         let freelist = self.freelist.lock();
         freelist.blocks * BLOCK_LEN - freelist.slots.len()
     }

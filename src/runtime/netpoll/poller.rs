@@ -21,8 +21,8 @@ use super::poll_cache::POLL_CACHE;
 use super::rounds::{Round, Rounds};
 use super::timer::{Action, TimerHandle};
 use super::timer_heap::{TimerHeap, TimerKey};
-use crate::runtime::base::standby::Standby;
 use crate::runtime::primitives::{AtomicU64, Mutex, SleepingMutex, statics, thread_local};
+use crate::runtime::standby::Standby;
 use crate::runtime::{Nanos, Waiter};
 
 statics! {
@@ -33,7 +33,7 @@ thread_local! {
     static OF_WORKER: Cell<Option<&'static Poller>> = const { Cell::new(None) };
 }
 
-pub(in crate::runtime) struct Poller {
+pub(crate) struct Poller {
     pub(super) epoll: Epoll,
     timers: Mutex<TimerHeap<Action>>,
     /// When the wait is set to end, which is no later than the earliest timer.
@@ -47,7 +47,7 @@ pub(in crate::runtime) struct Poller {
 }
 
 impl Poller {
-    pub(in crate::runtime) fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         Epoll::new().map(Self::on)
     }
 
@@ -62,13 +62,13 @@ impl Poller {
     }
 
     /// Declares that the calling thread, a worker, drives this poller.
-    pub(in crate::runtime) fn bind_to_thread(&'static self) {
+    pub(crate) fn bind_to_thread(&'static self) {
         OF_WORKER.set(Some(self));
     }
 
     /// The poller of the calling thread, if that is a worker.
     #[inline]
-    pub(in crate::runtime) fn of_worker() -> Option<&'static Self> {
+    pub(crate) fn of_worker() -> Option<&'static Self> {
         OF_WORKER.get()
     }
 
@@ -90,7 +90,7 @@ impl Poller {
         SHARED.get_or_try_init(start).copied()
     }
 
-    pub(in crate::runtime) fn shared_if_started() -> Option<&'static Self> {
+    pub(crate) fn shared_if_started() -> Option<&'static Self> {
         SHARED.get().copied()
     }
 
@@ -105,7 +105,7 @@ impl Poller {
     /// Fetches events for [`dispatch`](Self::dispatch). A blocking fetch also ends at the next
     /// timer and at [`wake`](Self::wake).
     #[doc(alias = "netpoll")]
-    pub(in crate::runtime) fn fetch(&self, events: &mut Events, block: Block) {
+    pub(crate) fn fetch(&self, events: &mut Events, block: Block) {
         if block == Block::Yes {
             self.rounds.begin_wait();
         }
@@ -113,7 +113,7 @@ impl Poller {
     }
 
     /// Wakes whoever waited for `events`, or for a time up to `now`.
-    pub(in crate::runtime) fn dispatch(&self, events: &Events, now: Nanos) {
+    pub(crate) fn dispatch(&self, events: &Events, now: Nanos) {
         self.rounds.end_wait(now);
         self.deliver(events);
         if !events.is_full() {
@@ -131,7 +131,7 @@ impl Poller {
 
     /// Delivers the events and timers of a worker that is stuck, from another thread. Futures and
     /// `go_when_readable` wait on the poller where they were last polled, but can run anywhere.
-    pub(in crate::runtime) fn dispatch_for_stalled(&self, events: &mut Events) {
+    pub(crate) fn dispatch_for_stalled(&self, events: &mut Events) {
         loop {
             self.epoll.wait(events, Block::No);
             self.deliver(events);
@@ -150,17 +150,17 @@ impl Poller {
     }
 
     #[doc(alias = "netpollBreak")]
-    pub(in crate::runtime) fn wake(&self) {
+    pub(crate) fn wake(&self) {
         self.epoll.wake();
     }
 
-    pub(in crate::runtime) fn has_events(&self) -> bool {
+    pub(crate) fn has_events(&self) -> bool {
         self.epoll.has_events()
     }
 
     /// Fires the timers that are due. Any thread may call it.
     #[inline]
-    pub(in crate::runtime) fn run_timers(&self, now: Nanos) {
+    pub(crate) fn run_timers(&self, now: Nanos) {
         if now.0 >= self.armed.load(Relaxed) {
             while let Some(action) = self.pop_due_or_rearm(now) {
                 action.fire(now);
@@ -217,11 +217,11 @@ impl Poller {
         drop(action);
     }
 
-    pub(in crate::runtime) fn unpark_at(&'static self, when: Nanos, waiter: Waiter) -> TimerHandle {
+    pub(crate) fn unpark_at(&'static self, when: Nanos, waiter: Waiter) -> TimerHandle {
         self.add_timer(when, Action::Unpark(waiter))
     }
 
-    pub(in crate::runtime) fn timer_count(&self) -> usize {
+    pub(crate) fn timer_count(&self) -> usize {
         self.timers.lock().len()
     }
 }

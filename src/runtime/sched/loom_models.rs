@@ -7,8 +7,8 @@ use std::{future, mem};
 
 use loom::thread::{self, JoinHandle};
 
-use crate::runtime::model::worker::{ModelWorker, join, on_worker};
-use crate::runtime::model::{explore, explore_with};
+use crate::runtime::loom::worker::{ModelWorker, join, on_worker};
+use crate::runtime::loom::{explore, explore_with};
 use crate::runtime::primitives::AtomicBool;
 use crate::runtime::{WaitReason, Waiter, gosched, park};
 

@@ -15,7 +15,7 @@ use std::{io, mem};
 
 use super::placement::{self, MAX_MOVED};
 use super::worker::Worker;
-use crate::runtime::base::clock::Nanos;
+use crate::runtime::clock::Nanos;
 use crate::runtime::netpoll::Events;
 use crate::runtime::stack::{self, Trim};
 use crate::runtime::task::goroutine::{Identity, latest_id};
@@ -32,11 +32,11 @@ const SATURATION: u32 = 4;
 const SHORTAGE_REPORT_AFTER: Duration = Duration::from_secs(1);
 
 /// Whom the monitor tells of trouble. Neither function may block.
-pub(in crate::runtime) struct Watchdog {
+pub(crate) struct Watchdog {
     /// How long a goroutine may keep others from their worker, or `None` for any time.
-    pub(in crate::runtime) threshold: Option<Duration>,
-    pub(in crate::runtime) report_stall: fn(&'static Worker, Identity, Duration),
-    pub(in crate::runtime) report_shortage: fn(&io::Error),
+    pub(crate) threshold: Option<Duration>,
+    pub(crate) report_stall: fn(&'static Worker, Identity, Duration),
+    pub(crate) report_shortage: fn(&io::Error),
 }
 
 static THREAD: OnceLock<Thread> = OnceLock::new();

@@ -18,7 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::remote_queue::{Affinity, Unstarted};
 use super::site::{Profile, SITES, Site};
 use super::worker::{Worker, is_stealable};
-use crate::runtime::base::primitives::{thread_local, with_inline};
+use crate::runtime::primitives::{thread_local, with_inline};
 use crate::runtime::task::coroutine;
 use crate::runtime::task::slot::Host;
 use crate::runtime::task::state::State;

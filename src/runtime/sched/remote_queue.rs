@@ -14,7 +14,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::site::Site;
-use crate::runtime::base::primitives::{AtomicU8, Mutex};
+use crate::runtime::primitives::{AtomicU8, Mutex};
 use crate::runtime::stack::Reservation;
 use crate::runtime::task::cell::Task;
 use crate::runtime::task::future::Spawned;
@@ -30,14 +30,14 @@ const ASLEEP: u8 = 2;
 const KEPT_CAPACITY: usize = 4096;
 
 /// What a goroutine runs.
-pub(in crate::runtime) enum Body {
+pub(crate) enum Body {
     Closure(Task<'static>),
     Future(Box<dyn Spawned>),
 }
 
 /// Whether a goroutine may still change worker before it starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::runtime) enum Affinity {
+pub(crate) enum Affinity {
     /// It may not.
     Pinned,
     /// It may, if it would otherwise have to wait.
@@ -48,12 +48,12 @@ pub(in crate::runtime) enum Affinity {
 }
 
 /// A goroutine that has not started.
-pub(in crate::runtime) struct Unstarted {
-    pub(in crate::runtime) identity: Identity,
-    pub(in crate::runtime) body: Body,
-    pub(in crate::runtime) stack: Reservation,
-    pub(in crate::runtime) site: Site,
-    pub(in crate::runtime) affinity: Affinity,
+pub(crate) struct Unstarted {
+    pub(crate) identity: Identity,
+    pub(crate) body: Body,
+    pub(crate) stack: Reservation,
+    pub(crate) site: Site,
+    pub(crate) affinity: Affinity,
 }
 
 #[derive(Default)]

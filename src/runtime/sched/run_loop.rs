@@ -11,7 +11,7 @@ use super::site::{self, LONG_SLICE, Site};
 use super::spinning::{SPIN, Spinning};
 use super::worker::Worker;
 use super::{monitor, placement, slice};
-use crate::runtime::base::clock::{Nanos, recent_time, refresh_recent_time};
+use crate::runtime::clock::{Nanos, recent_time, refresh_recent_time};
 use crate::runtime::netpoll::{Block, Events};
 use crate::runtime::stack::{self, Pool, PooledStack};
 use crate::runtime::task::coroutine::{Coroutine, Pause};
@@ -72,7 +72,7 @@ enum Outcome {
     Ended,
 }
 
-pub(in crate::runtime) struct RunLoop {
+pub(crate) struct RunLoop {
     worker: &'static Worker,
     workers: &'static [Worker],
     stacks: &'static Pool,
@@ -105,7 +105,7 @@ pub(in crate::runtime) struct RunLoop {
 
 impl RunLoop {
     /// Makes the calling thread that of `worker`.
-    pub(in crate::runtime) fn new(
+    pub(crate) fn new(
         worker: &'static Worker,
         workers: &'static [Worker],
         stacks: &'static Pool,
@@ -136,7 +136,7 @@ impl RunLoop {
 
     /// Starts one new goroutine and resumes one old one, so that neither kind starves the other.
     #[inline(always)]
-    pub(in crate::runtime) fn step(&mut self) {
+    pub(crate) fn step(&mut self) {
         let worker = self.worker;
         let has_other_work =
             |this: &Self| worker.queue.is_notified() || !this.trace_requests.is_empty();

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 
-use crate::runtime::base::primitives::{thread_local, with_inline};
+use crate::runtime::primitives::{thread_local, with_inline};
 use crate::runtime::task::slot::SlotIndex;
 
 const MAX_OVERTAKES: u32 = 3;

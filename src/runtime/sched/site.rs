@@ -10,8 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI8, AtomicU8};
 use std::time::Duration;
 
-use crate::runtime::base::clock::Nanos;
-use crate::runtime::base::primitives::thread_local;
+use crate::runtime::clock::Nanos;
+use crate::runtime::primitives::thread_local;
 
 /// A time slice this long costs more than waking another core for it would.
 pub(super) const LONG_SLICE: Duration = Duration::from_micros(50);
@@ -56,7 +56,7 @@ pub(super) fn take_wake_time() -> Duration {
 
 /// A call of `go` in the source, together with the type of the closure that it starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::runtime) struct Site(u16);
+pub(crate) struct Site(u16);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Profile {
@@ -70,7 +70,7 @@ pub(super) enum Profile {
 impl Site {
     /// `code` tells apart the closures that one helper function starts.
     #[inline]
-    pub(in crate::runtime) fn new(location: &'static Location<'static>, code: usize) -> Self {
+    pub(crate) fn new(location: &'static Location<'static>, code: usize) -> Self {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let key = ptr::from_ref(location).addr() as u64 ^ (code as u64).rotate_left(24);
         Self((key.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - SITE_BITS)) as u16)

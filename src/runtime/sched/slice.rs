@@ -12,8 +12,8 @@ use std::time::Duration;
 
 use super::run_queue::RunQueue;
 use super::worker::Worker;
-use crate::runtime::base::clock::{Nanos, recent_time};
-use crate::runtime::base::primitives::thread_local;
+use crate::runtime::clock::{Nanos, recent_time};
+use crate::runtime::primitives::thread_local;
 use crate::runtime::sim;
 use crate::runtime::task::coroutine;
 use crate::runtime::task::state::State;
@@ -60,7 +60,7 @@ pub(super) fn begin(worker: &Worker, waited: Duration) {
 
 /// What a simulation does in place of [`begin`].
 #[cfg(feature = "sim")]
-pub(in crate::runtime) fn reset_usage() {
+pub(crate) fn reset_usage() {
     FAILURES.set(Failures::default());
 }
 

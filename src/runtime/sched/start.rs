@@ -12,10 +12,10 @@ use super::remote_queue::{Affinity, Body, Unstarted};
 use super::run_loop::RunLoop;
 use super::site::Site;
 use super::worker::Worker;
-use crate::runtime::base::config::Settings;
-use crate::runtime::base::os;
-use crate::runtime::base::standby::Standby;
+use crate::runtime::config::Settings;
 use crate::runtime::stack::{self, Pool, Reservation};
+use crate::runtime::standby::Standby;
+use crate::runtime::sys;
 use crate::runtime::task::goroutine::{self, Identity};
 use crate::runtime::task::slot::Host;
 
@@ -26,16 +26,16 @@ const MAX_CLAIMING_BACKLOG: usize = 1024;
 const RETRY_AFTER: Duration = Duration::from_micros(200);
 
 /// A goroutine to be.
-pub(in crate::runtime) struct Request {
-    pub(in crate::runtime) name: Option<Box<str>>,
-    pub(in crate::runtime) spawned_at: &'static Location<'static>,
-    pub(in crate::runtime) stack_size: usize,
-    pub(in crate::runtime) placement: Placement,
-    pub(in crate::runtime) body: Body,
+pub(crate) struct Request {
+    pub(crate) name: Option<Box<str>>,
+    pub(crate) spawned_at: &'static Location<'static>,
+    pub(crate) stack_size: usize,
+    pub(crate) placement: Placement,
+    pub(crate) body: Body,
 }
 
 /// All the workers. They run until the process ends.
-pub(in crate::runtime) struct Workers {
+pub(crate) struct Workers {
     all: &'static [Worker],
     default_stack_size: usize,
     default_stacks: &'static Pool,
@@ -45,19 +45,19 @@ static WORKERS: OnceCell<Workers> = OnceCell::new();
 
 impl Workers {
     /// The workers, or none if no goroutine has needed them yet.
-    pub(in crate::runtime) fn started() -> &'static [Worker] {
+    pub(crate) fn started() -> &'static [Worker] {
         WORKERS.get().map_or(&[], |workers| workers.all)
     }
 
     /// Starts the workers if need be. A failure leaves nothing behind, so it can be tried again.
     #[inline]
-    pub(in crate::runtime) fn get(
+    pub(crate) fn get(
         settings: &'static Settings,
         watchdog: fn(&Settings) -> Watchdog,
     ) -> io::Result<&'static Self> {
         WORKERS.get_or_try_init(|| {
             Self::start(settings, watchdog(settings))
-                .map_err(|error| os::explain("cannot start the workers", &error))
+                .map_err(|error| sys::explain("cannot start the workers", &error))
         })
     }
 
@@ -93,7 +93,7 @@ impl Workers {
 
     /// Fails if the system has no stack to give, and none is about to come free.
     #[inline]
-    pub(in crate::runtime) fn spawn(&self, request: Request) -> io::Result<()> {
+    pub(crate) fn spawn(&self, request: Request) -> io::Result<()> {
         let mut stack = self.reserve(request.stack_size);
         let has_backlog = |home: &Worker| home.unstarted() >= MAX_CLAIMING_BACKLOG;
         if !(stack.is_feasible() && Worker::current().is_some_and(has_backlog))
@@ -107,7 +107,7 @@ impl Workers {
 
     /// Spawns a goroutine that waits for a stack if it must.
     #[inline]
-    pub(in crate::runtime) fn spawn_without_stack(&self, request: Request) {
+    pub(crate) fn spawn_without_stack(&self, request: Request) {
         let stack = self.reserve(request.stack_size);
         self.place(request, stack);
     }

@@ -14,9 +14,9 @@ use std::{fmt, io, ptr};
 use super::remote_queue::{Affinity, RemoteQueue, Unstarted, Work};
 use super::run_queue::{Ready, RunQueue};
 use super::site::{self, Profile};
-use crate::runtime::base::os::ThreadId;
-use crate::runtime::base::primitives::{CacheLine, StaticMutex, thread_local};
 use crate::runtime::netpoll::Poller;
+use crate::runtime::primitives::{CacheLine, StaticMutex, thread_local};
+use crate::runtime::sys::ThreadId;
 use crate::runtime::task::coroutine;
 use crate::runtime::task::goroutine::{Goroutine, Identity};
 use crate::runtime::task::park::Waiter;
@@ -60,10 +60,10 @@ pub(super) struct AwaitingStacks {
     pub(super) futures: Vec<Waiter>,
 }
 
-pub(in crate::runtime) struct Worker {
-    pub(in crate::runtime) index: usize,
-    pub(in crate::runtime) poller: Poller,
-    pub(in crate::runtime) thread: OnceLock<ThreadId>,
+pub(crate) struct Worker {
+    pub(crate) index: usize,
+    pub(crate) poller: Poller,
+    pub(crate) thread: OnceLock<ThreadId>,
     pub(super) queue: CacheLine<RemoteQueue>,
     /// Its goroutines' records, by slot index.
     pub(super) records: StaticMutex<Vec<&'static Goroutine>>,
@@ -95,7 +95,7 @@ fn increment(counter: &AtomicU64) {
 }
 
 impl Worker {
-    pub(in crate::runtime) fn new(index: usize) -> io::Result<Self> {
+    pub(crate) fn new(index: usize) -> io::Result<Self> {
         Ok(Self {
             index,
             poller: Poller::new()?,
@@ -144,7 +144,7 @@ impl Worker {
     }
 
     #[inline(always)]
-    pub(in crate::runtime) fn place(&self, goroutine: Unstarted) {
+    pub(crate) fn place(&self, goroutine: Unstarted) {
         self.send(|work| self.admit(goroutine, work));
     }
 
@@ -196,7 +196,7 @@ impl Worker {
     }
 
     /// Has it send the stack trace of each of its goroutines, and then drop `sink`.
-    pub(in crate::runtime) fn request_traces(&self, sink: TraceSink) {
+    pub(crate) fn request_traces(&self, sink: TraceSink) {
         self.send(|work| work.trace_sinks.push(sink));
     }
 }
@@ -255,13 +255,13 @@ impl Worker {
 /// Its state, for placement, the monitor and diagnostics.
 impl Worker {
     /// How many live goroutines it has, started or not.
-    pub(in crate::runtime) fn goroutines(&self) -> usize {
+    pub(crate) fn goroutines(&self) -> usize {
         let finished = self.finished();
         self.arrivals.total.load(Relaxed).saturating_sub(finished) as usize
     }
 
     #[inline]
-    pub(in crate::runtime) fn finished(&self) -> u64 {
+    pub(crate) fn finished(&self) -> u64 {
         // Acquire pairs with `count_finished`: whoever sees a finish also sees its spawn.
         self.finished.load(Acquire)
     }
@@ -277,7 +277,7 @@ impl Worker {
     }
 
     /// How many goroutines wait for nothing but this worker.
-    pub(in crate::runtime) fn runnable(&self) -> usize {
+    pub(crate) fn runnable(&self) -> usize {
         let is_unqueued = |slot: &&&TaskSlot| slot.was_parked();
         let woken = (self.queue).inspect(|work| work.woken.iter().filter(is_unqueued).count());
         self.ready() + self.unstarted() + woken
@@ -300,7 +300,7 @@ impl Worker {
         self.progress.running.load(Relaxed) != NOBODY
     }
 
-    pub(in crate::runtime) fn running(&self) -> Option<Identity> {
+    pub(crate) fn running(&self) -> Option<Identity> {
         let slot = self.progress.running.load(Relaxed) as usize;
         self.records.lock().get(slot)?.identity()
     }
@@ -313,7 +313,7 @@ impl Worker {
         }
     }
 
-    pub(in crate::runtime) fn longest_slice(&self) -> Duration {
+    pub(crate) fn longest_slice(&self) -> Duration {
         Duration::from_nanos(self.longest_slice.load(Relaxed))
     }
 
@@ -324,16 +324,16 @@ impl Worker {
     }
 
     /// The records of its started goroutines, among vacant ones.
-    pub(in crate::runtime) fn records(&self) -> Vec<&'static Goroutine> {
+    pub(crate) fn records(&self) -> Vec<&'static Goroutine> {
         self.records.lock().clone()
     }
 
-    pub(in crate::runtime) fn unstarted_goroutines(&self) -> Vec<Identity> {
+    pub(crate) fn unstarted_goroutines(&self) -> Vec<Identity> {
         let identities = |work: &mut Work| work.unstarted().map(|g| g.identity.clone()).collect();
         self.queue.inspect(identities)
     }
 
-    pub(in crate::runtime) fn goroutines_awaiting_stacks(&self) -> Vec<Identity> {
+    pub(crate) fn goroutines_awaiting_stacks(&self) -> Vec<Identity> {
         let awaiting = self.awaiting_stacks.lock();
         (awaiting.unstarted.iter().map(|g| g.identity.clone())).collect()
     }

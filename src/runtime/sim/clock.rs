@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use crate::runtime::Nanos;
-use crate::runtime::base::os;
+use crate::runtime::sys;
 
 /// How often a goroutine may read the clock without a switch before it is taken to be waiting for
 /// the clock to move.
@@ -49,7 +49,7 @@ pub(crate) fn std_clocks() -> Option<Clocks> {
 pub(super) fn start(wall: Duration) -> Nanos {
     // The epoch must be taken from the real clock.
     Nanos::now();
-    let monotonic = os::monotonic_clock();
+    let monotonic = sys::monotonic_clock();
     CLOCKS.set(Some(Clocks { monotonic, wall }));
     // If std's clocks are virtual, this is `monotonic` exactly, so the two never differ.
     let now = Nanos::from(Instant::now());

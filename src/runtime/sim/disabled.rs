@@ -19,11 +19,11 @@ impl Origin {
     pub(crate) fn check(self, _object: &str) {}
 }
 
-pub(in crate::runtime) struct Descriptor;
+pub(crate) struct Descriptor;
 
 impl Descriptor {
     #[inline(always)]
-    pub(in crate::runtime) fn total() -> usize {
+    pub(crate) fn total() -> usize {
         0
     }
 }
@@ -34,12 +34,12 @@ pub(crate) fn is_active() -> bool {
 }
 
 #[inline(always)]
-pub(in crate::runtime) fn slice_is_over() -> bool {
+pub(crate) fn slice_is_over() -> bool {
     false
 }
 
 #[inline(always)]
-pub(in crate::runtime) fn check_for_panic<T>(_: &std::thread::Result<T>) {}
+pub(crate) fn check_for_panic<T>(_: &std::thread::Result<T>) {}
 
 #[inline(always)]
 pub(crate) fn refuse(_what: &str) -> io::Result<()> {

@@ -11,8 +11,8 @@ use corosensei::CoroutineResult;
 use super::state::{self, Core, Occupant, THREAD_STACK_SIZE, with};
 use super::watchdog::Watchdog;
 use super::{clock, origin};
-use crate::runtime::base::config::Settings;
 use crate::runtime::blocking::on_pool_thread;
+use crate::runtime::config::Settings;
 use crate::runtime::netpoll::Poller;
 use crate::runtime::sched::reset_usage;
 use crate::runtime::spawn::expect_spawned;
@@ -343,7 +343,7 @@ fn trace_suspended() -> Vec<(u64, Trace)> {
 }
 
 /// The stack traces of the caller's simulation, by goroutine number. It changes nothing in the run.
-pub(in crate::runtime) fn traces() -> Option<HashMap<u64, Trace>> {
+pub(crate) fn traces() -> Option<HashMap<u64, Trace>> {
     if !origin::is_active() {
         return None;
     }

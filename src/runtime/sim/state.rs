@@ -12,8 +12,8 @@ use std::time::Duration;
 use std::{io, mem, ptr};
 
 use super::origin::is_active;
-use crate::runtime::base::primitives::{StaticMutex, with_inline};
 use crate::runtime::netpoll::Poller;
+use crate::runtime::primitives::{StaticMutex, with_inline};
 use crate::runtime::sched::Request;
 use crate::runtime::sched::remote_queue::Body;
 use crate::runtime::stack::{Pool, PooledStack};
@@ -221,7 +221,7 @@ pub(super) fn uninstall() {
     }
 }
 
-pub(in crate::runtime) fn spawn(request: Request) -> io::Result<()> {
+pub(crate) fn spawn(request: Request) -> io::Result<()> {
     let pool = with(|state| match request.stack_size {
         size if size == state.default_stack_size => state.stacks,
         size => Pool::of_size(size),
@@ -235,7 +235,7 @@ pub(in crate::runtime) fn spawn(request: Request) -> io::Result<()> {
 }
 
 /// Runs a job of the blocking pool as a goroutine, so that it can use the simulation's objects.
-pub(in crate::runtime) fn spawn_blocking(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+pub(crate) fn spawn_blocking(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let stack = Pool::of_size(THREAD_STACK_SIZE).reserve().redeem()?;
     let body = Body::Closure(cell::task(job, None).0);
     with(|state| {
@@ -304,7 +304,7 @@ pub(super) fn poll(future: Box<Stackless>) -> Option<Box<Stackless>> {
 
 /// Counts an operation, and returns whether the seed has the caller yield here.
 #[inline]
-pub(in crate::runtime) fn slice_is_over() -> bool {
+pub(crate) fn slice_is_over() -> bool {
     is_active() && count_operation()
 }
 
@@ -368,7 +368,7 @@ where
 }
 
 /// For the panic hook: keeps the place and the stack, in case this panic ends its goroutine.
-pub(in crate::runtime) fn note_panic(info: &PanicHookInfo<'_>) {
+pub(crate) fn note_panic(info: &PanicHookInfo<'_>) {
     let panic = Goroutine::current().and_then(Goroutine::identity);
     let panic = panic.map(|goroutine| Panic {
         goroutine,
@@ -385,7 +385,7 @@ pub(in crate::runtime) fn note_panic(info: &PanicHookInfo<'_>) {
 
 /// Fails the caller's simulation, if it is in one and its goroutine ends with this panic.
 #[inline]
-pub(in crate::runtime) fn check_for_panic<T>(result: &std::thread::Result<T>) {
+pub(crate) fn check_for_panic<T>(result: &std::thread::Result<T>) {
     if let Err(payload) = result {
         goroutine_panicked(&**payload);
     }
@@ -410,12 +410,12 @@ fn goroutine_panicked(payload: &(dyn Any + Send)) {
 }
 
 /// The records of the caller's simulation, among vacant ones.
-pub(in crate::runtime) fn records() -> Option<Vec<&'static Goroutine>> {
+pub(crate) fn records() -> Option<Vec<&'static Goroutine>> {
     try_with(|state| state.entries.iter().map(|entry| entry.record).collect())
 }
 
 /// The counters of the caller's simulation, which is like a runtime with one worker.
-pub(in crate::runtime) fn stats() -> Option<Stats> {
+pub(crate) fn stats() -> Option<Stats> {
     try_with(|state| {
         let is_future = |entry: &&Entry| matches!(entry.occupant, Occupant::Future(_));
         Stats {
@@ -438,20 +438,20 @@ pub(in crate::runtime) fn stats() -> Option<Stats> {
 static DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
 
 /// Counts a poll descriptor for its simulation, and not for the real runtime, until it is dropped.
-pub(in crate::runtime) struct Descriptor {
+pub(crate) struct Descriptor {
     _counted: Arc<()>,
 }
 
 impl Descriptor {
     /// `None` outside a simulation.
-    pub(in crate::runtime) fn new() -> Option<Self> {
+    pub(crate) fn new() -> Option<Self> {
         let counted = try_with(|state| Arc::clone(&state.descriptors))?;
         DESCRIPTORS.fetch_add(1, Relaxed);
         Some(Self { _counted: counted })
     }
 
     /// How many there are in all simulations.
-    pub(in crate::runtime) fn total() -> usize {
+    pub(crate) fn total() -> usize {
         DESCRIPTORS.load(Relaxed)
     }
 }

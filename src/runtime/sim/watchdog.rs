@@ -12,9 +12,9 @@ use std::time::Duration;
 use slab::Slab;
 
 use super::state::Core;
-use crate::runtime::base::primitives::StaticMutex;
-use crate::runtime::base::standby::spawn_thread;
 use crate::runtime::diagnostics::warn;
+use crate::runtime::primitives::StaticMutex;
+use crate::runtime::standby::spawn_thread;
 use crate::runtime::task::slot::SlotIndex;
 
 /// How many thresholds of the real watchdog a step may last. A test may well compute or block for

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::{Once, OnceLock};
 use std::{process, ptr};
 
-use crate::runtime::base::os;
+use crate::runtime::sys;
 
 const SIGNAL_STACK_BYTES: usize = 128 << 10;
 
@@ -17,7 +17,7 @@ type Report = fn(usize);
 
 /// The addresses at which a fault means that a stack has overflowed.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::runtime) struct Guard {
+pub(crate) struct Guard {
     start: usize,
     end: usize,
     stack_size: usize,
@@ -38,13 +38,13 @@ impl Guard {
 
     /// Notes that this thread is about to run on the guard's stack.
     #[inline]
-    pub(in crate::runtime) fn watch(self) {
+    pub(crate) fn watch(self) {
         WATCHED.set(self);
     }
 }
 
 /// Gives a worker, which never exits, a stack to handle an overflow on.
-pub(in crate::runtime) fn prepare_worker_thread(report: Report) {
+pub(crate) fn prepare_worker_thread(report: Report) {
     let memory = Box::leak(Box::<[u8]>::new_uninit_slice(SIGNAL_STACK_BYTES));
     let stack = libc::stack_t {
         ss_sp: memory.as_mut_ptr().cast(),
@@ -57,7 +57,7 @@ pub(in crate::runtime) fn prepare_worker_thread(report: Report) {
 }
 
 /// Watches the calling thread's own stack. The handler runs on the signal stack that std gave it.
-pub(in crate::runtime) fn watch_thread_stack(stack_size: usize, report: Report) {
+pub(crate) fn watch_thread_stack(stack_size: usize, report: Report) {
     let mut attributes = MaybeUninit::uninit();
     // SAFETY: `pthread_self` has no preconditions.
     let thread = unsafe { libc::pthread_self() };
@@ -71,7 +71,7 @@ pub(in crate::runtime) fn watch_thread_stack(stack_size: usize, report: Report) 
     // SAFETY: `attributes` is initialised and not used again.
     unsafe { libc::pthread_attr_destroy(attributes.as_mut_ptr()) };
     // C libraries differ on which side of that address the guard lies.
-    let page = os::page_size();
+    let page = sys::page_size();
     Guard::new(
         lowest.addr().saturating_sub(page)..lowest.addr() + page,
         stack_size,
@@ -82,7 +82,7 @@ pub(in crate::runtime) fn watch_thread_stack(stack_size: usize, report: Report) 
 
 /// Watches the goroutine stacks that the calling thread runs, on the signal stack that std gave it.
 #[cfg(feature = "sim")]
-pub(in crate::runtime) fn report_overflows(report: Report) {
+pub(crate) fn report_overflows(report: Report) {
     install_handler(report);
 }
 

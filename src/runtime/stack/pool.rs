@@ -14,7 +14,7 @@ use std::{io, ptr};
 
 use super::Guard;
 use super::slab::Stack;
-use crate::runtime::base::primitives::StaticMutex;
+use crate::runtime::primitives::StaticMutex;
 
 /// How much of each pool keeps its pages however long it lies unused: 64 stacks of the default size.
 const ALWAYS_WARM_BYTES: usize = 16 << 20;
@@ -29,7 +29,7 @@ static POOLS: StaticMutex<Vec<&'static Pool>> = StaticMutex::new(Vec::new());
 
 /// The free stacks of one size.
 #[derive(Debug)]
-pub(in crate::runtime) struct Pool {
+pub(crate) struct Pool {
     size: usize,
     free: StaticMutex<Free>,
     /// Whether a stack of this size has ever been mapped. A hint, so `Relaxed`.
@@ -53,7 +53,7 @@ struct Free {
 
 impl Pool {
     /// The pool for stacks of at least `size` bytes.
-    pub(in crate::runtime) fn of_size(size: usize) -> &'static Self {
+    pub(crate) fn of_size(size: usize) -> &'static Self {
         // Pools are never freed, so sizes are rounded to keep them few.
         let step = 1 << size.ilog2().saturating_sub(3);
         let size = size.checked_next_multiple_of(step).unwrap_or(size);
@@ -75,7 +75,7 @@ impl Pool {
     }
 
     #[inline]
-    pub(in crate::runtime) fn reserve(&'static self) -> Reservation {
+    pub(crate) fn reserve(&'static self) -> Reservation {
         Reservation {
             pool: self,
             claimed: false,
@@ -84,7 +84,7 @@ impl Pool {
 
     /// Whether goroutines may be waiting for the stacks in a worker's cache.
     #[inline]
-    pub(in crate::runtime) fn is_short(&self) -> bool {
+    pub(crate) fn is_short(&self) -> bool {
         self.is_short.load(Relaxed)
     }
 
@@ -202,7 +202,7 @@ impl Free {
 
 /// When [`trim`] has more to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::runtime) enum Trim {
+pub(crate) enum Trim {
     Done,
     /// At the next sweep.
     Later,
@@ -211,7 +211,7 @@ pub(in crate::runtime) enum Trim {
 }
 
 /// Gives back some of the memory of stacks that lay unused between the last two sweeps.
-pub(in crate::runtime) fn trim(new_sweep: bool) -> Trim {
+pub(crate) fn trim(new_sweep: bool) -> Trim {
     let pools = POOLS.lock().clone();
     pools
         .iter()
@@ -221,14 +221,14 @@ pub(in crate::runtime) fn trim(new_sweep: bool) -> Trim {
 }
 
 /// How many stacks are mapped, in use or not.
-pub(in crate::runtime) fn mapped_count() -> usize {
+pub(crate) fn mapped_count() -> usize {
     Stack::mapped_count()
 }
 
 /// A goroutine's need for a stack from one pool.
 #[derive(Debug)]
 #[must_use = "a claim that is dropped strands its stack"]
-pub(in crate::runtime) struct Reservation {
+pub(crate) struct Reservation {
     pool: &'static Pool,
     claimed: bool,
 }
@@ -236,13 +236,13 @@ pub(in crate::runtime) struct Reservation {
 impl Reservation {
     /// Whether waiting could ever bring it a stack.
     #[inline]
-    pub(in crate::runtime) fn is_feasible(&self) -> bool {
+    pub(crate) fn is_feasible(&self) -> bool {
         self.pool.is_feasible.load(Relaxed)
     }
 
     /// Makes sure that `redeem` will succeed.
     #[inline]
-    pub(in crate::runtime) fn claim(&mut self) -> io::Result<()> {
+    pub(crate) fn claim(&mut self) -> io::Result<()> {
         if !self.claimed {
             self.pool.claim()?;
             self.claimed = true;
@@ -251,7 +251,7 @@ impl Reservation {
     }
 
     #[inline]
-    pub(in crate::runtime) fn redeem(&mut self) -> io::Result<PooledStack> {
+    pub(crate) fn redeem(&mut self) -> io::Result<PooledStack> {
         let pool = self.pool;
         let cached = pool.with_cache(|cache| cache.take_stack(self.claimed));
         let stack = match cached.flatten() {
@@ -271,24 +271,24 @@ impl Reservation {
 
 /// A stack in use, which knows its pool.
 #[derive(Debug)]
-pub(in crate::runtime) struct PooledStack {
+pub(crate) struct PooledStack {
     pub(super) stack: Stack,
     pool: &'static Pool,
 }
 
 impl PooledStack {
     #[inline]
-    pub(in crate::runtime) fn guard(&self) -> Guard {
+    pub(crate) fn guard(&self) -> Guard {
         Guard::new(self.stack.guard(), self.pool.size)
     }
 
     #[inline]
-    pub(in crate::runtime) fn is_from(&self, pool: &Pool) -> bool {
+    pub(crate) fn is_from(&self, pool: &Pool) -> bool {
         ptr::eq(self.pool, pool)
     }
 
     #[inline]
-    pub(in crate::runtime) fn release(mut self, may_be_deep: bool) {
+    pub(crate) fn release(mut self, may_be_deep: bool) {
         self.stack.discard_pages_if_deep(may_be_deep);
         let mut stack = Some(self.stack);
         self.pool.with_cache(|cache| {
@@ -328,7 +328,7 @@ thread_local! {
 }
 
 /// Gives the calling worker a cache in front of `pool`.
-pub(in crate::runtime) fn enable_cache(pool: &'static Pool) {
+pub(crate) fn enable_cache(pool: &'static Pool) {
     let stacks = Vec::with_capacity(CACHED_STACKS);
     CACHE.with(|cache| {
         cache.replace(Some(Cache {
@@ -340,7 +340,7 @@ pub(in crate::runtime) fn enable_cache(pool: &'static Pool) {
 }
 
 /// Empties the calling worker's cache, so that a worker asleep keeps no stack from the others.
-pub(in crate::runtime) fn flush_cache() {
+pub(crate) fn flush_cache() {
     CACHE.with(|cache| {
         if let Some(cache) = &mut *cache.borrow_mut()
             && cache.claims + cache.stacks.len() > 0

@@ -17,7 +17,7 @@ use corosensei::stack::valgrind::ValgrindStackRegistration;
 use once_cell::sync::OnceCell;
 use rustix::process::{Resource, getrlimit};
 
-use crate::runtime::base::os;
+use crate::runtime::sys;
 
 /// Linux 6.13 and later: makes pages fault without splitting their mapping.
 const MADV_GUARD_INSTALL: c_int = 102;
@@ -39,14 +39,14 @@ const FAULTS_PER_EPOCH: u64 = 256;
 static FAULT_EPOCH: AtomicU64 = AtomicU64::new(0);
 
 /// The monitor calls this on each tick.
-pub(in crate::runtime) fn note_page_faults() {
-    let epoch = os::minor_faults() / FAULTS_PER_EPOCH;
+pub(crate) fn note_page_faults() {
+    let epoch = sys::minor_faults() / FAULTS_PER_EPOCH;
     if FAULT_EPOCH.load(Relaxed) != epoch {
         FAULT_EPOCH.store(epoch, Relaxed);
     }
 }
 
-static PAGE: LazyLock<usize> = LazyLock::new(os::page_size);
+static PAGE: LazyLock<usize> = LazyLock::new(sys::page_size);
 static MAPPED_STACKS: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Clone, Copy)]
@@ -69,7 +69,7 @@ impl GuardMethod {
         let page = Mapping::new(*PAGE)?;
         let faults = || {
             // SAFETY: `uname` fills less than a page, and nothing else uses this one.
-            let written = os::check(unsafe { libc::uname(page.at(0).cast()) });
+            let written = sys::check(unsafe { libc::uname(page.at(0).cast()) });
             written.is_err_and(|error| error.raw_os_error() == Some(libc::EFAULT))
         };
         if page.advise_guard(0).is_ok() && faults() {
@@ -117,13 +117,13 @@ impl Mapping {
     /// Makes a page fault when touched. Called only before any stack is carved from the mapping.
     fn advise_guard(&self, offset: usize) -> io::Result<()> {
         // SAFETY: the page is inside this mapping and not yet in use.
-        os::check(unsafe { libc::madvise(self.at(offset), *PAGE, MADV_GUARD_INSTALL) }).map(drop)
+        sys::check(unsafe { libc::madvise(self.at(offset), *PAGE, MADV_GUARD_INSTALL) }).map(drop)
     }
 
     /// Like [`advise_guard`](Self::advise_guard), by splitting the mapping.
     fn protect(&self, offset: usize) -> io::Result<()> {
         // SAFETY: the page is inside this mapping and not yet in use.
-        os::check(unsafe { libc::mprotect(self.at(offset), *PAGE, libc::PROT_NONE) }).map(drop)
+        sys::check(unsafe { libc::mprotect(self.at(offset), *PAGE, libc::PROT_NONE) }).map(drop)
     }
 }
 
@@ -162,7 +162,7 @@ impl Stack {
                  (see the sysctl vm.max_map_count, ulimit -v and GONET_STACK_SIZE)",
                 Self::mapped_count(),
             );
-            os::explain(&what, &error)
+            sys::explain(&what, &error)
         })
     }
 

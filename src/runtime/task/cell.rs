@@ -29,10 +29,10 @@ use std::thread;
 
 use super::goroutine::WaitReason;
 use super::park::{Waiter, park};
-use crate::runtime::base::config::Settings;
-use crate::runtime::base::os;
-use crate::runtime::base::primitives::{self, AtomicU8, UnsafeCell};
+use crate::runtime::config::Settings;
+use crate::runtime::primitives::{self, AtomicU8, UnsafeCell};
 use crate::runtime::sim;
+use crate::runtime::sys;
 
 const PENDING: u8 = 0;
 const AWAITED: u8 = 1;
@@ -41,7 +41,7 @@ const DONE: u8 = 3;
 const DETACHED: u8 = 4;
 
 /// Hears when a cell holds no more of its closure or its result.
-pub(in crate::runtime) trait Observer: Send + Sync {
+pub(crate) trait Observer: Send + Sync {
     fn cell_dropped(&self, unseen_panic: bool);
 }
 
@@ -105,7 +105,7 @@ impl<T, C> TaskCell<T, C> {
 
 /// Puts `f` in a cell, and returns the right to run it and the right to its result.
 #[inline]
-pub(in crate::runtime) fn task<'a, F, T>(
+pub(crate) fn task<'a, F, T>(
     f: F,
     observer: Option<Arc<dyn Observer>>,
 ) -> (Task<'a>, RawJoinHandle<'a, T>)
@@ -123,7 +123,7 @@ where
 }
 
 /// The right to run a closure. Dropping it drops the closure, and leaves no result to join.
-pub(in crate::runtime) struct Task<'a> {
+pub(crate) struct Task<'a> {
     cell: NonNull<()>,
     consume: unsafe fn(NonNull<()>, Option<&dyn Fn()>),
     borrows: PhantomData<&'a ()>,
@@ -135,7 +135,7 @@ unsafe impl Send for Task<'_> {}
 impl Task<'_> {
     /// Runs the closure, then `finished`, and only then lets the result be seen.
     #[inline]
-    pub(in crate::runtime) fn run(self, finished: &dyn Fn()) {
+    pub(crate) fn run(self, finished: &dyn Fn()) {
         let task = ManuallyDrop::new(self);
         // SAFETY: `task` made the two to match, and the task is not used again.
         unsafe { (task.consume)(task.cell, Some(finished)) }
@@ -143,7 +143,7 @@ impl Task<'_> {
 
     /// A number that usually differs between closures of different types.
     #[inline]
-    pub(in crate::runtime) fn code_address(&self) -> usize {
+    pub(crate) fn code_address(&self) -> usize {
         self.consume as usize
     }
 }
@@ -210,7 +210,7 @@ impl<T> Drop for Promise<T> {
 }
 
 /// The right to a task's result. Dropping it lets the task run on.
-pub(in crate::runtime) struct RawJoinHandle<'a, T>(NonNull<TaskCell<T, dyn Opaque + 'a>>);
+pub(crate) struct RawJoinHandle<'a, T>(NonNull<TaskCell<T, dyn Opaque + 'a>>);
 
 // SAFETY: `task` requires the closure and its result to be `Send`.
 unsafe impl<T: Send> Send for RawJoinHandle<'_, T> {}
@@ -227,20 +227,16 @@ impl<'a, T> RawJoinHandle<'a, T> {
         unsafe { self.0.as_ref() }
     }
 
-    pub(in crate::runtime) fn is_finished(&self) -> bool {
+    pub(crate) fn is_finished(&self) -> bool {
         self.cell().state.load(Acquire) == DONE
     }
 
-    pub(in crate::runtime) fn join(self, reason: WaitReason) -> thread::Result<T> {
+    pub(crate) fn join(self, reason: WaitReason) -> thread::Result<T> {
         self.join_as(Waiter::current(), reason)
     }
 
     /// Given the caller's waiter, it cannot unwind until the task has left.
-    pub(in crate::runtime) fn join_as(
-        mut self,
-        caller: Waiter,
-        reason: WaitReason,
-    ) -> thread::Result<T> {
+    pub(crate) fn join_as(mut self, caller: Waiter, reason: WaitReason) -> thread::Result<T> {
         if self.register(caller) {
             while !self.is_finished() {
                 park(reason);
@@ -249,7 +245,7 @@ impl<'a, T> RawJoinHandle<'a, T> {
         self.take_result()
     }
 
-    pub(in crate::runtime) fn poll(&mut self, waker: &Waker) -> Poll<thread::Result<T>> {
+    pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<thread::Result<T>> {
         if self.is_finished() || !self.register(waker.clone().into()) {
             return Poll::Ready(self.take_result());
         }
@@ -257,7 +253,7 @@ impl<'a, T> RawJoinHandle<'a, T> {
     }
 
     /// Has `waiter` woken in place of any earlier one. Returns false if the task is done instead.
-    pub(in crate::runtime) fn register(&mut self, waiter: Waiter) -> bool {
+    pub(crate) fn register(&mut self, waiter: Waiter) -> bool {
         let cell = self.cell();
         let change = |from, to| cell.state.compare_exchange(from, to, AcqRel, Acquire);
         if matches!(change(AWAITED, PENDING), Ok(_) | Err(PENDING)) {
@@ -317,8 +313,8 @@ pub(crate) fn unjoined_panic() {
     // A simulation fails its own test instead.
     if Settings::if_fixed().is_some_and(|settings| settings.exit_on_panic) && !sim::is_active() {
         let message = b"gonet: exiting because a goroutine panicked and nothing joins it\n";
-        let _ = os::RawStderr.write_all(message);
-        os::exit_now(2);
+        let _ = sys::RawStderr.write_all(message);
+        sys::exit_now(2);
     }
 }
 

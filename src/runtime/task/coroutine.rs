@@ -10,12 +10,12 @@ use corosensei::CoroutineResult;
 use super::hooks;
 use super::state::State;
 use super::trace::Trace;
-use crate::runtime::base::primitives::thread_local;
+use crate::runtime::primitives::thread_local;
 use crate::runtime::stack::{Guard, PooledStack};
 
 /// Why a goroutine gave its worker back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::runtime) enum Pause {
+pub(crate) enum Pause {
     /// It runs again when it is unparked.
     Parked,
     /// It runs again after the others that are ready.
@@ -44,14 +44,14 @@ std::thread_local! {
 /// A closure on a stack of its own. It is not `Send`, so it cannot change thread.
 ///
 /// If it is dropped, the stack is leaked: frames on it may have lent out their locals.
-pub(in crate::runtime) struct Coroutine<R> {
+pub(crate) struct Coroutine<R> {
     inner: ManuallyDrop<corosensei::Coroutine<Resume, Pause, R, PooledStack>>,
     guard: Guard,
 }
 
 impl<R: 'static> Coroutine<R> {
     #[inline]
-    pub(in crate::runtime) fn new(stack: PooledStack, body: impl FnOnce() -> R + 'static) -> Self {
+    pub(crate) fn new(stack: PooledStack, body: impl FnOnce() -> R + 'static) -> Self {
         let guard = stack.guard();
         let inner = corosensei::Coroutine::with_stack(stack, |yielder: &Yielder, _| {
             YIELDER.set(Some(NonNull::from(yielder)));
@@ -66,13 +66,13 @@ impl<R: 'static> Coroutine<R> {
 
     /// Runs it until it pauses or returns.
     #[inline(always)]
-    pub(in crate::runtime) fn resume(&mut self) -> CoroutineResult<Pause, R> {
+    pub(crate) fn resume(&mut self) -> CoroutineResult<Pause, R> {
         self.guard.watch();
         self.inner.resume(Resume::Run)
     }
 
     /// The stack trace of one that has paused. It runs none of the goroutine's own code.
-    pub(in crate::runtime) fn trace(&mut self) -> Option<Trace> {
+    pub(crate) fn trace(&mut self) -> Option<Trace> {
         if self.inner.started() {
             self.guard.watch();
             self.inner.resume(Resume::Trace);
@@ -82,20 +82,20 @@ impl<R: 'static> Coroutine<R> {
 
     /// Panics unless it has finished.
     #[inline]
-    pub(in crate::runtime) fn into_stack(self) -> PooledStack {
+    pub(crate) fn into_stack(self) -> PooledStack {
         assert!(self.inner.done());
         ManuallyDrop::into_inner(self.inner).into_stack()
     }
 }
 
 #[inline]
-pub(in crate::runtime) fn inside_coroutine() -> bool {
+pub(crate) fn inside_coroutine() -> bool {
     YIELDER.get().is_some()
 }
 
 /// Lets the worker run its other goroutines. The caller must be a goroutine on a worker.
 #[inline(always)]
-pub(in crate::runtime) fn yield_now() {
+pub(crate) fn yield_now() {
     if hooks::any() {
         hooks::around(&mut || pause(Pause::Yielded));
     } else {

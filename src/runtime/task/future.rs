@@ -12,11 +12,11 @@ use std::task::{Context, Poll, Wake, Waker};
 use super::cell::{self, Promise, RawJoinHandle};
 use super::park::Waiter;
 use super::state::{State, no_yield};
-use crate::runtime::base::primitives::AtomicBool;
+use crate::runtime::primitives::AtomicBool;
 use crate::runtime::sim;
 
 /// The waker of a future that a goroutine or thread polls.
-pub(in crate::runtime) struct Signal {
+pub(crate) struct Signal {
     /// Survives a wait inside `poll`, which would use up a bare unpark.
     woken: AtomicBool,
     waiter: Waiter,
@@ -24,7 +24,7 @@ pub(in crate::runtime) struct Signal {
 
 impl Signal {
     /// A signal that unparks the caller.
-    pub(in crate::runtime) fn new() -> Arc<Self> {
+    pub(crate) fn new() -> Arc<Self> {
         Arc::new(Self {
             woken: AtomicBool::new(false),
             waiter: Waiter::current(),
@@ -33,7 +33,7 @@ impl Signal {
 
     /// Returns whether it has been woken since the last call.
     #[inline]
-    pub(in crate::runtime) fn take(&self) -> bool {
+    pub(crate) fn take(&self) -> bool {
         self.woken.swap(false, SeqCst)
     }
 }
@@ -51,7 +51,7 @@ impl Wake for Signal {
 }
 
 /// A future whose output goes to a join handle.
-pub(in crate::runtime) trait Spawned: Send {
+pub(crate) trait Spawned: Send {
     /// When the future ends, calls `finished`, and only then lets the result be seen.
     fn poll(&mut self, cx: &mut Context<'_>, finished: &dyn Fn()) -> Poll<()>;
 }
@@ -61,9 +61,7 @@ struct Joinable<F: Future>(Option<Unfinished<F>>);
 
 type Unfinished<F> = (Pin<Box<F>>, Promise<<F as Future>::Output>);
 
-pub(in crate::runtime) fn joinable<F>(
-    future: F,
-) -> (Box<dyn Spawned>, RawJoinHandle<'static, F::Output>)
+pub(crate) fn joinable<F>(future: F) -> (Box<dyn Spawned>, RawJoinHandle<'static, F::Output>)
 where
     F: Future<Output: Send> + Send + 'static,
 {
@@ -96,7 +94,7 @@ impl<F: Future<Output: Send> + Send> Spawned for Joinable<F> {
 }
 
 /// A spawned future that has started. It is not `Send`, so it stays on its worker.
-pub(in crate::runtime) struct Stackless {
+pub(crate) struct Stackless {
     future: Box<dyn Spawned>,
     signal: Arc<Signal>,
     waker: Waker,
@@ -105,7 +103,7 @@ pub(in crate::runtime) struct Stackless {
 
 impl Stackless {
     /// Makes `future` the body of the calling goroutine.
-    pub(in crate::runtime) fn new(future: Box<dyn Spawned>) -> Box<Self> {
+    pub(crate) fn new(future: Box<dyn Spawned>) -> Box<Self> {
         let signal = Signal::new();
         Box::new(Self {
             future,
@@ -118,7 +116,7 @@ impl Stackless {
     /// Polls it once, and returns it unless it has ended. The goroutine is then unparked when it
     /// should be polled again.
     #[inline]
-    pub(in crate::runtime) fn poll(mut self: Box<Self>, finished: &dyn Fn()) -> Option<Box<Self>> {
+    pub(crate) fn poll(mut self: Box<Self>, finished: &dyn Fn()) -> Option<Box<Self>> {
         std::mem::take(&mut self.state).restore();
         self.signal.take();
         let mut cx = Context::from_waker(&self.waker);

@@ -11,34 +11,31 @@ use std::time::Duration;
 use std::{fmt, thread};
 
 use super::slot::TaskSlot;
-use crate::runtime::base::clock::{Nanos, recent_time};
-use crate::runtime::base::os::RawStderr;
-use crate::runtime::base::primitives::{CacheLine, thread_local};
-use crate::runtime::base::spin_lock::Mutex;
+use crate::runtime::clock::{Nanos, recent_time};
+use crate::runtime::primitives::{CacheLine, thread_local};
+use crate::runtime::spin_lock::Mutex;
+use crate::runtime::sys::RawStderr;
 
 static SPAWNED: CacheLine<AtomicU64> = CacheLine(AtomicU64::new(0));
 
 /// The number of the latest goroutine, which is how many have been spawned.
-pub(in crate::runtime) fn latest_id() -> u64 {
+pub(crate) fn latest_id() -> u64 {
     SPAWNED.load(SeqCst)
 }
 
 /// How messages name a goroutine.
 #[derive(Clone, Debug)]
-pub(in crate::runtime) struct Identity {
+pub(crate) struct Identity {
     /// Counts from 1 in the order of spawning.
-    pub(in crate::runtime) id: u64,
-    pub(in crate::runtime) name: Option<Box<str>>,
-    pub(in crate::runtime) spawned_at: &'static Location<'static>,
+    pub(crate) id: u64,
+    pub(crate) name: Option<Box<str>>,
+    pub(crate) spawned_at: &'static Location<'static>,
 }
 
 impl Identity {
     /// Numbers a new goroutine, which is live from here on.
     #[inline]
-    pub(in crate::runtime) fn next(
-        name: Option<Box<str>>,
-        spawned_at: &'static Location<'static>,
-    ) -> Self {
+    pub(crate) fn next(name: Option<Box<str>>, spawned_at: &'static Location<'static>) -> Self {
         Self {
             id: SPAWNED.fetch_add(1, SeqCst) + 1,
             name,
@@ -68,7 +65,7 @@ macro_rules! wait_reasons {
         impl WaitReason {
             const ALL: &[Self] = &[$(Self::$variant,)*];
 
-            pub(in crate::runtime) fn as_str(self) -> &'static str {
+            pub(crate) fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $text,)*
                 }
@@ -101,11 +98,11 @@ wait_reasons! {
 
 /// One wait, as a snapshot for [`dump`](crate::runtime::dump).
 #[derive(Clone, Copy, Debug)]
-pub(in crate::runtime) struct Wait {
-    pub(in crate::runtime) reason: WaitReason,
-    pub(in crate::runtime) since: Nanos,
+pub(crate) struct Wait {
+    pub(crate) reason: WaitReason,
+    pub(crate) since: Nanos,
     /// The slot of the `PollDesc`, for a wait on a socket.
-    pub(in crate::runtime) poll_desc: Option<u32>,
+    pub(crate) poll_desc: Option<u32>,
 }
 
 const NOT_WAITING: u8 = u8::MAX;
@@ -118,12 +115,12 @@ const VACANT: u64 = 0;
 /// Records are reused and never freed, so a waker needs no reference count: at worst it gives a
 /// later goroutine one needless wake.
 #[derive(Debug)]
-pub(in crate::runtime) struct Goroutine {
+pub(crate) struct Goroutine {
     id: AtomicU64,
     /// That of the latest occupant, which is left here when it finishes.
     identity: Mutex<Option<Identity>>,
     /// Its slot on a worker, or `None` if it has a thread of its own.
-    pub(in crate::runtime) slot: Option<TaskSlot>,
+    pub(crate) slot: Option<TaskSlot>,
     wait_reason: AtomicU8,
     wait_since: AtomicU64,
     wait_poll_desc: AtomicU32,
@@ -134,7 +131,7 @@ thread_local! {
 }
 
 impl Goroutine {
-    pub(in crate::runtime) fn vacant(slot: Option<TaskSlot>) -> &'static Self {
+    pub(crate) fn vacant(slot: Option<TaskSlot>) -> &'static Self {
         Box::leak(Box::new(Self {
             id: AtomicU64::new(VACANT),
             identity: Mutex::new(None),
@@ -146,23 +143,23 @@ impl Goroutine {
     }
 
     #[inline]
-    pub(in crate::runtime) fn occupy(&self, identity: Identity) {
+    pub(crate) fn occupy(&self, identity: Identity) {
         self.id.store(identity.id, Relaxed);
         *self.identity.lock() = Some(identity);
     }
 
     #[inline]
-    pub(in crate::runtime) fn vacate(&self) {
+    pub(crate) fn vacate(&self) {
         self.id.store(VACANT, Relaxed);
     }
 
     #[inline]
-    pub(in crate::runtime) fn id(&self) -> u64 {
+    pub(crate) fn id(&self) -> u64 {
         self.id.load(Relaxed)
     }
 
     /// Who has the record now, if anyone.
-    pub(in crate::runtime) fn identity(&self) -> Option<Identity> {
+    pub(crate) fn identity(&self) -> Option<Identity> {
         let identity = self.identity.lock();
         identity.as_ref().filter(|own| own.id == self.id()).cloned()
     }
@@ -184,17 +181,17 @@ impl Goroutine {
 
     /// The goroutine that this thread is running.
     #[inline]
-    pub(in crate::runtime) fn current() -> Option<&'static Self> {
+    pub(crate) fn current() -> Option<&'static Self> {
         CURRENT.get()
     }
 
     #[inline]
-    pub(in crate::runtime) fn set_current(goroutine: Option<&'static Self>) {
+    pub(crate) fn set_current(goroutine: Option<&'static Self>) {
         CURRENT.set(goroutine);
     }
 
     #[inline]
-    pub(in crate::runtime) fn begin_wait(&self, reason: WaitReason, poll_desc: Option<u32>) {
+    pub(crate) fn begin_wait(&self, reason: WaitReason, poll_desc: Option<u32>) {
         self.wait_since.store(recent_time().0, Relaxed);
         self.wait_poll_desc
             .store(poll_desc.unwrap_or(NO_POLL_DESC), Relaxed);
@@ -202,12 +199,12 @@ impl Goroutine {
     }
 
     #[inline]
-    pub(in crate::runtime) fn end_wait(&self) {
+    pub(crate) fn end_wait(&self) {
         self.wait_reason.store(NOT_WAITING, Relaxed);
     }
 
     /// What it waits for. One that has been woken waits only for its worker, which does not count.
-    pub(in crate::runtime) fn wait(&self) -> Option<Wait> {
+    pub(crate) fn wait(&self) -> Option<Wait> {
         if self.slot.as_ref().is_some_and(|slot| !slot.is_parked()) {
             return None;
         }
@@ -220,7 +217,7 @@ impl Goroutine {
 }
 
 /// Says that the running goroutine has overflowed its stack. A signal handler calls it.
-pub(in crate::runtime) fn report_overflow(stack_size: usize) {
+pub(crate) fn report_overflow(stack_size: usize) {
     let report = |identity: &Identity| {
         let _ = writeln!(
             RawStderr,

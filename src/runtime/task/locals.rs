@@ -89,7 +89,7 @@ impl<T> fmt::Debug for LocalKey<T> {
 
 /// Drops the values of a goroutine that is ending, newest first, and resets the rest of its state.
 #[inline]
-pub(in crate::runtime) fn drop_all() {
+pub(crate) fn drop_all() {
     if !State::is_untouched() {
         drop_state();
     }

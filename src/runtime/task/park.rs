@@ -15,7 +15,7 @@ use std::{mem, panic};
 use super::goroutine::{Goroutine, WaitReason};
 use super::slot::TaskSlot;
 use super::trace;
-use crate::runtime::base::primitives::thread::{self, Thread};
+use crate::runtime::primitives::thread::{self, Thread};
 
 /// A handle that wakes a goroutine or thread from [`park`], or a future.
 ///
@@ -50,7 +50,7 @@ impl Waiter {
 
     /// The goroutine in `slot`.
     #[inline]
-    pub(in crate::runtime) fn of(slot: &'static TaskSlot) -> Self {
+    pub(crate) fn of(slot: &'static TaskSlot) -> Self {
         Self(Parked::OnWorker(slot))
     }
 
@@ -93,17 +93,13 @@ pub(crate) fn park(reason: WaitReason) {
 
 /// Like [`park`], for a wait on the socket whose `PollDesc` is in `slot`.
 #[inline]
-pub(in crate::runtime) fn park_on_socket(reason: WaitReason, slot: u32) {
+pub(crate) fn park_on_socket(reason: WaitReason, slot: u32) {
     park_as(reason, Some(slot), thread::park);
 }
 
 /// Parks a goroutine on its worker, and any other caller with `park_thread`.
 #[inline(always)]
-pub(in crate::runtime) fn park_as(
-    reason: WaitReason,
-    poll_desc: Option<u32>,
-    park_thread: impl FnOnce(),
-) {
+pub(crate) fn park_as(reason: WaitReason, poll_desc: Option<u32>, park_thread: impl FnOnce()) {
     let Some(goroutine) = Goroutine::current() else {
         return park_thread();
     };

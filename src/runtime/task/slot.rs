@@ -14,17 +14,17 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use super::coroutine::{self, Pause};
 use super::hooks;
-use crate::runtime::base::primitives::{AtomicBool, AtomicU8};
+use crate::runtime::primitives::{AtomicBool, AtomicU8};
 
 const AWAKE: u8 = 0;
 const PARKED: u8 = 1;
 const NOTIFIED: u8 = 2;
 
 /// Which of a worker's goroutines: an index into its tables.
-pub(in crate::runtime) type SlotIndex = u32;
+pub(crate) type SlotIndex = u32;
 
 /// The worker that a goroutine is pinned to.
-pub(in crate::runtime) trait Host: Debug + Sync {
+pub(crate) trait Host: Debug + Sync {
     /// Notifies `slot` and queues its goroutine if need be. Any thread may call it.
     fn wake(&self, slot: &'static TaskSlot);
 
@@ -36,9 +36,9 @@ pub(in crate::runtime) trait Host: Debug + Sync {
 }
 
 #[derive(Debug)]
-pub(in crate::runtime) struct TaskSlot {
+pub(crate) struct TaskSlot {
     pub(super) host: &'static dyn Host,
-    pub(in crate::runtime) index: SlotIndex,
+    pub(crate) index: SlotIndex,
     /// `Relaxed`, since other threads read it for diagnostics alone.
     state: AtomicU8,
     /// Whether the slot is in the worker's remote queue, which it is once at most. Both swaps are
@@ -47,7 +47,7 @@ pub(in crate::runtime) struct TaskSlot {
 }
 
 impl TaskSlot {
-    pub(in crate::runtime) fn new(host: &'static dyn Host, index: SlotIndex) -> Self {
+    pub(crate) fn new(host: &'static dyn Host, index: SlotIndex) -> Self {
         Self {
             host,
             index,
@@ -88,7 +88,7 @@ impl TaskSlot {
 
     /// Returns whether the goroutine must suspend. Either way `end_park` follows.
     #[inline]
-    pub(in crate::runtime) fn begin_park(&self) -> bool {
+    pub(crate) fn begin_park(&self) -> bool {
         let must_suspend = self.state.load(Relaxed) == AWAKE;
         if must_suspend {
             self.state.store(PARKED, Relaxed);
@@ -97,13 +97,13 @@ impl TaskSlot {
     }
 
     #[inline]
-    pub(in crate::runtime) fn end_park(&self) {
+    pub(crate) fn end_park(&self) {
         self.state.store(AWAKE, Relaxed);
     }
 
     /// For the worker's own thread: returns whether it must queue the goroutine.
     #[inline]
-    pub(in crate::runtime) fn notify(&self) -> bool {
+    pub(crate) fn notify(&self) -> bool {
         let was_parked = self.state.load(Relaxed) == PARKED;
         self.state.store(NOTIFIED, Relaxed);
         was_parked
@@ -111,18 +111,18 @@ impl TaskSlot {
 
     /// For any other thread: returns whether the caller must put the slot in the remote queue.
     #[inline]
-    pub(in crate::runtime) fn enter_remote_queue(&self) -> bool {
+    pub(crate) fn enter_remote_queue(&self) -> bool {
         !self.queued.swap(true, AcqRel)
     }
 
     /// Like `notify`, for a slot that the worker took from its remote queue.
     #[inline]
-    pub(in crate::runtime) fn leave_remote_queue(&self) -> bool {
+    pub(crate) fn leave_remote_queue(&self) -> bool {
         self.queued.swap(false, AcqRel);
         self.notify()
     }
 
-    pub(in crate::runtime) fn was_parked(&self) -> bool {
+    pub(crate) fn was_parked(&self) -> bool {
         self.state.load(Relaxed) == PARKED
     }
 

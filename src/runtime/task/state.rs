@@ -9,7 +9,7 @@ use std::mem::{self, ManuallyDrop};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::runtime::base::primitives::{thread_local, with_inline};
+use crate::runtime::primitives::{thread_local, with_inline};
 
 /// Why the caller's waits must end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,18 +37,18 @@ type Source = Option<Arc<dyn InterruptSource>>;
 pub(super) type Locals = Vec<(usize, Rc<dyn Any>)>;
 
 #[derive(Default)]
-pub(in crate::runtime) struct State {
+pub(crate) struct State {
     interrupt: Source,
     /// Always empty on a plain thread, which keeps its values where they can be destroyed.
     pub(super) locals: Locals,
     /// Whether it is inside `no_yield`.
-    pub(in crate::runtime) no_yield: bool,
+    pub(crate) no_yield: bool,
     /// Whether it is inside a switch hook, where a switch must not run the hooks again.
     pub(super) in_hook: bool,
     /// Whether it has accepted a connection.
-    pub(in crate::runtime) accepts: bool,
+    pub(crate) accepts: bool,
     /// Whether it has been seen to retry a send in a loop that does nothing else.
-    pub(in crate::runtime) retries_sends: bool,
+    pub(crate) retries_sends: bool,
 }
 
 thread_local! {
@@ -70,13 +70,13 @@ thread_local! {
 impl State {
     /// `f` must neither switch nor run user code.
     #[inline]
-    pub(in crate::runtime) fn read<R>(f: impl FnOnce(&Self) -> R) -> R {
+    pub(crate) fn read<R>(f: impl FnOnce(&Self) -> R) -> R {
         with_inline!(CURRENT, |state| f(&state.borrow()))
     }
 
     /// `f` must neither switch nor run user code.
     #[inline]
-    pub(in crate::runtime) fn update<R>(f: impl FnOnce(&mut Self) -> R) -> R {
+    pub(crate) fn update<R>(f: impl FnOnce(&mut Self) -> R) -> R {
         TOUCHED.set(true);
         with_inline!(CURRENT, |state| f(&mut state.borrow_mut()))
     }

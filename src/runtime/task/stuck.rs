@@ -23,7 +23,7 @@ use std::time::Duration;
 use slab::Slab;
 
 use super::park::Waiter;
-use crate::runtime::base::primitives::{CacheLine, SleepingMutex, statics};
+use crate::runtime::primitives::{CacheLine, SleepingMutex, statics};
 
 /// Longer than a time slice, and than most pauses that the kernel imposes on a thread.
 const STUCK_AFTER: Duration = Duration::from_millis(15);

@@ -8,20 +8,20 @@ use std::{fmt, ptr};
 
 use slab::Slab;
 
-use crate::runtime::base::primitives::StaticMutex;
+use crate::runtime::primitives::StaticMutex;
 
 /// The most frames of a trace.
-pub(in crate::runtime) const MAX_FRAMES: usize = 128;
+pub(crate) const MAX_FRAMES: usize = 128;
 
 /// Where goroutines send their traces, each with the goroutine's number.
-pub(in crate::runtime) type TraceSink = mpsc::Sender<(u64, Trace)>;
+pub(crate) type TraceSink = mpsc::Sender<(u64, Trace)>;
 
 static THREAD_SINKS: StaticMutex<Slab<TraceSink>> = StaticMutex::new(Slab::new());
 /// The length of [`THREAD_SINKS`].
 static THREAD_REQUESTS: AtomicUsize = AtomicUsize::new(0);
 
 /// While `wait` runs, a goroutine on a thread of its own sends its trace whenever it wakes.
-pub(in crate::runtime) fn request_from_threads<R>(sink: TraceSink, wait: impl FnOnce() -> R) -> R {
+pub(crate) fn request_from_threads<R>(sink: TraceSink, wait: impl FnOnce() -> R) -> R {
     let key = THREAD_SINKS.lock().insert(sink);
     THREAD_REQUESTS.fetch_add(1, SeqCst);
     scopeguard::defer! {
@@ -42,12 +42,12 @@ pub(super) fn answer_thread_requests(id: u64) {
 
 /// The addresses of a stack's frames, innermost first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::runtime) struct Trace(pub(in crate::runtime) Box<[usize]>);
+pub(crate) struct Trace(pub(crate) Box<[usize]>);
 
 impl Trace {
     /// The caller's own stack.
     #[inline(never)]
-    pub(in crate::runtime) fn capture() -> Self {
+    pub(crate) fn capture() -> Self {
         let mut frames = Vec::new();
         backtrace::trace(|frame| {
             frames.push(frame.ip().addr());

@@ -12,7 +12,7 @@ use loom::thread;
 use super::state::Side;
 use super::wakeups::Wakeups;
 use super::{Chan, SendError, TryRecvError};
-use crate::runtime::model::{Caller, explore_with};
+use crate::runtime::loom::{Caller, explore_with};
 use crate::runtime::{WaitReason, Waiter, park};
 use crate::select;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use loom::thread;
 
 use super::{Cond, Mutex, Once, RwLock, Semaphore, WaitGroup};
-use crate::runtime::model::{Caller, explore_with};
+use crate::runtime::loom::{Caller, explore_with};
 use crate::runtime::primitives::AtomicUsize;
 use crate::runtime::stuck::worker_stalled;
 

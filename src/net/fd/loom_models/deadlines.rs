@@ -2,7 +2,7 @@
 
 use super::conn::Conn;
 use crate::runtime::Nanos;
-use crate::runtime::model::{Caller, from_both};
+use crate::runtime::loom::{Caller, from_both};
 use crate::runtime::netpoll::loom_kernel::{DISTANT, LATER, SOON, advance_to, done_by};
 
 /// Reads until it times out, and returns when that was.

@@ -9,7 +9,7 @@ use super::conn::idle_socket;
 use crate::net::fd::fd_mutex::{FdMutex, Guard};
 use crate::net::fd::lease::Lease;
 use crate::runtime::WaitReason;
-use crate::runtime::model::{Cancel, explore, explore_with};
+use crate::runtime::loom::{Cancel, explore, explore_with};
 use crate::runtime::netpoll::{Mode, Registration};
 
 /// Counts the uses of each direction and of plain references. Loom fails two uses of one counter,

@@ -3,8 +3,8 @@
 use super::conn::Conn;
 use super::deadlines::time_out;
 use crate::runtime::Nanos;
-use crate::runtime::model::Caller::{Goroutine, Thread};
-use crate::runtime::model::explore_with;
+use crate::runtime::loom::Caller::{Goroutine, Thread};
+use crate::runtime::loom::explore_with;
 use crate::runtime::netpoll::loom_kernel::{LATER, SOON, with_shared_poller};
 
 /// A conn whose reading was last waited for on the shared poller, where time has reached `SOON`.

@@ -6,7 +6,7 @@ use std::task::{Poll, Wake, Waker};
 use super::conn::Conn;
 use crate::net::Result;
 use crate::net::fd::Intent;
-use crate::runtime::model::from_both;
+use crate::runtime::loom::from_both;
 use crate::runtime::netpoll::loom_kernel::{DISTANT, SOON};
 use crate::runtime::netpoll::{Mode, WatchId, Watcher};
 use crate::runtime::primitives::Mutex;

@@ -6,7 +6,7 @@ use super::conn::Conn;
 use super::deadlines::time_out;
 use crate::net::fd::Intent;
 use crate::runtime::Nanos;
-use crate::runtime::model::{Caller, explore_with};
+use crate::runtime::loom::{Caller, explore_with};
 use crate::runtime::netpoll::loom_kernel::{DISTANT, LATER, SOON};
 
 /// Explores `scenario` while the reading direction is held. `deadline` is the first.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::conn::Conn;
 use crate::net::fd::Intent;
-use crate::runtime::model::{Cancel, from_both};
+use crate::runtime::loom::{Cancel, from_both};
 use crate::runtime::netpoll::loom_kernel::DISTANT;
 use crate::runtime::{Nanos, WaitReason, park_until};
 

@@ -9,7 +9,7 @@ use loom::thread::{self, JoinHandle};
 
 use super::{Mode, PollDesc, Poller};
 use crate::runtime::Nanos;
-use crate::runtime::model::explore_with;
+use crate::runtime::loom::explore_with;
 use crate::runtime::netpoll::loom_kernel::{DISTANT, SOON, Wire};
 use crate::runtime::netpoll::{Block, Events, POLL_CACHE};
 

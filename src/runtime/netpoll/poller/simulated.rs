@@ -53,20 +53,20 @@ impl Epoll {
 }
 
 impl Poller {
-    pub(in crate::runtime) fn simulated() -> Self {
+    pub(crate) fn simulated() -> Self {
         Self::on(Epoll(None))
     }
 
-    pub(in crate::runtime) fn unbind_from_thread() {
+    pub(crate) fn unbind_from_thread() {
         OF_WORKER.set(None);
     }
 
-    pub(in crate::runtime) fn next_timer(&self) -> Option<Nanos> {
+    pub(crate) fn next_timer(&self) -> Option<Nanos> {
         self.timers.lock().earliest()
     }
 
     /// Removes every timer without firing it.
-    pub(in crate::runtime) fn clear_timers(&self) {
+    pub(crate) fn clear_timers(&self) {
         // Each is dropped outside the lock, since an alarm's destructor may cancel other timers.
         while self.pop_due_or_rearm(Nanos::NEVER).is_some() {}
     }

@@ -11,7 +11,7 @@ use loom::alloc::Track;
 use loom::thread;
 
 use super::{Observer, RawJoinHandle, Task};
-use crate::runtime::model::{explore_with, from_both};
+use crate::runtime::loom::{explore_with, from_both};
 use crate::runtime::primitives::AtomicUsize;
 use crate::runtime::{WaitReason, Waiter, block_on};
 

@@ -5,8 +5,8 @@ use std::ops::Add;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use super::os;
 use super::primitives::thread_local;
+use super::sys;
 
 struct Epoch {
     instant: Instant,
@@ -19,7 +19,7 @@ struct Epoch {
 static EPOCH: LazyLock<Epoch> = LazyLock::new(|| {
     let sample = || Epoch {
         instant: Instant::now(),
-        monotonic: os::monotonic_clock(),
+        monotonic: sys::monotonic_clock(),
     };
     // Every timer is late by the gap between the two readings, and a preemption can fall there.
     [sample(), sample(), sample()]
@@ -63,7 +63,7 @@ impl Nanos {
     /// The same moment on `CLOCK_MONOTONIC`. It is never zero, which would switch a timerfd off,
     /// and fits even a 32-bit `time_t`.
     #[cfg_attr(all(test, loom), expect(dead_code))]
-    pub(in crate::runtime) fn on_monotonic_clock(self) -> Duration {
+    pub(crate) fn on_monotonic_clock(self) -> Duration {
         const LATEST: Duration = Duration::from_secs(i32::MAX as u64);
         (EPOCH.monotonic + Duration::from_nanos(self.0)).min(LATEST)
     }
@@ -75,7 +75,7 @@ thread_local! {
 
 /// Reads the clock for a worker, and keeps the reading for [`recent_time`].
 #[inline]
-pub(in crate::runtime) fn refresh_recent_time() -> Nanos {
+pub(crate) fn refresh_recent_time() -> Nanos {
     let now = Nanos::now();
     RECENT_TIME.set(Some(now));
     now
@@ -83,7 +83,7 @@ pub(in crate::runtime) fn refresh_recent_time() -> Nanos {
 
 /// The time as a worker last read it, a few switches ago at most. Other threads read the clock.
 #[inline]
-pub(in crate::runtime) fn recent_time() -> Nanos {
+pub(crate) fn recent_time() -> Nanos {
     RECENT_TIME.get().unwrap_or_else(Nanos::now)
 }
 

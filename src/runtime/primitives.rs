@@ -8,7 +8,7 @@ pub(crate) use std::{
 };
 
 #[cfg(all(test, loom))]
-pub(crate) use crate::runtime::model::{
+pub(crate) use crate::runtime::loom::{
     atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize},
     statics::{model_statics as statics, model_thread_local as thread_local},
     thread,

@@ -16,20 +16,20 @@ use crate::runtime::task::goroutine::Identity;
 const STACK_SIZE: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
-pub(in crate::runtime) struct ModelWorker {
-    pub(in crate::runtime) worker: &'static Worker,
+pub(crate) struct ModelWorker {
+    pub(crate) worker: &'static Worker,
     goroutines: u64,
 }
 
 impl ModelWorker {
     /// A worker that stops when so many goroutines have finished.
-    pub(in crate::runtime) fn new(goroutines: u64) -> Self {
+    pub(crate) fn new(goroutines: u64) -> Self {
         let worker = Box::leak(Box::new(Worker::new(0).unwrap()));
         Self { worker, goroutines }
     }
 
     /// Places a goroutine, from any thread.
-    pub(in crate::runtime) fn go<T: Send + 'static>(
+    pub(crate) fn go<T: Send + 'static>(
         self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> RawJoinHandle<'static, T> {
@@ -42,7 +42,7 @@ impl ModelWorker {
         handle
     }
 
-    pub(in crate::runtime) fn spawn_future<T: Send + 'static>(
+    pub(crate) fn spawn_future<T: Send + 'static>(
         self,
         future: impl Future<Output = T> + Send + 'static,
     ) -> RawJoinHandle<'static, T> {
@@ -72,7 +72,7 @@ impl ModelWorker {
         });
     }
 
-    pub(in crate::runtime) fn run(self) {
+    pub(crate) fn run(self) {
         let (all, stacks) = (slice::from_ref(self.worker), Pool::of_size(STACK_SIZE));
         let mut run_loop = RunLoop::new(self.worker, all, stacks, false);
         while self.worker.finished() < self.goroutines {
@@ -81,14 +81,12 @@ impl ModelWorker {
     }
 }
 
-pub(in crate::runtime) fn join<T>(goroutine: RawJoinHandle<'static, T>) -> T {
+pub(crate) fn join<T>(goroutine: RawJoinHandle<'static, T>) -> T {
     goroutine.join(WaitReason::Join).unwrap()
 }
 
 /// Makes the calling thread a worker, until `f` has run there as a goroutine.
-pub(in crate::runtime) fn on_worker<T: Send + 'static>(
-    f: impl FnOnce() -> T + Send + 'static,
-) -> T {
+pub(crate) fn on_worker<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> T {
     let worker = ModelWorker::new(1);
     let goroutine = worker.go(f);
     worker.run();

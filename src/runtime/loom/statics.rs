@@ -9,9 +9,9 @@ use loom::thread::AccessError;
 
 macro_rules! model_statics {
     ($($vis:vis static $name:ident: $type:ty = $value:expr;)*) => {$(
-        $vis static $name: $crate::runtime::model::statics::Static<$type> = {
+        $vis static $name: $crate::runtime::loom::statics::Static<$type> = {
             loom::lazy_static!(static ref VALUE: $type = $value;);
-            $crate::runtime::model::statics::Static(|| &VALUE)
+            $crate::runtime::loom::statics::Static(|| &VALUE)
         };
     )*};
 }
@@ -30,9 +30,9 @@ impl<T> Deref for Static<T> {
 macro_rules! model_thread_local {
     ($($(#[$attr:meta])* static $name:ident: $type:ty = const $value:block;)*) => {$(
         $(#[$attr])*
-        static $name: $crate::runtime::model::statics::LocalKey<$type> = {
+        static $name: $crate::runtime::loom::statics::LocalKey<$type> = {
             loom::thread_local!(static KEY: $type = $value);
-            $crate::runtime::model::statics::LocalKey(&KEY)
+            $crate::runtime::loom::statics::LocalKey(&KEY)
         };
     )*};
 }

@@ -170,32 +170,32 @@ impl Config {
 
 /// A [`Config`] with every gap filled.
 #[derive(Debug)]
-pub(in crate::runtime) struct Settings {
-    pub(in crate::runtime) cores: usize,
-    pub(in crate::runtime) workers: usize,
-    pub(in crate::runtime) stack_size: usize,
-    pub(in crate::runtime) scheduler: Scheduler,
+pub(crate) struct Settings {
+    pub(crate) cores: usize,
+    pub(crate) workers: usize,
+    pub(crate) stack_size: usize,
+    pub(crate) scheduler: Scheduler,
     /// Its threshold, unless it is off.
-    pub(in crate::runtime) watchdog: Option<Duration>,
-    pub(in crate::runtime) exit_on_panic: bool,
-    pub(in crate::runtime) dump_on_sigquit: bool,
+    pub(crate) watchdog: Option<Duration>,
+    pub(crate) exit_on_panic: bool,
+    pub(crate) dump_on_sigquit: bool,
 }
 
 static SETTINGS: OnceCell<Settings> = OnceCell::new();
 
 impl Settings {
     /// The size of the stack that a goroutine gets when it asks for `bytes`.
-    pub(in crate::runtime) fn mapped_size(bytes: usize) -> usize {
+    pub(crate) fn mapped_size(bytes: usize) -> usize {
         bytes.max(LEAST_MAPPED_STACK)
     }
 
-    pub(in crate::runtime) fn if_fixed() -> Option<&'static Self> {
+    pub(crate) fn if_fixed() -> Option<&'static Self> {
         SETTINGS.get()
     }
 
     /// Returns the settings, and fixes them if nothing has yet.
     #[inline]
-    pub(in crate::runtime) fn get() -> io::Result<&'static Self> {
+    pub(crate) fn get() -> io::Result<&'static Self> {
         SETTINGS.get_or_try_init(|| Config::new().resolve())
     }
 }

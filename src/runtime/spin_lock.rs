@@ -35,7 +35,7 @@ impl<T> Mutex<T> {
     }
 
     #[inline]
-    pub(in crate::runtime) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         self.0.try_lock()
     }
 

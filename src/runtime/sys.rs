@@ -11,7 +11,7 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
 /// Turns the C convention of -1 and `errno` into a `Result`.
-pub(in crate::runtime) fn check(status: c_int) -> io::Result<c_int> {
+pub(crate) fn check(status: c_int) -> io::Result<c_int> {
     match status {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(status),
@@ -19,19 +19,19 @@ pub(in crate::runtime) fn check(status: c_int) -> io::Result<c_int> {
 }
 
 /// Puts what gonet was doing in front of an error, keeping its kind.
-pub(in crate::runtime) fn explain(what: &str, error: &io::Error) -> io::Error {
+pub(crate) fn explain(what: &str, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{what}: {error}"))
 }
 
-pub(in crate::runtime) fn monotonic_clock() -> Duration {
+pub(crate) fn monotonic_clock() -> Duration {
     let now = clock_gettime(ClockId::Monotonic);
     Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
-pub(in crate::runtime) use rustix::param::page_size;
+pub(crate) use rustix::param::page_size;
 
 /// How many page faults the process has taken that read nothing from a disk.
-pub(in crate::runtime) fn minor_faults() -> u64 {
+pub(crate) fn minor_faults() -> u64 {
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
     // SAFETY: the pointer is to room for one `rusage`.
     unsafe { libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) };
@@ -40,17 +40,17 @@ pub(in crate::runtime) fn minor_faults() -> u64 {
 }
 
 /// Ends the process. Unlike `process::exit`, it runs nothing that could be stuck.
-pub(in crate::runtime) fn exit_now(status: c_int) -> ! {
+pub(crate) fn exit_now(status: c_int) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status) }
 }
 
 /// The kernel's number for a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::runtime) struct ThreadId(pub(in crate::runtime) libc::pid_t);
+pub(crate) struct ThreadId(pub(crate) libc::pid_t);
 
 impl ThreadId {
-    pub(in crate::runtime) fn current() -> Self {
+    pub(crate) fn current() -> Self {
         Self(rustix::thread::gettid().as_raw_nonzero().get())
     }
 }
@@ -59,7 +59,7 @@ impl ThreadId {
 ///
 /// A std thread inherits its spawner's capture of output, which under `cargo test` belongs to one
 /// test and is discarded when that test passes. One that is spawned from here inherits none.
-pub(in crate::runtime) fn on_bare_thread<R: Send>(f: impl FnOnce() -> R + Send) -> io::Result<R> {
+pub(crate) fn on_bare_thread<R: Send>(f: impl FnOnce() -> R + Send) -> io::Result<R> {
     type Job<'a> = &'a mut (dyn FnMut() + Send);
 
     extern "C" fn run(job: *mut c_void) -> *mut c_void {
@@ -84,11 +84,11 @@ pub(in crate::runtime) fn on_bare_thread<R: Send>(f: impl FnOnce() -> R + Send) 
 }
 
 /// Standard error without std's lock, which a stuck goroutine may hold. Safe in a signal handler.
-pub(in crate::runtime) struct RawStderr;
+pub(crate) struct RawStderr;
 
 impl RawStderr {
     /// Whether a short write would return at once.
-    pub(in crate::runtime) fn is_writable(&self) -> bool {
+    pub(crate) fn is_writable(&self) -> bool {
         let mut stderr = [PollFd::from_borrowed_fd(
             rustix::stdio::stderr(),
             PollFlags::OUT,
