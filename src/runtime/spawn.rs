@@ -190,6 +190,17 @@ impl Builder {
         Ok(JoinHandle(handle, Origin::here()))
     }
 
+    /// Like [`spawn_future`](Self::spawn_future), for a future of gonet's own, which belongs to no
+    /// worker. Each poll runs wherever there is room, so none may block or rely on its thread.
+    #[cfg_attr(not(test), allow(dead_code))]
+    #[track_caller]
+    pub(crate) fn spawn_unpinned<F>(self, future: F) -> io::Result<JoinHandle<F::Output>>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        self.spawn_future(future)
+    }
+
     #[track_caller]
     pub(super) fn launch(self, body: Body) -> io::Result<()> {
         self.launch_from(Location::caller(), body, Workers::spawn)
