@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 use std::pin::Pin;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
@@ -47,10 +47,15 @@ pub(super) trait Source: Send {
     fn poll_frame(&mut self, _: &mut Context<'_>) -> Poll<Result<Option<Frame<Bytes>>>> {
         Poll::Ready(self.next_frame())
     }
+
+    /// A body with all that this source has yet to give, if that can be had twice.
+    fn try_clone(&self) -> Option<Body> {
+        None
+    }
 }
 
 struct Stream {
-    /// `None` after the last frame. The mutex is never locked: it only makes `Body` `Sync`.
+    /// `None` after the last frame. The mutex is never contended: it only makes `Body` `Sync`.
     source: Option<Mutex<Box<dyn Source>>>,
     /// How many bytes the source has yet to give, if that is known.
     remaining: Option<u64>,
@@ -77,6 +82,41 @@ impl Body {
             buf: BytesMut::new(),
         };
         Self::from_source(source, remaining)
+    }
+
+    /// Like [`from_reader`](Self::from_reader), for a body that a retry or a redirect can send
+    /// again. `open` is called when each copy is first read, and must give the same bytes each time.
+    ///
+    /// ```
+    /// use gonet::http::Body;
+    /// use std::io::{self, Read};
+    ///
+    /// let body = Body::from_opener(|| Ok(io::repeat(b'a').take(3)), 3);
+    /// assert_eq!(io::read_to_string(body.try_clone().unwrap())?, "aaa");
+    /// assert_eq!(io::read_to_string(body)?, "aaa");
+    /// # Ok::<(), io::Error>(())
+    /// ```
+    #[doc(alias = "GetBody")]
+    pub fn from_opener<R: Read + Send + 'static>(
+        open: impl Fn() -> io::Result<R> + Send + Sync + 'static,
+        len: impl Into<Option<u64>>,
+    ) -> Self {
+        let len = len.into();
+        let open = Arc::new(move || Ok(Self::from_reader(open()?, len)));
+        Self::from_source(Opener::Unread(open, len), len)
+    }
+
+    /// A copy of what is left to read. There is none of a stream, unless it has ended or is an
+    /// unread one [from an opener](Self::from_opener).
+    pub fn try_clone(&self) -> Option<Self> {
+        let Some(stream) = &self.stream else {
+            return Some(self.chunk.clone().into());
+        };
+        match (&stream.source, &stream.trailers) {
+            (Some(source), _) if stream.remaining != Some(0) => source.lock().ok()?.try_clone(),
+            (_, Some(trailers)) => Some(Self::with_trailers(self.chunk.clone(), trailers.clone())),
+            (_, None) => Some(self.chunk.clone().into()),
+        }
     }
 
     /// `len` is the exact number of bytes that `source` will give, if that is known.
@@ -299,6 +339,30 @@ impl<R: Read + Send> Source for Reader<R> {
             (_, None) => {}
         }
         Ok(Some(Frame::data(self.buf.split_to(count).freeze())))
+    }
+}
+
+enum Opener {
+    Unread(Arc<dyn Fn() -> Result<Body> + Send + Sync>, Option<u64>),
+    Opened(Body),
+}
+
+impl Source for Opener {
+    fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>> {
+        loop {
+            match self {
+                Self::Unread(open, _) => *self = Self::Opened(open()?),
+                Self::Opened(body) => return Ok(body.next_chunk()?.map(Frame::data)),
+            }
+        }
+    }
+
+    fn try_clone(&self) -> Option<Body> {
+        let Self::Unread(open, len) = self else {
+            return None;
+        };
+        let copy = Self::Unread(Arc::clone(open), *len);
+        Some(Body::from_source(copy, *len))
     }
 }
 

@@ -22,6 +22,7 @@
 //! | routing | [`ServeMux`], [`strip_prefix`] |
 //! | timeouts, limits, TLS and shutdown | [`Server`], [`timeout_handler`], [`max_bytes_handler`] |
 //! | sending a request | [`get`], [`post`], [`Client`] |
+//! | URLs, queries and forms | [`url`], [`Values`] |
 //! | passing requests on | [`ReverseProxy`], [`service_handler`] |
 //! | tests | [`httptest`] |
 //!
@@ -35,6 +36,7 @@ mod error;
 mod fields;
 mod form;
 mod timer;
+pub mod url;
 mod wire;
 
 // What a handler sees.

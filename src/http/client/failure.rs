@@ -41,8 +41,6 @@ pub(super) enum Failure {
     UploadAborted,
     #[error("stopped after {0} redirects")]
     TooManyRedirects(usize),
-    #[error("failed to parse Location header {location:?}: {reason}")]
-    Location { location: String, reason: String },
     #[error("the response did not switch protocols")]
     NotUpgraded,
     #[error("invalid proxy address: {0}")]
@@ -72,10 +70,9 @@ impl Failure {
             #[cfg(feature = "tls")]
             Self::HandshakeTimeout => ErrorKind::TimedOut,
             Self::HeadTimeout => ErrorKind::TimedOut,
-            Self::HeadTooLarge(_)
-            | Self::TransferCoding(_)
-            | Self::TooManyInformational
-            | Self::Location { .. } => ErrorKind::InvalidData,
+            Self::HeadTooLarge(_) | Self::TransferCoding(_) | Self::TooManyInformational => {
+                ErrorKind::InvalidData
+            }
             Self::UploadAborted
             | Self::TooManyRedirects(_)
             | Self::NotUpgraded

@@ -7,7 +7,7 @@ use http::Uri;
 
 use super::failure::Failure;
 use super::origin::{Credentials, Origin};
-use crate::http::Result;
+use crate::http::{Result, url};
 use crate::net::{self, IpNet};
 
 /// Which proxy a [`Client`](super::Client) uses for which URL.
@@ -234,7 +234,7 @@ impl Exception {
             Ok((host, port)) => (host, Some(port.parse().ok()?)),
             Err(_) => (entry.trim_matches(['[', ']']), None),
         };
-        let ascii = |name| Some(url::Host::parse(name).ok()?.to_string());
+        let ascii = |name| Some(url::ascii_host(name).ok()?.to_ascii_lowercase());
         let hosts = if entry == "*" {
             Hosts::All
         } else if let Ok(network) = host.parse() {

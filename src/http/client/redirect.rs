@@ -5,14 +5,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::{HOST, LOCATION, REFERER};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
-use url::Url;
+use percent_encoding::{AsciiSet, percent_encode};
 
 use super::failure::Failure;
 use super::message::Message;
 use super::response::Response;
 use super::upload::Payload;
 use crate::context::Context;
-use crate::http::{Request, Result};
+use crate::http::url::Url;
+use crate::http::{Error, Request, Result};
 
 /// The most requests that one call makes by default, as in Go.
 const MAX_REQUESTS: usize = 10;
@@ -70,7 +71,9 @@ impl Chain {
         else {
             return Ok(false);
         };
-        let next = resolve(&message.url, location)?;
+        let location = parse_location(location)?;
+        let is_absolute = location.scheme().is_some();
+        let next = Uri::try_from(&Url::from(&message.url).resolve_parsed(location))?;
         if self.via.is_empty() {
             self.sets_referer = !message.headers.contains_key(REFERER);
         }
@@ -86,7 +89,7 @@ impl Chain {
             message.payload = Payload::Bytes(Bytes::new());
             remove(&mut message.headers, ABOUT_BODY);
         }
-        self.adapt(&mut message.headers, &message.url, &next, location);
+        self.adapt(&mut message.headers, &message.url, &next, is_absolute);
         message.url = next;
         match &policy.0 {
             Some(check) => self.ask(ctx, &**check, message),
@@ -95,11 +98,10 @@ impl Chain {
     }
 
     /// Changes the fields that depend on where the request goes.
-    fn adapt(&self, headers: &mut HeaderMap, last: &Uri, next: &Uri, location: &HeaderValue) {
+    fn adapt(&self, headers: &mut HeaderMap, last: &Uri, next: &Uri, is_absolute: bool) {
         if !is_within(next, &self.via[0]) {
             remove(headers, SENSITIVE);
         }
-        let is_absolute = location.to_str().is_ok_and(|text| Url::parse(text).is_ok());
         if is_absolute || next.host() != last.host() {
             headers.remove(HOST);
         }
@@ -136,16 +138,12 @@ fn remove<const N: usize>(headers: &mut HeaderMap, names: [&str; N]) {
     }
 }
 
-fn resolve(base: &Uri, location: &HeaderValue) -> std::result::Result<Uri, Failure> {
-    let text = percent_encoding::percent_encode(location.as_bytes(), percent_encoding::CONTROLS);
-    let location = text.to_string();
-    let resolved = Url::parse(&base.to_string()).and_then(|base| base.join(&location));
-    let parsed = match resolved {
-        Ok(url) if !url.has_host() => return Err(Failure::Scheme(url.scheme().into())),
-        Ok(url) => Uri::try_from(url.as_str()).map_err(|error| error.to_string()),
-        Err(error) => Err(error.to_string()),
-    };
-    parsed.map_err(|reason| Failure::Location { location, reason })
+fn parse_location(location: &HeaderValue) -> Result<Url> {
+    // Servers send bytes in any encoding, which go back to them escaped.
+    let text = percent_encode(location.as_bytes(), &AsciiSet::EMPTY).to_string();
+    Url::split(&text).map_err(|error| {
+        Error::from(error).prefixed(format_args!("failed to parse Location header {text:?}"))
+    })
 }
 
 /// Whether the host of `url` is that of `first`, or a name under it. Ports do not count.

@@ -7,26 +7,6 @@ use percent_encoding::percent_decode_str;
 /// The segment that stands for the slash at the end of a path.
 pub(super) const TRAILING_SLASH: &[u8] = b"/";
 
-/// Removes empty, `.` and `..` segments, and keeps a trailing slash. A clean path is borrowed.
-pub(super) fn clean(path: &str) -> Cow<'_, str> {
-    let is_suspect = |pair: &[u8]| matches!(pair, b"//" | b"/.");
-    if path.starts_with('/') && !path.as_bytes().windows(2).any(is_suspect) {
-        return path.into();
-    }
-    let mut cleaned = String::with_capacity(path.len() + 1);
-    for segment in path.split('/') {
-        match segment {
-            "" | "." => {}
-            ".." => cleaned.truncate(cleaned.rfind('/').unwrap_or(0)),
-            name => cleaned.extend(["/", name]),
-        }
-    }
-    if cleaned.is_empty() || path.ends_with('/') {
-        cleaned.push('/');
-    }
-    cleaned.into()
-}
-
 /// The first segment of a path, decoded, and the path after it. `None` if the path is empty.
 pub(super) fn split_first(path: &str) -> Option<(Cow<'_, [u8]>, &str)> {
     let path = path.strip_prefix('/')?;

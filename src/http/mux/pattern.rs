@@ -3,6 +3,7 @@
 use http::Method;
 
 use super::path;
+use crate::http::url::clean_path;
 
 /// A parsed `[METHOD ][HOST]/PATH`.
 #[derive(Debug)]
@@ -84,7 +85,7 @@ impl Pattern {
         if host.contains('{') {
             return Err(SyntaxError::WildcardInHost);
         }
-        if method.as_ref().is_some_and(|m| m != Method::CONNECT) && path::clean(path) != path {
+        if method.as_ref().is_some_and(|m| m != Method::CONNECT) && clean_path(path) != path {
             return Err(SyntaxError::UncleanPath);
         }
 

@@ -12,6 +12,7 @@ use http::{HeaderValue, Method, StatusCode, Version};
 use super::path;
 use super::pattern::Pattern;
 use super::tree::Tree;
+use crate::http::url::clean_path;
 use crate::http::{Error, Handler, Request, ResponseWriter, Result, error, not_found, redirect};
 use crate::net;
 
@@ -164,7 +165,7 @@ impl ServeMux {
         let (host, path) = if method == Method::CONNECT {
             (host, asked.into())
         } else {
-            (without_port(host), path::clean(asked))
+            (without_port(host), clean_path(asked))
         };
         let find = |path: &str| Some(&self.entries[self.tree.find(host, method, path)?]);
         let is_exact = |entry: Option<&Entry>, path: &str| {

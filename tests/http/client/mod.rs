@@ -12,3 +12,4 @@ mod redirects;
 mod reverse_proxy;
 #[cfg(feature = "tls")]
 mod tls;
+mod url;
