@@ -8,12 +8,9 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
-use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Errno;
-use rustix::time::{
-    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
-    timerfd_settime,
-};
+use timerfd::{ClockId, SetTimeFlags, TimerFd, TimerState};
 
 use super::poll_cache::Token;
 use super::poll_desc::{Interest, Readiness};
@@ -72,23 +69,18 @@ impl Events {
 pub(super) struct Epoll {
     epoll: OwnedFd,
     eventfd: OwnedFd,
-    timerfd: OwnedFd,
 }
 
 impl Epoll {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(super) fn new() -> io::Result<(Self, WakeTimer)> {
         let epoll = epoll::create(CreateFlags::CLOEXEC)?;
         let eventfd = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        let timerfd = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
-        for (fd, token) in [(&eventfd, WAKE_TOKEN), (&timerfd, TIMER_TOKEN)] {
-            let flags = EventFlags::IN | EventFlags::ET;
-            epoll::add(&epoll, fd, EventData::new_u64(token), flags)?;
-        }
-        Ok(Self {
-            epoll,
-            eventfd,
-            timerfd,
-        })
+        let (nonblocking, cloexec) = (true, true);
+        let timerfd = TimerFd::new_custom(ClockId::Monotonic, nonblocking, cloexec)?;
+        let flags = EventFlags::IN | EventFlags::ET;
+        epoll::add(&epoll, &eventfd, EventData::new_u64(WAKE_TOKEN), flags)?;
+        epoll::add(&epoll, &timerfd, EventData::new_u64(TIMER_TOKEN), flags)?;
+        Ok((Self { epoll, eventfd }, WakeTimer(timerfd)))
     }
 
     /// Changes which directions of `fd` are watched. One that is ready already raises an event.
@@ -136,14 +128,15 @@ impl Epoll {
         rustix::io::write(&self.eventfd, &1_u64.to_ne_bytes())
             .expect("an eventfd takes 2^64 wakes");
     }
+}
 
+/// The timer that ends the waits of an [`Epoll`].
+pub(super) struct WakeTimer(TimerFd);
+
+impl WakeTimer {
     /// Ends the wait that is in progress at `when`, in place of any earlier request.
-    pub(super) fn wake_at(&self, when: Nanos) {
-        let setting = Itimerspec {
-            it_interval: ZERO,
-            it_value: (when.on_monotonic_clock().try_into()).expect("2^64 ns fit in a timespec"),
-        };
-        timerfd_settime(&self.timerfd, TimerfdTimerFlags::ABSTIME, &setting)
-            .expect("a timerfd takes any time");
+    pub(super) fn set(&mut self, when: Nanos) {
+        let once = TimerState::Oneshot(when.on_monotonic_clock());
+        self.0.set_state(once, SetTimeFlags::Abstime);
     }
 }

@@ -39,10 +39,11 @@ impl Events {
 pub(super) struct Epoll(usize);
 
 impl Epoll {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(super) fn new() -> io::Result<(Self, WakeTimer)> {
         with_state(|state| {
+            let number = state.epolls.len();
             state.epolls.push(Instance::default());
-            Ok(Self(state.epolls.len() - 1))
+            Ok((Self(number), WakeTimer(Self(number))))
         })
     }
 
@@ -117,8 +118,12 @@ impl Epoll {
     pub(super) fn wake(&self) {
         self.change(|epoll| epoll.woken = true);
     }
+}
 
-    pub(super) fn wake_at(&self, when: Nanos) {
-        self.change(|epoll| epoll.timer = Some(when));
+pub(super) struct WakeTimer(Epoll);
+
+impl WakeTimer {
+    pub(super) fn set(&mut self, when: Nanos) {
+        self.0.change(|epoll| epoll.timer = Some(when));
     }
 }

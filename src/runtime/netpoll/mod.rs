@@ -18,7 +18,7 @@ mod watchers;
 
 pub(crate) use poll_desc::{Mode, PollError};
 #[cfg(feature = "sim")]
-pub(crate) use poller::simulated::Edges;
+pub(crate) use registration::Edges;
 pub(crate) use registration::{Next, Registration};
 pub(crate) use timer::{
     Alarm, TimerHandle, park_until, prepare_timers, start_timer, try_start_timer,

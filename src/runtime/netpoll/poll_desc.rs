@@ -427,9 +427,9 @@ impl PollDesc {
         drop(locked);
         if let Some((left, kept)) = left {
             // Narrowing what an open descriptor is watched for cannot fail.
-            let _ = left.epoll.watch(fd, self.token(), kept.with(mode), kept);
+            let _ = left.watch(fd, self.token(), kept.with(mode), kept);
         }
-        poller.epoll.watch(fd, self.token(), old, old.with(mode))?;
+        poller.watch(fd, self.token(), old, old.with(mode))?;
         self.locked.lock().side(mode).poller = Some(poller);
         Ok(())
     }
@@ -542,7 +542,7 @@ impl PollDesc {
         }
         drop(locked);
         for (poller, old) in pollers.into_iter().flatten() {
-            let _ = poller.epoll.watch(fd, self.token(), old, Interest::NONE);
+            let _ = poller.watch(fd, self.token(), old, Interest::NONE);
         }
         for mode in [Mode::Read, Mode::Write] {
             self.wake_any_watchers(mode);

@@ -1,23 +1,19 @@
 //! A source of readiness events, and the timers that bound its waits.
 //!
 //! Each worker drives a poller of its own. One more has a thread to itself and serves plain
-//! threads, so that no goroutine can delay them.
-
-#[cfg(feature = "sim")]
-pub(super) mod simulated;
+//! threads, so that no goroutine can delay them. A simulation's has only the timer heap: its
+//! scheduler runs the timers, and its sockets raise their own edges.
 
 use std::cell::Cell;
+use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, io};
 
 use once_cell::sync::OnceCell;
 
-#[cfg(feature = "sim")]
-use self::simulated::Epoll;
-#[cfg(not(feature = "sim"))]
-use super::epoll::Epoll;
-use super::epoll::{Block, Events};
-use super::poll_cache::POLL_CACHE;
+use super::epoll::{Block, Epoll, Events, WakeTimer};
+use super::poll_cache::{POLL_CACHE, Token};
+use super::poll_desc::Interest;
 use super::rounds::{Round, Rounds};
 use super::timer::{Action, TimerHandle};
 use super::timer_heap::{TimerHeap, TimerKey};
@@ -34,29 +30,31 @@ thread_local! {
 }
 
 pub(crate) struct Poller {
-    pub(super) epoll: Epoll,
+    /// `None` in a simulation, as is `timerfd`.
+    epoll: Option<Epoll>,
     timers: Mutex<TimerHeap<Action>>,
     /// When the wait is set to end, which is no later than the earliest timer.
     ///
     /// Written under the lock of `timers`. `Relaxed` is enough for the read outside it: whoever
     /// lowers it then sets the timerfd, and the kernel orders that before the wake.
     armed: AtomicU64,
-    /// Held from reading `armed` to setting the timerfd, so that the last setting is the latest.
-    arming: SleepingMutex<()>,
+    /// Locked before `armed` is read to set it, so that the last setting is the latest.
+    timerfd: SleepingMutex<Option<WakeTimer>>,
     rounds: Rounds,
 }
 
 impl Poller {
     pub(crate) fn new() -> io::Result<Self> {
-        Epoll::new().map(Self::on)
+        let (epoll, timerfd) = Epoll::new()?;
+        Ok(Self::on(Some(epoll), Some(timerfd)))
     }
 
-    fn on(epoll: Epoll) -> Self {
+    fn on(epoll: Option<Epoll>, timerfd: Option<WakeTimer>) -> Self {
         Self {
             epoll,
             timers: Mutex::new(TimerHeap::new()),
             armed: AtomicU64::new(Nanos::NEVER.0),
-            arming: SleepingMutex::default(),
+            timerfd: SleepingMutex::new(timerfd),
             rounds: Rounds::new(),
         }
     }
@@ -102,6 +100,14 @@ impl Poller {
         }
     }
 
+    /// Changes which directions of `fd` are watched.
+    pub(super) fn watch(&self, fd: BorrowedFd<'_>, token: Token, old: Interest, new: Interest) -> io::Result<()> {
+        match &self.epoll {
+            Some(epoll) => epoll.watch(fd, token, old, new),
+            None => Ok(()),
+        }
+    }
+
     /// Fetches events for [`dispatch`](Self::dispatch). A blocking fetch also ends at the next
     /// timer and at [`wake`](Self::wake).
     #[doc(alias = "netpoll")]
@@ -109,7 +115,9 @@ impl Poller {
         if block == Block::Yes {
             self.rounds.begin_wait();
         }
-        self.epoll.wait(events, block);
+        if let Some(epoll) = &self.epoll {
+            epoll.wait(events, block);
+        }
     }
 
     /// Wakes whoever waited for `events`, or for a time up to `now`.
@@ -133,7 +141,7 @@ impl Poller {
     /// `go_when_readable` wait on the poller where they were last polled, but can run anywhere.
     pub(crate) fn dispatch_for_stalled(&self, events: &mut Events) {
         loop {
-            self.epoll.wait(events, Block::No);
+            self.fetch(events, Block::No);
             self.deliver(events);
             if events.has_wake() {
                 // The worker may have resumed, and be counting on it.
@@ -151,11 +159,13 @@ impl Poller {
 
     #[doc(alias = "netpollBreak")]
     pub(crate) fn wake(&self) {
-        self.epoll.wake();
+        if let Some(epoll) = &self.epoll {
+ epoll.wake();
+}
     }
 
     pub(crate) fn has_events(&self) -> bool {
-        self.epoll.has_events()
+        self.epoll.as_ref().is_some_and(Epoll::has_events)
     }
 
     /// Fires the timers that are due. Any thread may call it.
@@ -182,10 +192,11 @@ impl Poller {
 
     /// Makes the timerfd agree with `armed`. It is a system call, so no spin lock may be held.
     pub(super) fn set_timerfd(&self) {
-        let _alone = self.arming.lock();
-        let when = Nanos(self.armed.load(Relaxed));
-        if when != Nanos::NEVER {
-            self.epoll.wake_at(when);
+        if let Some(timerfd) = &mut *self.timerfd.lock() {
+            let when = Nanos(self.armed.load(Relaxed));
+            if when != Nanos::NEVER {
+                timerfd.set(when);
+            }
         }
     }
 
@@ -223,6 +234,27 @@ impl Poller {
 
     pub(crate) fn timer_count(&self) -> usize {
         self.timers.lock().len()
+    }
+}
+
+#[cfg(feature = "sim")]
+impl Poller {
+    pub(crate) fn simulated() -> Self {
+        Self::on(None, None)
+    }
+
+    pub(crate) fn unbind_from_thread() {
+        OF_WORKER.set(None);
+    }
+
+    pub(crate) fn next_timer(&self) -> Option<Nanos> {
+        self.timers.lock().earliest()
+    }
+
+    /// Removes every timer without firing it.
+    pub(crate) fn clear_timers(&self) {
+        // Each is dropped outside the lock, since an alarm's destructor may cancel other timers.
+        while self.pop_due_or_rearm(Nanos::NEVER).is_some() {}
     }
 }
 

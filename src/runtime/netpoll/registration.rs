@@ -61,8 +61,8 @@ impl Registration {
     }
 
     #[cfg(feature = "sim")]
-    pub(crate) fn edges(&self) -> super::Edges {
-        super::Edges(self.desc.token())
+    pub(crate) fn edges(&self) -> Edges {
+ Edges(self.desc.token())
     }
 
     pub(crate) fn set_label(&self, label: Label) {
@@ -243,5 +243,25 @@ impl Drop for Registration {
 impl fmt::Debug for Registration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.desc.token().fmt(f)
+    }
+}
+
+/// What a simulated socket has in place of an entry in an epoll instance.
+#[cfg(feature = "sim")]
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Edges(super::poll_cache::Token);
+
+#[cfg(feature = "sim")]
+impl Edges {
+    /// Wakes whoever waits on one direction. It may run a `Waker`.
+    pub(crate) fn raise(self, mode: Mode) {
+        let readiness = super::poll_desc::Readiness {
+            read: mode == Mode::Read,
+            write: mode == Mode::Write,
+            unusual: false,
+        };
+        let poller = Poller::of_worker().expect("a simulation has a poller");
+        let desc = POLL_CACHE.get(self.0.slot);
+        desc.ready(self.0.generation, readiness, poller.round());
     }
 }
