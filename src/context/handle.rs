@@ -1,18 +1,17 @@
-//! `Context`: deriving one, and asking it questions.
+//! `Context`: deriving one, asking it questions, and cancelling it.
 
 use std::any::Any;
 use std::error::Error as StdError;
-use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use once_cell::sync::Lazy;
 
-use super::error::Cause;
-use super::tree::Node;
+use super::tree::{Cause, Ending, Node};
 use super::values::Values;
-use super::{Cancel, Error};
+use crate::runtime::Interrupt;
 use crate::sync::Receiver;
 use crate::time;
 
@@ -219,3 +218,91 @@ impl fmt::Debug for Context {
 
 impl UnwindSafe for Context {}
 impl RefUnwindSafe for Context {}
+
+/// Ends the context that it came with, and all that derive from it.
+///
+/// Dropping it does not cancel. Go's `defer cancel()` is `defer! { cancel.cancel() }`, which is
+/// needed only to stop work: a context frees its timer and leaves its parent when its last handle,
+/// this one included, is dropped.
+#[doc(alias = "CancelFunc", alias = "CancelCauseFunc")]
+#[derive(Clone)]
+pub struct Cancel(Arc<Node>);
+
+impl Cancel {
+    /// Ends the context with [`Error::Canceled`], unless it has ended. It neither waits nor yields.
+    ///
+    /// When it returns, every context that derives from this one has ended too.
+    pub fn cancel(&self) {
+        self.end(None);
+    }
+
+    /// Like [`cancel`](Self::cancel), with a reason for [`Context::cause`].
+    ///
+    /// ```
+    /// let (ctx, cancel) = gonet::context::Context::background().with_cancel();
+    /// cancel.cancel_with_cause("shutting down");
+    /// assert_eq!(ctx.cause().unwrap().to_string(), "shutting down");
+    /// ```
+    #[doc(alias = "WithCancelCause")]
+    pub fn cancel_with_cause(&self, cause: impl Into<Box<dyn StdError + Send + Sync>>) {
+        self.end(Some(cause.into().into()));
+    }
+
+    fn end(&self, cause: Option<Cause>) {
+        let error = Error::Canceled;
+        Arc::clone(&self.0).end(Ending { error, cause });
+    }
+}
+
+impl fmt::Debug for Cancel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cancel").finish_non_exhaustive()
+    }
+}
+
+impl UnwindSafe for Cancel {}
+impl RefUnwindSafe for Cancel {}
+
+/// How a context ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+pub enum Error {
+    /// It or one of its ancestors was cancelled.
+    #[error("context canceled")]
+    Canceled,
+    /// Its deadline passed.
+    #[error("context deadline exceeded")]
+    DeadlineExceeded,
+}
+
+impl Error {
+    /// Whether it is [`DeadlineExceeded`](Self::DeadlineExceeded).
+    #[doc(alias = "Timeout")]
+    #[must_use]
+    pub fn is_timeout(&self) -> bool {
+        *self == Self::DeadlineExceeded
+    }
+
+    pub(crate) fn from_interrupt(interrupt: Interrupt) -> Self {
+        match interrupt {
+            Interrupt::Canceled => Self::Canceled,
+            Interrupt::DeadlineExceeded => Self::DeadlineExceeded,
+        }
+    }
+
+    pub(super) fn interrupt(self) -> Interrupt {
+        match self {
+            Self::Canceled => Interrupt::Canceled,
+            Self::DeadlineExceeded => Interrupt::DeadlineExceeded,
+        }
+    }
+}
+
+/// A deadline is `TimedOut`. A cancellation is `Other`, since std would retry an `Interrupted`.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Canceled => Self::other(error),
+            Error::DeadlineExceeded => Self::new(io::ErrorKind::TimedOut, error),
+        }
+    }
+}

@@ -20,19 +20,12 @@
 //! assert_eq!(next_job(&ctx, &Chan::new(0)), Err(Error::DeadlineExceeded));
 //! ```
 
-mod after_func;
-mod cancel;
-mod error;
-mod future;
 mod handle;
-mod nested;
 mod run;
 mod tree;
 mod values;
 mod waits;
 
-pub use after_func::AfterFunc;
-pub use cancel::Cancel;
-pub use error::Error;
-pub use handle::Context;
+pub use handle::{Cancel, Context, Error};
 pub use run::shield;
+pub use waits::AfterFunc;

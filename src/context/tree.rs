@@ -14,8 +14,8 @@ use std::{iter, mem};
 
 use slab::Slab;
 
-use super::error::{Cause, Ending, Error};
-use super::nested::drop_nested;
+use super::Error;
+use super::values::drop_nested;
 use crate::runtime::primitives::Mutex;
 use crate::runtime::{Alarm, TimerHandle, Waiter, drop_on_goroutine, start_timer};
 use crate::sync::{Chan, Receiver};
@@ -23,6 +23,16 @@ use crate::time::{self, Callback};
 
 /// How far up a search for an ancestor goes. Each step takes a lock.
 const MAX_GENERATIONS: usize = 8;
+
+/// The reason that was given for ending a context.
+pub(super) type Cause = Arc<dyn std::error::Error + Send + Sync>;
+
+/// All that is known of a context's end. Its descendants get copies.
+#[derive(Clone, Debug)]
+pub(super) struct Ending {
+    pub(super) error: Error,
+    pub(super) cause: Option<Cause>,
+}
 
 /// What is told when a node ends, besides its children.
 pub(super) enum Listener {

@@ -1,15 +1,141 @@
-//! The waits of [`sync`](crate::sync) that a context can end.
+//! Waiting for the end of a context, and the waits that its end cuts short.
 //!
 //! A context that has ended fails an attempt to take a lock even if the lock is free, so that a loop
 //! which never has to wait still stops. A wait for work to finish succeeds if the work has finished.
 
+use std::pin::{Pin, pin};
+use std::sync::{Arc, Weak};
+use std::task::{Poll, ready};
+use std::{fmt, future};
+
+use super::tree::{Listener, Node};
 use super::{Context, Error};
-use crate::runtime::{JoinHandle, WaitReason, park};
+use crate::runtime::{self, JoinHandle, WaitReason, park, primitives};
 use crate::select;
 use crate::sync::{
     Cond, Mutex, MutexGuard, Permit, RwLock, RwLockReadGuard, RwLockWriteGuard, Semaphore,
     TryRecvError, WaitGroup, WaitLimit,
 };
+use crate::time::Callback;
+
+impl Context {
+    /// A future that is ready when the context ends, on any executor. It borrows nothing.
+    ///
+    /// ```
+    /// use gonet::context::{Context, Error};
+    ///
+    /// let (ctx, cancel) = Context::background().with_cancel();
+    /// gonet::go(move || cancel.cancel());
+    /// assert_eq!(gonet::block_on(ctx.done_async()), Error::Canceled);
+    /// ```
+    #[doc(alias = "cancelled")]
+    pub fn done_async(&self) -> impl Future<Output = Error> + Send + Sync + Unpin + use<> {
+        // A context that cannot end shares one channel with all others, which they would contend for.
+        let mut waiting = self
+            .node()
+            .map(|node| (node.clone(), self.done().clone().into_recv_future()));
+        future::poll_fn(move |cx| {
+            let Some((node, done)) = &mut waiting else {
+                return Poll::Pending;
+            };
+            ready!(Pin::new(done).poll(cx));
+            node.ending()
+                .map_or(Poll::Pending, |ending| Poll::Ready(ending.error))
+        })
+    }
+
+    /// Like [`block_on`](crate::block_on), but it drops the future and fails when the context ends.
+    ///
+    /// If the context has ended already, the future is not polled at all.
+    ///
+    /// ```
+    /// use gonet::context::{Context, Error};
+    /// use std::time::Duration;
+    ///
+    /// let (ctx, _cancel) = Context::background().with_timeout(Duration::from_millis(5));
+    /// assert_eq!(ctx.block_on(std::future::pending::<()>()), Err(Error::DeadlineExceeded));
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The context's error, if it ends before the future is ready.
+    pub fn block_on<F: IntoFuture>(&self, future: F) -> Result<F::Output, Error> {
+        self.check()?;
+        let (mut future, mut done) = (pin!(future.into_future()), self.done_async());
+        runtime::block_on(future::poll_fn(|cx| match future.as_mut().poll(cx) {
+            Poll::Ready(output) => Poll::Ready(Ok(output)),
+            Poll::Pending => Pin::new(&mut done).poll(cx).map(Err),
+        }))
+    }
+
+    /// Runs `f` on a goroutine of its own when the context ends, or now if it has ended.
+    ///
+    /// Dropping the handle, or the context, does not prevent that. `f` is kept until the context
+    /// ends or [`AfterFunc::stop`] is called, so make sure of one or the other.
+    ///
+    /// ```
+    /// use gonet::{context::Context, sync::Chan};
+    ///
+    /// let (ctx, cancel) = Context::background().with_cancel();
+    /// let jobs = Chan::<u32>::new(0);
+    /// let closing = jobs.clone();
+    /// ctx.after_func(move || closing.close());
+    /// cancel.cancel();
+    /// assert_eq!(jobs.recv(), None);
+    /// ```
+    #[doc(alias = "AfterFunc")]
+    #[track_caller]
+    pub fn after_func<R>(&self, f: impl FnOnce() -> R + Send + 'static) -> AfterFunc {
+        let Some(node) = self.node() else {
+            return AfterFunc::new(Some(Registration::Never));
+        };
+        self.check_origin();
+        let callback = Callback::once(f);
+        let listener = Listener::Callback {
+            callback: Arc::clone(&callback),
+            _node: Arc::clone(node),
+        };
+        let key = node.listen(listener).ok();
+        if key.is_none() {
+            callback.launch();
+        }
+        AfterFunc::new(key.map(|key| Registration::With(Arc::downgrade(node), key)))
+    }
+}
+
+/// Stops a [`Context::after_func`]. Clones are handles to the same one.
+#[derive(Clone)]
+pub struct AfterFunc(Arc<primitives::Mutex<Option<Registration>>>);
+
+enum Registration {
+    /// The context cannot end.
+    Never,
+    With(Weak<Node>, usize),
+}
+
+impl AfterFunc {
+    fn new(registration: Option<Registration>) -> Self {
+        Self(Arc::new(primitives::Mutex::new(registration)))
+    }
+
+    /// Keeps the function from running. Returns `false` if it has been started or was stopped
+    /// already. It does not wait for the function to finish.
+    pub fn stop(&self) -> bool {
+        let registration = self.0.lock().take();
+        registration.is_some_and(|registration| match registration {
+            Registration::Never => true,
+            Registration::With(node, key) => {
+                node.upgrade().and_then(|node| node.forget(key)).is_some()
+            }
+        })
+    }
+}
+
+impl fmt::Debug for AfterFunc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AfterFunc").finish_non_exhaustive()
+    }
+}
 
 impl WaitLimit for Context {
     type Error = Error;

@@ -1,14 +1,17 @@
 //! Timers that run a function.
 
 use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Callback;
 use crate::runtime::primitives::Mutex;
+#[cfg(feature = "sim")]
+use crate::runtime::sim;
 use crate::runtime::sim::Origin;
-use crate::runtime::{Alarm, Nanos, TimerHandle, prepare_timers, start_timer};
+use crate::runtime::{
+    Alarm, Nanos, TimerHandle, drop_on_goroutine, go_detached, prepare_timers, start_timer,
+};
 
 /// Runs `f` on a goroutine of its own, `duration` from now, even if the handle is dropped.
 ///
@@ -33,13 +36,10 @@ use crate::runtime::{Alarm, Nanos, TimerHandle, prepare_timers, start_timer};
 #[doc(alias = "AfterFunc")]
 #[track_caller]
 pub fn after_func<R>(duration: Duration, f: impl Fn() -> R + Send + Sync + 'static) -> FuncTimer {
-    let timer = FuncTimer(Arc::new(Shared {
-        callback: Callback::new(move || drop(f())),
-        setting: Mutex::default(),
-        origin: Origin::here(),
-    }));
-    timer.reset(duration);
-    timer
+    FuncTimer::start(
+        duration,
+        Callback::new(Function::Repeated(Box::new(move || drop(f())))),
+    )
 }
 
 /// Stops or resets the timer of an [`after_func`]. Clones are handles to one timer.
@@ -48,14 +48,14 @@ pub fn after_func<R>(duration: Duration, f: impl Fn() -> R + Send + Sync + 'stat
 ///
 /// A handle keeps the function alive, even after [`stop`](Self::stop). If the function holds an
 /// `Arc` of the struct that holds the handle, neither is ever freed. Give the function a `Weak`, or
-/// use [`after_func_once`](super::after_func_once), which drops its function when it
+/// use [`after_func_once`], which drops its function when it
 /// stops or fires.
 ///
 /// </div>
 #[derive(Clone)]
-pub struct FuncTimer(Arc<Shared>);
+pub struct FuncTimer(Arc<CallbackTimer>);
 
-struct Shared {
+struct CallbackTimer {
     callback: Arc<Callback>,
     setting: Mutex<Setting>,
     origin: Origin,
@@ -70,6 +70,16 @@ struct Setting {
 }
 
 impl FuncTimer {
+    fn start(duration: Duration, callback: Arc<Callback>) -> Self {
+        let timer = Self(Arc::new(CallbackTimer {
+            callback,
+            setting: Mutex::default(),
+            origin: Origin::here(),
+        }));
+        timer.reset(duration);
+        timer
+    }
+
     /// Keeps the function from running. Returns `false` if it has been started or was stopped
     /// already. It does not wait for a run to finish.
     #[doc(alias = "Stop")]
@@ -97,7 +107,7 @@ impl FuncTimer {
     }
 }
 
-impl Alarm for Shared {
+impl Alarm for CallbackTimer {
     fn ring(self: Arc<Self>, seq: u64) {
         let mut setting = self.setting.lock();
         let fires = setting.seq == seq && setting.pending.take().is_some();
@@ -118,5 +128,134 @@ impl RefUnwindSafe for FuncTimer {}
 impl fmt::Debug for FuncTimer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FuncTimer").finish_non_exhaustive()
+    }
+}
+
+/// Runs `f` once on a goroutine of its own, `duration` from now, even if the handle is dropped.
+///
+/// The timer keeps `f` only until it fires or is stopped. So, unlike with
+/// [`after_func`], a struct that `f` holds can keep the handle without leaking.
+///
+/// ```
+/// use gonet::time;
+/// use std::sync::Arc;
+/// use std::time::Duration;
+///
+/// let stream = Arc::new("stream");
+/// let held = Arc::clone(&stream);
+/// let idle = time::after_func_once(Duration::from_secs(3600), move || drop(held));
+/// assert!(idle.stop());
+/// assert_eq!(Arc::strong_count(&stream), 1);
+/// ```
+///
+/// # Panics
+///
+/// If the system refuses the runtime the thread or the descriptors that its first timer needs.
+#[doc(alias = "AfterFunc")]
+#[track_caller]
+pub fn after_func_once<R>(duration: Duration, f: impl FnOnce() -> R + Send + 'static) -> OnceTimer {
+    OnceTimer(FuncTimer::start(duration, Callback::once(f)))
+}
+
+/// Stops or postpones the timer of an [`after_func_once`]. Clones are handles to one timer.
+#[derive(Clone)]
+pub struct OnceTimer(FuncTimer);
+
+impl OnceTimer {
+    /// Drops the function without running it. Returns `false` if it has been started or was stopped
+    /// already. It does not wait for the function to finish.
+    #[doc(alias = "Stop")]
+    pub fn stop(&self) -> bool {
+        let was_pending = self.0.stop();
+        if was_pending {
+            drop(self.0.0.callback.take_once());
+        }
+        was_pending
+    }
+
+    /// Moves the run to `duration` from now. Returns `false`, and does nothing, if the function has
+    /// been started or the timer was stopped.
+    #[doc(alias = "Reset")]
+    pub fn reset(&self, duration: Duration) -> bool {
+        let shared = &self.0.0;
+        shared.origin.check("timer");
+        let due = Nanos::after(duration);
+        let Setting { pending, seq } = &mut *shared.setting.lock();
+        let Some(timer) = pending else {
+            return false;
+        };
+        *seq += 1;
+        timer.restart(due, shared.clone(), *seq);
+        true
+    }
+}
+
+impl fmt::Debug for OnceTimer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OnceTimer").finish_non_exhaustive()
+    }
+}
+
+/// A user's function that a timer or a context starts. Its goroutine's spawn site is where it was
+/// registered.
+pub(crate) struct Callback {
+    registered_at: &'static Location<'static>,
+    /// In a simulation, it runs on the host where it was registered.
+    #[cfg(feature = "sim")]
+    host: Option<usize>,
+    function: Function,
+}
+
+enum Function {
+    Repeated(Box<dyn Fn() + Send + Sync>),
+    Once(Mutex<Option<Box<dyn FnOnce() + Send>>>),
+}
+
+impl Callback {
+    #[track_caller]
+    pub(crate) fn once<R>(f: impl FnOnce() -> R + Send + 'static) -> Arc<Self> {
+        Self::new(Function::Once(Mutex::new(Some(Box::new(
+            move || drop(f()),
+        )))))
+    }
+
+    #[track_caller]
+    fn new(function: Function) -> Arc<Self> {
+        Arc::new(Self {
+            registered_at: Location::caller(),
+            #[cfg(feature = "sim")]
+            host: sim::is_active().then(sim::host),
+            function,
+        })
+    }
+
+    /// Neither parks nor panics.
+    pub(crate) fn launch(self: Arc<Self>) {
+        #[cfg(feature = "sim")]
+        let _caller = self.host.filter(|_| sim::is_active()).map(sim::enter_host);
+        go_detached(Some("after_func"), self.registered_at, move || self.run());
+    }
+
+    fn run(&self) {
+        if let Function::Repeated(f) = &self.function {
+            f();
+        } else if let Some(f) = self.take_once() {
+            f();
+        }
+    }
+
+    fn take_once(&self) -> Option<Box<dyn FnOnce() + Send>> {
+        match &self.function {
+            Function::Repeated(_) => None,
+            Function::Once(f) => f.lock().take(),
+        }
+    }
+
+    /// Lets go of the function. What it holds may park or panic as it is dropped, and a poller must
+    /// do neither.
+    fn release(self: Arc<Self>) {
+        if let Some(last) = Arc::into_inner(self) {
+            drop_on_goroutine(last);
+        }
     }
 }

@@ -5,20 +5,11 @@
 //! stands still while the machine is suspended, so that time counts towards no timer.
 
 mod after_func;
-mod after_func_once;
-mod callback;
 mod clock;
-mod deadline;
-mod sleep;
-mod ticker;
 mod timer;
 
-pub use after_func::{FuncTimer, after_func};
-pub use after_func_once::{OnceTimer, after_func_once};
-pub use clock::{now, since};
-pub use deadline::{from_now, until};
-pub use sleep::{Sleep, sleep, sleep_async};
-pub use ticker::Ticker;
-pub use timer::{Timer, after};
+pub use after_func::{FuncTimer, OnceTimer, after_func, after_func_once};
+pub use clock::{from_now, now, since, until};
+pub use timer::{Sleep, Ticker, Timer, after, sleep, sleep_async};
 
-pub(crate) use callback::Callback;
+pub(crate) use after_func::Callback;
