@@ -45,7 +45,7 @@ impl Nanos {
             return now;
         }
         #[cfg(all(test, loom))]
-        return crate::runtime::netpoll::loom_kernel::now();
+        return crate::runtime::loom::kernel::now();
         #[cfg(not(all(test, loom)))]
         return Self(0) + EPOCH.instant.elapsed();
     }

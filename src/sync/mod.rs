@@ -9,8 +9,16 @@
 //! thread, and with it the goroutine that would have ended the wait.
 
 mod chan;
+mod cond;
 mod join;
-mod locks;
+#[cfg(all(test, loom))]
+mod loom_models;
+mod mutex;
+mod once;
+mod rwlock;
+mod semaphore;
+mod wait;
+mod wait_group;
 
 #[doc(hidden)]
 pub use chan::__select;
@@ -18,11 +26,14 @@ pub use chan::{
     Chan, IntoIter, Iter, Receiver, RecvTimeoutError, Select, SendError, Sender, TryRecvError,
     TrySendError, channel,
 };
+pub use cond::Cond;
 pub use join::Finished;
-pub use locks::{
-    Cond, Mutex, MutexGuard, Once, Permit, RwLock, RwLockReadGuard, RwLockWriteGuard, Semaphore,
-    TimedOut, WaitGroup,
-};
+pub use mutex::{Mutex, MutexGuard};
+pub use once::Once;
+pub use rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+pub use semaphore::{Permit, Semaphore};
+pub use wait::TimedOut;
+pub use wait_group::WaitGroup;
 
 pub(crate) use chan::{OwnedRecvFuture, Ticks};
-pub(crate) use locks::WaitLimit;
+pub(crate) use wait::WaitLimit;

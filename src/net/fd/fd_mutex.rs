@@ -271,7 +271,7 @@ impl Users {
     /// Gives up a place, or the lock if that has been handed to it.
     fn leave_queue(&self, mode: Mode, ticket: Ticket) {
         let mut waiters = self.waiters.lock();
-        if !waiters.of(mode).queue.remove(ticket) {
+        if waiters.of(mode).queue.remove(ticket).is_none() {
             self.hand_off(waiters, mode);
         }
     }
@@ -282,7 +282,7 @@ impl Users {
         let contenders = waiters.of(mode);
         if time < contenders.alarm {
             contenders.alarm = time;
-            let calls = contenders.queue.all();
+            let calls = Vec::from_iter(contenders.queue.iter_mut().map(|call| call.clone()));
             drop(waiters);
             calls.iter().for_each(Waiter::unpark);
         }

@@ -104,12 +104,13 @@ where
         let closed = self.close_if(key, flight, |_| true);
         _ = flight.outcome.set(outcome);
         if let Some(mut open) = closed {
-            open.callers.take_all().for_each(|caller| caller.unpark());
+            open.callers.take().for_each(|caller| caller.unpark());
         }
     }
 
     fn leave(&self, runner: &Runner, key: &K, flight: &Arc<Flight<T>>, ticket: Ticket) {
-        let was_last = |callers: &mut WaitQueue| callers.remove(ticket) && callers.is_empty();
+        let was_last =
+            |callers: &mut WaitQueue| callers.remove(ticket).is_some() && callers.is_empty();
         if self.close_if(key, flight, was_last).is_some() {
             if let Some(&id) = flight.job.get() {
                 runner.withdraw(id);

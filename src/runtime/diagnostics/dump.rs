@@ -31,7 +31,7 @@ const LISTED_PER_STACK: usize = 5;
 /// 2 goroutines:
 /// goroutine 7 (spawned at src/main.rs:31:9) on worker 1: channel receive for 12.503s
 /// goroutine 9 (spawned at src/main.rs:31:9) on worker 0: channel receive for 3.114s
-///     gonet::sync::chan::handle::Chan<T>::recv
+///     gonet::sync::chan::handles::Chan<T>::recv
 ///     server::next_job
 ///         at src/main.rs:52:10
 /// ```

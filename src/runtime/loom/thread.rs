@@ -10,7 +10,7 @@ use std::time::Duration;
 use loom::sync::atomic::AtomicU8;
 
 use crate::runtime::Nanos;
-use crate::runtime::netpoll::loom_kernel::{DISTANT, advance_to};
+use crate::runtime::loom::kernel::{DISTANT, advance_to};
 
 const AWAKE: u8 = 0;
 const PARKED: u8 = 1;

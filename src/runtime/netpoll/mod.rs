@@ -2,20 +2,17 @@
 //!
 //! Sockets reach it through [`Registration`] alone, and timers through [`start_timer`].
 
-#[cfg_attr(all(test, loom), path = "loom_epoll.rs")]
-mod epoll;
-#[cfg(all(test, loom))]
-pub(crate) mod loom_kernel;
+#[cfg_attr(all(test, loom), path = "../loom/kernel.rs")]
+pub(crate) mod epoll;
 mod poll_cache;
 mod poll_desc;
 mod poller;
 mod registration;
 mod rounds;
 mod timer;
-mod timer_heap;
 mod wait_slot;
-mod watchers;
 
+pub(crate) use super::task::wait_queue::{WatchId, Watcher, Watchers};
 pub(crate) use poll_desc::{Mode, PollError};
 #[cfg(feature = "sim")]
 pub(crate) use registration::Edges;
@@ -23,7 +20,6 @@ pub(crate) use registration::{Next, Registration};
 pub(crate) use timer::{
     Alarm, TimerHandle, park_until, prepare_timers, start_timer, try_start_timer,
 };
-pub(crate) use watchers::{WatchId, Watcher, Watchers};
 
 pub(super) use epoll::{Block, Events};
 pub(super) use poll_cache::POLL_CACHE;

@@ -23,7 +23,7 @@ use super::poller::Poller;
 use super::rounds::{Round, SkippedRead};
 use super::timer::{Action, TimerHandle};
 use super::wait_slot::WaitSlot;
-use super::watchers::{WatchId, Watcher, Watchers};
+use super::{WatchId, Watcher, Watchers};
 use crate::runtime::primitives::{AtomicBool, AtomicU64, Mutex, MutexGuard, SleepingMutex};
 use crate::runtime::task::park::park_on_socket;
 use crate::runtime::{Interrupt, Nanos, WaitReason, Waiter, interrupted};

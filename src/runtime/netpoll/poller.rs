@@ -15,8 +15,7 @@ use super::epoll::{Block, Epoll, Events, WakeTimer};
 use super::poll_cache::{POLL_CACHE, Token};
 use super::poll_desc::Interest;
 use super::rounds::{Round, Rounds};
-use super::timer::{Action, TimerHandle};
-use super::timer_heap::{TimerHeap, TimerKey};
+use super::timer::{Action, TimerHandle, TimerHeap, TimerKey};
 use crate::runtime::primitives::{AtomicU64, Mutex, SleepingMutex, statics, thread_local};
 use crate::runtime::standby::Standby;
 use crate::runtime::{Nanos, Waiter};
@@ -101,7 +100,13 @@ impl Poller {
     }
 
     /// Changes which directions of `fd` are watched.
-    pub(super) fn watch(&self, fd: BorrowedFd<'_>, token: Token, old: Interest, new: Interest) -> io::Result<()> {
+    pub(super) fn watch(
+        &self,
+        fd: BorrowedFd<'_>,
+        token: Token,
+        old: Interest,
+        new: Interest,
+    ) -> io::Result<()> {
         match &self.epoll {
             Some(epoll) => epoll.watch(fd, token, old, new),
             None => Ok(()),
@@ -160,8 +165,8 @@ impl Poller {
     #[doc(alias = "netpollBreak")]
     pub(crate) fn wake(&self) {
         if let Some(epoll) = &self.epoll {
- epoll.wake();
-}
+            epoll.wake();
+        }
     }
 
     pub(crate) fn has_events(&self) -> bool {

@@ -9,7 +9,7 @@ use std::{fmt, io};
 use super::poll_cache::POLL_CACHE;
 use super::poll_desc::{Label, Mode, PollDesc, PollError, Watch};
 use super::poller::Poller;
-use super::watchers::{WatchId, Watcher};
+use super::{WatchId, Watcher};
 use crate::runtime::sim;
 use crate::runtime::{Nanos, WaitReason, interrupt_source};
 
@@ -62,7 +62,7 @@ impl Registration {
 
     #[cfg(feature = "sim")]
     pub(crate) fn edges(&self) -> Edges {
- Edges(self.desc.token())
+        Edges(self.desc.token())
     }
 
     pub(crate) fn set_label(&self, label: Label) {

@@ -1,11 +1,12 @@
-//! What a timer can do when it fires, and the handle that cancels it.
+//! Timers: what one can do when it fires, the handle that cancels it, and the heap that holds it.
 
 use std::io;
 use std::sync::Arc;
 
+use slab::Slab;
+
 use super::poll_desc::{Mode, PollDesc};
 use super::poller::Poller;
-use super::timer_heap::TimerKey;
 use crate::runtime::primitives::thread;
 #[cfg(feature = "sim")]
 use crate::runtime::sim;
@@ -105,5 +106,168 @@ pub(crate) fn park_until(when: Nanos, reason: WaitReason) {
     });
     if let Some(timer) = timer {
         timer.cancel();
+    }
+}
+
+/// Four children to a node make the heap half as deep, and they share a cache line.
+const ARITY: usize = 4;
+
+/// Names one entry. It is never valid for another, even one that reuses the slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct TimerKey {
+    slot: usize,
+    serial: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct HeapNode {
+    when: Nanos,
+    slot: usize,
+}
+
+#[derive(Debug)]
+struct TimerEntry<T> {
+    value: T,
+    serial: u64,
+    /// Where its node is in the heap.
+    position: usize,
+}
+
+/// A priority queue of timers, from which any entry can be removed in logarithmic time.
+#[derive(Debug)]
+pub(super) struct TimerHeap<T> {
+    nodes: Vec<HeapNode>,
+    entries: Slab<TimerEntry<T>>,
+    inserted: u64,
+}
+
+impl<T> TimerHeap<T> {
+    pub(super) fn new() -> Self {
+        Self {
+            nodes: Vec::new(),
+            entries: Slab::new(),
+            inserted: 0,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub(super) fn earliest(&self) -> Option<Nanos> {
+        self.nodes.first().map(|node| node.when)
+    }
+
+    pub(super) fn insert(&mut self, when: Nanos, value: T) -> TimerKey {
+        self.inserted += 1;
+        let (serial, position) = (self.inserted, self.nodes.len());
+        let slot = self.entries.insert(TimerEntry {
+            value,
+            serial,
+            position,
+        });
+        self.nodes.push(HeapNode { when, slot });
+        self.settle(position, HeapNode { when, slot });
+        TimerKey { slot, serial }
+    }
+
+    pub(super) fn remove(&mut self, key: TimerKey) -> Option<T> {
+        let entry = self
+            .entries
+            .get(key.slot)
+            .filter(|entry| entry.serial == key.serial)?;
+        Some(self.remove_at(entry.position))
+    }
+
+    pub(super) fn pop_due(&mut self, now: Nanos) -> Option<T> {
+        (self.earliest()? <= now).then(|| self.remove_at(0))
+    }
+
+    fn remove_at(&mut self, position: usize) -> T {
+        let removed = self.nodes.swap_remove(position);
+        if let Some(&moved) = self.nodes.get(position) {
+            self.settle(position, moved);
+        }
+        self.entries.remove(removed.slot).value
+    }
+
+    /// Moves `node` up or down from `position` to where it belongs.
+    fn settle(&mut self, mut position: usize, node: HeapNode) {
+        while let Some(parent) = position.checked_sub(1).map(|above| above / ARITY)
+            && node.when < self.nodes[parent].when
+        {
+            self.put(position, self.nodes[parent]);
+            position = parent;
+        }
+        while let Some(child) = self.earliest_child(position)
+            && self.nodes[child].when < node.when
+        {
+            self.put(position, self.nodes[child]);
+            position = child;
+        }
+        self.put(position, node);
+    }
+
+    fn earliest_child(&self, position: usize) -> Option<usize> {
+        let first = position * ARITY + 1;
+        (first..self.nodes.len().min(first + ARITY)).min_by_key(|&child| self.nodes[child].when)
+    }
+
+    fn put(&mut self, position: usize, node: HeapNode) {
+        self.nodes[position] = node;
+        self.entries[node.slot].position = position;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_heap_agrees_with_an_unsorted_list() {
+        for seed in 0..50 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut heap = TimerHeap::new();
+            let mut model: Vec<(Nanos, u32)> = Vec::new();
+            // Keys stay here after their entries are gone, to be tried again.
+            let mut keys = Vec::new();
+            for value in 0..1000 {
+                let time = Nanos(random.u64(..200));
+                match random.u8(..5) {
+                    0 if !keys.is_empty() => {
+                        let (key, value) = keys[random.usize(..keys.len())];
+                        let at = model.iter().position(|&(_, live)| live == value);
+                        assert_eq!(
+                            heap.remove(key),
+                            at.map(|at| model.remove(at).1),
+                            "seed {seed}"
+                        );
+                    }
+                    1 => {
+                        let due = model
+                            .iter()
+                            .map(|&(when, _)| when)
+                            .min()
+                            .filter(|&when| when <= time);
+                        let popped = heap.pop_due(time).map(|value| {
+                            model
+                                .remove(model.iter().position(|&(_, live)| live == value).unwrap())
+                                .0
+                        });
+                        assert_eq!(popped, due, "seed {seed}");
+                    }
+                    _ => {
+                        keys.push((heap.insert(time, value), value));
+                        model.push((time, value));
+                    }
+                }
+                assert_eq!(heap.len(), model.len(), "seed {seed}");
+                assert_eq!(
+                    heap.earliest(),
+                    model.iter().map(|&(when, _)| when).min(),
+                    "seed {seed}"
+                );
+            }
+        }
     }
 }

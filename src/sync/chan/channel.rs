@@ -1,20 +1,23 @@
-//! What the handles of one channel share, and a single send or receive on it.
+//! What the handles of one channel share, and what a send, a receive or a close does to it.
+//!
+//! Values are only moved under the lock, never dropped, so no user code runs there.
 //!
 //! This file and `select.rs` alone lend nodes to wait lists. Each takes all of them back before it
 //! returns, and cannot unwind in between. The stack of a parked goroutine is never freed.
 #![allow(unsafe_code)]
 
+use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
 use std::sync::{Arc, Weak};
 use std::{fmt, process};
 
 use scopeguard::ScopeGuard;
 
-use super::backlog::Patience;
+use super::backlog::{Backlog, Patience};
+use super::future::Pending;
 use super::lock::{Guarded, Key};
-use super::node::{Node, Sleeper, Verdict};
 use super::schedule::Schedule;
-use super::state::{Side, State};
-use super::wakeups::Wakeups;
+use super::wait_list::{Node, Sleeper, Verdict, WaitList};
 use crate::runtime::sim::Origin;
 use crate::runtime::stuck::{Reassign, Watch, is_stuck};
 use crate::runtime::{WaitReason, Waiter, maybe_yield, poll_failed, poll_succeeded, send_failed};
@@ -23,30 +26,36 @@ use crate::runtime::{WaitReason, Waiter, maybe_yield, poll_failed, poll_succeede
 pub struct Channel<T> {
     /// It comes first, so that it is dropped while the state is still whole.
     watch: Watch,
-    pub(super) state: Guarded<State<T>>,
+    pub(super) state: Guarded<ChannelState<T>>,
 }
 
 impl<T: Send> Channel<T> {
     pub(super) fn new(capacity: usize) -> Arc<Self> {
-        Arc::new(Self::with_state(State::new(capacity, None), Origin::here()))
+        Arc::new(Self::with_state(
+            ChannelState::new(capacity, None),
+            Origin::here(),
+        ))
     }
 
     /// One that is never sent on or closed.
     pub(super) fn nil() -> Arc<Self> {
-        Arc::new(Self::with_state(State::new(0, None), Origin::ANYWHERE))
+        Arc::new(Self::with_state(
+            ChannelState::new(0, None),
+            Origin::ANYWHERE,
+        ))
     }
 
     /// An unbuffered channel that the clock sends on.
     pub(super) fn scheduled(schedule: impl FnOnce(&Weak<Self>) -> Schedule<T>) -> Arc<Self> {
         Arc::new_cyclic(|this| {
             Self::with_state(
-                State::new(0, Some(Box::new(schedule(this)))),
+                ChannelState::new(0, Some(Box::new(schedule(this)))),
                 Origin::here(),
             )
         })
     }
 
-    fn with_state(state: State<T>, origin: Origin) -> Self {
+    fn with_state(state: ChannelState<T>, origin: Origin) -> Self {
         Self {
             watch: Watch::default(),
             state: Guarded::new(state, origin),
@@ -57,7 +66,10 @@ impl<T: Send> Channel<T> {
 impl<T> Channel<T> {
     /// Calls `change` under the lock, and then wakes whom it has named.
     #[inline(always)]
-    pub(super) fn update<R>(&self, change: impl FnOnce(&mut State<T>, &mut Wakeups) -> R) -> R {
+    pub(super) fn update<R>(
+        &self,
+        change: impl FnOnce(&mut ChannelState<T>, &mut Wakeups) -> R,
+    ) -> R {
         let mut wakeups = Wakeups::default();
         let result = self.state.with(
             #[inline(always)]
@@ -231,4 +243,271 @@ pub(super) fn without_unwinding<R>(f: impl FnOnce() -> R) -> R {
     let result = f();
     ScopeGuard::into_inner(abort);
     result
+}
+
+/// The most that a buffer takes before it holds anything. It grows from there as it fills.
+const INITIAL_BUFFER_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Side {
+    Send,
+    Recv,
+}
+
+/// Senders wait only while the buffer has no room, and receivers only while it is empty.
+pub(super) struct ChannelState<T> {
+    pub(super) buffer: VecDeque<T>,
+    pub(super) capacity: usize,
+    /// The capacity, less the slots that are reserved for futures which have been woken to send.
+    unreserved: usize,
+    pub(super) closed: bool,
+    pub(super) senders: WaitList<T>,
+    pub(super) receivers: WaitList<T>,
+    pub(super) backlog: Backlog,
+    /// For the channel of a timer, which has no senders.
+    pub(super) schedule: Option<Box<Schedule<T>>>,
+    /// `None` until a future has had to wait.
+    pub(super) pending: Option<Box<Pending<T>>>,
+}
+
+impl<T> ChannelState<T> {
+    pub(super) fn new(capacity: usize, schedule: Option<Box<Schedule<T>>>) -> Self {
+        let initial = capacity.min(INITIAL_BUFFER_BYTES / size_of::<T>().max(1));
+        Self {
+            buffer: VecDeque::with_capacity(initial),
+            capacity,
+            unreserved: capacity,
+            closed: false,
+            // A value that was sent cannot be taken back, but values of no size are all alike. That
+            // covers a channel which serves as a semaphore.
+            senders: WaitList::new(size_of::<T>() == 0),
+            receivers: WaitList::new(true),
+            backlog: Backlog::default(),
+            schedule,
+            pending: None,
+        }
+    }
+
+    /// Sends from `slot` or receives into it, and returns false if that would block. On a closed
+    /// channel, the slot may stay as it is.
+    #[inline(always)]
+    #[must_use]
+    pub(super) fn attempt(
+        &mut self,
+        side: Side,
+        slot: &mut Option<T>,
+        wakeups: &mut Wakeups,
+    ) -> bool {
+        match side {
+            Side::Send => self.send(slot, wakeups),
+            Side::Recv => self.recv(slot, wakeups),
+        }
+    }
+
+    #[inline(always)]
+    fn send(&mut self, slot: &mut Option<T>, wakeups: &mut Wakeups) -> bool {
+        if self.closed {
+            return true;
+        }
+        let has_room = self.buffer.len() < self.unreserved;
+        if has_room {
+            self.receivers.dismiss_stuck(wakeups);
+        }
+        if self
+            .receivers
+            .complete_next(wakeups, |to| *to = slot.take())
+        {
+            return true;
+        }
+        if has_room {
+            self.buffer.extend(slot.take());
+            self.wake_pending_receiver(wakeups);
+        }
+        has_room
+    }
+
+    #[inline(always)]
+    fn recv(&mut self, slot: &mut Option<T>, wakeups: &mut Wakeups) -> bool {
+        *slot = match &mut self.schedule {
+            Some(schedule) => schedule.take_due(),
+            None => self.buffer.pop_front(),
+        };
+        if self.pending.is_some() {
+            self.serve_any_sender(slot, wakeups);
+        } else {
+            self.serve_parked_sender(slot, wakeups);
+        }
+        slot.is_some() || self.closed
+    }
+
+    /// Moves a parked sender's value into the buffer if `slot` has had one from there, and
+    /// otherwise into `slot`.
+    #[inline(always)]
+    fn serve_parked_sender(&mut self, slot: &mut Option<T>, wakeups: &mut Wakeups) -> bool {
+        self.senders.complete_next(wakeups, |from| match slot {
+            Some(_) => {
+                self.buffer.extend(from.take());
+                self.backlog.note_admission();
+            }
+            None => *slot = from.take(),
+        })
+    }
+
+    /// Parked senders and futures take turns, so that neither kind starves the other.
+    #[inline(never)]
+    fn serve_any_sender(&mut self, slot: &mut Option<T>, wakeups: &mut Wakeups) {
+        let future_first = self
+            .pending
+            .as_mut()
+            .is_some_and(|pending| pending.goes_first());
+        let _served = (future_first && self.serve_pending_sender(slot, wakeups))
+            || self.serve_parked_sender(slot, wakeups)
+            || self.serve_pending_sender(slot, wakeups);
+    }
+
+    fn serve_pending_sender(&mut self, slot: &mut Option<T>, wakeups: &mut Wakeups) -> bool {
+        if self.capacity > 0 {
+            return slot.is_some() && self.reserve_slot(wakeups);
+        }
+        let offer = self.next_pending_sender(wakeups).flatten();
+        offer.map(|value| *slot = Some(value)).is_some()
+    }
+
+    fn reserve_slot(&mut self, wakeups: &mut Wakeups) -> bool {
+        let is_wanted = self.next_pending_sender(wakeups).is_some();
+        self.unreserved -= usize::from(is_wanted);
+        is_wanted
+    }
+
+    fn next_pending_sender(&mut self, wakeups: &mut Wakeups) -> Option<Option<T>> {
+        let pending = self.pending.as_mut().filter(|_| !self.closed)?;
+        pending.wake_sender(wakeups)
+    }
+
+    /// Ends a future's reservation, by sending from `slot` if there is one. Room that is left goes
+    /// to the next sender.
+    pub(super) fn end_reservation(&mut self, slot: Option<&mut Option<T>>, wakeups: &mut Wakeups) {
+        self.unreserved += 1;
+        if let Some(slot) = slot {
+            self.send(slot, wakeups);
+        }
+        if self.buffer.len() < self.unreserved && !self.reserve_slot(wakeups) {
+            let admit = |from: &mut Option<T>| self.buffer.extend(from.take());
+            self.senders.complete_next(wakeups, admit);
+        }
+    }
+
+    /// Tells a future that there is one more value to take, from the buffer or from a sender.
+    #[inline(always)]
+    pub(super) fn wake_pending_receiver(&mut self, wakeups: &mut Wakeups) {
+        if let Some(pending) = &mut self.pending {
+            pending.wake_receiver(wakeups);
+        }
+    }
+
+    /// Returns false if it was closed already.
+    pub(super) fn close(&mut self, wakeups: &mut Wakeups) -> bool {
+        self.receivers.complete_all(wakeups);
+        self.senders.complete_all(wakeups);
+        if let Some(pending) = &mut self.pending {
+            pending.wake_all(wakeups);
+        }
+        !std::mem::replace(&mut self.closed, true)
+    }
+
+    #[inline]
+    pub(super) fn waiters(&mut self, side: Side) -> &mut WaitList<T> {
+        match side {
+            Side::Send => &mut self.senders,
+            Side::Recv => &mut self.receivers,
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_receivers(&self) -> bool {
+        let has_future = |pending: &Pending<T>| !pending.receivers.is_empty();
+        !self.receivers.is_empty() || self.pending.as_deref().is_some_and(has_future)
+    }
+
+    /// Comes before a waiter is added. It is the one step of a wait that can panic.
+    #[inline]
+    pub(super) fn expect_waiter(&mut self) {
+        if let Some(schedule) = &mut self.schedule {
+            schedule.arm();
+        }
+    }
+
+    /// Comes after a waiter is removed.
+    #[inline]
+    pub(super) fn waiter_left(&mut self) {
+        if self.schedule.is_some()
+            && !self.has_receivers()
+            && let Some(schedule) = &mut self.schedule
+        {
+            schedule.disarm();
+        }
+    }
+}
+
+/// The waiters to wake. There is usually at most one, which needs no allocation.
+///
+/// It is passed by reference only. Copying it just after it was written stalls the processor for a
+/// good part of what an exchange costs.
+#[derive(Default)]
+pub(super) struct Wakeups {
+    first: Option<Waiter>,
+    /// It is freed by hand, so that the usual drop is small enough to be inlined.
+    others: ManuallyDrop<Vec<Waiter>>,
+    /// Whether the channel must turn on its watch for stuck workers.
+    pub(super) must_watch: bool,
+}
+
+impl Wakeups {
+    #[inline(always)]
+    pub(super) fn push(&mut self, waiter: Waiter) {
+        match self.first {
+            None => self.first = Some(waiter),
+            Some(_) => self.push_another(waiter),
+        }
+    }
+
+    #[cold]
+    fn push_another(&mut self, waiter: Waiter) {
+        self.others.push(waiter);
+    }
+
+    #[inline(always)]
+    pub(super) fn wake(&self) {
+        if let Some(first) = &self.first {
+            first.unpark();
+            if !self.others.is_empty() {
+                wake_all(&self.others);
+            }
+        }
+    }
+}
+
+impl Drop for Wakeups {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        fn free(waiters: &mut Vec<Waiter>) {
+            *waiters = Vec::new();
+        }
+
+        if !self.others.is_empty() {
+            free(&mut self.others);
+        }
+    }
+}
+
+#[cold]
+fn wake_all(waiters: &[Waiter]) {
+    waiters.iter().for_each(Waiter::unpark);
+}
+
+impl Extend<Waiter> for Wakeups {
+    fn extend<I: IntoIterator<Item = Waiter>>(&mut self, waiters: I) {
+        waiters.into_iter().for_each(|waiter| self.push(waiter));
+    }
 }

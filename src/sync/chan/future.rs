@@ -1,4 +1,12 @@
-//! Sending and receiving from async code. [`Pending`](super::pending::Pending) has the protocol.
+//! Sending and receiving from async code.
+//!
+//! A future may be dropped at any time, so nothing is handed to one. It is woken, and makes the
+//! exchange itself when it is polled.
+//!
+//! - Each value that becomes available wakes one receiver. If that one is dropped, it wakes another.
+//! - A sender on a buffered channel keeps its value, and is woken with a slot reserved for it.
+//! - A sender on an unbuffered channel leaves its value here for a receiver to take, since two
+//!   futures could otherwise never meet.
 //!
 //! A waker runs foreign code, so each is cloned before the lock is taken and dropped after.
 
@@ -7,12 +15,63 @@ use std::ops::Deref;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use super::channel::Channel;
-use super::pending::PendingSend;
-use super::state::{Side, State};
-use super::wakeups::Wakeups;
+use super::channel::{Channel, ChannelState, Side, Wakeups};
 use super::{Receiver, SendError};
-use crate::runtime::{Ticket, Waiter, slice_is_over};
+use crate::runtime::{Ticket, WaitQueue, Waiter, slice_is_over};
+
+/// The futures that wait on a channel. One that no longer finds its ticket here has been served.
+pub(super) struct Pending<T> {
+    pub(super) receivers: WaitQueue,
+    senders: WaitQueue<PendingSend<T>>,
+    went_first: bool,
+}
+
+struct PendingSend<T> {
+    /// `None` once a close has woken it. The entry stays, so that the future gets its value back.
+    waiter: Option<Waiter>,
+    offer: Option<T>,
+}
+
+impl<T> Default for Pending<T> {
+    fn default() -> Self {
+        Self {
+            receivers: WaitQueue::new(),
+            senders: WaitQueue::new(),
+            went_first: false,
+        }
+    }
+}
+
+impl<T> Pending<T> {
+    /// Whether a future that sends goes before a parked sender, which it does every second time.
+    pub(super) fn goes_first(&mut self) -> bool {
+        self.went_first = !self.went_first;
+        self.went_first
+    }
+
+    #[inline(never)]
+    pub(super) fn wake_receiver(&mut self, wakeups: &mut Wakeups) {
+        wakeups.extend(self.receivers.pop());
+    }
+
+    /// Serves the first sender, if there is one, and returns what it offers.
+    pub(super) fn wake_sender(&mut self, wakeups: &mut Wakeups) -> Option<Option<T>> {
+        let sender = self.senders.pop()?;
+        wakeups.extend(sender.waiter);
+        Some(sender.offer)
+    }
+
+    pub(super) fn wake_all(&mut self, wakeups: &mut Wakeups) {
+        self.receivers
+            .take()
+            .for_each(|waiter| wakeups.push(waiter));
+        wakeups.extend(
+            self.senders
+                .iter_mut()
+                .filter_map(|sender| sender.waiter.take()),
+        );
+    }
+}
 
 /// Makes a loop over a channel that is always ready let the other futures of a worker run.
 ///
@@ -118,8 +177,8 @@ impl<T, C: Deref<Target = Channel<T>>> Drop for RecvFuture<T, C> {
     }
 }
 
-fn take_receiver<T>(state: &mut State<T>, ticket: Ticket) -> Option<Waiter> {
-    state.pending.as_mut()?.receivers.take(ticket)
+fn take_receiver<T>(state: &mut ChannelState<T>, ticket: Ticket) -> Option<Waiter> {
+    state.pending.as_mut()?.receivers.remove(ticket)
 }
 
 #[must_use = "a future does nothing until it is awaited"]
@@ -147,7 +206,7 @@ impl<'a, T> SendFuture<'a, T> {
     /// Sends, or joins the queue. It leaves in `waiter` whichever waker is no longer needed.
     fn advance(
         &mut self,
-        state: &mut State<T>,
+        state: &mut ChannelState<T>,
         waiter: &mut Option<Waiter>,
         wakeups: &mut Wakeups,
     ) {
@@ -197,7 +256,7 @@ impl<T> Drop for SendFuture<'_, T> {
     fn drop(&mut self) {
         let Some(ticket) = self.ticket else { return };
         let _entry = self.channel.update(|state, wakeups| {
-            let entry = state.pending.as_mut()?.senders.take(ticket);
+            let entry = state.pending.as_mut()?.senders.remove(ticket);
             if entry.is_none() && state.capacity > 0 {
                 state.end_reservation(None, wakeups);
             }

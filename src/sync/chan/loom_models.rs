@@ -9,8 +9,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use loom::thread;
 
-use super::state::Side;
-use super::wakeups::Wakeups;
+use super::channel::{Side, Wakeups};
 use super::{Chan, SendError, TryRecvError};
 use crate::runtime::loom::{Caller, explore_with};
 use crate::runtime::{WaitReason, Waiter, park};

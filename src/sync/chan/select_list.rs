@@ -3,9 +3,8 @@
 use std::fmt;
 
 use super::SendError;
-use super::arm::{Operation, RecvEnd, SendEnd};
 use super::channel::Channel;
-use super::select::{Arm, select_among};
+use super::select::{Arm, Operation, RecvEnd, SendEnd, select_among};
 
 /// A [`select!`](crate::select) over a list of channels that is known only at run time.
 ///
@@ -31,7 +30,7 @@ use super::select::{Arm, select_among};
 /// ```
 #[doc(alias = "SelectCase", alias = "reflect")]
 #[must_use = "nothing is sent or received until `wait` or `try_wait`"]
-pub struct Select<'a, R>(Vec<Box<dyn Entry<R> + 'a>>);
+pub struct Select<'a, R>(Vec<Box<dyn ListedArm<R> + 'a>>);
 
 impl<'a, R> Select<'a, R> {
     /// A select with no arms.
@@ -90,7 +89,7 @@ impl<'a, R> Select<'a, R> {
         let arms = operations.iter_mut().map(|operation| operation.arm());
         select_among(arms.collect(), may_park);
         drop(operations);
-        self.0.into_iter().find_map(Entry::finish)
+        self.0.into_iter().find_map(ListedArm::finish)
     }
 }
 
@@ -109,7 +108,7 @@ impl<R> fmt::Debug for Select<'_, R> {
 }
 
 /// One arm, with the places that its operation borrows.
-trait Entry<R> {
+trait ListedArm<R> {
     fn operation(&mut self) -> Box<dyn AnyOperation + '_>;
 
     /// Calls the arm's function if the arm was chosen.
@@ -133,7 +132,7 @@ struct RecvEntry<'a, T, F> {
     then: F,
 }
 
-impl<T, R, F: FnOnce(Option<T>) -> R> Entry<R> for RecvEntry<'_, T, F> {
+impl<T, R, F: FnOnce(Option<T>) -> R> ListedArm<R> for RecvEntry<'_, T, F> {
     fn operation(&mut self) -> Box<dyn AnyOperation + '_> {
         Box::new(Operation::recv(
             self.channel,
@@ -154,7 +153,7 @@ struct SendEntry<'a, C: SendEnd, F> {
     then: F,
 }
 
-impl<C: SendEnd, R, F: FnOnce(Result<(), SendError<C::Item>>) -> R> Entry<R>
+impl<C: SendEnd, R, F: FnOnce(Result<(), SendError<C::Item>>) -> R> ListedArm<R>
     for SendEntry<'_, C, F>
 {
     fn operation(&mut self) -> Box<dyn AnyOperation + '_> {

@@ -9,8 +9,8 @@ use crate::net::fd::Socket;
 use crate::net::fd::{Endpoints, Intent, NetFd};
 use crate::net::{Addr, Result};
 use crate::runtime::Nanos;
+use crate::runtime::loom::kernel::Wire;
 use crate::runtime::netpoll::Mode;
-use crate::runtime::netpoll::loom_kernel::Wire;
 
 #[derive(Clone)]
 pub(super) struct Conn {

@@ -2,8 +2,8 @@
 
 use super::conn::Conn;
 use crate::runtime::Nanos;
+use crate::runtime::loom::kernel::{DISTANT, LATER, SOON, advance_to, done_by};
 use crate::runtime::loom::{Caller, from_both};
-use crate::runtime::netpoll::loom_kernel::{DISTANT, LATER, SOON, advance_to, done_by};
 
 /// Reads until it times out, and returns when that was.
 pub(super) fn time_out(conn: &Conn) -> Nanos {

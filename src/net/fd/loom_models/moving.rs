@@ -5,7 +5,7 @@ use super::deadlines::time_out;
 use crate::runtime::Nanos;
 use crate::runtime::loom::Caller::{Goroutine, Thread};
 use crate::runtime::loom::explore_with;
-use crate::runtime::netpoll::loom_kernel::{LATER, SOON, with_shared_poller};
+use crate::runtime::loom::kernel::{LATER, SOON, with_shared_poller};
 
 /// A conn whose reading was last waited for on the shared poller, where time has reached `SOON`.
 fn on_the_shared_poller() -> Conn {

@@ -7,7 +7,7 @@ use super::conn::Conn;
 use crate::net::Result;
 use crate::net::fd::Intent;
 use crate::runtime::loom::from_both;
-use crate::runtime::netpoll::loom_kernel::{DISTANT, SOON};
+use crate::runtime::loom::kernel::{DISTANT, SOON};
 use crate::runtime::netpoll::{Mode, WatchId, Watcher};
 use crate::runtime::primitives::Mutex;
 use crate::runtime::{Nanos, WaitReason, Waiter, park};

@@ -6,8 +6,8 @@ use super::conn::Conn;
 use super::deadlines::time_out;
 use crate::net::fd::Intent;
 use crate::runtime::Nanos;
+use crate::runtime::loom::kernel::{DISTANT, LATER, SOON};
 use crate::runtime::loom::{Caller, explore_with};
-use crate::runtime::netpoll::loom_kernel::{DISTANT, LATER, SOON};
 
 /// Explores `scenario` while the reading direction is held. `deadline` is the first.
 fn behind_a_stuck_reader(deadline: Nanos, scenario: fn(&Conn, Caller) -> Option<JoinHandle<()>>) {

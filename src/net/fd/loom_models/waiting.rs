@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::conn::Conn;
 use crate::net::fd::Intent;
+use crate::runtime::loom::kernel::DISTANT;
 use crate::runtime::loom::{Cancel, from_both};
-use crate::runtime::netpoll::loom_kernel::DISTANT;
 use crate::runtime::{Nanos, WaitReason, park_until};
 
 /// Lets a goroutine's worker poll, and uses up any wake that the caller has been given.

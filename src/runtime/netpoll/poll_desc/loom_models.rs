@@ -10,7 +10,7 @@ use loom::thread::{self, JoinHandle};
 use super::{Mode, PollDesc, Poller};
 use crate::runtime::Nanos;
 use crate::runtime::loom::explore_with;
-use crate::runtime::netpoll::loom_kernel::{DISTANT, SOON, Wire};
+use crate::runtime::loom::kernel::{DISTANT, SOON, Wire};
 use crate::runtime::netpoll::{Block, Events, POLL_CACHE};
 
 fn poller() -> &'static Poller {

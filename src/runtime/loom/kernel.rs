@@ -1,16 +1,17 @@
-//! The kernel of a loom model: a clock, sockets, and edge-triggered epoll instances.
+//! The kernel of a loom model: a clock, sockets, and edge-triggered epoll instances. The netpoller
+//! is built with this file in place of its `epoll.rs`.
 //!
 //! As in Linux, a change of a socket queues the watches that care for it, and a wait reports each
 //! queued watch once, if its socket is still ready. Time stands still until a poller has nothing to
 //! wait for but its timer, and may then jump to that at any moment.
 
 use std::cell::RefCell;
-use std::io;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::{io, mem};
 
-use super::epoll::{Block, Events};
+use super::poll_cache::Token;
 use super::poll_desc::{Interest, Readiness};
 use super::poller::{Poller, SHARED};
 use crate::runtime::Nanos;
@@ -26,13 +27,13 @@ struct Kernel {
     /// Reached only by read-modify-writes, which see the latest time. They order nothing, except
     /// that their `Acquire` pairs with the fence in [`done_by`].
     clock: AtomicU64,
-    state: Mutex<State>,
+    state: Mutex<Tables>,
 }
 
 #[derive(Default)]
-pub(super) struct State {
+struct Tables {
     sockets: Vec<Socket>,
-    pub(super) epolls: Vec<Instance>,
+    epolls: Vec<Instance>,
 }
 
 #[derive(Default)]
@@ -44,18 +45,18 @@ struct Socket {
 }
 
 #[derive(Default)]
-pub(super) struct Instance {
-    pub(super) watches: Vec<Watch>,
-    pub(super) woken: bool,
-    pub(super) timer: Option<Nanos>,
-    pub(super) sleeper: Option<loom::thread::Thread>,
+struct Instance {
+    watches: Vec<Watch>,
+    woken: bool,
+    timer: Option<Nanos>,
+    sleeper: Option<loom::thread::Thread>,
 }
 
-pub(super) struct Watch {
-    pub(super) fd: RawFd,
-    pub(super) token: u64,
-    pub(super) interest: Interest,
-    pub(super) queued: bool,
+struct Watch {
+    fd: RawFd,
+    token: u64,
+    interest: Interest,
+    queued: bool,
 }
 
 std::thread_local! {
@@ -109,12 +110,12 @@ pub(crate) fn advance_to(time: Nanos) -> Nanos {
     Nanos(kernel.map_or(0, |kernel| kernel.clock.fetch_max(time.0, Acquire)))
 }
 
-pub(super) fn with_state<R>(f: impl FnOnce(&mut State) -> R) -> R {
+fn with_state<R>(f: impl FnOnce(&mut Tables) -> R) -> R {
     let kernel = KERNEL.with_borrow(Clone::clone).expect("the model booted");
     f(&mut kernel.state.lock())
 }
 
-impl State {
+impl Tables {
     /// Sockets start with nothing to read and no room to write.
     fn socket(&mut self, fd: RawFd) -> &mut Socket {
         let at = self.sockets.iter().position(|socket| socket.fd == fd);
@@ -128,7 +129,7 @@ impl State {
         &mut self.sockets[at]
     }
 
-    pub(super) fn readiness(&mut self, fd: RawFd, interest: Interest) -> Option<Readiness> {
+    fn readiness(&mut self, fd: RawFd, interest: Interest) -> Option<Readiness> {
         let socket = self.socket(fd);
         let readiness = Readiness {
             read: interest.read && (socket.unread > 0 || socket.hung_up),
@@ -140,7 +141,7 @@ impl State {
 }
 
 impl Instance {
-    pub(super) fn rouse(&mut self) {
+    fn rouse(&mut self) {
         self.sleeper.take().inspect(loom::thread::Thread::unpark);
     }
 }
@@ -199,5 +200,125 @@ impl Wire {
             let mut watches = state.epolls.iter().flat_map(|epoll| &epoll.watches);
             watches.any(|watch| watch.fd == self.0)
         })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Block {
+    No,
+    Yes,
+}
+
+pub(crate) struct Events(Vec<(Token, Readiness)>);
+
+impl Events {
+    pub(crate) fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        false
+    }
+
+    pub(super) fn has_wake(&self) -> bool {
+        unreachable!("only the monitor asks, and no model has one")
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Token, Readiness)> {
+        self.0.iter().copied()
+    }
+}
+
+/// The number of an instance.
+#[derive(Debug)]
+pub(super) struct Epoll(usize);
+
+impl Epoll {
+    pub(super) fn new() -> io::Result<(Self, WakeTimer)> {
+        with_state(|state| {
+            let number = state.epolls.len();
+            state.epolls.push(Instance::default());
+            Ok((Self(number), WakeTimer(Self(number))))
+        })
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Instance)) {
+        with_state(|state| {
+            change(&mut state.epolls[self.0]);
+            state.epolls[self.0].rouse();
+        });
+    }
+
+    pub(super) fn watch(
+        &self,
+        fd: BorrowedFd<'_>,
+        token: Token,
+        old: Interest,
+        new: Interest,
+    ) -> io::Result<()> {
+        let fd = fd.as_raw_fd();
+        self.change(|epoll| {
+            let known = epoll.watches.extract_if(.., |watch| watch.fd == fd).next();
+            assert_eq!(known.map_or(Interest::NONE, |watch| watch.interest), old);
+            epoll
+                .watches
+                .extend((new != Interest::NONE).then_some(Watch {
+                    fd,
+                    token: token.to_bits(),
+                    interest: new,
+                    queued: true,
+                }));
+        });
+        Ok(())
+    }
+
+    pub(super) fn wait(&self, events: &mut Events, block: Block) {
+        loop {
+            let (mut ended, mut due) = (block == Block::No, None);
+            with_state(|state| {
+                events.0 = self.fetch(state);
+                let epoll = &mut state.epolls[self.0];
+                ended |= mem::take(&mut epoll.woken) || !events.0.is_empty();
+                due = epoll.timer.take_if(|due| !ended && *due < DISTANT);
+                if !ended && due.is_none() {
+                    epoll.sleeper = Some(loom::thread::current());
+                }
+            });
+            if let Some(due) = due {
+                advance_to(due);
+            } else if !ended {
+                loom::thread::park();
+                continue;
+            }
+            return;
+        }
+    }
+
+    fn fetch(&self, state: &mut Tables) -> Vec<(Token, Readiness)> {
+        let mut watches = mem::take(&mut state.epolls[self.0].watches);
+        let queued = watches.iter_mut().filter_map(|watch| {
+            mem::take(&mut watch.queued).then_some(())?;
+            let readiness = state.readiness(watch.fd, watch.interest)?;
+            Some((Token::from_bits(watch.token), readiness))
+        });
+        let fetched = queued.collect();
+        state.epolls[self.0].watches = watches;
+        fetched
+    }
+
+    pub(super) fn has_events(&self) -> bool {
+        unreachable!("only the monitor asks, and no model has one")
+    }
+
+    pub(super) fn wake(&self) {
+        self.change(|epoll| epoll.woken = true);
+    }
+}
+
+pub(super) struct WakeTimer(Epoll);
+
+impl WakeTimer {
+    pub(super) fn set(&mut self, when: Nanos) {
+        self.0.change(|epoll| epoll.timer = Some(when));
     }
 }

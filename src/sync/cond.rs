@@ -131,7 +131,7 @@ impl Cond {
             .signalled
             .remove(&ticket)
             .and_then(|latest| waiters.signal(latest));
-        if next.is_some() || waiters.waiting.remove(ticket) {
+        if next.is_some() || waiters.waiting.remove(ticket).is_some() {
             waiters.stuck.insert(ticket);
         }
         drop(waiters);
@@ -170,7 +170,7 @@ impl Cond {
         let mut waiters = self.waiters.lock();
         waiters.stuck.clear();
         waiters.signalled.clear();
-        let all = waiters.waiting.take_all();
+        let all = waiters.waiting.take();
         drop(waiters);
         all.for_each(|waiter| waiter.unpark());
     }

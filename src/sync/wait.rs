@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::io;
 
 use crate::runtime::stuck::Withdrawable;
-use crate::runtime::{Nanos, WaitReason, park, park_until};
+use crate::runtime::{Nanos, WaitReason, park, park_until, poll_failed, poll_succeeded};
 
 /// A wait was given up because its time had run out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -114,4 +114,15 @@ impl<'a, L: WaitLimit> Wait<'a, L> {
         }
         Ok(true)
     }
+}
+
+/// Tells the scheduler how an attempt to lock without waiting went, so that a loop of failed
+/// attempts lets the holder run.
+#[inline]
+pub(super) fn polled<G>(guard: Option<G>) -> Option<G> {
+    match guard {
+        Some(_) => poll_succeeded(),
+        None => poll_failed(),
+    }
+    guard
 }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, iter};
 
-use super::wait::{Forever, Wait};
-use super::{TimedOut, WaitLimit, polled};
+use super::wait::{Forever, TimedOut, Wait, WaitLimit, polled};
 use crate::runtime::primitives::{Mutex, MutexGuard};
 use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield};
 
@@ -37,12 +36,12 @@ pub struct Semaphore(Arc<Shared>);
 
 struct Shared {
     size: usize,
-    state: Mutex<State>,
+    state: Mutex<Budget>,
 }
 
 /// The first waiter always asks for more than is available. One that has left the queue without
 /// being withdrawn holds its weight.
-struct State {
+struct Budget {
     available: usize,
     waiters: WaitQueue<(Waiter, usize)>,
 }
@@ -52,7 +51,7 @@ impl Semaphore {
     #[doc(alias = "NewWeighted")]
     #[must_use]
     pub fn new(size: usize) -> Self {
-        let state = Mutex::new(State {
+        let state = Mutex::new(Budget {
             available: size,
             waiters: WaitQueue::new(),
         });
@@ -128,7 +127,7 @@ impl Semaphore {
 
     fn withdraw(&self, ticket: Ticket, weight: usize) {
         let mut state = self.0.state.lock();
-        if !state.waiters.remove(ticket) {
+        if state.waiters.remove(ticket).is_none() {
             state.available += weight;
         }
         serve(state);
@@ -143,7 +142,7 @@ impl Semaphore {
 }
 
 /// Gives the first waiters their weights for as long as those are available, unlocks and wakes them.
-fn serve(mut state: MutexGuard<'_, State>) {
+fn serve(mut state: MutexGuard<'_, Budget>) {
     let served = Vec::from_iter(iter::from_fn(|| {
         let (_, &(_, weight)) = state.waiters.first()?;
         state.available = state.available.checked_sub(weight)?;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::raw_mutex::RawMutex;
+use super::mutex::RawMutex;
 use crate::runtime::primitives::{AtomicBool, const_fn};
 use crate::runtime::{WaitReason, poll_succeeded};
 
