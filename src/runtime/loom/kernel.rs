@@ -9,6 +9,7 @@ use std::cell::RefCell;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
 use std::{io, mem};
 
 use super::poll_cache::Token;
@@ -306,7 +307,7 @@ impl Epoll {
         fetched
     }
 
-    pub(super) fn has_events(&self) -> bool {
+    pub(super) fn wait_any<'a>(_: impl Iterator<Item = &'a Self>, _: Duration) -> bool {
         unreachable!("only the monitor asks, and no model has one")
     }
 

@@ -5,6 +5,7 @@
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
@@ -117,10 +118,12 @@ impl Epoll {
         }
     }
 
-    /// Whether a wait would fetch something. It consumes nothing, so any thread may ask.
-    pub(super) fn has_events(&self) -> bool {
-        let entry = PollFd::new(&self.epoll, PollFlags::IN);
-        poll(&mut [entry], Some(&ZERO)) == Ok(1)
+    /// Waits until a wait on one of `epolls` would fetch something, and returns whether one would.
+    /// It consumes nothing, so any thread may call it.
+    pub(super) fn wait_any<'a>(epolls: impl Iterator<Item = &'a Self>, timeout: Duration) -> bool {
+        let mut entries = Vec::from_iter(epolls.map(|one| PollFd::new(&one.epoll, PollFlags::IN)));
+        let timeout = Timespec::try_from(timeout).ok();
+        poll(&mut entries, timeout.as_ref()).is_ok_and(|ready| ready > 0)
     }
 
     /// Ends the wait in progress, or the next one.

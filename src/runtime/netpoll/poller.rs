@@ -7,6 +7,7 @@
 use std::cell::Cell;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use std::{fmt, io};
 
 use once_cell::sync::OnceCell;
@@ -170,7 +171,14 @@ impl Poller {
     }
 
     pub(crate) fn has_events(&self) -> bool {
-        self.epoll.as_ref().is_some_and(Epoll::has_events)
+        Self::wait_any(&[self], Duration::ZERO)
+    }
+
+    /// Waits until one of `pollers` has an event, a wake or a due timer, and returns whether one
+    /// has. It consumes nothing, so any thread may call it. A signal ends the wait early.
+    pub(crate) fn wait_any(pollers: &[&Self], timeout: Duration) -> bool {
+        let epolls = pollers.iter().filter_map(|poller| poller.epoll.as_ref());
+        Epoll::wait_any(epolls, timeout)
     }
 
     /// Fires the timers that are due. Any thread may call it.
