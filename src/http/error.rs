@@ -14,16 +14,13 @@ pub type Result<T> = std::result::Result<T, Error>;
 ///
 /// `?` converts to it from [`io::Error`], [`net::Error`] and each of gonet's errors that converts to
 /// one of those, and from it to those two, with nothing lost. Any other error goes through
-/// [`other`](Self::other).
+/// [`or_status`](OrStatus::or_status) or [`other`](Self::other). A [`StatusCode`] converts too, so a
+/// handler can return `Err(StatusCode::FORBIDDEN.into())`.
 ///
 /// ```
 /// use gonet::{context, http};
 ///
-/// fn parse_id(text: &str) -> http::Result<u64> {
-///     text.parse().map_err(http::Error::other)
-/// }
-///
-/// let error = parse_id("seven").unwrap_err();
+/// let error = "seven".parse::<u64>().map_err(http::Error::other).unwrap_err();
 /// assert!(error.downcast_ref::<std::num::ParseIntError>().is_some());
 /// assert!(http::Error::from(context::Error::DeadlineExceeded).is_timeout());
 /// ```
@@ -68,8 +65,25 @@ impl Error {
         } else if self.downcast_ref::<ReadTimeout>().is_some() {
             StatusCode::REQUEST_TIMEOUT
         } else {
-            StatusCode::INTERNAL_SERVER_ERROR
+            let chosen = self.chosen_status();
+            chosen.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
         }
+    }
+
+    /// The same error, which a server answers with `status` if that is an error's.
+    pub(super) fn with_status(self, status: StatusCode) -> Self {
+        let source = self.0;
+        Self::new(source.kind(), WithStatus { status, source })
+    }
+
+    fn chosen_status(&self) -> Option<StatusCode> {
+        let status = self.downcast_ref::<WithStatus>()?.status;
+        (status.is_client_error() || status.is_server_error()).then_some(status)
+    }
+
+    /// Whether the error was given a 4xx status, which makes it an answer and not a failure to log.
+    pub(super) fn is_refusal(&self) -> bool {
+        self.chosen_status().is_some_and(|it| it.is_client_error())
     }
 
     /// The error of a read of a request's body whose deadline has passed.
@@ -197,6 +211,13 @@ impl<T> From<net::ConversionError<T>> for Error {
     }
 }
 
+/// An error that a server answers with `status`, as [`or_status`](OrStatus::or_status) makes.
+impl From<StatusCode> for Error {
+    fn from(status: StatusCode) -> Self {
+        Self::other(status.to_string()).with_status(status)
+    }
+}
+
 impl From<Error> for net::Error {
     fn from(error: Error) -> Self {
         error.0
@@ -207,6 +228,49 @@ impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         error.0.into()
     }
+}
+
+/// Lets a handler return any error, or a missing value, with `?`.
+///
+/// ```
+/// use gonet::http::{self, OrStatus, Request, ResponseWriter};
+/// use std::io::Write;
+///
+/// fn show(w: &mut ResponseWriter, r: &mut Request) -> http::Result<()> {
+///     let index: usize = r.path_value("index").parse().or_status(400)?;
+///     let name = ["ant", "bee"].get(index).or_status(404)?;
+///     Ok(writeln!(w, "{name}")?)
+/// }
+/// ```
+pub trait OrStatus<T> {
+    /// The value, or an [`Error`] that a server answers with `status`, which is a number or a
+    /// [`StatusCode`]. One that is not 4xx or 5xx counts as 500.
+    ///
+    /// The client gets the status and its name, and never the error's text. A 5xx is logged, and a
+    /// 4xx is not. If the cause is a request's body that was too long or too slow, the status is
+    /// still 413 or 408.
+    ///
+    /// # Errors
+    ///
+    /// `self` is an `Err` or `None`.
+    fn or_status(self, status: impl TryInto<StatusCode>) -> Result<T>;
+}
+
+impl<T, E: Into<Box<dyn StdError + Send + Sync>>> OrStatus<T> for std::result::Result<T, E> {
+    fn or_status(self, status: impl TryInto<StatusCode>) -> Result<T> {
+        self.map_err(|error| Error::other(error).with_status(status_or_500(status)))
+    }
+}
+
+impl<T> OrStatus<T> for Option<T> {
+    fn or_status(self, status: impl TryInto<StatusCode>) -> Result<T> {
+        self.ok_or_else(|| status_or_500(status).into())
+    }
+}
+
+fn status_or_500(status: impl TryInto<StatusCode>) -> StatusCode {
+    let status = status.try_into();
+    status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
 }
 
 /// A request's body is longer than its [limit](super::Request::limit_body).
@@ -224,6 +288,13 @@ pub struct MaxBytesError {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct ReadTimeout(#[source] net::Error);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{source}")]
+struct WithStatus {
+    status: StatusCode,
+    source: net::Error,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{prefix}: {source}")]

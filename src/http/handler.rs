@@ -12,10 +12,10 @@ use super::{Request, ResponseWriter, Result};
 /// Middleware is a function from one handler to another:
 ///
 /// ```
-/// use gonet::http::{self, Handler, StatusCode, header};
+/// use gonet::http::{self, Handler, StatusCode};
 ///
 /// fn require_token(token: &'static str, next: impl Handler) -> impl Handler {
-///     http::handler_func(move |w, r| match r.headers().get(header::AUTHORIZATION) {
+///     http::handler_func(move |w, r| match r.header("authorization") {
 ///         Some(given) if given == token => next.serve_http(w, r),
 ///         _ => http::error(w, "who are you?", StatusCode::UNAUTHORIZED),
 ///     })
@@ -27,9 +27,10 @@ pub trait Handler: Send + Sync + 'static {
     /// # Errors
     ///
     /// An error, like a panic, is logged, and its text is not sent to the client. If none of the
-    /// response has been sent, the client gets a 500, a 408 for a body that came too slowly, or a 413
-    /// for a [`MaxBytesError`](super::MaxBytesError). The body, the trailers, `Set-Cookie`, `Location`
-    /// and the fields about content and caching are discarded, and other fields are still sent. A whole
+    /// response has been sent, the client gets a 500, a 408 for a body that came too slowly, a 413 for
+    /// a [`MaxBytesError`](super::MaxBytesError), or the status given to
+    /// [`or_status`](super::OrStatus::or_status). The body, the trailers, `Set-Cookie`, `Location` and
+    /// the fields about content and caching are discarded, and other fields are still sent. A whole
     /// reply from [`error`](super::error) is sent as it is. If some of the response has been sent, it
     /// is aborted, so that the client cannot take it for a complete one.
     #[doc(alias = "ServeHTTP")]

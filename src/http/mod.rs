@@ -40,6 +40,7 @@ pub mod url;
 mod wire;
 
 // What a handler sees.
+mod cookie;
 mod exchange;
 mod handler;
 mod middleware;
@@ -67,7 +68,8 @@ pub use bytes::Bytes;
 
 pub use body::Body;
 pub use client::{Client, Proxy, Response, get, head, post, post_form};
-pub use error::{Error, MaxBytesError, Result};
+pub use cookie::{Cookie, SameSite};
+pub use error::{Error, MaxBytesError, OrStatus, Result};
 pub use form::Values;
 pub use handler::{Handler, handler_func};
 pub use middleware::{max_bytes_handler, strip_prefix, timeout_handler};

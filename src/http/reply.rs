@@ -4,10 +4,30 @@ use std::fmt::Display;
 use std::io::Write;
 
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, X_CONTENT_TYPE_OPTIONS};
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
-use super::{Request, ResponseWriter, Result};
+use super::{Request, ResponseWriter, Result, fields};
+
+impl ResponseWriter {
+    /// The first value of the field `name`, in any case, if that value is UTF-8.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        fields::get(self.headers(), name)
+    }
+
+    /// Sets the field `name`, in place of any values that it has.
+    ///
+    /// # Errors
+    ///
+    /// The name is not a token, or the value has a control character, such as a line end.
+    pub fn set_header(
+        &mut self,
+        name: impl TryInto<HeaderName, Error: Into<http::Error>>,
+        value: impl AsRef<[u8]>,
+    ) -> Result<()> {
+        fields::set(self.headers_mut(), name, value)
+    }
+}
 
 /// Replies with `status`, and with `message` as a line of plain text that no browser takes for HTML.
 ///

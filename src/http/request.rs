@@ -1,18 +1,18 @@
 //! `Request`, as a server receives it and as a client sends it.
 
 use std::borrow::Cow;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::sync::{Arc, OnceLock};
 use std::{fmt, mem};
 
-use http::header::{CONTENT_TYPE, HOST};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::request::Parts;
-use http::uri::InvalidUri;
-use http::{Extensions, HeaderMap, Method, Uri, Version};
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 
 use super::exchange::Exchange;
 use super::mux::Route;
-use super::{Body, Error, Result, Values};
+use super::{Body, Error, Result, Values, fields, form, url};
 use crate::context::Context;
 use crate::net::Addr;
 #[cfg(feature = "tls")]
@@ -66,10 +66,9 @@ impl Request {
     /// `url` is malformed.
     #[doc(alias = "NewRequest")]
     pub fn new(method: Method, url: &str, body: impl Into<Body>) -> Result<Self> {
-        let invalid = |error| Error::from(error).prefixed(format_args!("parse {url:?}"));
         let mut request = http::Request::new(body);
         *request.method_mut() = method;
-        *request.uri_mut() = parse_url(url).map_err(invalid)?;
+        *request.uri_mut() = url::parse_target(url)?;
         Ok(request.into())
     }
 
@@ -98,11 +97,22 @@ impl Request {
         }
     }
 
+    /// A copy to send again, or `None` if the body is a stream that cannot be supplied again.
+    #[doc(alias("Clone", "GetBody"))]
+    pub fn try_clone(&self) -> Option<Self> {
+        Some(self.clone_with(self.body.try_clone()?))
+    }
+
     /// A copy for another goroutine, which takes the body with it.
     pub(super) fn split_off(&mut self) -> Self {
+        let body = mem::take(&mut self.body);
+        self.clone_with(body)
+    }
+
+    fn clone_with(&self, body: Body) -> Self {
         Self {
             head: self.head.clone(),
-            body: mem::take(&mut self.body),
+            body,
             context: self.context.clone(),
             exchange: self.exchange.clone(),
             origin: self.origin.clone(),
@@ -164,6 +174,52 @@ impl Request {
     /// The header's fields, to change.
     pub fn headers_mut(&mut self) -> &mut HeaderMap {
         &mut self.head.headers
+    }
+
+    /// The first value of the field `name`, in any case, if that value is UTF-8.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        fields::get(self.headers(), name)
+    }
+
+    /// Sets the field `name`, in place of any values that it has.
+    ///
+    /// # Errors
+    ///
+    /// The name is not a token, or the value has a control character, such as a line end.
+    pub fn set_header(
+        &mut self,
+        name: impl TryInto<HeaderName, Error: Into<http::Error>>,
+        value: impl AsRef<[u8]>,
+    ) -> Result<()> {
+        fields::set(self.headers_mut(), name, value)
+    }
+
+    /// The user and the password of HTTP Basic authentication, if the request has them in UTF-8.
+    #[doc(alias = "BasicAuth")]
+    pub fn basic_auth(&self) -> Option<(String, String)> {
+        let (scheme, encoded) = self.header("authorization")?.split_once(' ')?;
+        if !scheme.eq_ignore_ascii_case("basic") {
+            return None;
+        }
+        let decoded = BASE64_STANDARD.decode(encoded).ok()?;
+        let (user, password) = str::from_utf8(&decoded).ok()?.split_once(':')?;
+        Some((user.to_owned(), password.to_owned()))
+    }
+
+    /// Sets the `Authorization` field for HTTP Basic authentication, which does not encrypt.
+    ///
+    /// # Errors
+    ///
+    /// `user` has a colon, which the server would take for the start of the password.
+    #[doc(alias = "SetBasicAuth")]
+    pub fn set_basic_auth(&mut self, user: &str, password: &str) -> Result<()> {
+        if user.contains(':') {
+            let text = "http: the user of basic authentication cannot have a colon";
+            return Err(Error::new(ErrorKind::InvalidInput, text));
+        }
+        let credentials = basic_credentials(user.as_bytes(), password.as_bytes());
+        self.headers_mut().insert(AUTHORIZATION, credentials);
+        Ok(())
     }
 
     /// Values that middleware has attached to the request, by type.
@@ -281,7 +337,7 @@ impl Request {
         self.route.pattern()
     }
 
-    /// The first value of `name` in the query, decoded.
+    /// The first value of `name` in the query, decoded, if it is UTF-8.
     ///
     /// ```
     /// use gonet::http::{Method, Request};
@@ -291,8 +347,7 @@ impl Request {
     /// # Ok::<(), gonet::http::Error>(())
     /// ```
     pub fn query_value(&self, name: &str) -> Option<Cow<'_, str>> {
-        form_urlencoded::parse(self.uri().query()?.as_bytes())
-            .find_map(|(key, value)| (key == name).then_some(value))
+        form::query_value(self.uri().query()?, name)
     }
 
     /// All the values of the query.
@@ -327,7 +382,7 @@ impl Request {
     #[doc(alias("Form", "ParseForm"))]
     pub fn form(&mut self) -> Result<Values> {
         let mut values = self.post_form()?.clone();
-        values.extend(self.query()?.iter());
+        values.append(self.query()?);
         Ok(values)
     }
 
@@ -335,11 +390,20 @@ impl Request {
     ///
     /// # Errors
     ///
-    /// Those of [`post_form`](Self::post_form).
+    /// Those of [`post_form`](Self::post_form), or the value is not UTF-8.
     #[doc(alias = "FormValue")]
     pub fn form_value(&mut self, name: &str) -> Result<Option<String>> {
-        let posted = self.post_form()?.get(name).map(str::to_owned);
-        Ok(posted.or_else(|| self.query_value(name).map(Cow::into_owned)))
+        let value = match self.post_form()?.get_bytes(name) {
+            Some(posted) => Some(posted.to_vec()),
+            None => {
+                let query = self.uri().query().unwrap_or_default();
+                form::find_value(query, name).map(Cow::into_owned)
+            }
+        };
+        value.map(String::from_utf8).transpose().map_err(|_| {
+            let text = format!("http: the form's value of {name:?} is not UTF-8");
+            Error::new(ErrorKind::InvalidData, text).with_status(StatusCode::BAD_REQUEST)
+        })
     }
 
     fn read_form(&mut self) -> Result<Values> {
@@ -359,15 +423,12 @@ impl Request {
     }
 }
 
-/// A URL that is valid stays as it is, with its dot segments and escapes. One with spaces or
-/// what is not ASCII is encoded as a browser would.
-fn parse_url(url: &str) -> std::result::Result<Uri, InvalidUri> {
-    let parsed = url.parse();
-    // A browser drops tabs and line ends, which are more likely an attack than a mistake.
-    if parsed.is_ok() && url.is_ascii() || url.contains(char::is_control) {
-        return parsed;
-    }
-    url::Url::parse(url).map_or(parsed, |url| url.as_str().parse())
+/// The value of an `Authorization` or `Proxy-Authorization` field.
+pub(super) fn basic_credentials(user: &[u8], password: &[u8]) -> HeaderValue {
+    let encoded = BASE64_STANDARD.encode([user, b":", password].concat());
+    let mut value = HeaderValue::try_from(format!("Basic {encoded}")).expect("base64 is printable");
+    value.set_sensitive(true);
+    value
 }
 
 /// For requests that are made with the `http` crate's builder.

@@ -6,3 +6,4 @@ mod client;
 mod common;
 mod mux;
 mod server;
+mod web;
