@@ -217,6 +217,8 @@ impl Body {
 
     fn source_if_drained(&mut self) -> Option<&mut Box<dyn Source>> {
         let stream = self.stream.as_mut().filter(|_| self.chunk.is_empty())?;
+        // The next read can use the buffer that the last chunk was in.
+        self.chunk = Bytes::new();
         let source = stream.source.as_mut()?.get_mut();
         Some(source.unwrap_or_else(PoisonError::into_inner))
     }

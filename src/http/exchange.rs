@@ -1,32 +1,70 @@
-//! The state that a handler's goroutine shares with the task that serves its conn.
+//! One request and its response, as the handler and the task of the conn share them.
 //!
-//! Only the task touches the conn and the protocol's state. The request's body comes to the handler
-//! one frame at a time, and the response leaves one [`Output`] at a time, so each side holds the
-//! other back. Every field is under one lock, which is never held across a wait. A side that waits
-//! stores its waker under the lock that it checked under, and the other side wakes it after
-//! unlocking.
+//! The handler's goroutine reads the body and writes the response itself, through the [`Transport`]
+//! of its protocol, and waits only when the client is not keeping up. What is the same for every
+//! protocol is here: that waiting, with its deadlines, and the request's context.
+//!
+//! The lock is never held across a wait or a call of the transport. A side that waits stores its
+//! waker under the lock that it checked under, and the other side wakes it after unlocking.
 
+use std::fs::File;
 use std::future::poll_fn;
 use std::io::ErrorKind;
 use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{self, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use http::{HeaderMap, StatusCode};
 use http_body::Frame;
 
 use super::body::{Body, Source};
 use super::error::{Error, Result};
-use super::timer::{Timer, has_passed};
+use super::timer::{StallClock, Timer, after, earliest, has_passed};
 use crate::context::{Cancel, Context};
 use crate::net::{self, DynConn};
+use crate::runtime::{maybe_yield, no_yield};
+use crate::time;
+
+/// How many sends of a response never give the worker up while the client keeps up, so that a
+/// handler can write under a lock of std's. A longer response takes turns with its neighbours.
+const UNINTERRUPTED_SENDS: u32 = 256;
+
+/// A protocol's side of an exchange. The handler calls it, from any thread.
+pub(super) trait Transport: Send + Sync {
+    /// Sends what there is room for, and removes that from `output`. Ready once all of it is sent.
+    /// After `Pending`, the next call brings the rest of the same output.
+    fn poll_send(&self, output: &mut Output<'_>, cx: &mut task::Context<'_>) -> Poll<Result<()>>;
+
+    /// Has the kernel send up to `most` bytes of a body with a declared length, from the position
+    /// of `file`. Zero means that the file has ended, or cannot be sent in this way.
+    fn poll_send_file(&self, _: &File, _most: u64, _: &mut task::Context<'_>) -> Poll<Result<u64>> {
+        Poll::Ready(Ok(0))
+    }
+
+    /// How many sent bytes the client has yet to take. While this changes, a send has not stalled.
+    fn backlog(&self) -> usize;
+
+    /// The next frame of the request's body. The first call sends `100 Continue` if that is due.
+    fn poll_frame(&self, cx: &mut task::Context<'_>) -> Poll<Result<Option<Frame<Bytes>>>>;
+
+    /// Whether the rest of the request's body is in memory.
+    fn has_whole_body(&self) -> bool;
+
+    /// Takes the conn from its task.
+    fn hijack(&self) -> Result<DynConn> {
+        Err(not_hijackable())
+    }
+}
 
 /// One request and its response.
-pub(super) struct Exchange {
+pub(super) struct Exchange<T: ?Sized = dyn Transport> {
+    /// Woken whenever the [`Status`] changes.
     task: Waker,
-    state: Mutex<State>,
+    stall_timeout: Option<Duration>,
+    state: Mutex<ExchangeState>,
+    pub(super) transport: T,
 }
 
 /// The status line and header of a response.
@@ -36,10 +74,11 @@ pub(super) struct Head {
     pub(super) headers: HeaderMap,
 }
 
-/// The next part of a response.
+/// The next part of a response. The body goes on with `borrowed`, and then with `data`.
 #[derive(Default)]
-pub(super) struct Output {
+pub(super) struct Output<'a> {
     pub(super) head: Option<Head>,
+    pub(super) borrowed: [&'a [u8]; 2],
     pub(super) data: Bytes,
     pub(super) then: Then,
 }
@@ -47,15 +86,11 @@ pub(super) struct Output {
 /// What follows an [`Output`].
 #[derive(Default)]
 pub(super) enum Then {
-    /// The handler waits until the output has been written.
     #[default]
     Continue,
-    /// The handler waits for the conn.
-    Hijack,
-    /// The handler has returned, and the response is whole.
-    End { trailers: Option<Box<HeaderMap>> },
-    /// The handler has returned, and the client must see that the response is not whole.
-    Abort,
+    End {
+        trailers: Option<Box<HeaderMap>>,
+    },
 }
 
 /// The cause of a failed read or write once the client has gone.
@@ -67,68 +102,139 @@ pub(super) struct Disconnected;
 pub(super) struct Deadlines {
     pub(super) read: Option<Instant>,
     pub(super) write: Option<Instant>,
+    /// How long a send, or a read of a body with a declared length, may make no progress.
+    pub(super) stall_timeout: Option<Duration>,
 }
 
 /// What the task finds when it looks at an exchange.
-pub(super) struct Update {
-    pub(super) output: Option<Output>,
-    pub(super) deadlines: Deadlines,
-    /// Whether the handler has begun to read the body.
-    pub(super) is_reading: bool,
-    /// Whether there is room for a frame of the body.
-    pub(super) has_room: bool,
+#[derive(Clone, Copy)]
+pub(super) struct Status {
+    pub(super) write_deadline: Option<Instant>,
+    /// The response will never be whole, and the client must see that.
+    pub(super) has_failed: bool,
+    /// The handler's goroutine has sent all that it will.
+    pub(super) is_finished: bool,
 }
 
 #[derive(Default)]
-struct State {
+struct ExchangeState {
     deadlines: Deadlines,
-
-    frame: Option<Frame<Bytes>>,
-    /// How the request's body ends after `frame`, once that is known.
-    body_end: Option<Result<()>>,
-    is_reading: bool,
     reader: Option<Waker>,
-
-    output: Option<Output>,
-    /// Whether the task has yet to write the last output, which it may have taken.
-    is_unwritten: bool,
-    hijacked: Option<DynConn>,
+    writer: Option<Waker>,
+    sends: u32,
     /// Why nothing more can be sent.
     failure: Option<Error>,
-    writer: Option<Waker>,
 
     /// Most handlers never ask for the context, so it is made on demand.
     context: Option<(Context, Cancel)>,
     is_canceled: bool,
-    /// Whether the handler has returned.
+    has_returned: bool,
     is_finished: bool,
 }
 
-impl State {
-    fn is_departure(&self, error: &Error) -> bool {
-        error.downcast_ref::<Disconnected>().is_some() || error.is_canceled() && self.is_canceled
+impl Output<'_> {
+    /// How many bytes of the body it has.
+    pub(super) fn len(&self) -> usize {
+        self.borrowed[0].len() + self.borrowed[1].len() + self.data.len()
+    }
+
+    /// Removes the first `count` bytes of the body.
+    pub(super) fn advance(&mut self, mut count: usize) {
+        for slice in &mut self.borrowed {
+            let taken = count.min(slice.len());
+            *slice = &slice[taken..];
+            count -= taken;
+        }
+        self.data.advance(count);
+    }
+
+    /// Removes and returns up to `most` bytes of the body. Those that are borrowed are copied.
+    pub(super) fn take(&mut self, most: usize) -> Bytes {
+        let [first, second] = self.borrowed;
+        match most.min(first.len() + second.len()) {
+            0 => self.data.split_to(most.min(self.data.len())),
+            count => {
+                self.advance(count);
+                Buf::chain(first, second).copy_to_bytes(count)
+            }
+        }
     }
 }
 
-impl Exchange {
-    pub(super) fn new(task: Waker, deadlines: Deadlines) -> Arc<Self> {
-        let state = Mutex::new(State {
+/// The task's side.
+impl<T: ?Sized> Exchange<T> {
+    pub(super) fn new(transport: T, task: Waker, deadlines: Deadlines) -> Arc<Self>
+    where
+        T: Sized,
+    {
+        let state = Mutex::new(ExchangeState {
             deadlines,
-            ..State::default()
+            ..ExchangeState::default()
         });
-        Arc::new(Self { task, state })
+        Arc::new(Self {
+            task,
+            stall_timeout: deadlines.stall_timeout,
+            state,
+            transport,
+        })
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, ExchangeState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn status(&self) -> Status {
+        let state = self.lock();
+        Status {
+            write_deadline: state.deadlines.write,
+            has_failed: state.failure.is_some(),
+            is_finished: state.is_finished,
+        }
+    }
+
+    /// Ends the request's context. The response can still be sent.
+    pub(super) fn cancel(&self) {
+        self.lock_and_cancel(|_| {});
+    }
+
+    /// Ends the request's context, and fails its reads and writes.
+    pub(super) fn disconnect(&self) {
+        self.lock_and_cancel(|state| {
+            let cause = if has_passed(state.deadlines.write) {
+                timeout
+            } else {
+                disconnected
+            };
+            state.failure.get_or_insert_with(cause);
+        });
+    }
+
+    /// Makes `change`, ends the context, and has the calls that wait look again.
+    fn lock_and_cancel(&self, change: impl FnOnce(&mut ExchangeState)) {
+        let mut state = self.lock();
+        change(&mut state);
+        state.is_canceled = true;
+        let cancel = state.context.as_ref().map(|(_, cancel)| cancel.clone());
+        let waiting = [state.reader.take(), state.writer.take()];
+        drop(state);
+        if let Some(cancel) = cancel {
+            cancel.cancel();
+        }
+        for waker in waiting.into_iter().flatten() {
+            waker.wake();
+        }
     }
 }
 
 /// The handler's side.
 impl Exchange {
-    pub(super) fn body(self: &Arc<Self>, len: Option<u64>) -> Body {
+    /// The request's body, whose declared length is `len`.
+    pub(super) fn body(self: Arc<Self>, len: Option<u64>) -> Body {
         let source = RequestBody {
-            exchange: Arc::clone(self),
+            // A body with no length may be a stream of messages, which can be quiet for long.
+            stall_timeout: len.and(self.stall_timeout),
+            exchange: self,
+            waiting_since: None,
             timer: Timer::default(),
         };
         Body::from_source(source, len)
@@ -154,7 +260,7 @@ impl Exchange {
 
     /// Whether `error` only says that the client has left.
     pub(super) fn is_departure(&self, error: &Error) -> bool {
-        self.lock().is_departure(error)
+        error.downcast_ref::<Disconnected>().is_some() || error.is_canceled() && self.is_canceled()
     }
 
     pub(super) fn change_deadlines(&self, change: impl FnOnce(&mut Deadlines)) {
@@ -162,195 +268,189 @@ impl Exchange {
         change(&mut state.deadlines);
         let reader = state.reader.take();
         drop(state);
-        wake(reader);
+        if let Some(reader) = reader {
+            reader.wake();
+        }
         self.task.wake_by_ref();
     }
 
-    /// Waits until `output` has been written to the conn. After an error, every call fails.
-    pub(super) fn send(&self, output: Output) -> Result<()> {
-        let mut state = self.lock();
-        if has_passed(state.deadlines.write) {
-            state.failure.get_or_insert_with(timeout);
-        }
-        state.failure.clone().map_or(Ok(()), Err)?;
-        (state.output, state.is_unwritten) = (Some(output), true);
-        drop(state);
-        self.task.wake_by_ref();
+    /// Writes `output` to the conn. After an error, the response is aborted and every call fails.
+    pub(super) fn send(&self, mut output: Output<'_>) -> Result<()> {
+        self.write(|cx| (self.transport.poll_send(&mut output, cx), output.len()))
+    }
 
-        let written = wait(|cx| {
-            let mut state = self.lock();
-            if !state.is_unwritten {
-                return Poll::Ready(Ok(()));
-            }
-            state.failure.clone().map_or(Ok(()), Err)?;
-            state.writer = Some(cx.waker().clone());
-            Poll::Pending
-        });
-        written.inspect_err(|error| {
-            self.lock().failure.get_or_insert_with(|| error.clone());
-        })
+    /// Like [`send`](Self::send), for [`Transport::poll_send_file`].
+    pub(super) fn send_file(&self, file: &File, most: u64) -> Result<u64> {
+        self.write(|cx| (self.transport.poll_send_file(file, most, cx), 0))
     }
 
     pub(super) fn hijack(&self) -> Result<DynConn> {
-        self.send(Output {
-            then: Then::Hijack,
-            ..Output::default()
-        })?;
-        let conn = self.lock().hijacked.take();
-        conn.ok_or_else(disconnected)
-    }
-
-    /// Hands over the last output without waiting, and ends the request's body and context.
-    ///
-    /// If the output can no longer be sent, it aborts the response, and returns the cause unless the
-    /// client has left.
-    pub(super) fn finish(&self, mut output: Output) -> Option<Error> {
-        let mut state = self.lock();
-        let mut cause = None;
-        if state.failure.is_some() || has_passed(state.deadlines.write) {
-            let failure = state.failure.clone().unwrap_or_else(timeout);
-            cause = (!state.is_departure(&failure)).then_some(failure);
-            output = Output {
-                then: Then::Abort,
-                ..Output::default()
-            };
-        }
-        state.output = Some(output);
-        state.is_finished = true;
-        let reader = state.reader.take();
-        Self::cancel_and_unlock(state);
-        wake(reader);
+        self.lock().check_writable()?;
+        let conn = self.transport.hijack()?;
         self.task.wake_by_ref();
-        cause
+        Ok(conn)
     }
 
-    fn cancel_and_unlock(mut state: MutexGuard<'_, State>) {
-        state.is_canceled = true;
-        let cancel = state.context.as_ref().map(|(_, cancel)| cancel.clone());
-        drop(state);
-        if let Some(cancel) = cancel {
-            cancel.cancel();
+    /// Ends the request's body and context, and sends the `last` output, or else aborts the response.
+    pub(super) fn finish(&self, last: Option<Output<'_>>) -> Result<()> {
+        self.lock_and_cancel(|state| state.has_returned = true);
+        let sent = last.map(|output| self.send(output));
+        self.conclude(matches!(sent, Some(Ok(()))));
+        sent.unwrap_or(Ok(()))
+    }
+
+    /// Sends a whole response for a handler that could not start, if that takes no waiting.
+    pub(super) fn refuse(&self, mut response: Output<'_>) {
+        let sent = self.transport.poll_send(&mut response, &mut no_waker());
+        self.conclude(matches!(sent, Poll::Ready(Ok(()))));
+    }
+
+    fn conclude(&self, is_whole: bool) {
+        let mut state = self.lock();
+        state.is_finished = true;
+        if !is_whole {
+            state.failure.get_or_insert_with(disconnected);
         }
+        drop(state);
+        self.task.wake_by_ref();
+    }
+
+    /// Calls `poll` until it is ready. It also says how many bytes it has left to send.
+    fn write<T>(
+        &self,
+        mut poll: impl FnMut(&mut task::Context<'_>) -> (Poll<Result<T>>, usize),
+    ) -> Result<T> {
+        let written = self.begin_write().and_then(|ctx| {
+            no_yield(|| match poll(&mut no_waker()) {
+                (Poll::Ready(written), _) => written,
+                (Poll::Pending, _) => self.wait_to_write(&ctx, poll),
+            })
+        });
+        if let Err(error) = &written {
+            self.lock_and_cancel(|state| {
+                state.failure.get_or_insert_with(|| error.clone());
+            });
+            self.task.wake_by_ref();
+        }
+        written
+    }
+
+    /// Returns the context that the caller runs under, unless the write must fail.
+    fn begin_write(&self) -> Result<Context> {
+        let mut state = self.lock();
+        state.check_writable()?;
+        state.sends = state.sends.saturating_add(1);
+        let takes_turns = state.sends > UNINTERRUPTED_SENDS;
+        drop(state);
+        if takes_turns {
+            maybe_yield();
+        }
+        let ctx = Context::current();
+        match ctx.err() {
+            Some(error) => Err(error.into()),
+            None => Ok(ctx),
+        }
+    }
+
+    fn wait_to_write<T>(
+        &self,
+        ctx: &Context,
+        mut poll: impl FnMut(&mut task::Context<'_>) -> (Poll<Result<T>>, usize),
+    ) -> Result<T> {
+        let mut clock = StallClock::new(self.stall_timeout);
+        let mut timer = Timer::default();
+        ctx.block_on(poll_fn(|cx| {
+            let mut state = self.lock();
+            state.check_writable()?;
+            state.writer = Some(cx.waker().clone());
+            let deadline = state.deadlines.write;
+            drop(state);
+            let (polled, unsent) = poll(cx);
+            if polled.is_ready() {
+                return polled;
+            }
+            if timer.has_reached(deadline, cx) {
+                return Poll::Ready(Err(timeout()));
+            }
+            if clock.has_stalled(|| (unsent, self.transport.backlog()), cx) {
+                return Poll::Ready(Err(timeout().prefixed("the client has stopped reading")));
+            }
+            Poll::Pending
+        }))?
     }
 }
 
-/// The task's side.
-impl Exchange {
-    /// Takes the handler's output, if there is one.
-    pub(super) fn update(&self) -> Update {
-        let mut state = self.lock();
-        Update {
-            output: state.output.take(),
-            deadlines: state.deadlines,
-            is_reading: state.is_reading,
-            has_room: state.frame.is_none(),
+impl ExchangeState {
+    fn check_writable(&self) -> Result<()> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
         }
-    }
-
-    /// Gives the handler a frame of the body, how the body ends, or both.
-    pub(super) fn deliver(&self, frame: Option<Frame<Bytes>>, end: Option<Result<()>>) {
-        let mut state = self.lock();
-        if state.body_end.is_none() {
-            (state.frame, state.body_end) = (frame.or(state.frame.take()), end);
+        if has_passed(self.deadlines.write) {
+            return Err(timeout());
         }
-        let reader = state.reader.take();
-        drop(state);
-        wake(reader);
+        Ok(())
     }
 
-    /// Takes back a frame that the handler has not read.
-    pub(super) fn take_frame(&self) -> Option<Frame<Bytes>> {
-        self.lock().frame.take()
-    }
-
-    /// Says that the last output has been written. A hijack is answered with the conn.
-    pub(super) fn acknowledge(&self, hijacked: Option<DynConn>) {
-        let mut state = self.lock();
-        (state.is_unwritten, state.hijacked) = (false, hijacked);
-        let writer = state.writer.take();
-        drop(state);
-        wake(writer);
-    }
-
-    /// Ends the request's context. The response can still be sent.
-    pub(super) fn cancel(&self) {
-        Self::cancel_and_unlock(self.lock());
-    }
-
-    /// Ends the request's context, and fails its reads and writes.
-    pub(super) fn disconnect(&self) {
-        let mut state = self.lock();
-        let cause = if has_passed(state.deadlines.write) {
-            timeout
-        } else {
-            disconnected
-        };
-        state.failure.get_or_insert_with(cause);
-        state.body_end.get_or_insert_with(|| Err(disconnected()));
-        let waiting = [state.reader.take(), state.writer.take()];
-        Self::cancel_and_unlock(state);
-        waiting.into_iter().for_each(wake);
+    fn check_readable(&self) -> Result<()> {
+        if self.has_returned {
+            return Err(read_after_return());
+        }
+        if self.failure.is_some() {
+            return Err(disconnected());
+        }
+        if has_passed(self.deadlines.read) {
+            return Err(Error::read_timeout());
+        }
+        Ok(())
     }
 }
 
 struct RequestBody {
     exchange: Arc<Exchange>,
+    stall_timeout: Option<Duration>,
+    /// When the read in progress first found nothing.
+    waiting_since: Option<Instant>,
     timer: Timer,
 }
 
 impl Source for RequestBody {
     fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>> {
-        let frame = wait(|cx| self.poll_frame(cx));
+        let frame = Context::current().block_on(poll_fn(|cx| self.poll_frame(cx)));
         // The timer would otherwise wake this goroutine out of some later wait.
-        self.timer = Timer::default();
-        frame
+        drop(mem::take(&mut self.timer));
+        self.waiting_since = None;
+        frame?
     }
 
     fn poll_frame(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Option<Frame<Bytes>>>> {
+        let transport = &self.exchange.transport;
         let mut state = self.exchange.lock();
-        // The deadline is for receiving the body, so it does not apply once all of it has come.
-        if let Some(end) = state.body_end.clone() {
-            return Poll::Ready(match state.frame.take() {
-                Some(frame) => Ok(Some(frame)),
-                None => end.map(|()| None),
-            });
+        state.reader = Some(cx.waker().clone());
+        let (allowed, deadline) = (state.check_readable(), state.deadlines.read);
+        drop(state);
+        // These limits are on receiving the body, so they do not apply once all of it has come.
+        if allowed.is_err() && !transport.has_whole_body() {
+            allowed?;
         }
-        if state.is_finished {
-            return Poll::Ready(Err(read_after_close()));
+        let polled = transport.poll_frame(cx);
+        if polled.is_ready() {
+            self.waiting_since = None;
+            return polled;
         }
-        let deadline = state.deadlines.read;
-        if has_passed(deadline) {
+        let since = *self.waiting_since.get_or_insert_with(time::now);
+        let deadline = earliest(deadline, after(since, self.stall_timeout));
+        if self.timer.has_reached(deadline, cx) {
             return Poll::Ready(Err(Error::read_timeout()));
         }
-        let frame = state.frame.take();
-        let is_first = !mem::replace(&mut state.is_reading, true);
-        if frame.is_none() {
-            state.reader = Some(cx.waker().clone());
-        }
-        drop(state);
-        if is_first || frame.is_some() {
-            self.exchange.task.wake_by_ref();
-        }
-        match frame {
-            Some(frame) => Poll::Ready(Ok(Some(frame))),
-            None if self.timer.has_reached(deadline, cx) => Poll::Ready(Err(Error::read_timeout())),
-            None => Poll::Pending,
-        }
+        Poll::Pending
     }
 }
 
-/// Parks until `poll` is ready, or the context that the caller runs under ends.
-fn wait<T>(poll: impl FnMut(&mut task::Context<'_>) -> Poll<Result<T>>) -> Result<T> {
-    Context::current().block_on(poll_fn(poll))?
+fn no_waker() -> task::Context<'static> {
+    task::Context::from_waker(Waker::noop())
 }
 
-fn wake(waker: Option<Waker>) {
-    if let Some(waker) = waker {
-        waker.wake();
-    }
-}
-
-pub(super) fn timeout() -> Error {
+fn timeout() -> Error {
     net::Error::timeout().into()
 }
 
@@ -358,6 +458,15 @@ pub(super) fn disconnected() -> Error {
     Error::new(ErrorKind::ConnectionAborted, Disconnected)
 }
 
-fn read_after_close() -> Error {
+pub(super) fn read_after_return() -> Error {
     Error::other("http: read of a request's body after its handler returned")
+}
+
+pub(super) fn already_hijacked() -> Error {
+    Error::other("http: connection has been hijacked")
+}
+
+pub(super) fn not_hijackable() -> Error {
+    let text = "http: only the conn of an HTTP/1 request can be hijacked";
+    Error::new(ErrorKind::Unsupported, text)
 }

@@ -47,9 +47,9 @@ mod middleware;
 mod mux;
 mod reply;
 mod request;
+mod response_writer;
 mod service;
 mod sniff;
-mod writer;
 
 mod server;
 
@@ -76,10 +76,10 @@ pub use middleware::{max_bytes_handler, strip_prefix, timeout_handler};
 pub use mux::ServeMux;
 pub use reply::{error, not_found, redirect};
 pub use request::Request;
+pub use response_writer::ResponseWriter;
 pub use reverse_proxy::ReverseProxy;
 #[cfg(feature = "tls")]
 pub use server::listen_and_serve_tls;
 pub use server::{Server, listen_and_serve};
 pub use service::service_handler;
 pub use sniff::detect_content_type;
-pub use writer::ResponseWriter;

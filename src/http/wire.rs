@@ -1,29 +1,33 @@
-//! A conn behind the I/O traits of hyper and h2.
+//! A conn that is polled, with the bytes that were read ahead of its protocol.
 
 use std::cell::Cell;
-use std::io;
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::mem;
 use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 
+use bytes::{Buf, Bytes, BytesMut};
 use hyper::rt::ReadBufCursor;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use crate::io::{BufReader, stream_socket};
 use crate::net::{AsyncConn, DynConn, Result};
 
 /// The most that one read takes from the conn.
 const MAX_READ: usize = 64 << 10;
+/// The most that one read ahead takes, since the conn keeps those bytes.
+const MAX_PEEK: usize = 16 << 10;
 
-/// A conn that one task both lends to a protocol and looks at itself.
-///
-/// The lock is never contended. It is there because a task's state must be `Send`.
-pub(super) struct Wire(Mutex<State>);
+/// A conn that several parties poll. The lock is held only for a poll.
+pub(super) struct Wire(Mutex<WireState>);
 
-struct State {
+struct WireState {
     conn: AsyncConn,
     /// Bytes that were read ahead, which the next reads return first.
-    unread: Vec<u8>,
+    unread: BytesMut,
     /// How the incoming stream ends after `unread`, once that is known.
     end: Option<Result<()>>,
     /// Whether the last write or flush found no room.
@@ -32,15 +36,15 @@ struct State {
 
 impl Wire {
     pub(super) fn new(conn: DynConn) -> Self {
-        Self(Mutex::new(State {
+        Self(Mutex::new(WireState {
             conn: AsyncConn::new(conn),
-            unread: Vec::new(),
+            unread: BytesMut::new(),
             end: None,
             is_blocked: false,
         }))
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, WireState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -49,10 +53,43 @@ impl Wire {
         self.lock().conn.get_ref().clone()
     }
 
-    /// The conn, and the bytes that were read ahead.
-    pub(super) fn into_parts(self) -> (DynConn, Vec<u8>) {
-        let state = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
-        (state.conn.into_inner(), state.unread)
+    /// The conn, for another owner. Its reads begin with the bytes that were read ahead.
+    pub(super) fn take_conn(&self) -> DynConn {
+        let unread = mem::take(&mut self.lock().unread);
+        BufReader::from_parts(self.conn(), unread.into()).into_conn()
+    }
+
+    /// Looks at the bytes that have been read ahead.
+    pub(super) fn with_unread<T>(&self, look: impl FnOnce(&[u8]) -> T) -> T {
+        look(&self.lock().unread)
+    }
+
+    /// How many written bytes the kernel still holds for the peer, or 0 if that is not known.
+    pub(super) fn unacknowledged(&self) -> usize {
+        let conn = self.conn();
+        conn.__probe().0.map_or(0, |probe| probe.unacknowledged())
+    }
+
+    /// Reads ahead until `parse` makes something of the unread bytes, from which it removes what it
+    /// has used. `None` if the stream ends first.
+    pub(super) fn poll_parse<T>(
+        &self,
+        cx: &mut Context<'_>,
+        mut parse: impl FnMut(&mut BytesMut) -> Option<T>,
+    ) -> Poll<Result<Option<T>>> {
+        let mut state = self.lock();
+        loop {
+            let parsed = parse(&mut state.unread);
+            state.free_if_drained();
+            if parsed.is_some() {
+                return Poll::Ready(Ok(parsed));
+            }
+            let mut buffer = ReadBuffer::of_thread();
+            match ready!(state.poll_conn(cx, &mut buffer.0[..MAX_PEEK]))? {
+                0 => return Poll::Ready(Ok(None)),
+                count => state.unread.extend_from_slice(&buffer.0[..count]),
+            }
+        }
     }
 
     /// Reads ahead until `is_enough` says so of the unread bytes. False if the stream ends first.
@@ -61,25 +98,26 @@ impl Wire {
         cx: &mut Context<'_>,
         mut is_enough: impl FnMut(&[u8]) -> bool,
     ) -> Poll<Result<bool>> {
-        let mut state = self.lock();
-        while !is_enough(&state.unread) {
-            let count = ready!(with_buffer(|buf| {
-                let count = ready!(state.poll_conn(cx, buf))?;
-                state.unread.extend_from_slice(&buf[..count]);
-                Poll::Ready(Result::Ok(count))
-            }))?;
-            if count == 0 {
-                return Poll::Ready(Ok(false));
-            }
-        }
-        Poll::Ready(Ok(true))
+        let peeked = self.poll_parse(cx, |unread| is_enough(unread).then_some(()));
+        peeked.map_ok(|it| it.is_some())
     }
 
-    /// Puts bytes back in front of the incoming stream.
-    pub(super) fn unread(&self, bytes: &[u8]) {
-        if !bytes.is_empty() {
-            self.lock().unread.splice(..0, bytes.iter().copied());
+    /// Reads up to `most` bytes, or none at the end of the stream. A large piece is not copied.
+    pub(super) fn poll_chunk(&self, cx: &mut Context<'_>, most: usize) -> Poll<Result<Bytes>> {
+        let mut state = self.lock();
+        if !state.unread.is_empty() {
+            let count = most.min(state.unread.len());
+            let chunk = state.unread.split_to(count).freeze();
+            state.free_if_drained();
+            return Poll::Ready(Ok(chunk));
         }
+        let mut buffer = ReadBuffer::of_thread();
+        let count = ready!(state.poll_conn(cx, &mut buffer.0[..most.min(MAX_READ)]))?;
+        // A small piece that is kept must not keep a whole buffer.
+        if count < MAX_READ / 4 {
+            return Poll::Ready(Ok(Bytes::copy_from_slice(&buffer.0[..count])));
+        }
+        Poll::Ready(Ok(Bytes::from_owner(buffer).slice(..count)))
     }
 
     /// Whether the last write or flush found no room.
@@ -96,20 +134,46 @@ impl Wire {
     ) -> Poll<Result<T>> {
         let mut state = self.lock();
         if state.unread.is_empty() {
-            return with_buffer(|buf| {
-                let buf = &mut buf[..most.min(MAX_READ)];
-                state.poll_conn(cx, buf).map_ok(|count| take(&buf[..count]))
-            });
+            let mut buffer = ReadBuffer::of_thread();
+            let buf = &mut buffer.0[..most.min(MAX_READ)];
+            return state.poll_conn(cx, buf).map_ok(|count| take(&buf[..count]));
         }
         let count = most.min(state.unread.len());
         let taken = take(&state.unread[..count]);
-        // An idle conn must hold no buffer.
-        state.unread = state.unread[count..].to_vec();
+        state.unread.advance(count);
+        state.free_if_drained();
         Poll::Ready(Ok(taken))
     }
 
     pub(super) fn poll_write(&self, cx: &mut Context<'_>, buf: &[u8]) -> Poll<Result<usize>> {
         self.poll_writing(|conn| conn.poll_write(cx, buf))
+    }
+
+    pub(super) fn poll_write_vectored(
+        &self,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<Result<usize>> {
+        self.poll_writing(|conn| conn.poll_write_vectored(cx, bufs))
+    }
+
+    /// Has the kernel send up to `most` bytes from the position of `file`. Zero means that the file
+    /// has ended, or that this conn and file do not allow it.
+    pub(super) fn poll_send_file(
+        &self,
+        cx: &mut Context<'_>,
+        file: &File,
+        most: u64,
+    ) -> Poll<Result<u64>> {
+        // The lock is not held, since this waits for the disk.
+        let (conn, watcher) = {
+            let state = self.lock();
+            (state.conn.get_ref().clone(), state.conn.write_watcher(cx))
+        };
+        match stream_socket(&*conn) {
+            Some(socket) => socket.poll_send_file(watcher, file, most),
+            None => Poll::Ready(Ok(0)),
+        }
     }
 
     pub(super) fn poll_flush(&self, cx: &mut Context<'_>) -> Poll<Result<()>> {
@@ -128,7 +192,14 @@ impl Wire {
     }
 }
 
-impl State {
+impl WireState {
+    /// An idle conn must hold no buffer.
+    fn free_if_drained(&mut self) {
+        if self.unread.is_empty() {
+            self.unread = BytesMut::new();
+        }
+    }
+
     fn poll_conn(&mut self, cx: &mut Context<'_>, buf: &mut [u8]) -> Poll<Result<usize>> {
         if let Some(end) = &self.end {
             return Poll::Ready(end.clone().map(|()| 0));
@@ -141,18 +212,31 @@ impl State {
     }
 }
 
-/// Lends the thread's read buffer. The protocols' own buffers are uninitialised, and zeroing one
-/// for each read would cost more than this copy, and make all of its pages resident.
-fn with_buffer<T>(f: impl FnOnce(&mut [u8]) -> T) -> T {
-    thread_local!(static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
-    // It is taken, not borrowed, in case `f` lets another goroutine of this thread run.
-    let mut buffer = BUFFER.take();
-    if buffer.is_empty() {
-        buffer = vec![0; MAX_READ];
+/// A buffer that has been zeroed once, and goes back to the thread when it is dropped. So a conn
+/// that waits holds none, and a read need not zero one.
+struct ReadBuffer(Vec<u8>);
+
+thread_local!(static SPARE_BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+
+impl ReadBuffer {
+    fn of_thread() -> Self {
+        match SPARE_BUFFER.try_with(Cell::take) {
+            Ok(spare) if !spare.is_empty() => Self(spare),
+            _ => Self(vec![0; MAX_READ]),
+        }
     }
-    let result = f(&mut buffer);
-    BUFFER.set(buffer);
-    result
+}
+
+impl AsRef<[u8]> for ReadBuffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for ReadBuffer {
+    fn drop(&mut self) {
+        let _ = SPARE_BUFFER.try_with(|spare| spare.set(mem::take(&mut self.0)));
+    }
 }
 
 /// A pointer to a [`Wire`], as hyper and h2 take it. A shutdown only flushes: the owner closes.

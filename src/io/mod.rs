@@ -26,6 +26,8 @@ pub use buf_writer::BufWriter;
 pub use copy::{CopyFrom, copy, copy_from, copy_n};
 pub use file::{send_file, send_file_n};
 pub use join::{Join, join};
+#[cfg(feature = "http")]
+pub(crate) use own_conns::stream_socket;
 pub use pipe::{PipeReader, PipeWriter, pipe};
 pub use read::{read_at_least, read_full};
 pub use relay::{Relay, copy_bidirectional};

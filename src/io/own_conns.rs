@@ -6,7 +6,7 @@ use crate::net::fd::NetFd;
 use crate::net::{Conn, IpConn, Result, TcpConn, UdpConn, UnixConn, is_unended_pipe};
 
 /// The socket, if `conn` is one that the kernel can copy to and from.
-pub(super) fn stream_socket(conn: &dyn Conn) -> Option<&NetFd> {
+pub(crate) fn stream_socket(conn: &dyn Conn) -> Option<&NetFd> {
     socket(conn).filter(|fd| fd.network().socket_type() == Type::STREAM)
 }
 

@@ -48,7 +48,9 @@ impl ResponseRecorder {
     /// The handler wrote less than the `Content-Length` that it set.
     #[doc(alias = "Result")]
     pub fn result(mut self) -> Result<http::Response<Body>> {
-        let Output { head, data, then } = self.0.finish()?;
+        let Output {
+            head, data, then, ..
+        } = self.0.finish()?;
         let mut response = http::Response::new(match then {
             Then::End { trailers: Some(it) } => Body::with_trailers(data, *it),
             _ => data.into(),

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use crate::context::Context;
 use crate::http::exchange::Deadlines;
-use crate::http::timer::earliest;
+use crate::http::timer::{after, earliest};
 use crate::http::{Error, Handler};
 
 pub(super) const DEFAULT_HEADER_BYTES: usize = 64 << 10;
+pub(super) const DEFAULT_HEADER_FIELDS: usize = 100;
 pub(super) const DEFAULT_STREAMS: u32 = 250;
 
 #[derive(Clone)]
@@ -23,9 +24,9 @@ pub(super) struct Config {
     pub(super) read_timeout: Option<Duration>,
     pub(super) write_timeout: Option<Duration>,
     pub(super) idle_timeout: Option<Duration>,
+    pub(super) stall_timeout: Option<Duration>,
     pub(super) max_header_bytes: usize,
-    /// `None` is hyper's default of 100, for which it needs no allocation.
-    pub(super) max_header_fields: Option<usize>,
+    pub(super) max_header_fields: usize,
     pub(super) max_concurrent_streams: u32,
     pub(super) unencrypted_http2: bool,
 }
@@ -43,8 +44,9 @@ impl Config {
             read_timeout: None,
             write_timeout: None,
             idle_timeout: Some(Duration::from_secs(120)),
+            stall_timeout: Some(Duration::from_secs(120)),
             max_header_bytes: DEFAULT_HEADER_BYTES,
-            max_header_fields: None,
+            max_header_fields: DEFAULT_HEADER_FIELDS,
             max_concurrent_streams: DEFAULT_STREAMS,
             unencrypted_http2: false,
         }
@@ -69,10 +71,7 @@ impl Config {
         Deadlines {
             read: after(start, self.read_timeout),
             write: after(head_end, self.write_timeout),
+            stall_timeout: self.stall_timeout,
         }
     }
-}
-
-pub(super) fn after(start: Instant, timeout: Option<Duration>) -> Option<Instant> {
-    start.checked_add(timeout?)
 }

@@ -12,7 +12,6 @@ use super::{http1, http2};
 use crate::http::request::Origin;
 use crate::http::timer::Timer;
 use crate::http::wire::Wire;
-use crate::io::BufReader;
 use crate::net::{self, DynConn};
 use crate::time;
 #[cfg(feature = "tls")]
@@ -52,15 +51,11 @@ pub(super) fn serve(
     async move {
         let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
         let _watching = lifecycle.watch(task.clone());
-        let wire = Wire::new(conn.clone());
+        let wire = Arc::new(Wire::new(conn.clone()));
         let mut dispatcher = Arc::new(dispatcher);
         let ending = converse(&mut dispatcher, &conn, &wire, &task).await;
         match ending {
-            Ending::Hijack(exchange) => {
-                let (conn, unread) = wire.into_parts();
-                exchange.acknowledge(Some(BufReader::from_parts(conn, unread).into_conn()));
-                dispatcher.busy.release();
-            }
+            Ending::Hijack => dispatcher.busy.release(),
             // The client learns of a failure here by itself, and nobody else needs to.
             Ending::Close => drop(conn.close()),
             Ending::Cut => drop(transport(&conn).close()),
@@ -78,7 +73,7 @@ pub(super) fn serve(
 async fn converse(
     dispatcher: &mut Arc<Dispatcher>,
     conn: &DynConn,
-    wire: &Wire,
+    wire: &Arc<Wire>,
     task: &Waker,
 ) -> Ending {
     let (start, timer) = (time::now(), &mut Timer::default());

@@ -1,18 +1,21 @@
 //! Running a request's handler on a goroutine, and dealing with its failure.
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
 
-use http::header::{CONNECTION, EXPECT, HOST, TRANSFER_ENCODING};
+use http::header::{CONNECTION, EXPECT, HOST};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
+use httpdate::HttpDate;
 
 use super::config::Config;
 use super::lifecycle::{Count, Lifecycle};
-use crate::http::exchange::{Exchange, Output, Then, timeout};
+use crate::http::exchange::{Exchange, Output};
 use crate::http::request::Origin;
 use crate::http::{Body, Error, Request, ResponseWriter, Result, reply};
 use crate::runtime::Builder;
@@ -40,28 +43,38 @@ pub(super) enum Ending {
     Cut,
     /// A response is incomplete, and a plain close would look like its end.
     Reset,
-    /// The handler takes the conn.
-    Hijack(Arc<Exchange>),
+    /// The handler has taken the conn.
+    Hijack,
+}
+
+/// Why a request gets no handler, as its client is told.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("{status}: {reason}")]
+pub(super) struct Refusal {
+    pub(super) status: StatusCode,
+    pub(super) reason: &'static str,
+}
+
+impl Refusal {
+    pub(super) const fn bad_request(reason: &'static str) -> Self {
+        let status = StatusCode::BAD_REQUEST;
+        Self { status, reason }
+    }
 }
 
 impl Dispatcher {
     /// Starts the handler. Whatever happens, `exchange` is finished in the end.
-    pub(super) fn start(self: &Arc<Self>, head: Parts, body: Body, exchange: &Arc<Exchange>) {
+    pub(super) fn start(self: &Arc<Self>, head: Parts, body: Body, exchange: Arc<Exchange>) {
         let request = Request::received(head, body, exchange.clone(), self.origin.clone());
-        let (this, shared) = (Arc::clone(self), Arc::clone(exchange));
+        let (this, shared) = (Arc::clone(self), Arc::clone(&exchange));
+        let is_head = request.method() == Method::HEAD;
         self.unstarted.fetch_add(1, Relaxed);
         if let Err(error) = Builder::new().go(move || this.run(request, &shared)) {
             self.unstarted.fetch_sub(1, Relaxed);
             let client = &self.origin.remote_addr;
             self.config
                 .log(error.into(), format_args!("cannot serve {client}"));
-            let mut w = ResponseWriter::recorder();
-            let refused = refuse(&mut w, StatusCode::SERVICE_UNAVAILABLE, None);
-            exchange.finish(
-                refused
-                    .and_then(|()| w.finish())
-                    .unwrap_or_else(|_| abort()),
-            );
+            exchange.refuse(unavailable(is_head));
         }
     }
 
@@ -82,18 +95,18 @@ impl Dispatcher {
                 .log(error, format_args!("{method} {path} from {client}"));
         };
         let mut is_logged = false;
-        let output = served.unwrap_or_else(|error| {
+        let last = served.map(Some).unwrap_or_else(|error| {
             let answer = answer_failure(&mut w, &error, version);
             // Clients leave all the time, and a handler that passes that on has not failed.
-            if !exchange.is_departure(&error) {
+            if !exchange.is_departure(&error) && !error.is_refusal() {
                 log(error);
                 is_logged = true;
             }
-            answer.unwrap_or_else(abort)
+            answer
         });
-        if let Some(cause) = exchange.finish(output)
+        if let Err(cause) = exchange.finish(last.filter(|_| !w.is_hijacked()))
             && !is_logged
-            && !w.is_hijacked()
+            && !exchange.is_departure(&cause)
         {
             log(cause.prefixed("response aborted"));
         }
@@ -102,18 +115,20 @@ impl Dispatcher {
     /// Logs a response whose write deadline passed after its handler had returned.
     pub(super) fn log_late_response(&self) {
         let client = &self.origin.remote_addr;
-        self.config
-            .log(timeout(), format_args!("response to {client} aborted"));
+        self.config.log(
+            crate::net::Error::timeout().into(),
+            format_args!("response to {client} aborted"),
+        );
     }
 
     fn serve(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()> {
-        if let Err((status, reason)) = check(r) {
+        if let Err(refusal) = check(r) {
             // Over HTTP/2, one bad request casts no doubt on where the next begins.
             if r.version() < Version::HTTP_2 {
                 let close = HeaderValue::from_static("close");
                 w.headers_mut().insert(CONNECTION, close);
             }
-            return refuse(w, status, Some(reason));
+            return reply::error(w, refusal, refusal.status);
         }
         // `OPTIONS *` asks about the server, not about any resource of a handler's.
         if r.method() == Method::OPTIONS && r.uri().path() == "*" {
@@ -132,8 +147,8 @@ fn is_continue(expectation: &HeaderValue) -> bool {
 }
 
 /// Finds what the parsers accept and RFC 9112 tells a server to refuse.
-fn check(r: &Request) -> std::result::Result<(), (StatusCode, &'static str)> {
-    let bad_request = |reason| Err((StatusCode::BAD_REQUEST, reason));
+fn check(r: &Request) -> std::result::Result<(), Refusal> {
+    let bad_request = |reason| Err(Refusal::bad_request(reason));
     let (headers, uri) = (r.headers(), r.uri());
     let mut hosts = headers.get_all(HOST).into_iter();
     match (hosts.next(), hosts.next()) {
@@ -147,13 +162,12 @@ fn check(r: &Request) -> std::result::Result<(), (StatusCode, &'static str)> {
     if uri.path_and_query().is_none() && r.method() != Method::CONNECT {
         return bad_request("malformed request target");
     }
-    let mut codings = headers.get_all(TRANSFER_ENCODING).into_iter();
-    let is_chunked = |coding: &HeaderValue| coding.as_bytes().eq_ignore_ascii_case(b"chunked");
-    if !codings.next().is_none_or(is_chunked) || codings.next().is_some() {
-        return Err((StatusCode::NOT_IMPLEMENTED, "unsupported transfer encoding"));
-    }
-    if !headers.get_all(EXPECT).into_iter().all(is_continue) {
-        return Err((StatusCode::EXPECTATION_FAILED, "unsupported expectation"));
+    let mut expectations = headers.get_all(EXPECT).into_iter();
+    if !expectations.all(|it| it.is_empty() || is_continue(it)) {
+        return Err(Refusal {
+            status: StatusCode::EXPECTATION_FAILED,
+            reason: "unsupported expectation",
+        });
     }
     Ok(())
 }
@@ -167,15 +181,23 @@ fn is_valid_host(host: &HeaderValue) -> bool {
     host.as_bytes().iter().all(is_allowed)
 }
 
-fn refuse(w: &mut ResponseWriter, status: StatusCode, reason: Option<&str>) -> Result<()> {
-    match reason {
-        Some(reason) => reply::error(w, format_args!("{status}: {reason}"), status),
-        None => reply::error(w, status, status),
+/// The response to a request whose handler has no stack.
+fn unavailable(is_head: bool) -> Output<'static> {
+    let (mut w, status) = (ResponseWriter::recorder(), StatusCode::SERVICE_UNAVAILABLE);
+    let output = reply::error(&mut w, status, status).and_then(|()| w.finish());
+    let mut output = output.expect("a recorder takes any reply");
+    if is_head {
+        output.data.clear();
     }
+    output
 }
 
 /// What is left to send after a handler has failed with `error`, or `None` to abort the response.
-fn answer_failure(w: &mut ResponseWriter, error: &Error, version: Version) -> Option<Output> {
+fn answer_failure(
+    w: &mut ResponseWriter,
+    error: &Error,
+    version: Version,
+) -> Option<Output<'static>> {
     if !w.has_error_reply() {
         w.reset().then_some(())?;
         let status = error.status();
@@ -184,16 +206,9 @@ fn answer_failure(w: &mut ResponseWriter, error: &Error, version: Version) -> Op
             let close = HeaderValue::from_static("close");
             w.headers_mut().insert(CONNECTION, close);
         }
-        refuse(w, status, None).ok()?;
+        reply::error(w, status, status).ok()?;
     }
     w.finish().ok()
-}
-
-fn abort() -> Output {
-    Output {
-        then: Then::Abort,
-        ..Output::default()
-    }
 }
 
 fn from_panic(payload: &(dyn Any + Send)) -> Error {
@@ -202,4 +217,22 @@ fn from_panic(payload: &(dyn Any + Send)) -> Error {
         Some(message) => Error::other(format!("panic: {message}")),
         None => Error::other("panic"),
     }
+}
+
+/// The value of the `Date` field, which each thread formats once a second.
+pub(super) fn date() -> HeaderValue {
+    thread_local!(static CACHE: RefCell<Option<(u64, HeaderValue)>> = const { RefCell::new(None) });
+    let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
+    let second = now
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs();
+    CACHE.with_borrow_mut(|cache| match cache {
+        Some((cached, value)) if *cached == second => value.clone(),
+        _ => {
+            let text = HttpDate::from(now).to_string();
+            let value = HeaderValue::try_from(text).expect("a date is ASCII");
+            cache.insert((second, value)).1.clone()
+        }
+    })
 }

@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::config::{Config, DEFAULT_HEADER_BYTES, DEFAULT_STREAMS};
+use super::config::{Config, DEFAULT_HEADER_BYTES, DEFAULT_HEADER_FIELDS, DEFAULT_STREAMS};
 use super::conn;
 use super::lifecycle::Lifecycle;
 use crate::context::Context;
@@ -130,6 +130,15 @@ impl Server {
         self.with(|config| config.write_timeout = unless_zero(timeout))
     }
 
+    /// How long a write of a response, or a read of a body with a declared length, may make no
+    /// progress before it fails as a timeout. The default is two minutes.
+    ///
+    /// A slow client that keeps moving is never cut, and a handler's own pauses do not count.
+    #[must_use]
+    pub fn stall_timeout(self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.with(|config| config.stall_timeout = unless_zero(timeout))
+    }
+
     /// How long a conn is kept with no request on it. The default is two minutes.
     #[doc(alias = "IdleTimeout")]
     #[must_use]
@@ -152,7 +161,8 @@ impl Server {
     /// [`max_header_bytes`](Self::max_header_bytes).
     #[must_use]
     pub fn max_header_fields(self, count: usize) -> Self {
-        self.with(|config| config.max_header_fields = (count > 0).then_some(count.min(10_000)))
+        let count = NonZero::new(count).map_or(DEFAULT_HEADER_FIELDS, NonZero::get);
+        self.with(|config| config.max_header_fields = count.min(10_000))
     }
 
     /// How many requests one HTTP/2 conn may have at once, which is also how many of its handlers may
@@ -216,7 +226,7 @@ impl Server {
     fn spawn(&self, conn: &DynConn) -> net::Result<()> {
         loop {
             let task = conn::serve(conn.clone(), &self.config, &self.lifecycle);
-            let Err(error) = runtime::Builder::new().spawn_future(task) else {
+            let Err(error) = runtime::Builder::new().spawn_unpinned(task) else {
                 return Ok(());
             };
             self.report(error.into(), SPAWN_PAUSE);

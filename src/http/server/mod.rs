@@ -1,7 +1,7 @@
 //! The server.
 //!
-//! Each conn is served by one task, a future that holds no stack while it waits. It drives hyper or
-//! h2, and starts a goroutine for each request's handler. The two meet in an
+//! Each conn is served by one task, a future that holds no stack while it waits. It starts a
+//! goroutine for each request's handler, and the two meet in an
 //! [`Exchange`](super::exchange::Exchange).
 
 // From the bottom up.

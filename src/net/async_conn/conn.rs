@@ -133,6 +133,12 @@ impl AsyncConn {
         writer.poll_close_write(self.writes.watcher(cx))
     }
 
+    /// What a write leaves with the conn to be woken, for one that goes around this type.
+    #[cfg(feature = "http")]
+    pub(crate) fn write_watcher<'a>(&self, cx: &Context<'a>) -> Watcher<'a> {
+        self.writes.watcher(cx)
+    }
+
     /// Waits for data, and reads what fits. Dropping the future loses nothing.
     ///
     /// # Errors

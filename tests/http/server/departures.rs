@@ -264,3 +264,21 @@ fn a_proxy_does_not_blame_its_target_for_a_client_that_leaves_during_an_upload()
         assert_eq!(front.log.try_recv().ok().map(|it| it.to_string()), None);
     });
 }
+
+#[test]
+fn a_failed_flush_fails_every_later_write() {
+    for_both(|protocol| {
+        let server = serve(|w, _| {
+            loop {
+                w.write_all(b"tick\n")?;
+                let _ = w.flush();
+            }
+        });
+        let mut peer = server.connect(protocol);
+        let mut call = peer.get("/");
+        call.head();
+        call.leave();
+        server.server.shutdown(&Context::background()).unwrap();
+        assert_eq!(server.log.len(), 0);
+    });
+}

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use gonet::http::{self, Server};
 
+use super::peer::Protocol::Http2;
 use super::support::{echo, for_both, hello, serve, start};
 use crate::common::watchdog;
 
@@ -50,15 +51,16 @@ fn a_request_may_arrive_a_byte_at_a_time() {
         let server = serve(echo);
         let conn = server.dial();
         let requests = "PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\nhi\
+                        PUT /\"é\" HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: Chunked\r\n\r\n\
+                        0A ;x=y\r\n0123456789\r\n1\r\n!\r\n0\r\nX: y\r\n\r\n\
                         GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n";
         for byte in requests.bytes() {
             conn.write(&[byte]).unwrap();
             std::thread::yield_now();
         }
-        assert_eq!(
-            statuses(&std::io::read_to_string(conn).unwrap()),
-            ["200"; 2]
-        );
+        let replies = std::io::read_to_string(conn).unwrap();
+        assert_eq!(statuses(&replies), ["200"; 3]);
+        assert!(replies.contains("\r\n\r\n0123456789!HTTP"), "{replies}");
     });
 }
 
@@ -101,6 +103,13 @@ fn a_malformed_request_is_refused_and_ends_the_conn() {
             ),
             ("Host: a\r\nContent-Length: -1\r\n", "400"),
             ("Host: a\r\nContent-Length: +1\r\n", "400"),
+            ("Host: a\r\nContent-Length: 1, 1\r\n", "400"),
+            ("Host: a\r\nContent-Length: \r\n", "400"),
+            ("Host: a\r\nContent-Length: a\r\n", "400"),
+            ("Host: a\r\nContent-Length: 9223372036854775808\r\n", "400"),
+            ("Host: a\r\nTransfer-Encoding: \r\n", "400"),
+            ("Host: a\r\nTransfer-Encoding: identity\r\n", "400"),
+            ("Host: a\r\nTransfer-Encoding: chunked, chunked\r\n", "501"),
             ("Host: a\r\nTransfer-Encoding: chunked, gzip\r\n", "400"),
             ("Host: a\r\nTransfer-Encoding: gzip, chunked\r\n", "501"),
             ("Host: a\r\nExpect: miracles\r\n", "417"),
@@ -115,6 +124,8 @@ fn a_malformed_request_is_refused_and_ends_the_conn() {
             statuses(&server.exchange("GET a HTTP/1.1\r\nHost: a\r\n\r\n")),
             ["400"]
         );
+        let chunked_1_0 = "POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n";
+        assert_eq!(statuses(&server.exchange(chunked_1_0)), ["400"]);
     });
 }
 
@@ -123,12 +134,34 @@ fn nothing_follows_a_body_whose_end_is_in_doubt() {
     watchdog(|| {
         let head = "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n";
         let next = "GET / HTTP/1.1\r\nHost: a\r\n\r\n";
-        for (server, malformed) in [(serve(echo), "500"), (serve(hello), "200")] {
+        for (server, malformed) in [(serve(echo), "400"), (serve(hello), "200")] {
             let both = server.exchange(format!("{head}Content-Length: 3\r\n\r\n0\r\n\r\n{next}"));
             assert_eq!(statuses(&both), ["200"]);
-            for chunks in ["zz\r\n", "2\r\ntoo long\r\n", "fffffffffffffffff\r\n"] {
+            let long_line = format!("1;{}\r\nx\r\n", "e".repeat(5000));
+            let many_extensions = format!("1;{}\r\nx\r\n", "e".repeat(1000)).repeat(20);
+            let large_trailer = format!("0\r\nX: {}\r\n\r\n", "y".repeat(20_000));
+            for chunks in [
+                "zz\r\n",
+                "\r\n\r\n",
+                "+1\r\nx\r\n",
+                " 1\r\nx\r\n",
+                "0x1\r\nx\r\n",
+                "1\nx\r\n",
+                "1;a\nb\r\nx\r\n",
+                "1;a\rb\r\nx\r\n",
+                "1\r\nx\n",
+                "2\r\ntoo long\r\n",
+                "8000000000000000\r\n",
+                "fffffffffffffffff\r\n",
+                "0\r\n\n",
+                "0\r\nX: y\n\r\n",
+                "0\r\nnot a field\r\n\r\n",
+                &long_line,
+                &many_extensions,
+                &large_trailer,
+            ] {
                 let replies = server.exchange(format!("{head}\r\n{chunks}0\r\n\r\n{next}"));
-                assert_eq!(statuses(&replies), [malformed], "{chunks}");
+                assert_eq!(statuses(&replies), [malformed], "{chunks:.40?}");
             }
         }
     });
@@ -192,5 +225,71 @@ fn a_limit_of_zero_is_the_default() {
         assert_eq!(peer.get("/").response().0, 200);
         let mut large = peer.request("GET", "/", &[("x", &"y".repeat(70_000))]);
         assert_eq!(large.head().status, 431);
+    });
+}
+
+#[test]
+fn a_target_with_bytes_that_should_have_been_escaped_is_served() {
+    watchdog(|| {
+        let server = serve(|w, r| Ok(write!(w, "{}", r.uri())?));
+        for (sent, seen) in [
+            (&br#"/?q={"a":1}"#[..], "/?q={%22a%22:1}"),
+            (b"/?q=a>1&r=%3C<", "/?q=a%3E1&r=%3C%3C"),
+            (b"/`Ren\xe9`?v=Ren\xe9", "/%60Ren%E9%60?v=Ren%E9"),
+            ("/René".as_bytes(), "/René"),
+        ] {
+            let reply = server.exchange([b"GET ", sent, b" HTTP/1.0\r\nX: <>\r\n\r\n"].concat());
+            assert!(reply.ends_with(&format!("\r\n\r\n{seen}")), "{reply}");
+        }
+        for line in ["G\"T /<", "GET /\x01<", "GET /a <"] {
+            let reply = server.exchange(format!("{line} HTTP/1.0\r\n\r\n"));
+            assert_eq!(statuses(&reply), ["400"], "{line}");
+        }
+    });
+}
+
+#[test]
+fn an_empty_expectation_and_a_repeated_length_are_accepted() {
+    watchdog(|| {
+        let length = "Content-Length: 2\r\n";
+        let request = format!("PUT / HTTP/1.0\r\nExpect:\r\n{length}{length}\r\nhi");
+        assert!(serve(echo).exchange(request).ends_with("\r\n\r\nhi"));
+    });
+}
+
+#[test]
+fn a_head_that_is_sent_before_a_long_body_has_been_read_says_that_the_conn_closes() {
+    watchdog(|| {
+        let server = serve(|w, _| Ok(w.flush()?));
+        for framing in ["Content-Length: 1000000", "Transfer-Encoding: chunked"] {
+            let reply = server.exchange(format!("PUT / HTTP/1.1\r\nHost: a\r\n{framing}\r\n\r\n"));
+            assert!(reply.contains("\r\nConnection: close\r\n"), "{reply}");
+        }
+    });
+}
+
+#[test]
+fn a_handlers_transfer_coding_is_declared_or_the_response_fails() {
+    watchdog(|| {
+        let server = serve(|w, r| {
+            w.headers_mut().insert("transfer-encoding", "gzip".parse()?);
+            hello(w, r)
+        });
+        let reply = server.exchange("GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n");
+        let codings = "\r\nTransfer-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n";
+        assert!(
+            reply.contains(codings) && !reply.contains("Content-"),
+            "{reply}"
+        );
+        assert!(
+            reply.ends_with("\r\n\r\n5\r\nhello\r\n0\r\n\r\n"),
+            "{reply}"
+        );
+
+        assert_eq!(
+            statuses(&server.exchange("GET / HTTP/1.0\r\n\r\n")),
+            ["500"]
+        );
+        assert_eq!(server.get(Http2, "/").response().0, 500);
     });
 }

@@ -10,7 +10,7 @@ use gonet::net::PipeListener;
 
 use super::peer::{Peer, Protocol};
 use super::support::{for_both, hello, reports, serve};
-use crate::common::{eventually, ms};
+use crate::common::{eventually, ms, watchdog};
 
 #[test]
 fn a_small_response_gets_a_length_a_date_and_a_type() {
@@ -219,7 +219,8 @@ fn early_hints_come_before_the_response() {
 fn a_handlers_own_framing_fields_cannot_corrupt_the_response() {
     for_both(|protocol| {
         let server = serve(|w, r| {
-            w.headers_mut().insert("transfer-encoding", "gzip".parse()?);
+            w.headers_mut()
+                .insert("transfer-encoding", "chunked".parse()?);
             w.headers_mut().insert("content-length", "many".parse()?);
             w.headers_mut().insert("keep-alive", "timeout=5".parse()?);
             hello(w, r)
@@ -242,5 +243,55 @@ fn any_listener_can_be_served() {
             assert_eq!(peer.get("/").response(), (200, "hello".into()));
         }
         server.close().unwrap();
+    });
+}
+
+#[test]
+fn a_write_to_a_client_that_keeps_up_lets_no_other_goroutine_run() {
+    let child = crate::common::Child::new().workers(1);
+    child.env("GONET_SCHED", "workers").run(|| {
+        let server = serve(|w, _| {
+            let neighbour =
+                gonet::runtime::Builder::new().placement(gonet::runtime::Placement::Near);
+            let (ready, is_ready) = reports();
+            let (go_on, wait) = reports::<()>();
+            let neighbour = neighbour.go(move || {
+                ready.send(()).unwrap();
+                wait.recv();
+            })?;
+            is_ready.recv();
+            go_on.close();
+            // The time slice is over, which in any other call would be enough for a switch.
+            std::thread::sleep(ms(20));
+            w.write_all(&[b'x'; 17_000])?;
+            for _ in 0..100 {
+                w.write_all(b"event")?;
+                w.flush()?;
+            }
+            Ok(write!(w, "{}", neighbour.is_finished())?)
+        });
+        let (_, body) = server.get(Protocol::Http1, "/").response();
+        assert!(body.ends_with("eventfalse"));
+    });
+}
+
+#[test]
+fn writes_of_every_size_arrive_in_order() {
+    const SIZES: [usize; 9] = [3, 20_000, 0, 16_384, 1, 9000, 9000, 5 << 20, 70];
+    fn piece(size: usize) -> Vec<u8> {
+        Vec::from_iter((0..size).map(|i| b'a' + ((i + size) % 23) as u8))
+    }
+    watchdog(|| {
+        let server = serve(|w, _| {
+            for size in SIZES {
+                w.write_all(&piece(size))?;
+                w.write_bytes(piece(size).into())?;
+            }
+            Ok(())
+        });
+        let expected = SIZES.map(|size| piece(size).repeat(2)).concat();
+        for protocol in [Protocol::Http1, Protocol::Http2] {
+            assert!(server.get(protocol, "/").response().1.as_bytes() == expected);
+        }
     });
 }

@@ -1,4 +1,4 @@
-//! The four timeouts, and the deadlines that a handler moves.
+//! The timeouts, and the deadlines that a handler moves.
 
 use std::io::{Read, Write};
 use std::time::{Duration, Instant};
@@ -256,5 +256,71 @@ fn a_response_that_is_aborted_after_its_handler_has_returned_is_logged() {
             server.get(Http2, "/")
         };
         assert!(server.log.recv().unwrap().is_timeout());
+    });
+}
+
+#[test]
+fn a_client_that_stops_reading_loses_its_handler() {
+    for_both(|protocol| {
+        let endless = http::handler_func(|w, _| {
+            loop {
+                w.write_all(&[b'x'; 8192])?;
+            }
+        });
+        let server = start(Server::new(endless).stall_timeout(LIMIT));
+        let start = Instant::now();
+        let mut call = server.get(protocol, "/");
+        let logged = server.log.recv().unwrap();
+        assert!(start.elapsed() >= LIMIT);
+        assert!(logged.is_timeout() && logged.to_string().contains("stopped reading"));
+        assert!(call.try_head().and_then(|_| call.body()).is_err());
+    });
+}
+
+#[test]
+fn only_a_body_with_a_declared_length_can_stall() {
+    for_both(|protocol| {
+        let server = start(Server::new(echo).stall_timeout(LIMIT));
+        let mut stream = server.connect(protocol).request("POST", "/", &[]);
+        stream.send(b"quiet ");
+
+        let (start, mut peer) = (Instant::now(), server.connect(protocol));
+        let mut sized = peer.request("POST", "/", &[("content-length", "9")]);
+        assert_eq!(sized.response().0, 408);
+        assert!(start.elapsed() >= LIMIT);
+
+        sleep(LIMIT);
+        stream.send(b"for long");
+        stream.finish(None);
+        assert_eq!(stream.response(), (200, "quiet for long".into()));
+    });
+}
+
+/// In virtual time, so that the default can be tested, and no pause is longer than it was meant to be.
+#[cfg(feature = "sim")]
+#[test]
+fn a_slow_client_that_moves_outlasts_the_default_stall_timeout() {
+    const PAUSE: Duration = Duration::from_secs(100);
+    gonet::sim::run(|| {
+        let server = start(Server::new(http::handler_func(|w, r| {
+            std::io::copy(r.body(), &mut std::io::sink())?;
+            Ok(w.write_all(&vec![0; 32 << 20])?)
+        })));
+        let mut conn = server.dial();
+        conn.write(b"PUT / HTTP/1.0\r\nContent-Length: 3\r\n\r\n")
+            .unwrap();
+        for _ in 0..3 {
+            sleep(PAUSE);
+            conn.write(b"x").unwrap();
+        }
+        for _ in 0..10 {
+            sleep(PAUSE);
+            conn.read_exact(&mut [0; 2000]).unwrap();
+        }
+        assert_eq!(server.log.len(), 0);
+        let stopped = gonet::time::now();
+        assert!(server.log.recv().unwrap().is_timeout());
+        let waited = gonet::time::since(stopped).as_secs();
+        assert!((120..130).contains(&waited), "{waited}");
     });
 }

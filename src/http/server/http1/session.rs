@@ -1,44 +1,54 @@
-//! The requests of an HTTP/1 conn, one after another.
+//! The task of an HTTP/1 conn: it reads each head, and watches the client while the handler runs.
 
 use std::future::poll_fn;
+use std::io::IoSlice;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
 
-use hyper::body::Incoming;
+use bytes::{Buf, BytesMut};
 
-use super::codec::{Codec, Outbox, Products};
-use super::response::Responder;
-use crate::http::server::config::after;
-use crate::http::server::dispatch::{Dispatcher, Ending};
-use crate::http::timer::Timer;
+use super::decode::{self, BodyDecoder, RequestHead};
+use super::transport::{Framing, Http1Transport, MAX_DISCARD, poll_discard};
+use crate::http::Body;
+use crate::http::exchange::Exchange;
+use crate::http::server::dispatch::{Dispatcher, Ending, Refusal};
+use crate::http::timer::{Timer, after};
 use crate::http::wire::Wire;
+use crate::net::{self, Liveness};
 use crate::time;
 
-struct Session<'a> {
+/// How far the task reads ahead while a handler runs, to notice a client that leaves.
+const MAX_READ_AHEAD: usize = 16 << 10;
+/// How often the task asks whether the client has left, while it cannot read and find out.
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+
+struct Http1Session<'a> {
     dispatcher: &'a Arc<Dispatcher>,
-    wire: &'a Wire,
+    wire: &'a Arc<Wire>,
     task: &'a Waker,
     timer: &'a mut Timer,
+    /// When to ask next whether the client has left.
+    next_probe: Option<Instant>,
 }
 
 /// Serves a conn that was accepted at `start`, and has sent its first bytes.
 pub(in crate::http::server) async fn serve(
     dispatcher: &Arc<Dispatcher>,
-    wire: &Wire,
+    wire: &Arc<Wire>,
     task: &Waker,
     timer: &mut Timer,
     mut start: Instant,
 ) -> Ending {
-    let mut session = Session {
+    let mut session = Http1Session {
         dispatcher,
         wire,
         task,
         timer,
+        next_probe: None,
     };
     loop {
-        // Its state is large, and without the box an idle conn would keep the room for it.
-        if let Err(ending) = Box::pin(session.serve_until_idle(start)).await {
+        if let Err(ending) = session.serve_request(start).await {
             return ending;
         }
         let deadline = after(time::now(), dispatcher.config.idle_timeout);
@@ -49,78 +59,171 @@ pub(in crate::http::server) async fn serve(
     }
 }
 
-impl Session<'_> {
-    /// Serves the requests that have begun to arrive. hyper and its buffers exist only meanwhile, so
-    /// that an idle conn is small.
-    async fn serve_until_idle(&mut self, mut start: Instant) -> Result<(), Ending> {
-        let (dispatcher, wire) = (self.dispatcher, self.wire);
-        let products = Products::default();
-        let mut codec = Codec::new(&dispatcher.config, wire, &products);
-        loop {
-            let deadline = dispatcher.config.head_deadline(start);
-            let request = poll_fn(|cx| self.poll_request(&mut codec, deadline, cx)).await?;
-            let (deadlines, task) = (
-                dispatcher.config.deadlines(start, time::now()),
-                self.task.clone(),
-            );
-            let mut responder = Responder::start(dispatcher, wire, request, deadlines, task);
-            match poll_fn(|cx| responder.poll_respond(&mut codec, self.timer, cx)).await {
-                Ok(()) => {}
-                Err(ending @ Ending::Hijack(_)) => {
-                    let body = responder.take_unread_body(&mut Context::from_waker(self.task));
-                    wire.unread(&codec.into_unparsed());
-                    wire.unread(&body);
-                    return Err(ending);
-                }
-                Err(ending) => return Err(ending),
-            }
-            if !responder.has_read_body() && !self.discard_body(&mut responder, &mut codec).await {
-                return Err(Ending::Linger);
-            }
-            if responder.is_last() || codec.is_done() && !codec.has_request() {
-                return Err(self.ending_after(codec));
-            }
-            if !codec.has_request() {
-                break;
-            }
-            start = time::now();
+impl Http1Session<'_> {
+    /// Serves the request that began at `start`. It fails if no other can follow.
+    async fn serve_request(&mut self, start: Instant) -> Result<(), Ending> {
+        let mut seen = 0;
+        let exchange = match poll_fn(|cx| self.poll_start(start, &mut seen, cx)).await? {
+            Ok(exchange) => exchange,
+            Err(refusal) => return Err(self.refuse(refusal).await),
+        };
+        self.next_probe = None;
+        // Also if the task is dropped, the handler must learn that its conn has gone.
+        let disconnect = scopeguard::guard(&exchange, |it| it.disconnect());
+        let served = poll_fn(|cx| self.poll_handler(&exchange, cx)).await;
+        if let Ok(()) | Err(Ending::Hijack) = served {
+            scopeguard::ScopeGuard::into_inner(disconnect);
         }
-        // Some clients send an empty line after a body, which is not the start of a request.
-        let unparsed = codec.into_unparsed();
-        let blank = unparsed.iter().take_while(|it| b"\r\n".contains(it));
-        wire.unread(&unparsed[blank.count()..]);
+        served?;
+
+        let (body, keeps_alive) = {
+            let mut state = exchange.transport.lock();
+            (state.body.take(), state.keeps_alive)
+        };
+        if !keeps_alive && body.remaining() == Some(0) && !self.has_unread() {
+            return Err(Ending::Close);
+        }
+        if !keeps_alive || body.is_open() && !self.discard(body).await {
+            return Err(Ending::Linger);
+        }
         Ok(())
     }
 
-    fn poll_request(
+    /// Reads a head, of which `seen` bytes have been looked at, and starts its handler.
+    fn poll_start(
         &mut self,
-        codec: &mut Codec<'_>,
-        deadline: Option<Instant>,
+        start: Instant,
+        seen: &mut usize,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<(http::Request<Incoming>, Outbox), Ending>> {
+    ) -> Poll<Result<Result<Arc<Exchange<Http1Transport>>, Refusal>, Ending>> {
+        let config = &self.dispatcher.config;
         if self.dispatcher.lifecycle.is_closed() {
             return Poll::Ready(Err(Ending::Cut));
         }
-        if let Some(request) = codec.next_request(cx) {
-            return Poll::Ready(Ok(request));
+        let head = self.wire.poll_parse(cx, |unread| {
+            skip_empty_lines(unread);
+            let head = decode::take_head(unread, *seen, config);
+            *seen = unread.len();
+            head
+        });
+        match head {
+            Poll::Ready(Ok(Some(head))) => Poll::Ready(Ok(head.map(|it| self.start(it, start)))),
+            Poll::Ready(Ok(None) | Err(_)) => Poll::Ready(Err(Ending::Cut)),
+            Poll::Pending => {
+                ready!(self.poll_deadline(config.head_deadline(start), cx));
+                Poll::Ready(Err(Ending::Cut))
+            }
         }
-        // The head is malformed or too large, and hyper has encoded the refusal.
-        if codec.is_done() && codec.poll_flush(cx).is_ready() {
-            return Poll::Ready(Err(Ending::Linger));
-        }
-        self.poll_deadline(deadline, cx).map(|()| Err(Ending::Cut))
     }
 
-    /// Returns whether another request can follow.
-    async fn discard_body(&mut self, responder: &mut Responder<'_>, codec: &mut Codec<'_>) -> bool {
+    fn start(&self, head: RequestHead, start: Instant) -> Arc<Exchange<Http1Transport>> {
+        let (dispatcher, len) = (self.dispatcher, head.body.remaining());
+        let (wire, lifecycle) = (self.wire.clone(), dispatcher.lifecycle.clone());
+        let (transport, parts) = Http1Transport::new(head, wire, lifecycle, self.task.clone());
+        let deadlines = dispatcher.config.deadlines(start, time::now());
+        let exchange = Exchange::new(transport, self.task.clone(), deadlines);
+        let body = match len {
+            Some(0) => Body::empty(),
+            _ => Exchange::body(exchange.clone(), len),
+        };
+        dispatcher.start(parts, body, exchange.clone());
+        exchange
+    }
+
+    /// Ready once the handler has sent its response, or the conn must end.
+    fn poll_handler(
+        &mut self,
+        exchange: &Exchange<Http1Transport>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Ending>> {
+        let status = exchange.status();
+        let state = exchange.transport.lock();
+        let abort = match state.framing {
+            Some(Framing::UntilClose) => Ending::Reset,
+            _ => Ending::Cut,
+        };
+        if state.wire.is_none() {
+            return Poll::Ready(Err(Ending::Hijack));
+        }
+        if status.has_failed || self.dispatcher.lifecycle.is_closed() {
+            return Poll::Ready(Err(abort));
+        }
+        if status.is_finished {
+            return Poll::Ready(Ok(()));
+        }
+        let is_full = |unread: &[u8]| unread.len() >= MAX_READ_AHEAD;
+        let peeked = if state.is_reading && state.body.is_open() {
+            Poll::Ready(Ok(true))
+        } else {
+            self.wire.poll_peek(cx, is_full)
+        };
+        drop(state);
+        match ready!(peeked) {
+            Err(_) => return Poll::Ready(Err(abort)),
+            Ok(true) if !self.has_client_left(cx) => {}
+            // It may still be listening, so the response is sent all the same.
+            Ok(_) => exchange.cancel(),
+        }
+        Poll::Pending
+    }
+
+    /// Notices a close or a reset that is behind bytes which the task must not read.
+    fn has_client_left(&mut self, cx: &mut Context<'_>) -> bool {
+        loop {
+            let due = self
+                .next_probe
+                .get_or_insert_with(|| time::now() + PROBE_INTERVAL);
+            if !self.timer.has_reached(Some(*due), cx) {
+                return false;
+            }
+            self.next_probe = None;
+            if self.wire.conn().liveness() == Liveness::Dead {
+                return true;
+            }
+        }
+    }
+
+    /// Reads what the handler left of the body, and returns whether another request can follow.
+    async fn discard(&mut self, mut body: BodyDecoder) -> bool {
         let deadline = self.dispatcher.config.head_deadline(time::now());
-        let discarded = poll_fn(|cx| match responder.poll_discard(codec, cx) {
-            _ if responder.is_last() => Poll::Ready(false),
-            // What hyper has encoded since the response is its refusal of the next request.
-            Poll::Ready(is_read) if codec.poll_flush(cx).is_ready() => Poll::Ready(is_read),
-            _ => self.poll_deadline(deadline, cx).map(|()| false),
-        });
-        discarded.await
+        let mut allowance = MAX_DISCARD;
+        poll_fn(
+            |cx| match poll_discard(&mut body, &mut allowance, self.wire, cx) {
+                Poll::Pending => self.poll_deadline(deadline, cx).map(|()| false),
+                ready => ready,
+            },
+        )
+        .await
+    }
+
+    /// Answers a head that no handler can be given.
+    async fn refuse(&mut self, refusal: Refusal) -> Ending {
+        // A client that speaks HTTP/2 would take the answer for a frame.
+        if self
+            .wire
+            .with_unread(|unread| unread.starts_with(b"PRI * HTTP/2"))
+        {
+            return Ending::Linger;
+        }
+        let (status, body) = (refusal.status, format!("{refusal}\n"));
+        let response = format!(
+            "HTTP/1.1 {status}\r\nContent-Type: text/plain; charset=utf-8\r\n\
+             Content-Length: {}\r\nConnection: close\r\n\r\n{body}",
+            body.len()
+        );
+        let (wire, mut rest) = (self.wire, response.as_bytes());
+        let mut poll_write = |cx: &mut Context<'_>| {
+            while !rest.is_empty() {
+                rest.advance(ready!(wire.poll_write_vectored(cx, &[IoSlice::new(rest)]))?);
+            }
+            Poll::Ready(net::Result::Ok(()))
+        };
+        let deadline = self.dispatcher.config.head_deadline(time::now());
+        poll_fn(|cx| match poll_write(cx) {
+            Poll::Ready(_) => Poll::Ready(Ending::Linger),
+            Poll::Pending => self.poll_deadline(deadline, cx).map(|()| Ending::Cut),
+        })
+        .await
     }
 
     /// Ready once the next request has begun to arrive.
@@ -129,37 +232,35 @@ impl Session<'_> {
         deadline: Option<Instant>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Ending>> {
-        match self.wire.poll_peek(cx, |unread| !unread.is_empty()) {
-            Poll::Ready(Ok(true)) => Poll::Ready(Ok(())),
-            Poll::Ready(Ok(false) | Err(_)) => Poll::Ready(Err(Ending::Close)),
-            Poll::Pending if self.dispatcher.lifecycle.is_stopped() => {
-                Poll::Ready(Err(Ending::Close))
+        let begun = self.wire.poll_parse(cx, |unread| {
+            skip_empty_lines(unread);
+            (!unread.is_empty()).then_some(())
+        });
+        match begun {
+            Poll::Ready(Ok(Some(()))) => return Poll::Ready(Ok(())),
+            Poll::Pending if !self.dispatcher.lifecycle.is_stopped() => {
+                ready!(self.poll_deadline(deadline, cx));
             }
-            Poll::Pending => self
-                .poll_deadline(deadline, cx)
-                .map(|()| Err(Ending::Close)),
+            _ => {}
         }
+        Poll::Ready(Err(Ending::Close))
     }
 
     fn poll_deadline(&mut self, deadline: Option<Instant>, cx: &mut Context<'_>) -> Poll<()> {
-        self.dispatcher
-            .lifecycle
-            .poll_deadline(self.timer, deadline, cx)
+        let lifecycle = &self.dispatcher.lifecycle;
+        lifecycle.poll_deadline(self.timer, deadline, cx)
     }
 
-    /// How to close after the last response.
-    fn ending_after(&self, codec: Codec<'_>) -> Ending {
+    /// Whether the client has sent more, so that a close would reset the conn.
+    fn has_unread(&self) -> bool {
         let cx = &mut Context::from_waker(self.task);
-        let has_more = codec.has_request()
-            || !codec.into_unparsed().is_empty()
-            || matches!(
-                self.wire.poll_peek(cx, |it| !it.is_empty()),
-                Poll::Ready(Ok(true))
-            );
-        if has_more {
-            Ending::Linger
-        } else {
-            Ending::Close
-        }
+        let peeked = self.wire.poll_peek(cx, |unread| !unread.is_empty());
+        matches!(peeked, Poll::Ready(Ok(true)))
     }
+}
+
+/// Some clients send an empty line after a body, which is not the start of a request.
+fn skip_empty_lines(unread: &mut BytesMut) {
+    let blanks = unread.iter().take_while(|byte| b"\r\n".contains(byte));
+    unread.advance(blanks.count());
 }

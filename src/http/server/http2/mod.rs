@@ -4,6 +4,7 @@
 //! stream, and cannot say when a response has been written.
 
 mod link;
+mod mailbox;
 mod session;
 mod stream;
 

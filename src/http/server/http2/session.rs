@@ -15,9 +15,8 @@ use slab::Slab;
 
 use super::link::Link;
 use super::stream::Stream;
-use crate::http::server::config::after;
 use crate::http::server::dispatch::{Dispatcher, Ending};
-use crate::http::timer::{Timer, earliest};
+use crate::http::timer::{Timer, after, earliest};
 use crate::http::wire::Wire;
 use crate::time;
 

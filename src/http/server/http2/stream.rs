@@ -1,10 +1,9 @@
 //! One HTTP/2 stream: moving frames between h2 and the handler.
 
-use std::cell::RefCell;
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use bytes::Bytes;
 use h2::server::SendResponse;
@@ -13,11 +12,11 @@ use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, DATE, TE, TRANSFER_ENCODI
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use http_body::Frame;
-use httpdate::HttpDate;
 
-use crate::http::exchange::{Deadlines, Exchange, Head, Output, Then, Update, disconnected};
+use super::mailbox::Mailbox;
+use crate::http::exchange::{Deadlines, Exchange, Head, Output, Then, disconnected};
 use crate::http::fields::has_token;
-use crate::http::server::dispatch::{Dispatcher, expects_continue};
+use crate::http::server::dispatch::{Dispatcher, date, expects_continue};
 use crate::http::timer::has_passed;
 use crate::http::{Body, Error};
 
@@ -32,7 +31,7 @@ static CONN_FIELDS: [HeaderName; 6] = [
 ];
 
 pub(super) struct Stream {
-    exchange: Arc<Exchange>,
+    exchange: Arc<Exchange<Mailbox>>,
     waker: Waker,
     handler: Handler,
     /// `None` once the response has ended, or the stream has been reset.
@@ -42,7 +41,14 @@ pub(super) struct Stream {
     /// Whether the client is waiting to be told to send the body.
     is_withheld: bool,
     /// What h2 has had no room for.
-    unsent: Option<Output>,
+    unsent: Option<Output<'static>>,
+}
+
+struct Update {
+    deadlines: Deadlines,
+    is_reading: bool,
+    has_room: bool,
+    has_failed: bool,
 }
 
 #[expect(
@@ -85,11 +91,14 @@ impl Stream {
     ) -> Self {
         let (mut head, body) = request.into_parts();
         join_cookies(&mut head.headers);
-        let exchange = Exchange::new(waker.clone(), deadlines);
+        let exchange = Exchange::new(Mailbox::new(waker.clone()), waker.clone(), deadlines);
         let body = (!body.is_end_stream()).then_some(body);
         let for_handler = body.as_ref().map_or_else(Body::empty, |_| {
             let len = head.headers.get(CONTENT_LENGTH);
-            exchange.body(len.and_then(|len| len.to_str().ok()?.parse().ok()))
+            Exchange::body(
+                exchange.clone(),
+                len.and_then(|len| len.to_str().ok()?.parse().ok()),
+            )
         });
         Self {
             exchange,
@@ -109,7 +118,7 @@ impl Stream {
     pub(super) fn start(&mut self, dispatcher: &Arc<Dispatcher>) {
         if let Handler::Queued(head, body) = std::mem::replace(&mut self.handler, Handler::Running)
         {
-            dispatcher.start(head, body, &self.exchange);
+            dispatcher.start(head, body, self.exchange.clone());
         }
     }
 
@@ -120,7 +129,7 @@ impl Stream {
     /// Tells the handler that its last output has been written, unless the stream has failed since.
     pub(super) fn acknowledge(&self) {
         if self.sender.is_some() {
-            self.exchange.acknowledge(None);
+            self.exchange.transport.acknowledge();
         }
     }
 
@@ -133,9 +142,22 @@ impl Stream {
     /// Does all that can be done without waiting.
     pub(super) fn advance(&mut self, now: Instant) -> Progress {
         let mut progress = Progress::default();
-        let mut update = self.exchange.update();
-        if let Some(output) = update.output.take() {
-            progress.has_returned = matches!(output.then, Then::End { .. } | Then::Abort);
+        let status = self.exchange.status();
+        progress.has_returned = status.is_finished && matches!(self.handler, Handler::Running);
+        let mut slots = self.exchange.transport.lock();
+        let deadlines = Deadlines {
+            write: status.write_deadline,
+            ..Deadlines::default()
+        };
+        let update = Update {
+            deadlines,
+            is_reading: slots.is_reading,
+            has_room: slots.frame.is_none(),
+            has_failed: status.has_failed,
+        };
+        let output = slots.output.take();
+        drop(slots);
+        if let Some(output) = output {
             let says_close = |head: &Head| has_token(&head.headers, CONNECTION, "close");
             progress.closes_conn = output.head.as_ref().is_some_and(says_close);
             self.unsent = Some(output);
@@ -176,6 +198,9 @@ impl Stream {
         now: Instant,
         cx: &mut Context<'_>,
     ) -> Result<bool, Reason> {
+        if update.has_failed {
+            return Err(Reason::INTERNAL_ERROR);
+        }
         let is_flushing = match self.unsent.take() {
             Some(output) => self.send(output, cx)?,
             None => false,
@@ -206,11 +231,10 @@ impl Stream {
     }
 
     /// Gives h2 as much of `output` as the client's windows allow, and keeps the rest.
-    fn send(&mut self, mut output: Output, cx: &mut Context<'_>) -> Result<bool, Reason> {
+    fn send(&mut self, mut output: Output<'static>, cx: &mut Context<'_>) -> Result<bool, Reason> {
         let ends_with_data = match &output.then {
             Then::End { trailers } => trailers.is_none(),
             Then::Continue => false,
-            Then::Abort | Then::Hijack => return Err(Reason::INTERNAL_ERROR),
         };
         let mut has_ended = false;
         if let Some(head) = output.head.take() {
@@ -283,7 +307,7 @@ impl Stream {
         if end.is_some() {
             self.body = None;
         }
-        self.exchange.deliver(frame, end);
+        self.exchange.transport.deliver(frame, end);
     }
 }
 
@@ -345,22 +369,4 @@ fn remove_conn_fields(fields: &mut HeaderMap) {
             .iter()
             .for_each(|name| drop(fields.remove(name)));
     }
-}
-
-/// The value of the `Date` field, which each thread formats once a second.
-fn date() -> HeaderValue {
-    thread_local!(static CACHE: RefCell<Option<(u64, HeaderValue)>> = const { RefCell::new(None) });
-    let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
-    let second = now
-        .duration_since(SystemTime::UNIX_EPOCH)
-        .unwrap_or_default()
-        .as_secs();
-    CACHE.with_borrow_mut(|cache| match cache {
-        Some((cached, value)) if *cached == second => value.clone(),
-        _ => {
-            let text = HttpDate::from(now).to_string();
-            let value = HeaderValue::try_from(text).expect("a date is ASCII");
-            cache.insert((second, value)).1.clone()
-        }
-    })
 }

@@ -57,14 +57,39 @@ impl NetFd {
     /// Waits for room, and sends up to `limit` bytes of `file`. A count of 0 is the file's end.
     pub(crate) fn send_file(&self, file: &File, limit: usize) -> Result<Option<usize>> {
         let len = limit.min(MAX_SENDFILE);
-        let send = |socket: BorrowedFd<'_>| {
-            let call = || sys::without_sigpipe(len, || sys::sendfile(file.as_fd(), socket, len));
-            supported(self.unless_exposed(call))
-        };
         self.lock(Intent::Write)?.retry("sendfile", |socket| {
             // Whatever the socket's flags, the call waits for the disk.
-            runtime::off_worker(|| send(socket.as_fd()))
+            runtime::off_worker(|| self.sendfile(socket.as_fd(), file, len))
         })
+    }
+
+    /// Like [`send_file`](Self::send_file), for a caller that waits for room in its own way. It
+    /// parks only for the disk. A count of 0 also means that the call does not suit the file.
+    #[cfg(feature = "http")]
+    pub(crate) fn poll_send_file(
+        &self,
+        watcher: runtime::netpoll::Watcher<'_>,
+        file: &File,
+        limit: u64,
+    ) -> std::task::Poll<Result<u64>> {
+        let len = limit.min(MAX_SENDFILE as u64) as usize;
+        let mode = runtime::netpoll::Mode::Write;
+        let sent = runtime::off_worker(|| {
+            self.poll_io(mode, watcher, "sendfile", |socket| {
+                self.sendfile(socket.as_fd(), file, len)
+            })
+        });
+        sent.map_ok(|count| count.unwrap_or(0) as u64)
+    }
+
+    fn sendfile(
+        &self,
+        socket: BorrowedFd<'_>,
+        file: &File,
+        len: usize,
+    ) -> io::Result<Option<usize>> {
+        let call = || sys::without_sigpipe(len, || sys::sendfile(file.as_fd(), socket, len));
+        supported(self.unless_exposed(call))
     }
 }
 

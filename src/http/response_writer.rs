@@ -1,6 +1,7 @@
 //! `ResponseWriter`: buffering a response, and completing its header.
 
-use std::io::{self, ErrorKind, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::sync::Arc;
 use std::time::Instant;
 use std::{fmt, mem};
@@ -9,19 +10,22 @@ use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRAILER, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
-use super::exchange::{Deadlines, Exchange, Head, Output, Then, disconnected};
+use super::exchange::{Deadlines, Exchange, Head, Output, Then};
+use super::exchange::{already_hijacked, disconnected, not_hijackable};
 use super::{Error, Request, Result, detect_content_type, fields};
 use crate::context::Context;
-use crate::net::DynConn;
+use crate::net::{Cause, DynConn};
 
 /// A response of at most this many bytes goes out in one piece, with a `Content-Length`.
 const BUFFER_SIZE: usize = 16 << 10;
-/// A larger write is sent in pieces of this size, which bounds the copies that are made of it.
-const MAX_CHUNK: usize = 64 << 10;
+/// A larger write is sent in pieces of this size, between which other goroutines can have a turn.
+const MAX_SEND: usize = 1 << 20;
+/// How much of a body [`detect_content_type`] looks at.
+const SNIFF_LEN: usize = 512;
 
 /// Fields that describe one response, tell caches to keep it, or take effect in the client. They
 /// would be wrong in the error that replaces it.
-const FIELDS_OF_SUCCESS: [&str; 21] = [
+const FIELDS_OF_SUCCESS: [&str; 22] = [
     "accept-ranges",
     "cache-control",
     "cdn-cache-control",
@@ -40,6 +44,7 @@ const FIELDS_OF_SUCCESS: [&str; 21] = [
     "set-cookie",
     "surrogate-control",
     "trailer",
+    "transfer-encoding",
     "upgrade",
     "x-accel-redirect",
     "x-sendfile",
@@ -49,8 +54,8 @@ const FIELDS_OF_SUCCESS: [&str; 21] = [
 ///
 /// Set the [header](Self::headers_mut) first, then the [status](Self::write_header) unless it is 200,
 /// and then write the body. Up to 16 KiB are buffered. Beyond that, and at
-/// [`flush`](Write::flush), a call waits until the conn has taken the bytes, so a slow client holds
-/// the handler back. Once the client has gone or the write deadline has passed, those calls fail.
+/// [`flush`](Write::flush), a call writes to the conn, and waits only if the client is not keeping
+/// up. Once one has failed, as when the client has gone or a deadline has passed, every write fails.
 ///
 /// As in Go, the server adds a `Date`, a `Content-Type` that it [detects](detect_content_type), and
 /// a `Content-Length` if the whole body is in the buffer when the handler returns. To send no
@@ -77,6 +82,8 @@ pub struct ResponseWriter {
     /// The length of the body that [`error`](super::error()) wrote, if that began the response.
     error_reply_len: Option<u64>,
     was_flushed: bool,
+    /// Why a send failed.
+    failure: Option<Error>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,6 +122,7 @@ impl ResponseWriter {
             content_length: None,
             error_reply_len: None,
             was_flushed: false,
+            failure: None,
         }
     }
 
@@ -164,7 +172,9 @@ impl ResponseWriter {
             return self.send_informational(status);
         }
         (self.stage, self.status) = (Stage::Buffered, status);
-        if let Some(declared) = self.headers.get(CONTENT_LENGTH) {
+        if let Some(declared) = self.headers.get(CONTENT_LENGTH)
+            && !has_transfer_coding(&self.headers)
+        {
             self.content_length = declared.to_str().ok().and_then(|len| len.parse().ok());
         }
     }
@@ -211,13 +221,38 @@ impl ResponseWriter {
             return Ok(self.write_all(&bytes)?);
         }
         self.count(bytes.len())?;
-        if !self.buf.is_empty() {
-            self.send_buffer()?;
-        }
         while !bytes.is_empty() {
-            self.send(bytes.split_to(bytes.len().min(MAX_CHUNK)))?;
+            self.send(&[], bytes.split_to(bytes.len().min(MAX_SEND)))?;
         }
         Ok(())
+    }
+
+    /// Has the kernel send `len` bytes of `file`, from `offset`, and leaves its position after them.
+    ///
+    /// Returns false, with none of them sent, unless the response has a `Content-Length` and goes
+    /// straight to a socket. It holds no worker while it waits for the disk.
+    #[allow(dead_code)]
+    pub(super) fn send_file(&mut self, mut file: &File, offset: u64, len: u64) -> Result<bool> {
+        self.count(0)?;
+        let fits = self
+            .content_length
+            .is_some_and(|most| len <= most - self.written);
+        let has_body = allows_body(self.status) && !self.is_head_request;
+        let Some(exchange) = self.exchange.clone().filter(|_| fits && has_body) else {
+            return Ok(false);
+        };
+        file.seek(SeekFrom::Start(offset))?;
+        self.flush()?;
+        let mut left = len;
+        while left > 0 {
+            let sent = exchange.send_file(file, left);
+            match sent.inspect_err(|error| self.failure = Some(error.clone()))? {
+                0 if left == len => return Ok(false),
+                0 => return Err(Cause::UnexpectedEof.into()),
+                count => (left, self.written) = (left - count, self.written + count),
+            }
+        }
+        Ok(true)
     }
 
     /// Sets when reads of the request's body begin to fail, in place of the server's
@@ -261,8 +296,7 @@ impl ResponseWriter {
         self.check_not_hijacked()?;
         let is_http1 = self.request_version < Version::HTTP_2;
         let Some(exchange) = self.exchange.clone().filter(|_| is_http1) else {
-            let text = "http: only the conn of an HTTP/1 request can be hijacked";
-            return Err(Error::new(ErrorKind::Unsupported, text));
+            return Err(not_hijackable());
         };
         if self.stage != Stage::Open {
             self.flush()?;
@@ -281,7 +315,7 @@ impl ResponseWriter {
 
     fn check_not_hijacked(&self) -> Result<()> {
         if self.is_hijacked() {
-            return Err(Error::other("http: connection has been hijacked"));
+            return Err(already_hijacked());
         }
         Ok(())
     }
@@ -289,7 +323,12 @@ impl ResponseWriter {
     /// Checks that the body may have `len` more bytes, and counts them.
     fn count(&mut self, len: usize) -> Result<()> {
         self.check_not_hijacked()?;
-        self.recording.err().map_or(Ok(()), Err)?;
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        if let Some(error) = self.recording.err() {
+            return Err(error.into());
+        }
         self.write_header(StatusCode::OK);
         let written = self.written + len as u64;
         let refusal = if len > 0 && !allows_body(self.status) {
@@ -318,43 +357,46 @@ impl ResponseWriter {
         });
     }
 
-    fn send_buffer(&mut self) -> Result<()> {
-        if self.exchange.is_none() {
+    /// Sends the head unless it has gone, and then the buffer, `borrowed` and `data`.
+    fn send(&mut self, borrowed: &[u8], data: Bytes) -> Result<()> {
+        let Some(exchange) = &self.exchange else {
             return Ok(());
-        }
-        let data = mem::take(&mut self.buf).into();
-        self.send(data)
-    }
-
-    fn send(&mut self, data: Bytes) -> Result<()> {
-        // Nothing more goes to the conn, so no write to it can find that the client has gone.
-        let is_discarded = self.is_head_request && self.stage == Stage::Sent;
-        if is_discarded && self.exchange.as_ref().is_some_and(|it| it.is_canceled()) {
-            return Err(disconnected());
-        }
-        let head = (self.stage == Stage::Buffered).then(|| {
+        };
+        let mut output = Output::default();
+        if self.stage == Stage::Buffered {
             let snapshot = self.snapshot.take();
             let headers = snapshot.map_or_else(|| self.headers.clone(), |it| *it);
-            self.head(headers, &data)
-        });
-        self.stage = Stage::Sent;
-        let output = self.output(head, data, Then::Continue);
-        self.exchange.as_ref().map_or(Ok(()), |it| it.send(output))
-    }
-
-    fn output(&self, head: Option<Head>, mut data: Bytes, then: Then) -> Output {
-        if self.is_head_request {
-            data.clear();
+            let start = self.buf.iter().chain(borrowed).chain(&data).take(SNIFF_LEN);
+            output.head = Some(self.head(headers, &Vec::from_iter(start.copied()))?);
         }
-        Output { head, data, then }
+        if !self.is_head_request {
+            (output.borrowed, output.data) = ([&self.buf, borrowed], data);
+        }
+        // Nothing more goes to the conn for `HEAD`, so no write to it can find that the client has gone.
+        let sent = if self.is_head_request && output.head.is_none() && exchange.is_canceled() {
+            Err(disconnected())
+        } else {
+            exchange.send(output)
+        };
+        self.stage = Stage::Sent;
+        self.buf.clear();
+        sent.inspect_err(|error| self.failure = Some(error.clone()))
     }
 
     /// The head to send, with the fields that depend on the body, which begins with `start`.
-    fn head(&self, mut headers: HeaderMap, start: &[u8]) -> Head {
+    fn head(&self, mut headers: HeaderMap, start: &[u8]) -> Result<Head> {
         let status = self.status;
-        // Framing is the server's job, and a handler's own could contradict it.
-        headers.remove(TRANSFER_ENCODING);
-        match self.content_length.filter(|_| allows_body(status)) {
+        // Framing is the server's job, but the client must be told of a coding such as gzip.
+        let is_coded = allows_body(status) && has_transfer_coding(&headers);
+        if is_coded {
+            self.keep_transfer_codings(&mut headers)?;
+        } else {
+            headers.remove(TRANSFER_ENCODING);
+        }
+        match self
+            .content_length
+            .filter(|_| allows_body(status) && !is_coded)
+        {
             Some(len) => headers.insert(CONTENT_LENGTH, len.into()),
             None => headers.remove(CONTENT_LENGTH),
         };
@@ -362,13 +404,23 @@ impl ResponseWriter {
             Some(value) if value.is_empty() || status == StatusCode::NOT_MODIFIED => {
                 headers.remove(CONTENT_TYPE);
             }
-            None if !start.is_empty() && !headers.contains_key(CONTENT_ENCODING) => {
+            None if !start.is_empty() && !is_coded && !headers.contains_key(CONTENT_ENCODING) => {
                 let detected = HeaderValue::from_static(detect_content_type(start));
                 headers.insert(CONTENT_TYPE, detected);
             }
             _ => {}
         }
-        Head { status, headers }
+        Ok(Head { status, headers })
+    }
+
+    fn keep_transfer_codings(&self, headers: &mut HeaderMap) -> Result<()> {
+        if self.request_version != Version::HTTP_11 {
+            let text = "http: only HTTP/1.1 can carry a Transfer-Encoding: use Content-Encoding";
+            return Err(Error::new(ErrorKind::InvalidInput, text));
+        }
+        let codings = Vec::from_iter(transfer_codings(headers)).join(&b", "[..]);
+        headers.insert(TRANSFER_ENCODING, codings.try_into()?);
+        Ok(())
     }
 
     /// The trailers, with the fields of the header that its `Trailer` field names.
@@ -390,9 +442,9 @@ impl ResponseWriter {
     }
 
     /// Ends the response, and returns what is left to send.
-    pub(super) fn finish(&mut self) -> Result<Output> {
+    pub(super) fn finish(&mut self) -> Result<Output<'static>> {
         if self.is_hijacked() {
-            return Ok(self.output(None, Bytes::new(), Then::Abort));
+            return Ok(Output::default());
         }
         self.write_header(StatusCode::OK);
         let has_body = allows_body(self.status) && !self.is_head_request;
@@ -401,17 +453,21 @@ impl ResponseWriter {
             return Err(Error::new(ErrorKind::InvalidInput, text));
         }
         let trailers = self.take_trailers();
-        let data = Bytes::from(mem::take(&mut self.buf));
-        let head = (self.stage == Stage::Buffered).then(|| {
+        let mut output = Output::default();
+        if self.stage == Stage::Buffered {
             // A handler that writes nothing for `HEAD` says nothing of the length for `GET`.
-            if trailers.is_none() && (has_body || !data.is_empty()) {
+            if trailers.is_none() && (has_body || !self.buf.is_empty()) {
                 self.content_length.get_or_insert(self.written);
             }
             let snapshot = self.snapshot.take();
             let headers = snapshot.map_or_else(|| mem::take(&mut self.headers), |it| *it);
-            self.head(headers, &data)
-        });
-        Ok(self.output(head, data, Then::End { trailers }))
+            output.head = Some(self.head(headers, &self.buf)?);
+        }
+        if !self.is_head_request {
+            output.data = mem::take(&mut self.buf).into();
+        }
+        output.then = Then::End { trailers };
+        Ok(output)
     }
 
     pub(super) fn is_hijacked(&self) -> bool {
@@ -499,14 +555,15 @@ impl ResponseWriter {
 impl Write for ResponseWriter {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
         self.count(data.len()).map_err(Error::into_io)?;
-        for piece in data.chunks(MAX_CHUNK) {
+        if self.exchange.is_none() || self.buf.len() + data.len() <= BUFFER_SIZE {
             if self.buf.capacity() == 0 {
                 // `write!` arrives in small pieces.
-                self.buf.reserve(piece.len().max(256));
+                self.buf.reserve(data.len().max(256));
             }
-            self.buf.extend_from_slice(piece);
-            if self.buf.len() > BUFFER_SIZE {
-                self.send_buffer().map_err(Error::into_io)?;
+            self.buf.extend_from_slice(data);
+        } else {
+            for piece in data.chunks(MAX_SEND) {
+                self.send(piece, Bytes::new()).map_err(Error::into_io)?;
             }
         }
         Ok(data.len())
@@ -517,7 +574,7 @@ impl Write for ResponseWriter {
     fn flush(&mut self) -> io::Result<()> {
         self.count(0).map_err(Error::into_io)?;
         self.was_flushed = true;
-        self.send_buffer().map_err(Error::into_io)
+        self.send(&[], Bytes::new()).map_err(Error::into_io)
     }
 }
 
@@ -531,11 +588,22 @@ impl fmt::Debug for ResponseWriter {
     }
 }
 
-fn allows_body(status: StatusCode) -> bool {
+pub(super) fn allows_body(status: StatusCode) -> bool {
     !status.is_informational()
         && !matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
 }
 
 fn declared_trailers(headers: &HeaderMap) -> impl Iterator<Item = HeaderName> {
     fields::items(headers, TRAILER).filter_map(|name| HeaderName::from_bytes(name).ok())
+}
+
+/// The codings that a handler says it has applied to the body.
+fn transfer_codings(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    const NO_CODING: [&[u8]; 3] = [b"", b"chunked", b"identity"];
+    fields::items(headers, TRANSFER_ENCODING)
+        .filter(|coding| !NO_CODING.iter().any(|it| coding.eq_ignore_ascii_case(it)))
+}
+
+fn has_transfer_coding(headers: &HeaderMap) -> bool {
+    transfer_codings(headers).next().is_some()
 }
