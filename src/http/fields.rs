@@ -1,5 +1,6 @@
 //! Reading and setting the fields of a header.
 
+use http::header::{CONNECTION, COOKIE, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::error::{Error, Result};
@@ -33,4 +34,34 @@ pub(super) fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item
 /// Whether `token` is among the [`items`], in any case.
 pub(super) fn has_token(headers: &HeaderMap, name: HeaderName, token: &str) -> bool {
     items(headers, name).any(|item| item.eq_ignore_ascii_case(token.as_bytes()))
+}
+
+/// Removes the fields that are about one HTTP/1 conn, which HTTP/2 forbids.
+pub(super) fn remove_conn_fields(headers: &mut HeaderMap) {
+    static CONN_FIELDS: [HeaderName; 6] = [
+        CONNECTION,
+        HeaderName::from_static("keep-alive"),
+        HeaderName::from_static("proxy-connection"),
+        TE,
+        TRANSFER_ENCODING,
+        UPGRADE,
+    ];
+    // A header has few fields, and comparing names costs less than hashing them.
+    if headers.keys().any(|name| CONN_FIELDS.contains(name)) {
+        for name in &CONN_FIELDS {
+            headers.remove(name);
+        }
+    }
+}
+
+/// Over HTTP/2, browsers send each cookie as a field of its own so that it compresses. This joins
+/// them into the one field that handlers and HTTP/1 servers expect.
+pub(super) fn join_cookies(headers: &mut HeaderMap) {
+    let cookies = headers.get_all(COOKIE);
+    if cookies.iter().nth(1).is_some() {
+        let joined = Vec::from_iter(cookies.iter().map(HeaderValue::as_bytes)).join(&b"; "[..]);
+        let mut joined = HeaderValue::try_from(joined).expect("each part is a valid value");
+        joined.set_sensitive(cookies.iter().any(HeaderValue::is_sensitive));
+        headers.insert(COOKIE, joined);
+    }
 }

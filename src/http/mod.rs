@@ -35,6 +35,7 @@ mod body;
 mod error;
 mod fields;
 mod form;
+mod http2;
 mod timer;
 pub mod url;
 mod wire;

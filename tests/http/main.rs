@@ -4,6 +4,7 @@
 mod client;
 #[path = "../common/mod.rs"]
 mod common;
+mod frames;
 mod mux;
 mod server;
 mod web;

@@ -1,18 +1,18 @@
 //! HTTP/2, on h2. A task without a stack drives each conn, and requests share it.
 
 use std::future::poll_fn;
-use std::io::ErrorKind;
-use std::pin::{Pin, pin};
+use std::io::{self, ErrorKind};
+use std::pin::Pin;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{self, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use h2::client::{ResponseFuture, SendRequest};
-use h2::{Ping, PingPong, Reason, RecvStream, SendStream};
-use http::header::CONTENT_LENGTH;
+use h2::client::{Connection, ResponseFuture, SendRequest};
+use h2::{Ping, PingPong, Reason, SendStream};
+use http::response::Parts;
 use http::{Method, StatusCode};
 use http_body::Frame;
 
@@ -20,11 +20,12 @@ use super::download::{self, Download, Next};
 use super::failure::{Attempt, Failure, Retry};
 use super::owned::Owned;
 use super::response::Response;
-use super::signal::Signal;
 use super::upload::{Payload, Sink, Upload, await_head};
 use super::wait;
 use crate::context::Context;
-use crate::http::wire::{Io, Wire};
+use crate::http::http2::{Agenda, DATA_FRAME_BUDGET, Inbox, Link, declared_len};
+use crate::http::timer::Timer;
+use crate::http::wire::Wire;
 use crate::http::{Error, Result};
 use crate::net::DynConn;
 use crate::{runtime, time};
@@ -33,22 +34,31 @@ use crate::{runtime, time};
 const STREAM_WINDOW: u32 = 4 << 20;
 /// It is so large that responses which nobody reads do not hold up the others.
 const CONN_WINDOW: u32 = 1 << 30;
-/// The memory that tiny DATA frames may take beyond their data, which the windows do not count.
-const FRAME_OVERHEAD: usize = 32 << 20;
 /// The streams that a server is taken to allow until its SETTINGS arrive.
 const INITIAL_STREAMS: usize = 100;
 const MAX_INFORMATIONAL: usize = 100;
+/// How many frames for streams that are wrong or long gone end a conn. A late response to a request
+/// that was given up is one, so h2's own limit is too low for a conn that lasts for days.
+const MAX_STRAY_FRAMES: usize = 20_000;
+/// A conn takes no more requests once this many in a row were reset with no response.
+const MAX_RESETS: usize = 2;
 /// A conn takes no more requests once a ping has had no answer for this long. Its server may have
 /// vanished, which TCP takes a quarter of an hour to report.
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
+/// With periodic pings, a conn is closed once nothing at all has come for this long after one.
+const LOST_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A conn. It is closed when the pool and every [`Stream`] have let go of it.
 pub(super) struct Conn {
     sender: SendRequest<Bytes>,
+    link: Link,
+    agenda: Arc<Agenda<Job>>,
     usage: Mutex<Usage>,
     /// How many responses have begun to arrive.
     responses: AtomicUsize,
-    status: Arc<Status>,
+    /// How many requests have been reset since the last of those.
+    resets: AtomicUsize,
+    health: Arc<Health>,
 }
 
 struct Usage {
@@ -57,47 +67,28 @@ struct Usage {
     idle_since: Instant,
 }
 
-/// What a conn shares with its task.
-struct Status {
+/// Whether a conn takes requests.
+struct Health {
     /// No new stream can be opened.
     has_ended: AtomicBool,
-    /// No new stream is opened until a ping has been answered. It changes under the lock of `pings`.
+    /// No new stream is opened until a ping has been answered.
     is_suspect: AtomicBool,
-    /// `None` while a ping awaits its answer.
-    pings: Mutex<Option<PingPong>>,
+    /// Whether the pool has asked to be told of a free stream.
+    is_watched: AtomicBool,
     /// The pool's.
     watcher: Waker,
-    stop: Signal,
 }
 
-impl Status {
+impl Health {
     fn end(&self) {
         self.has_ended.store(true, SeqCst);
         self.watcher.wake_by_ref();
     }
 
-    fn pings(&self) -> MutexGuard<'_, Option<PingPong>> {
-        self.pings.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Ends the conn unless its server answers in time. The open streams go on either way, since the
-    /// ping may only be queued behind a large upload.
-    async fn ping(self: Arc<Self>, mut pings: PingPong) {
-        let is_answered = {
-            let mut pong = pin!(pings.ping(Ping::opaque()));
-            let mut timeout = time::sleep_async(PING_TIMEOUT);
-            poll_fn(|cx| match pong.as_mut().poll(cx) {
-                Poll::Ready(pong) => Poll::Ready(pong.is_ok()),
-                Poll::Pending => Pin::new(&mut timeout).poll(cx).map(|()| false),
-            })
-            .await
-        };
-        if !is_answered {
-            return self.end();
+    fn announce_room(&self) {
+        if self.is_watched.swap(false, SeqCst) {
+            self.watcher.wake_by_ref();
         }
-        let mut slot = self.pings();
-        *slot = Some(pings);
-        self.is_suspect.store(false, SeqCst);
     }
 }
 
@@ -107,61 +98,63 @@ impl Conn {
         ctx: &Context,
         socket: DynConn,
         max_head: usize,
+        ping_interval: Option<Duration>,
         watcher: Waker,
     ) -> Result<Arc<Self>> {
-        let mut owned = Owned::new(&socket);
-        let wire = Arc::new(Wire::new(socket));
+        let owned = Owned::new(&socket);
+        let link = Link::new(Arc::new(Wire::new(socket)));
         let handshake = h2::client::Builder::new()
             .enable_push(false)
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONN_WINDOW)
-            .data_frame_budget(FRAME_OVERHEAD)
+            .data_frame_budget(DATA_FRAME_BUDGET)
+            .max_local_error_reset_streams(Some(MAX_STRAY_FRAMES))
             .initial_max_send_streams(INITIAL_STREAMS)
             .max_header_list_size(max_head.try_into().unwrap_or(u32::MAX))
-            .handshake(Io(Arc::clone(&wire)));
-        let (sender, connection) = wait::under(ctx, Box::pin(handshake))?.map_err(convert)?;
-        let mut connection = Box::new(connection);
-        let status = Arc::new(Status {
-            has_ended: false.into(),
-            is_suspect: false.into(),
-            pings: Mutex::new(connection.ping_pong()),
-            watcher,
-            stop: Signal::default(),
-        });
+            .handshake(link.clone());
+        let (sender, mut h2) = wait::under(ctx, Box::pin(handshake))?.map_err(convert)?;
         let conn = Arc::new(Self {
             sender,
+            link: link.clone(),
+            agenda: Agenda::new(),
             usage: Mutex::new(Usage {
                 streams: 0,
                 idle_since: time::now(),
             }),
             responses: 0.into(),
-            status: Arc::clone(&status),
+            resets: 0.into(),
+            health: Arc::new(Health {
+                has_ended: false.into(),
+                is_suspect: false.into(),
+                is_watched: false.into(),
+                watcher,
+            }),
         });
-        runtime::Builder::new()
-            .name("http2 conn")
-            .spawn_future(async move {
-                // Errors reach the streams by themselves. The last poll, after the stop, sends what it
-                // can without waiting for a server that does not read.
-                poll_fn(|cx| {
-                    let stopped = status.stop.poll(cx);
-                    match Pin::new(&mut connection).poll(cx) {
-                        Poll::Ready(_) => Poll::Ready(()),
-                        Poll::Pending => stopped,
-                    }
-                })
-                .await;
-                status.end();
-                if wire.is_blocked() {
-                    owned.abort();
-                }
-            })?;
+        let mut driver = Box::new(Driver {
+            pinger: Pinger {
+                pings: h2.ping_pong().expect("nothing else takes it"),
+                interval: ping_interval,
+                sent_at: None,
+                bytes_read: 0,
+                heard_at: time::now(),
+                timer: Timer::default(),
+            },
+            max_streams: INITIAL_STREAMS,
+            h2: Some(h2),
+            link,
+            agenda: Arc::clone(&conn.agenda),
+            health: Arc::clone(&conn.health),
+            owned,
+        });
+        let builder = runtime::Builder::new().name("http2 conn");
+        builder.spawn_unpinned(poll_fn(move |cx| driver.poll(cx)))?;
         Ok(conn)
     }
 
     /// A stream, unless the server allows no more.
     pub(super) fn reserve(self: &Arc<Self>) -> Option<Stream> {
         let most = self.sender.current_max_send_streams();
-        let is_usable = !self.has_ended() && !self.status.is_suspect.load(SeqCst);
+        let is_usable = !self.has_ended() && !self.health.is_suspect.load(SeqCst);
         let has_room = is_usable && self.usage().streams < most;
         has_room.then(|| self.stream(true))
     }
@@ -171,8 +164,13 @@ impl Conn {
         self.stream(false)
     }
 
+    /// Has the watcher woken, once, when a stream may have become free.
+    pub(super) fn watch(&self) {
+        self.health.is_watched.store(true, SeqCst);
+    }
+
     pub(super) fn has_ended(&self) -> bool {
-        self.status.has_ended.load(SeqCst)
+        self.health.has_ended.load(SeqCst)
     }
 
     pub(super) fn idle_since(&self) -> Option<Instant> {
@@ -191,16 +189,8 @@ impl Conn {
     /// Only a timeout keeps requests off the conn meanwhile. Callers cancel on healthy conns all the
     /// time, and each of those would cost a dial.
     fn check_health(&self, error: &Error) {
-        let mut pings = self.status.pings();
-        let is_suspect = &self.status.is_suspect;
-        is_suspect.fetch_or(error.is_timeout(), SeqCst);
-        let Some(taken) = pings.take() else { return };
-        drop(pings);
-        let ping = Arc::clone(&self.status).ping(taken);
-        let builder = runtime::Builder::new().name("http2 ping");
-        if builder.spawn_future(ping).is_err() {
-            self.status.end();
-        }
+        self.health.is_suspect.fetch_or(error.is_timeout(), SeqCst);
+        self.agenda.push(Job::Ping);
     }
 
     fn usage(&self) -> MutexGuard<'_, Usage> {
@@ -210,7 +200,132 @@ impl Conn {
 
 impl Drop for Conn {
     fn drop(&mut self) {
-        self.status.stop.set();
+        self.agenda.push(Job::Close);
+    }
+}
+
+/// The task of a conn.
+struct Driver {
+    /// `None` once the conn has ended.
+    h2: Option<Connection<Link, Bytes>>,
+    link: Link,
+    agenda: Arc<Agenda<Job>>,
+    health: Arc<Health>,
+    pinger: Pinger,
+    /// How many streams the server allowed at the last poll.
+    max_streams: usize,
+    owned: Owned,
+}
+
+#[derive(Clone)]
+enum Job {
+    /// h2 has something for a stream.
+    Receive(Weak<Incoming>),
+    Ping,
+    Close,
+}
+
+impl Driver {
+    fn poll(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
+        if self.do_jobs(cx) {
+            return Poll::Pending;
+        }
+        self.health.end();
+        // This sends what it can, such as the reset of the last stream, without waiting.
+        self.do_jobs(cx);
+        // Dropping h2 fails the streams that are still open.
+        self.h2 = None;
+        self.do_jobs(cx);
+        if self.link.is_blocked() {
+            self.owned.abort();
+        }
+        Poll::Ready(())
+    }
+
+    /// Returns whether the conn is still open.
+    fn do_jobs(&mut self, cx: &mut task::Context<'_>) -> bool {
+        let (mut is_open, jobs) = self.agenda.take_after(cx, |cx| {
+            self.link.resume_reads();
+            // Errors reach the streams by themselves.
+            self.h2.take_if(|h2| Pin::new(h2).poll(cx).is_ready());
+            let _ = self.link.poll_flush(cx);
+            self.h2.is_some()
+        });
+        for job in jobs {
+            match job {
+                Job::Receive(incoming) => {
+                    if let Some(incoming) = incoming.upgrade() {
+                        incoming.receive();
+                    }
+                }
+                Job::Ping => self.pinger.send(),
+                Job::Close => is_open = false,
+            }
+        }
+        if let Some(h2) = &self.h2 {
+            self.pinger.check(&self.link, &self.health, cx);
+            let max_streams = h2.max_concurrent_send_streams();
+            if max_streams > self.max_streams {
+                self.health.announce_room();
+            }
+            self.max_streams = max_streams;
+        }
+        is_open
+    }
+}
+
+/// Finds out whether the server is still there.
+struct Pinger {
+    pings: PingPong,
+    /// How long the conn may be silent before it is pinged.
+    interval: Option<Duration>,
+    /// When the ping that awaits its answer was sent.
+    sent_at: Option<Instant>,
+    /// How much had been read at the last check, and when that last changed.
+    bytes_read: u64,
+    heard_at: Instant,
+    timer: Timer,
+}
+
+impl Pinger {
+    fn send(&mut self) {
+        if self.sent_at.is_none() {
+            self.sent_at = Some(time::now());
+            // It fails only once the conn has.
+            let _ = self.pings.send_ping(Ping::opaque());
+        }
+    }
+
+    fn check(&mut self, link: &Link, health: &Health, cx: &mut task::Context<'_>) {
+        if self.sent_at.is_some() && self.pings.poll_pong(cx).is_ready() {
+            self.sent_at = None;
+            health.is_suspect.store(false, SeqCst);
+            health.announce_room();
+        }
+        if let Some(interval) = self.interval {
+            let bytes_read = link.bytes_read();
+            if bytes_read != self.bytes_read {
+                (self.bytes_read, self.heard_at) = (bytes_read, time::now());
+            }
+            let due = self.heard_at.checked_add(interval);
+            if self.sent_at.is_none() && self.timer.has_reached(due, cx) {
+                self.send();
+            }
+        }
+        let Some(sent_at) = self.sent_at else { return };
+        if !health.has_ended.load(SeqCst) {
+            if !self.timer.has_reached(Some(sent_at + PING_TIMEOUT), cx) {
+                return;
+            }
+            // The open streams go on, since the ping may only be queued behind a large upload.
+            health.end();
+        }
+        let lost_at = sent_at.max(self.heard_at) + LOST_TIMEOUT;
+        if self.interval.is_some() && self.timer.has_reached(Some(lost_at), cx) {
+            let text = "http2: client connection lost: no answer to a ping";
+            link.fail(io::Error::new(ErrorKind::TimedOut, text).into());
+            cx.waker().wake_by_ref();
+        }
     }
 }
 
@@ -233,7 +348,7 @@ impl Stream {
         let is_empty = matches!(payload, Payload::Bytes(bytes) if bytes.is_empty());
         let sent = self.conn.sender.clone().send_request(request, is_empty);
         let (response, mut stream) = sent.map_err(|error| {
-            self.conn.status.end();
+            self.conn.health.end();
             let retry = if self.is_reused || error.is_go_away() {
                 Retry::Safe
             } else {
@@ -242,6 +357,7 @@ impl Stream {
             let error = convert(error);
             Attempt { error, retry }
         })?;
+        let incoming = Incoming::new(response, &self.conn.agenda);
         let (upload, sending) = match payload {
             Payload::Bytes(bytes) => {
                 if !is_empty {
@@ -251,31 +367,33 @@ impl Stream {
                 (None, None)
             }
             Payload::Stream { body, len } => {
-                let sending = Sending(Arc::new(Mutex::new(Some(stream))));
+                let sending = Sending {
+                    stream: Arc::new(Mutex::new(Some(stream))),
+                    link: self.conn.link.clone(),
+                };
                 let upload = Upload::start(ctx, body.take(), *len, sending.clone())?;
                 (Some(upload), Some(sending))
             }
         };
 
         let responses = self.conn.responses.load(SeqCst);
-        let response = await_head(ctx, head_timeout, upload.as_ref(), final_head(response))
-            .inspect_err(|error| {
+        let head = poll_fn(|cx| incoming.poll_head(cx));
+        let head =
+            await_head(ctx, head_timeout, upload.as_ref(), head).inspect_err(|error| {
                 if self.conn.responses.load(SeqCst) == responses {
                     self.conn.check_health(error);
                 }
             })??;
         self.conn.responses.fetch_add(1, SeqCst);
-        let response = response.map_err(|error| Attempt {
+        let head = head.map_err(|error| Attempt {
             retry: self.retry_after(&error),
             error: Upload::explain(upload.as_ref(), convert(error)),
         })?;
-        let (head, stream) = response.into_parts();
-        // h2 holds the server to its Content-Length.
-        let declared = head.headers.get(CONTENT_LENGTH);
-        let len = declared.and_then(|len| len.to_str().ok()?.parse().ok());
+        self.conn.resets.store(0, SeqCst);
+        let len = declared_len(&head.headers);
         let len = len.filter(|_| !is_head && head.status != StatusCode::NOT_MODIFIED);
         let receiving = Receiving {
-            stream,
+            incoming,
             upload,
             _sending: sending,
             _reservation: self,
@@ -286,19 +404,23 @@ impl Stream {
         ))
     }
 
+    /// Whether a request that got `error` in place of a response can be sent again. This also takes
+    /// a conn that is no good out of use.
     fn retry_after(&self, error: &h2::Error) -> Retry {
-        if error.is_go_away() || error.is_io() {
-            self.conn.status.end();
+        let reset = error
+            .reason()
+            .filter(|_| error.is_reset() && error.is_remote());
+        // Some servers lose track of a conn, and then call every request on it malformed.
+        let is_broken = error.is_io() || reset == Some(Reason::PROTOCOL_ERROR);
+        let keeps_resetting =
+            reset.is_some() && self.conn.resets.fetch_add(1, SeqCst) + 1 >= MAX_RESETS;
+        if is_broken || keeps_resetting || error.is_go_away() {
+            self.conn.health.end();
         }
-        let is_refused = match error.reason() {
-            Some(Reason::REFUSED_STREAM) => error.is_reset(),
-            // h2 gives this only to the streams after the last that the server has accepted.
-            Some(Reason::NO_ERROR) => error.is_go_away(),
-            _ => false,
-        };
-        if is_refused && error.is_remote() {
+        // h2 gives a server's `GOAWAY` only to the streams after the last that it has accepted.
+        if reset == Some(Reason::REFUSED_STREAM) || error.is_go_away() && error.is_remote() {
             Retry::Safe
-        } else if error.is_io() && self.is_reused {
+        } else if is_broken && self.is_reused {
             Retry::IfIdempotent
         } else {
             Retry::Never
@@ -313,19 +435,92 @@ impl Drop for Stream {
         if usage.streams == 0 {
             usage.idle_since = time::now();
         }
+        drop(usage);
+        self.conn.health.announce_room();
     }
 }
 
-/// Passes over a limited number of 1xx responses.
-async fn final_head(
-    mut response: ResponseFuture,
-) -> Result<std::result::Result<http::Response<RecvStream>, h2::Error>> {
-    for _ in 0..=MAX_INFORMATIONAL {
-        let Some(Ok(_)) = poll_fn(|cx| response.poll_informational(cx)).await else {
-            return Ok(response.await);
-        };
+/// A response, which the conn's task takes from h2 as it arrives, whatever its caller is doing.
+struct Incoming {
+    /// Has the task call [`receive`](Self::receive).
+    waker: Waker,
+    state: Mutex<Arrived>,
+}
+
+/// The outer error is the client's own, which says nothing about the conn.
+type HeadResult = Result<std::result::Result<Parts, h2::Error>>;
+
+#[derive(Default)]
+struct Arrived {
+    /// `None` once the head has come.
+    awaited: Option<ResponseFuture>,
+    informational: usize,
+    head: Option<HeadResult>,
+    caller: Option<Waker>,
+    body: Inbox,
+}
+
+impl Incoming {
+    fn new(response: ResponseFuture, agenda: &Arc<Agenda<Job>>) -> Arc<Self> {
+        let incoming = Arc::new_cyclic(|incoming| Self {
+            waker: agenda.waker(Job::Receive(incoming.clone())),
+            state: Mutex::new(Arrived {
+                awaited: Some(response),
+                ..Arrived::default()
+            }),
+        });
+        incoming.receive();
+        incoming
     }
-    Err(Failure::TooManyInformational.into())
+
+    fn lock(&self) -> MutexGuard<'_, Arrived> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn receive(&self) {
+        let cx = &mut task::Context::from_waker(&self.waker);
+        let mut arrived = self.lock();
+        let mut caller = None;
+        if let Poll::Ready(head) = arrived.poll_final_head(cx) {
+            (arrived.awaited, arrived.head) = (None, Some(head));
+            caller = arrived.caller.take();
+        }
+        arrived.body.fill(cx, convert);
+        drop(arrived);
+        if let Some(caller) = caller {
+            caller.wake();
+        }
+    }
+
+    fn poll_head(&self, cx: &task::Context<'_>) -> Poll<HeadResult> {
+        let mut arrived = self.lock();
+        if let Some(head) = arrived.head.take() {
+            return Poll::Ready(head);
+        }
+        arrived.caller = Some(cx.waker().clone());
+        Poll::Pending
+    }
+}
+
+impl Arrived {
+    /// Passes over a limited number of 1xx responses.
+    fn poll_final_head(&mut self, cx: &mut task::Context<'_>) -> Poll<HeadResult> {
+        let Some(response) = &mut self.awaited else {
+            return Poll::Pending;
+        };
+        while let Some(Ok(_)) = ready!(response.poll_informational(cx)) {
+            self.informational += 1;
+            if self.informational > MAX_INFORMATIONAL {
+                return Poll::Ready(Err(Failure::TooManyInformational.into()));
+            }
+        }
+        let head = ready!(Pin::new(response).poll(cx)).map(|response| {
+            let (head, body) = response.into_parts();
+            self.body = Inbox::new(body);
+            head
+        });
+        Poll::Ready(Ok(head))
+    }
 }
 
 /// The stream that a streamed body goes to, or `None` once the end has been sent.
@@ -333,25 +528,26 @@ async fn final_head(
 /// Dropping any clone before that resets the stream. The exchange keeps one, since the upload's
 /// goroutine may be blocked in a reader for long after the request has been given up.
 #[derive(Clone)]
-struct Sending(Arc<Mutex<Option<SendStream<Bytes>>>>);
+struct Sending {
+    stream: Arc<Mutex<Option<SendStream<Bytes>>>>,
+    link: Link,
+}
 
 impl Sending {
     fn stream(&self) -> MutexGuard<'_, Option<SendStream<Bytes>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.stream.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Sends no more at a time than the server's window has room for, since h2 would queue it all.
+    /// Sends no more at a time than there is room for, since h2 would queue it all.
     fn poll_send(&self, cx: &mut task::Context<'_>, data: &mut Bytes) -> Poll<bool> {
         let Some(stream) = &mut *self.stream() else {
             return Poll::Ready(false);
         };
         while !data.is_empty() {
-            stream.reserve_capacity(data.len());
-            let is_open = match data.len().min(stream.capacity()) {
-                0 => matches!(ready!(stream.poll_capacity(cx)), Some(Ok(_))),
-                room => stream.send_data(data.split_to(room), false).is_ok(),
+            let Some(room) = ready!(self.link.poll_room(stream, data.len(), cx)) else {
+                return Poll::Ready(false);
             };
-            if !is_open {
+            if stream.send_data(data.split_to(room), false).is_err() {
                 return Poll::Ready(false);
             }
         }
@@ -383,7 +579,7 @@ impl Drop for Sending {
 }
 
 struct Receiving {
-    stream: RecvStream,
+    incoming: Arc<Incoming>,
     upload: Option<Upload>,
     _sending: Option<Sending>,
     _reservation: Stream,
@@ -391,15 +587,8 @@ struct Receiving {
 
 impl Download for Receiving {
     fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Next> {
-        let next = match ready!(self.stream.poll_data(cx)) {
-            Some(data) => data.map(|data| {
-                // It fails only for more than has been received.
-                let _ = self.stream.flow_control().release_capacity(data.len());
-                Some(Frame::data(data))
-            }),
-            None => ready!(self.stream.poll_trailers(cx)).map(|it| it.map(Frame::trailers)),
-        };
-        Poll::Ready(next.map_err(|error| Upload::explain(self.upload.as_ref(), convert(error))))
+        let next = self.incoming.lock().body.poll_frame(cx);
+        next.map_err(|error| Upload::explain(self.upload.as_ref(), error))
     }
 }
 

@@ -126,8 +126,13 @@ impl Trip<'_> {
         }
         let connected = connect(self.ctx, options, &self.origin, self.proxy, allows_http2)?;
         Ok(if connected.chose_http2 || assumes_http2 {
-            let conn =
-                http2::Conn::new(self.ctx, connected.conn, options.head.bytes, pool.waker())?;
+            let conn = http2::Conn::new(
+                self.ctx,
+                connected.conn,
+                options.head.bytes,
+                None,
+                pool.waker(),
+            )?;
             Lease::Http2(pool.share(self.origin.clone(), conn))
         } else {
             Lease::Http1(http1::Conn::new(

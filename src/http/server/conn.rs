@@ -19,8 +19,6 @@ use crate::tls::{RecordHeaderError, TlsConn};
 
 /// How long a client that is still sending has to read the last response, and close.
 const LINGER: Duration = Duration::from_millis(500);
-/// How long an HTTP/2 client has for what the kernel still holds, unless the server stops.
-const DRAIN: Duration = Duration::from_secs(30);
 
 enum Protocol {
     Http1,
@@ -60,9 +58,8 @@ pub(super) fn serve(
             Ending::Close => drop(conn.close()),
             Ending::Cut => drop(transport(&conn).close()),
             Ending::Reset => drop(conn.abort()),
-            Ending::Linger | Ending::Drain => {
-                let is_drain = matches!(ending, Ending::Drain);
-                linger(&wire, &lifecycle, if is_drain { DRAIN } else { LINGER }).await;
+            Ending::Linger => {
+                linger(&wire, &lifecycle).await;
                 drop(transport(&conn).close());
             }
         }
@@ -139,8 +136,8 @@ fn poll_protocol(
 }
 
 /// Ends the outgoing stream, and discards what comes until the client closes, or time is up.
-async fn linger(wire: &Wire, lifecycle: &Lifecycle, limit: Duration) {
-    let (start, mut timer) = (time::now(), Timer::default());
+async fn linger(wire: &Wire, lifecycle: &Lifecycle) {
+    let (deadline, mut timer) = (time::from_now(LINGER), Timer::default());
     let mut is_shut = false;
     let mut poll_end = |cx: &mut Context<'_>| {
         if !is_shut {
@@ -151,14 +148,6 @@ async fn linger(wire: &Wire, lifecycle: &Lifecycle, limit: Duration) {
         Poll::Ready(net::Result::Ok(()))
     };
     poll_fn(|cx| {
-        let deadline = Some(
-            start
-                + if lifecycle.is_stopped() {
-                    LINGER
-                } else {
-                    limit
-                },
-        );
         if lifecycle.is_closed() || poll_end(cx).is_ready() || timer.has_reached(deadline, cx) {
             return Poll::Ready(());
         }
@@ -211,6 +200,6 @@ async fn report_handshake(dispatcher: &Dispatcher, conn: &DynConn, error: net::E
         // Nothing has been sent, so there is room for it.
         let _ = poll_fn(|cx| plain.poll_write(cx, REPLY)).await;
     }
-    linger(&plain, &dispatcher.lifecycle, LINGER).await;
+    linger(&plain, &dispatcher.lifecycle).await;
     Ending::Cut
 }

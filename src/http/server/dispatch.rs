@@ -37,8 +37,6 @@ pub(super) enum Ending {
     Close,
     /// The client may still be sending, so a close could reset the conn and destroy the response.
     Linger,
-    /// Like `Linger`, for an HTTP/2 client, which sends frames for as long as it is still reading.
-    Drain,
     /// A response may be incomplete, which its framing shows.
     Cut,
     /// A response is incomplete, and a plain close would look like its end.
@@ -110,15 +108,6 @@ impl Dispatcher {
         {
             log(cause.prefixed("response aborted"));
         }
-    }
-
-    /// Logs a response whose write deadline passed after its handler had returned.
-    pub(super) fn log_late_response(&self) {
-        let client = &self.origin.remote_addr;
-        self.config.log(
-            crate::net::Error::timeout().into(),
-            format_args!("response to {client} aborted"),
-        );
     }
 
     fn serve(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()> {

@@ -7,7 +7,6 @@
 // From the bottom up.
 mod config;
 mod lifecycle;
-mod write_buffer;
 
 mod dispatch;
 

@@ -5,21 +5,9 @@ use std::io::{ErrorKind, Write};
 use gonet::http::{self, Body, Client, Method, Request, Version, httptest};
 use gonet::sync::{Chan, WaitGroup};
 
-use super::mock::{Dials, Mock, Peer, body_error, client, start_get, text};
+use super::mock::{Dials, Mock, body_error, client, start_get, text};
 use crate::common::{from_both, ms, spawn};
-
-const DATA: u8 = 0;
-const HEADERS: u8 = 1;
-const RST_STREAM: u8 = 3;
-const SETTINGS: u8 = 4;
-const GOAWAY: u8 = 7;
-
-const END_STREAM: u8 = 1;
-const END_HEADERS: u8 = 4;
-
-const NO_ERROR: u32 = 0;
-const INTERNAL_ERROR: u32 = 2;
-const REFUSED_STREAM: u32 = 7;
+use crate::frames::*;
 
 /// `:status: 200`, by its index in HPACK's static table.
 const STATUS_200: &[u8] = &[0x88];
@@ -30,55 +18,29 @@ fn h2c() -> Client {
     client().unencrypted_http2(true)
 }
 
-/// The server's end of an HTTP/2 conn.
-struct Frames(Peer);
-
+/// The server's end of a conn.
 impl Frames {
     fn accept(mock: &Mock) -> Self {
-        let mut peer = mock.accept();
-        assert_eq!(peer.take(24), b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
-        let frames = Self(peer);
+        let frames = Self::new(mock.listener.accept().unwrap());
+        assert_eq!(frames.take(PREFACE.len()), PREFACE);
         frames.send(SETTINGS, 0, 0, &[]);
+        frames.next(SETTINGS);
+        frames.send(SETTINGS, ACK, 0, &[]);
         frames
     }
 
-    fn send(&self, kind: u8, flags: u8, stream: u32, payload: &[u8]) {
-        let len = (payload.len() as u32).to_be_bytes();
-        // A client that has had enough may close at any frame.
-        let _ = self
-            .0
-            .conn
-            .write(&[&len[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat());
-    }
-
-    /// Skips to the next frame of that kind, and returns its stream.
-    fn next(&mut self, kind: u8) -> u32 {
-        loop {
-            let head = self.0.take(9);
-            self.0
-                .take(u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize);
-            if head[3] == kind {
-                return u32::from_be_bytes(head[5..].try_into().unwrap());
-            }
-        }
-    }
-
     /// Answers the next request, which is that of `call`.
-    fn serve(mut self, call: Call) -> Self {
-        let stream = self.next(HEADERS);
+    fn serve(self, call: Call) -> Self {
+        let stream = self.next(HEADERS).stream;
         self.send(HEADERS, END_HEADERS, stream, STATUS_200);
         self.send(DATA, END_STREAM, stream, b"ok");
         assert_eq!(text(call.join().unwrap()), "ok");
         self
     }
 
-    fn go_away(&self, last_stream: u32) {
-        self.send(
-            GOAWAY,
-            0,
-            0,
-            &[last_stream.to_be_bytes(), NO_ERROR.to_be_bytes()].concat(),
-        );
+    fn go_away(&self, last_stream: u32, code: u32) {
+        let payload = [last_stream.to_be_bytes(), code.to_be_bytes()];
+        self.send(GOAWAY, 0, 0, &payload.concat());
     }
 }
 
@@ -165,33 +127,122 @@ fn a_request_that_the_server_has_not_processed_is_sent_again() {
     from_both(|| {
         let (mock, client) = (Mock::new(), h2c());
         let call = start_post(&client, &mock.url);
-        let mut first = Frames::accept(&mock);
-        let refused = first.next(HEADERS);
-        first.send(RST_STREAM, 0, refused, &REFUSED_STREAM.to_be_bytes());
-        assert!(first.next(HEADERS) > refused);
-        first.go_away(refused);
+        let first = Frames::accept(&mock);
+        let refused = first.next(HEADERS).stream;
+        first.reset(refused, REFUSED_STREAM);
+        assert!(first.next(HEADERS).stream > refused);
+        first.go_away(refused, NO_ERROR);
         Frames::accept(&mock).serve(call);
-        first.0.await_close();
+        first.await_close();
     });
 }
 
 #[test]
 fn a_request_that_the_server_may_have_processed_is_not() {
     from_both(|| {
-        for ending in ["reset", "go away", "garbage"] {
+        for ending in ["reset", "go away", "fail", "malformed", "garbage"] {
             let mock = Mock::new();
             let call = start_post(&h2c(), &mock.url);
-            let mut frames = Frames::accept(&mock);
-            let stream = frames.next(DATA);
+            let frames = Frames::accept(&mock);
+            let stream = frames.next(DATA).stream;
             match ending {
-                "reset" => frames.send(RST_STREAM, 0, stream, &INTERNAL_ERROR.to_be_bytes()),
-                "go away" => frames.go_away(stream),
+                "reset" => frames.reset(stream, INTERNAL_ERROR),
+                "go away" => frames.go_away(stream, NO_ERROR),
+                "fail" => frames.go_away(stream, INTERNAL_ERROR),
+                "malformed" => frames.reset(stream, PROTOCOL_ERROR),
                 _ => frames.send(DATA, 0, 0, b"no stream has the number 0"),
             }
-            frames.0.hang_up();
+            let _ = frames.conn.close_write();
             call.join().unwrap().unwrap_err();
-            frames.0.await_close();
+            frames.await_close();
         }
+    });
+}
+
+#[test]
+fn a_request_after_the_last_stream_of_a_failed_conn_is_sent_again() {
+    from_both(|| {
+        let (mock, client) = (Mock::new(), h2c());
+        let call = start_post(&client, &mock.url);
+        let first = Frames::accept(&mock).serve(call);
+        let call = start_post(&client, &mock.url);
+        first.go_away(first.next(HEADERS).stream - 2, INTERNAL_ERROR);
+        Frames::accept(&mock).serve(call);
+    });
+}
+
+#[test]
+fn a_conn_that_resets_every_request_is_replaced() {
+    from_both(|| {
+        for (code, resets, failures) in [
+            (PROTOCOL_ERROR, 1, 0),
+            (REFUSED_STREAM, 2, 0),
+            (INTERNAL_ERROR, 2, 2),
+        ] {
+            let (mock, client) = (Mock::new(), h2c());
+            let call = start_get(&client, &mock.url);
+            let first = Frames::accept(&mock).serve(call);
+            let mut call = start_get(&client, &mock.url);
+            for index in 0..resets {
+                first.reset(first.next(HEADERS).stream, code);
+                if index < failures {
+                    call.join().unwrap().unwrap_err();
+                    call = start_get(&client, &mock.url);
+                }
+            }
+            Frames::accept(&mock).serve(call);
+            first.await_close();
+        }
+    });
+}
+
+#[test]
+fn a_conn_that_resets_some_requests_is_kept() {
+    from_both(|| {
+        let (mock, client) = (Mock::new(), h2c());
+        let call = start_get(&client, &mock.url);
+        let mut frames = Frames::accept(&mock).serve(call);
+        for _ in 0..3 {
+            let call = start_get(&client, &mock.url);
+            frames.reset(frames.next(HEADERS).stream, INTERNAL_ERROR);
+            call.join().unwrap().unwrap_err();
+            frames = frames.serve(start_get(&client, &mock.url));
+        }
+    });
+}
+
+#[test]
+fn small_frames_that_nobody_reads_are_joined_and_hurt_no_other_stream() {
+    from_both(|| {
+        let (mock, client) = (Mock::new(), h2c());
+        let call = start_get(&client, &mock.url);
+        let frames = Frames::accept(&mock);
+        let stream = frames.next(HEADERS).stream;
+        frames.send(HEADERS, END_HEADERS, stream, STATUS_200);
+        let mut response = call.join().unwrap().unwrap();
+        frames.write(&encode(DATA, 0, stream, b"ab").repeat(140_000));
+        frames.send(DATA, END_STREAM, stream, b"");
+        let _frames = frames.serve(start_get(&client, &mock.url));
+
+        let chunks = std::iter::from_fn(|| response.body().next_chunk().unwrap());
+        let chunks = Vec::from_iter(chunks);
+        assert!(chunks.concat() == b"ab".repeat(140_000));
+        assert!(chunks.len() < 20, "{} chunks", chunks.len());
+    });
+}
+
+#[test]
+fn a_flood_of_empty_frames_ends_the_conn() {
+    from_both(|| {
+        let mock = Mock::new();
+        let call = start_get(&h2c(), &mock.url);
+        let frames = Frames::accept(&mock);
+        let stream = frames.next(HEADERS).stream;
+        frames.send(HEADERS, END_HEADERS, stream, STATUS_200);
+        let mut response = call.join().unwrap().unwrap();
+        frames.write(&encode(DATA, 0, stream, b"").repeat(200));
+        let error = body_error(&mut response).to_string();
+        assert!(error.contains("excessive load"), "{error}");
     });
 }
 
@@ -200,7 +251,7 @@ fn a_get_is_sent_again_when_a_shared_conn_dies_under_it() {
     from_both(|| {
         let (mock, client) = (Mock::new(), h2c());
         let call = start_get(&client, &mock.url);
-        let mut first = Frames::accept(&mock).serve(call);
+        let first = Frames::accept(&mock).serve(call);
         let call = start_get(&client, &mock.url);
         first.next(HEADERS);
         drop(first);
@@ -214,14 +265,14 @@ fn a_body_that_is_reset_or_cut_is_an_error() {
         for is_reset in [true, false] {
             let mock = Mock::new();
             let call = start_get(&h2c(), &mock.url);
-            let mut frames = Frames::accept(&mock);
-            let stream = frames.next(HEADERS);
+            let frames = Frames::accept(&mock);
+            let stream = frames.next(HEADERS).stream;
             frames.send(HEADERS, END_HEADERS, stream, STATUS_200);
             frames.send(DATA, 0, stream, b"part");
             let mut response = call.join().unwrap().unwrap();
             match is_reset {
-                true => frames.send(RST_STREAM, 0, stream, &NO_ERROR.to_be_bytes()),
-                false => frames.0.conn.close_write().unwrap(),
+                true => frames.reset(stream, NO_ERROR),
+                false => frames.conn.close_write().unwrap(),
             }
             let error = body_error(&mut response);
             assert_eq!(
@@ -230,7 +281,7 @@ fn a_body_that_is_reset_or_cut_is_an_error() {
                 "{error}"
             );
             drop(response);
-            frames.0.await_close();
+            frames.await_close();
         }
     });
 }
@@ -240,8 +291,8 @@ fn endless_informational_responses_are_refused() {
     from_both(|| {
         let mock = Mock::new();
         let call = start_get(&h2c(), &mock.url);
-        let mut frames = Frames::accept(&mock);
-        let stream = frames.next(HEADERS);
+        let frames = Frames::accept(&mock);
+        let stream = frames.next(HEADERS).stream;
         // `:status`, by its index, with the literal value 103.
         (0..101).for_each(|_| frames.send(HEADERS, END_HEADERS, stream, b"\x08\x03103"));
         let error = call.join().unwrap().unwrap_err();
@@ -262,25 +313,25 @@ fn an_idle_conn_is_closed_for_each_of_its_reasons() {
             let call = start_get(client, &mock.url);
             Frames::accept(&mock).serve(call)
         };
-        let mut frames = idle(&h2c());
-        frames.0.await_close();
+        let frames = idle(&h2c());
+        frames.await_close();
 
         for kept in [
             h2c().idle_conn_timeout(ms(10)),
             h2c().max_idle_conns_per_host(0),
             h2c().max_idle_conns(0),
         ] {
-            idle(&kept).0.await_close();
+            idle(&kept).await_close();
         }
 
         let kept = h2c();
-        let mut frames = idle(&kept);
+        let frames = idle(&kept);
         kept.close_idle_conns();
-        frames.0.await_close();
+        frames.await_close();
 
-        let mut frames = idle(&kept);
-        frames.go_away(1);
-        frames.0.await_close();
+        let frames = idle(&kept);
+        frames.go_away(1, NO_ERROR);
+        frames.await_close();
     });
 }
 

@@ -1,12 +1,17 @@
 //! What only HTTP/2 has.
 
+use std::cell::Cell;
 use std::io::Write;
 
+use gonet::context::Context;
 use gonet::http::{self, Server};
+use gonet::net::DynConn;
+use gonet::time;
 
 use super::peer::Protocol::{Http1, Http2};
 use super::support::{echo, hello, reports, serve, start, start_with, wait_for_departure};
-use crate::common::{eventually, ms, watchdog};
+use crate::common::{eventually, ms, spawn, tcp, watchdog};
+use crate::frames::*;
 
 #[test]
 fn the_streams_of_a_conn_run_at_the_same_time() {
@@ -44,7 +49,7 @@ fn resetting_streams_starts_no_more_handlers_than_the_limit() {
             call.leave();
         }
         let mut queued = peer.get("/");
-        gonet::time::sleep(ms(50));
+        time::sleep(ms(50));
         assert_eq!(started.len(), 0);
         go_on.close();
         assert_eq!(queued.response(), (200, "hello".into()));
@@ -114,5 +119,253 @@ fn connection_close_ends_the_conn_after_its_other_streams() {
         open.finish(None);
         assert_eq!(open.response(), (200, "late".into()));
         eventually("a GOAWAY comes", || peer.is_going_away());
+    });
+}
+
+/// The client's end of a conn.
+impl Frames {
+    /// Each stream's window starts at `window`, and the conn's never runs out.
+    fn open(conn: DynConn, window: u32) -> Self {
+        let frames = Self::new(conn);
+        frames.write(PREFACE);
+        let initial_window = [&[0, 4][..], &window.to_be_bytes()].concat();
+        frames.send(SETTINGS, 0, 0, &initial_window);
+        frames.grant(0, 1 << 30);
+        frames.next(SETTINGS);
+        frames.send(SETTINGS, ACK, 0, &[]);
+        frames.ping();
+        frames
+    }
+
+    fn grant(&self, stream: u32, window: u32) {
+        self.send(WINDOW_UPDATE, 0, stream, &window.to_be_bytes());
+    }
+
+    /// The rest of the only response that is arriving.
+    fn body(&self) -> Vec<u8> {
+        let mut body = Vec::new();
+        loop {
+            let frame = self.next(DATA);
+            body.extend(frame.payload);
+            if frame.flags & END_STREAM != 0 {
+                return body;
+            }
+        }
+    }
+}
+
+/// The method, scheme and path are indexes in HPACK's static table.
+fn get(stream: u32) -> Vec<u8> {
+    encode(HEADERS, END_HEADERS | END_STREAM, stream, b"\x82\x86\x84")
+}
+
+fn post(stream: u32) -> Vec<u8> {
+    encode(HEADERS, END_HEADERS, stream, b"\x83\x86\x84")
+}
+
+/// `count` requests, each reset at once. The first is on stream 1.
+fn canceled_requests(count: u32) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for stream in (1..2 * count).step_by(2) {
+        bytes.extend(get(stream));
+        bytes.extend(encode(RST_STREAM, 0, stream, &CANCEL.to_be_bytes()));
+    }
+    bytes
+}
+
+const WIDE: u32 = 1 << 30;
+
+#[test]
+fn small_frames_that_nobody_reads_are_joined_and_hurt_no_other_stream() {
+    watchdog(|| {
+        let (go_on, wait) = reports::<()>();
+        let server = serve(move |w, r| {
+            if r.method() == "GET" {
+                return hello(w, r);
+            }
+            wait.recv();
+            let chunks = Vec::from_iter(std::iter::from_fn(|| r.body().next_chunk().unwrap()));
+            assert!(chunks.len() < 70, "{} chunks", chunks.len());
+            w.write_bytes(chunks.concat().into())
+        });
+        let frames = Frames::open(server.dial(), WIDE);
+        let message = Vec::from_iter(0..50);
+        frames.write(&post(1));
+        frames.write(&encode(DATA, 0, 1, &message).repeat(20_000));
+        frames.send(DATA, END_STREAM, 1, b"");
+        frames.write(&get(3));
+        assert_eq!(frames.body(), b"hello");
+        go_on.close();
+        assert!(frames.body() == message.repeat(20_000));
+    });
+}
+
+#[test]
+fn small_frames_that_cross_a_reset_do_not_end_the_conn() {
+    watchdog(|| {
+        let server = serve(|w, r| {
+            hello(w, r)?;
+            if r.method() == "GET" {
+                return Ok(());
+            }
+            w.flush()?;
+            Err(http::Error::other("aborted"))
+        });
+        let frames = Frames::open(server.dial(), WIDE);
+        frames.write(&post(1));
+        assert_eq!(frames.next(RST_STREAM).code(), INTERNAL_ERROR);
+        frames.write(&encode(DATA, 0, 1, b"x").repeat(30_000));
+        frames.write(&get(3));
+        assert_eq!(frames.body(), b"hello");
+    });
+}
+
+#[test]
+fn thousands_of_canceled_requests_at_once_do_not_end_the_conn() {
+    watchdog(|| {
+        let server = serve(hello);
+        let frames = Frames::open(server.dial(), WIDE);
+        frames.write(&canceled_requests(5000));
+        frames.write(&get(10_001));
+        while frames.next(DATA).stream != 10_001 {}
+    });
+}
+
+#[test]
+fn a_flood_of_resets_or_empty_frames_ends_the_conn() {
+    watchdog(|| {
+        let empty_frames = [post(1), encode(DATA, 0, 1, b"").repeat(200)].concat();
+        for flood in [empty_frames, canceled_requests(25_000)] {
+            let server = serve(wait_for_departure);
+            let frames = Frames::open(server.dial(), WIDE);
+            frames.write(&flood);
+            assert_eq!(frames.next(GOAWAY).code(), ENHANCE_YOUR_CALM);
+            frames.await_close();
+        }
+    });
+}
+
+#[test]
+fn a_write_to_a_client_that_keeps_up_lets_no_other_handler_run() {
+    thread_local!(static IS_WRITING: Cell<bool> = const { Cell::new(false) });
+    watchdog(|| {
+        let server = serve(|w, _| {
+            let was_writing = IS_WRITING.replace(true);
+            w.write_all(&[b'x'; 17_000])?;
+            w.flush()?;
+            IS_WRITING.set(false);
+            Ok(write!(w, "{was_writing}")?)
+        });
+        let frames = Frames::open(server.dial(), WIDE);
+        for stream in (1..800).step_by(4) {
+            frames.write(&[get(stream), get(stream + 2)].concat());
+            assert!(frames.body().ends_with(b"false"));
+            assert!(frames.body().ends_with(b"false"));
+        }
+    });
+}
+
+#[test]
+fn a_stream_with_no_window_stalls_out_beside_one_that_is_served() {
+    watchdog(|| {
+        let large = http::handler_func(|w, _| Ok(w.write_all(&vec![0; 100_000])?));
+        let server = start(Server::new(large).stall_timeout(ms(200)));
+        let frames = Frames::open(server.dial(), 1000);
+        frames.write(&get(1));
+        let mut stream = 1;
+        loop {
+            stream += 2;
+            let window = encode(WINDOW_UPDATE, 0, stream, &WIDE.to_be_bytes());
+            frames.write(&[get(stream), window].concat());
+            frames.body();
+            if let Ok(error) = server.log.try_recv() {
+                assert!(error.is_timeout(), "{error}");
+                return;
+            }
+        }
+    });
+}
+
+#[test]
+fn streams_take_turns_on_a_conn_that_is_full() {
+    watchdog(|| {
+        let server = serve(|w, _| {
+            loop {
+                w.write_all(&[0; 32 << 10])?;
+            }
+        });
+        let frames = Frames::open(server.dial(), WIDE);
+        frames.write(&[get(1), get(3), get(5), get(7)].concat());
+        let mut received = [0; 4];
+        while received.iter().any(|&count| count < 1 << 20) {
+            let frame = frames.next(DATA);
+            received[frame.stream as usize / 2] += frame.payload.len();
+            assert!(
+                received.iter().all(|&count| count < 1 << 28),
+                "{received:?}"
+            );
+        }
+    });
+}
+
+#[test]
+fn shutdown_waits_for_a_download_that_is_still_on_its_way() {
+    watchdog(|| {
+        let server = serve(|w, _| w.write_bytes(vec![0; 1 << 20].into()));
+        let frames = Frames::open(server.dial(), WIDE);
+        tcp(&frames.conn).set_read_buffer(32 << 10).unwrap();
+        frames.write(&get(1));
+        frames.next(HEADERS);
+        let handle = server.server.clone();
+        let shutdown = spawn(move || handle.shutdown(&Context::background()));
+        // It is longer than the server waits for a client that has nothing left to receive.
+        time::sleep(ms(6000));
+        assert!(!shutdown.is_finished());
+        frames.grant(0, 1);
+        assert_eq!(frames.body().len(), 1 << 20);
+        frames.conn.close().unwrap();
+        shutdown.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn shutdown_does_not_wait_long_for_a_client_that_ignores_it() {
+    watchdog(|| {
+        let server = serve(hello);
+        let frames = Frames::open(server.dial(), WIDE);
+        frames.write(&get(1));
+        frames.body();
+        server.server.shutdown(&Context::background()).unwrap();
+        assert_eq!(frames.next(GOAWAY).code(), NO_ERROR);
+    });
+}
+
+#[test]
+fn the_reset_after_an_early_response_comes_later_or_after_a_window_of_data() {
+    watchdog(|| {
+        let server = serve(hello);
+        let frames = Frames::open(server.dial(), WIDE);
+        let start = time::now();
+        frames.write(&post(1));
+        assert_eq!(frames.body(), b"hello");
+        assert_eq!(frames.next(RST_STREAM).code(), NO_ERROR);
+        assert!(time::since(start) >= ms(500));
+
+        frames.write(&post(3));
+        assert_eq!(frames.body(), b"hello");
+        let (mut window, mut sent) = (1 << 20, 0);
+        loop {
+            while window >= 1 << 14 {
+                frames.send(DATA, 0, 3, &[0; 1 << 14]);
+                (window, sent) = (window - (1 << 14), sent + (1 << 14));
+            }
+            let frame = frames.read();
+            match (frame.kind, frame.stream) {
+                (WINDOW_UPDATE, 3) => window += frame.code(),
+                (RST_STREAM, 3) => break,
+                _ => {}
+            }
+        }
+        assert!(sent <= 3 << 20, "{sent}");
     });
 }

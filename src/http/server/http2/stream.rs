@@ -1,285 +1,278 @@
-//! One HTTP/2 stream: moving frames between h2 and the handler.
+//! One HTTP/2 stream, as its handler and the conn's task share it.
 
-use std::io::ErrorKind;
-use std::sync::Arc;
+use std::mem;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker, ready};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use h2::server::SendResponse;
+use h2::server::{Connection, SendResponse};
 use h2::{Reason, RecvStream, SendStream};
-use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, DATE, TE, TRANSFER_ENCODING, UPGRADE};
-use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
+use http::header::{CONNECTION, DATE};
+use http::{HeaderMap, Response, StatusCode};
 use http_body::Frame;
 
-use super::mailbox::Mailbox;
-use crate::http::exchange::{Deadlines, Exchange, Head, Output, Then, disconnected};
-use crate::http::fields::has_token;
-use crate::http::server::dispatch::{Dispatcher, date, expects_continue};
-use crate::http::timer::has_passed;
-use crate::http::{Body, Error};
+use super::STREAM_WINDOW;
+use crate::http::exchange::{
+    Head, Output, Status, Then, Transport, disconnected, read_after_return,
+};
+use crate::http::fields::{has_token, remove_conn_fields};
+use crate::http::http2::{Inbox, Link};
+use crate::http::server::dispatch::{date, expects_continue};
+use crate::http::{Error, Result};
 
-/// Fields about one conn, which RFC 9113 forbids.
-static CONN_FIELDS: [HeaderName; 6] = [
-    CONNECTION,
-    HeaderName::from_static("keep-alive"),
-    HeaderName::from_static("proxy-connection"),
-    TE,
-    TRANSFER_ENCODING,
-    UPGRADE,
-];
+/// How long the rest of a request's body is discarded after the response, before the stream is
+/// reset. Some clients, such as curl 7, lose a response that arrives together with its reset.
+const LINGER: Duration = Duration::from_millis(500);
+
+/// What the streams of a conn write to.
+pub(super) struct Conn {
+    /// `None` once the task has ended.
+    h2: Mutex<Option<Connection<Link, Bytes>>>,
+    pub(super) link: Link,
+    pub(super) task: Waker,
+}
+
+impl Conn {
+    pub(super) fn new(h2: Connection<Link, Bytes>, link: Link, task: Waker) -> Arc<Self> {
+        let h2 = Mutex::new(Some(h2));
+        Arc::new(Self { h2, link, task })
+    }
+
+    pub(super) fn h2(&self) -> MutexGuard<'_, Option<Connection<Link, Bytes>>> {
+        self.h2.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Writes the frames that h2 has queued. The task sends what the socket has no room for.
+    fn flush(&self) -> Result<()> {
+        let cx = &mut Context::from_waker(&self.task);
+        let mut h2 = self.h2();
+        if h2
+            .as_mut()
+            .ok_or_else(disconnected)?
+            .poll_closed(cx)
+            .is_ready()
+        {
+            self.task.wake_by_ref();
+        }
+        match self.link.poll_flush(cx) {
+            Poll::Ready(Err(_)) => Err(disconnected()),
+            _ => Ok(()),
+        }
+    }
+}
 
 pub(super) struct Stream {
-    exchange: Arc<Exchange<Mailbox>>,
+    conn: Arc<Conn>,
+    /// Has the task call [`advance`](Self::advance). h2 keeps one waker for both the window and a
+    /// reset, so it is always given this one, and the task passes the wake on to the handler.
     waker: Waker,
-    handler: Handler,
-    /// `None` once the response has ended, or the stream has been reset.
-    sender: Option<Sender>,
-    /// `None` once the request's body has ended.
-    body: Option<RecvStream>,
+    state: Mutex<StreamState>,
+}
+
+struct StreamState {
+    sender: Sender,
+    /// The handler, while it waits for room.
+    writer: Option<Waker>,
+    /// The stream is making progress while the link delivers the bytes before this offset.
+    awaited_offset: u64,
+    /// The response says `Connection: close`, which HTTP/2 expresses with a `GOAWAY`.
+    closes_conn: bool,
+
+    body: Inbox,
     /// Whether the client is waiting to be told to send the body.
     is_withheld: bool,
-    /// What h2 has had no room for.
-    unsent: Option<Output<'static>>,
-}
-
-struct Update {
-    deadlines: Deadlines,
-    is_reading: bool,
-    has_room: bool,
-    has_failed: bool,
-}
-
-#[expect(
-    clippy::large_enum_variant,
-    reason = "every stream starts as the large one"
-)]
-enum Handler {
-    Queued(Parts, Body),
-    Running,
-    Returned,
+    unwanted: Option<UnwantedBody>,
 }
 
 enum Sender {
     Head(SendResponse<Bytes>),
     Body(SendStream<Bytes>),
+    Ended,
+    Reset,
 }
 
 /// What came of [`Stream::advance`].
 #[derive(Default)]
 pub(super) struct Progress {
-    /// The handler has returned since the last call.
-    pub(super) has_returned: bool,
-    /// The handler has begun to wait for [`Stream::acknowledge`].
-    pub(super) is_flushing: bool,
-    /// The response says `Connection: close`, which HTTP/2 expresses with a `GOAWAY`.
+    /// This call has found that the response cannot be completed.
+    pub(super) was_reset: bool,
     pub(super) closes_conn: bool,
-    /// The write deadline has aborted a response whose handler had returned.
-    pub(super) is_late: bool,
-    pub(super) is_done: bool,
+    /// Nothing more will be sent or received.
+    pub(super) is_closed: bool,
     /// When the stream must advance again, whether or not it is woken.
     pub(super) deadline: Option<Instant>,
 }
 
 impl Stream {
     pub(super) fn new(
-        request: http::Request<RecvStream>,
+        conn: &Arc<Conn>,
+        headers: &HeaderMap,
+        body: Option<RecvStream>,
         respond: SendResponse<Bytes>,
         waker: Waker,
-        deadlines: Deadlines,
     ) -> Self {
-        let (mut head, body) = request.into_parts();
-        join_cookies(&mut head.headers);
-        let exchange = Exchange::new(Mailbox::new(waker.clone()), waker.clone(), deadlines);
-        let body = (!body.is_end_stream()).then_some(body);
-        let for_handler = body.as_ref().map_or_else(Body::empty, |_| {
-            let len = head.headers.get(CONTENT_LENGTH);
-            Exchange::body(
-                exchange.clone(),
-                len.and_then(|len| len.to_str().ok()?.parse().ok()),
-            )
-        });
+        let state = StreamState {
+            sender: Sender::Head(respond),
+            writer: None,
+            awaited_offset: 0,
+            closes_conn: false,
+            is_withheld: body.is_some() && expects_continue(headers),
+            body: body.map(Inbox::new).unwrap_or_default(),
+            unwanted: None,
+        };
         Self {
-            exchange,
+            conn: Arc::clone(conn),
             waker,
-            is_withheld: body.is_some() && expects_continue(&head.headers),
-            handler: Handler::Queued(head, for_handler),
-            sender: Some(Sender::Head(respond)),
-            body,
-            unsent: None,
+            state: Mutex::new(state),
         }
     }
 
-    pub(super) fn is_queued(&self) -> bool {
-        matches!(self.handler, Handler::Queued(..))
+    fn lock(&self) -> MutexGuard<'_, StreamState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn start(&mut self, dispatcher: &Arc<Dispatcher>) {
-        if let Handler::Queued(head, body) = std::mem::replace(&mut self.handler, Handler::Running)
-        {
-            dispatcher.start(head, body, self.exchange.clone());
-        }
-    }
+    /// The task's part: takes the body from h2, and ends the stream when it fails or is finished.
+    pub(super) fn advance(&self, status: Status, now: Instant) -> Progress {
+        let cx = &mut Context::from_waker(&self.waker);
+        let mut state = self.lock();
+        state.body.fill(cx, |_| disconnected());
 
-    pub(super) fn wake(&self) {
-        self.waker.wake_by_ref();
-    }
-
-    /// Tells the handler that its last output has been written, unless the stream has failed since.
-    pub(super) fn acknowledge(&self) {
-        if self.sender.is_some() {
-            self.exchange.transport.acknowledge();
-        }
-    }
-
-    /// Lets go of h2's side of the stream, and fails the handler's reads and writes.
-    fn disconnect(&mut self) {
-        (self.sender, self.body, self.unsent) = (None, None, None);
-        self.exchange.disconnect();
-    }
-
-    /// Does all that can be done without waiting.
-    pub(super) fn advance(&mut self, now: Instant) -> Progress {
-        let mut progress = Progress::default();
-        let status = self.exchange.status();
-        progress.has_returned = status.is_finished && matches!(self.handler, Handler::Running);
-        let mut slots = self.exchange.transport.lock();
-        let deadlines = Deadlines {
-            write: status.write_deadline,
-            ..Deadlines::default()
+        let is_reset_by_client = match &mut state.sender {
+            Sender::Head(respond) => Some(respond.poll_reset(cx).is_ready()),
+            Sender::Body(stream) => Some(stream.poll_reset(cx).is_ready()),
+            Sender::Ended | Sender::Reset => None,
         };
-        let update = Update {
-            deadlines,
-            is_reading: slots.is_reading,
-            has_room: slots.frame.is_none(),
-            has_failed: status.has_failed,
+        let mut progress = Progress {
+            closes_conn: mem::take(&mut state.closes_conn),
+            ..Progress::default()
         };
-        let output = slots.output.take();
-        drop(slots);
-        if let Some(output) = output {
-            let says_close = |head: &Head| has_token(&head.headers, CONNECTION, "close");
-            progress.closes_conn = output.head.as_ref().is_some_and(says_close);
-            self.unsent = Some(output);
-        }
-        if progress.has_returned {
-            self.handler = Handler::Returned;
-        }
-        if self.sender.is_some() {
-            let waker = self.waker.clone();
-            match self.transfer(&update, now, &mut Context::from_waker(&waker)) {
-                Ok(is_flushing) => progress.is_flushing = is_flushing,
-                Err(reason) => {
-                    progress.is_late = matches!(self.handler, Handler::Returned)
-                        && self.unsent.is_some()
-                        && has_passed(update.deadlines.write);
-                    self.reset(reason);
-                }
+        if let Some(is_reset_by_client) = is_reset_by_client {
+            let is_late = status.write_deadline.is_some_and(|at| at <= now);
+            if is_reset_by_client || is_late || status.has_failed {
+                state.reset(Reason::INTERNAL_ERROR);
+                progress.was_reset = true;
+            } else {
+                progress.deadline = status.write_deadline;
             }
         }
-        progress.is_done = self.sender.is_none() && !matches!(self.handler, Handler::Running);
-        progress.deadline = self.sender.as_ref().and(update.deadlines.write);
+        // Until then the unread body counts against the conn's window, even after a reset.
+        if status.is_finished {
+            progress.deadline = state.discard_body(now, cx);
+        }
+        progress.is_closed =
+            matches!(state.sender, Sender::Ended | Sender::Reset) && state.unwanted.is_none();
+        if let Some(writer) = state.writer.take() {
+            writer.wake();
+        }
         progress
     }
 
-    fn reset(&mut self, reason: Reason) {
-        match &mut self.sender {
-            Some(Sender::Head(respond)) => respond.send_reset(reason),
-            Some(Sender::Body(stream)) => stream.send_reset(reason),
-            None => {}
-        }
-        self.disconnect();
-    }
-
-    /// Returns whether the handler has begun to wait for a flush, or why to reset the stream.
-    fn transfer(
-        &mut self,
-        update: &Update,
-        now: Instant,
-        cx: &mut Context<'_>,
-    ) -> Result<bool, Reason> {
-        if update.has_failed {
-            return Err(Reason::INTERNAL_ERROR);
-        }
-        let is_flushing = match self.unsent.take() {
-            Some(output) => self.send(output, cx)?,
-            None => false,
+    /// Gives h2 the body of `output`, as fast as the link and the client's windows take it.
+    fn poll_data(&self, state: &mut StreamState, output: &mut Output<'_>) -> Poll<Result<()>> {
+        let Sender::Body(stream) = &mut state.sender else {
+            return Poll::Ready(Ok(()));
         };
-        let reset = match &mut self.sender {
-            Some(Sender::Head(respond)) => respond.poll_reset(cx),
-            Some(Sender::Body(stream)) => stream.poll_reset(cx),
-            None => return Ok(false),
-        };
-        if reset.is_ready() {
-            return Err(Reason::CANCEL);
-        }
-        if update
-            .deadlines
-            .write
-            .is_some_and(|deadline| deadline <= now)
-        {
-            return Err(Reason::INTERNAL_ERROR);
-        }
-        if self.is_withheld && update.is_reading {
-            let (status, headers) = (StatusCode::CONTINUE, HeaderMap::new());
-            self.send_head(Head { status, headers }, false)?;
-        }
-        if update.has_room {
-            self.deliver_body(cx);
-        }
-        Ok(is_flushing)
-    }
-
-    /// Gives h2 as much of `output` as the client's windows allow, and keeps the rest.
-    fn send(&mut self, mut output: Output<'static>, cx: &mut Context<'_>) -> Result<bool, Reason> {
-        let ends_with_data = match &output.then {
-            Then::End { trailers } => trailers.is_none(),
-            Then::Continue => false,
-        };
-        let mut has_ended = false;
-        if let Some(head) = output.head.take() {
-            has_ended = ends_with_data && output.data.is_empty();
-            self.send_head(head, has_ended)?;
-        }
-        let Some(Sender::Body(stream)) = &mut self.sender else {
-            return Ok(true);
-        };
-        while !output.data.is_empty() {
-            let Poll::Ready(room) = poll_room(stream, output.data.len(), cx) else {
-                self.unsent = Some(output);
-                return Ok(false);
-            };
-            let data = output.data.split_to(room?.min(output.data.len()));
-            has_ended = ends_with_data && output.data.is_empty();
-            stream.send_data(data, has_ended).map_err(refused)?;
-        }
-        match output.then {
-            Then::End {
-                trailers: Some(mut trailers),
-            } => {
-                remove_conn_fields(&mut trailers);
-                stream.send_trailers(*trailers).map_err(refused)?;
+        let (link, cx) = (&self.conn.link, &mut Context::from_waker(&self.waker));
+        while output.len() > 0 {
+            if link.is_full() && !link.is_blocked() {
+                self.conn.flush()?;
             }
-            Then::End { .. } if has_ended => {}
-            Then::End { .. } => stream.send_data(Bytes::new(), true).map_err(refused)?,
-            _ => return Ok(true),
+            let Poll::Ready(room) = link.poll_room(stream, output.len(), cx) else {
+                // Without a window it waits for its own bytes to be read, and with one for all.
+                if stream.capacity() > 0 {
+                    state.awaited_offset = u64::MAX;
+                }
+                return Poll::Pending;
+            };
+            let data = output.take(room.ok_or_else(disconnected)?);
+            if output.len() == 0 && matches!(output.then, Then::End { trailers: None }) {
+                stream.send_data(data, true).map_err(refused)?;
+                state.sender = Sender::Ended;
+                break;
+            }
+            stream.send_data(data, false).map_err(refused)?;
+            self.conn.flush()?;
+            state.awaited_offset = link.bytes_written();
         }
-        (self.sender, self.body) = (None, None);
-        Ok(false)
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl Transport for Stream {
+    /// The end of a response is left for the task to write, together with those of other streams.
+    fn poll_send(&self, output: &mut Output<'_>, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        let mut state = self.lock();
+        if matches!(state.sender, Sender::Reset) {
+            return Poll::Ready(Err(disconnected()));
+        }
+        if let Some(head) = output.head.take() {
+            let has_no_data = output.len() == 0;
+            let is_end = has_no_data && matches!(output.then, Then::End { trailers: None });
+            state.send_head(head, is_end)?;
+            if state.closes_conn {
+                self.waker.wake_by_ref();
+            }
+            if has_no_data && matches!(output.then, Then::Continue) {
+                return Poll::Ready(self.conn.flush());
+            }
+        }
+        let sent = self.poll_data(&mut state, output);
+        if sent.is_pending() {
+            state.writer = Some(cx.waker().clone());
+        }
+        ready!(sent)?;
+        if let Then::End { trailers } = &mut output.then
+            && let Sender::Body(stream) = &mut state.sender
+        {
+            match trailers.take() {
+                Some(mut trailers) => {
+                    remove_conn_fields(&mut trailers);
+                    stream.send_trailers(*trailers).map_err(refused)?;
+                }
+                None => stream.send_data(Bytes::new(), true).map_err(refused)?,
+            }
+            state.sender = Sender::Ended;
+        }
+        Poll::Ready(Ok(()))
     }
 
-    fn send_head(&mut self, head: Head, is_end: bool) -> Result<(), Reason> {
+    fn backlog(&self) -> usize {
+        let awaited = self.lock().awaited_offset;
+        awaited.saturating_sub(self.conn.link.bytes_delivered()) as usize
+    }
+
+    fn poll_frame(&self, cx: &mut Context<'_>) -> Poll<Result<Option<Frame<Bytes>>>> {
+        let mut state = self.lock();
+        if state.is_withheld {
+            let (status, headers) = (StatusCode::CONTINUE, HeaderMap::new());
+            state.send_head(Head { status, headers }, false)?;
+        }
+        state.body.poll_frame(cx)
+    }
+
+    fn has_whole_body(&self) -> bool {
+        self.lock().body.is_whole()
+    }
+}
+
+impl StreamState {
+    fn send_head(&mut self, head: Head, is_end: bool) -> Result<()> {
         let Head {
             status,
             mut headers,
         } = head;
-        self.is_withheld &= status.is_informational() && status != StatusCode::CONTINUE;
-        let Some(Sender::Head(respond)) = &mut self.sender else {
+        if !status.is_informational() || status == StatusCode::CONTINUE {
+            self.is_withheld = false;
+        }
+        let Sender::Head(respond) = &mut self.sender else {
             return Ok(());
         };
         if status == StatusCode::SWITCHING_PROTOCOLS {
-            return Err(Reason::HTTP_1_1_REQUIRED);
+            self.reset(Reason::HTTP_1_1_REQUIRED);
+            return Err(Error::other("http: HTTP/2 cannot switch protocols"));
         }
+        self.closes_conn |= has_token(&headers, CONNECTION, "close");
         remove_conn_fields(&mut headers);
         let mut response = Response::new(());
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
@@ -288,85 +281,66 @@ impl Stream {
         }
         response.headers_mut().entry(DATE).or_insert_with(date);
         let stream = respond.send_response(response, is_end).map_err(refused)?;
-        self.sender = Some(Sender::Body(stream));
+        self.sender = if is_end {
+            Sender::Ended
+        } else {
+            Sender::Body(stream)
+        };
         Ok(())
     }
 
-    /// Gives the handler the next frame of the body, if there is one.
-    fn deliver_body(&mut self, cx: &mut Context<'_>) {
-        let Some(body) = &mut self.body else { return };
-        let (frame, end) = match poll_frame(body, cx) {
-            Poll::Pending => return,
-            Poll::Ready(Ok(None)) => (None, Some(Ok(()))),
-            Poll::Ready(Ok(frame)) => (frame, body.is_end_stream().then_some(Ok(()))),
-            Poll::Ready(Err(error)) if error.is_library() => {
-                (None, Some(Err(Error::new(ErrorKind::InvalidData, error))))
+    /// h2 sends nothing for a stream that has been reset already.
+    fn reset(&mut self, reason: Reason) {
+        match mem::replace(&mut self.sender, Sender::Reset) {
+            Sender::Head(mut respond) => respond.send_reset(reason),
+            Sender::Body(mut stream) => stream.send_reset(reason),
+            Sender::Ended | Sender::Reset => {}
+        }
+    }
+
+    /// Discards what comes of the body after the handler has returned. Returns until when it will.
+    fn discard_body(&mut self, now: Instant, cx: &mut Context<'_>) -> Option<Instant> {
+        let is_arriving = self.body.is_arriving();
+        if let Some(stream) = self.body.detach()
+            && is_arriving
+        {
+            self.body.end(Err(read_after_return()));
+            self.unwanted = Some(UnwantedBody {
+                stream,
+                until: now + LINGER,
+                allowance: 2 * STREAM_WINDOW as usize,
+            });
+        }
+        // h2 resets a stream that is dropped after its response, with `NO_ERROR`.
+        self.unwanted.take_if(|body| !body.discard(now, cx));
+        self.unwanted.as_ref().map(|body| body.until)
+    }
+}
+
+/// The rest of a body whose response has been sent.
+struct UnwantedBody {
+    stream: RecvStream,
+    until: Instant,
+    /// More than a window, so a client that has sent all of it has seen the response.
+    allowance: usize,
+}
+
+impl UnwantedBody {
+    /// Returns whether to wait for more.
+    fn discard(&mut self, now: Instant, cx: &mut Context<'_>) -> bool {
+        while let Poll::Ready(next) = self.stream.poll_data(cx) {
+            if !matches!(next, Some(Ok(_))) {
+                return false;
             }
-            Poll::Ready(Err(_)) => (None, Some(Err(disconnected()))),
-        };
-        if end.is_some() {
-            self.body = None;
         }
-        self.exchange.transport.deliver(frame, end);
+        let window = self.stream.flow_control();
+        let received = window.used_capacity();
+        self.allowance = self.allowance.saturating_sub(received);
+        now < self.until && self.allowance > 0 && window.release_capacity(received).is_ok()
     }
 }
 
-impl Drop for Stream {
-    fn drop(&mut self) {
-        if matches!(self.handler, Handler::Running) {
-            self.disconnect();
-        }
-    }
-}
-
-fn poll_frame(
-    body: &mut RecvStream,
-    cx: &mut Context<'_>,
-) -> Poll<Result<Option<Frame<Bytes>>, h2::Error>> {
-    let Some(data) = ready!(body.poll_data(cx)).transpose()? else {
-        return body.poll_trailers(cx).map_ok(|it| it.map(Frame::trailers));
-    };
-    body.flow_control().release_capacity(data.len())?;
-    Poll::Ready(Ok(Some(Frame::data(data))))
-}
-
-/// Ready with how many bytes h2 can send at once.
-fn poll_room(
-    stream: &mut SendStream<Bytes>,
-    wanted: usize,
-    cx: &mut Context<'_>,
-) -> Poll<Result<usize, Reason>> {
-    stream.reserve_capacity(wanted);
-    match stream.capacity() {
-        0 => stream
-            .poll_capacity(cx)
-            .map(|room| room.and_then(Result::ok).ok_or(Reason::CANCEL)),
-        room => Poll::Ready(Ok(room)),
-    }
-}
-
-/// h2 refuses a frame when the stream has been reset, and then another reset does nothing.
-fn refused(_: h2::Error) -> Reason {
-    Reason::INTERNAL_ERROR
-}
-
-/// Browsers send each cookie as a field of its own, so that it compresses. RFC 9113 has the server
-/// join them into the one field that handlers and HTTP/1 servers expect.
-fn join_cookies(headers: &mut HeaderMap) {
-    let cookies = headers.get_all(COOKIE);
-    if cookies.iter().nth(1).is_some() {
-        let joined = Vec::from_iter(cookies.iter().map(HeaderValue::as_bytes)).join(&b"; "[..]);
-        let mut joined = HeaderValue::try_from(joined).expect("each part is a valid value");
-        joined.set_sensitive(cookies.iter().any(HeaderValue::is_sensitive));
-        headers.insert(COOKIE, joined);
-    }
-}
-
-fn remove_conn_fields(fields: &mut HeaderMap) {
-    // A response has few fields, and comparing names costs less than hashing them.
-    if fields.keys().any(|name| CONN_FIELDS.contains(name)) {
-        CONN_FIELDS
-            .iter()
-            .for_each(|name| drop(fields.remove(name)));
-    }
+/// h2 refuses a frame when the stream has been reset.
+fn refused(_: h2::Error) -> Error {
+    disconnected()
 }
