@@ -1,4 +1,4 @@
-//! `TlsConn`, and making one from another conn.
+//! `TlsConn`, making one from another conn, and what its handshake settled.
 
 use std::fmt;
 use std::io::IoSlice;
@@ -7,11 +7,14 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Instant;
 
-use rustls::pki_types::{DnsName, ServerName};
-use rustls::{ClientConfig, ClientConnection, ServerConnection};
+use rustls::pki_types::{CertificateDer, DnsName, ServerName};
+use rustls::{
+    CipherSuite, ClientConfig, ClientConnection, Connection, HandshakeKind, ProtocolVersion,
+};
 
+use super::ServerConfig;
+use super::error::invalid_config;
 use super::stream::Stream;
-use super::{ConnectionState, ServerConfig, invalid_config};
 use crate::context::Context;
 use crate::net::traits::ProbeRef;
 use crate::net::traits::own_methods::impl_with_own_methods;
@@ -55,17 +58,10 @@ pub fn client(
 #[doc(alias = "Server")]
 pub fn server(conn: impl Conn, config: impl Into<ServerConfig>) -> Result<TlsConn> {
     let (conn, config) = (DynConn::new(conn), config.into());
-    Ok(TlsConn(match config.fixed() {
-        Some(fixed) => Stream::new(conn, server_session(fixed)?.into(), None),
+    Ok(TlsConn(match config.session()? {
+        Some(session) => Stream::new(conn, session.into(), None),
         None => Stream::awaiting_hello(conn, config),
     }))
-}
-
-pub(super) fn server_session(config: Arc<rustls::ServerConfig>) -> Result<ServerConnection> {
-    let mut session = ServerConnection::new(config).map_err(invalid_config)?;
-    // rustls keeps early data apart from the stream, where no `read` would find it.
-    session.reject_early_data();
-    Ok(session)
 }
 
 pub(super) fn parse_server_name(name: &str) -> Result<ServerName<'static>> {
@@ -103,7 +99,7 @@ pub(super) fn parse_server_name(name: &str) -> Result<ServerName<'static>> {
 /// A read that times out loses nothing, even in the middle of a record.
 ///
 /// A write that times out or is cancelled can be resumed, which Go does not allow. The peer gets
-/// exactly [`bytes_transferred`](crate::net::Error::bytes_transferred) bytes of it. Up to 16 KiB of those may
+/// exactly [`bytes_transferred`](crate::net::Error::bytes_transferred) bytes of it. Up to 64 KiB of those may
 /// still be in this conn, and are sent in the background once the write deadline allows, or at the
 /// close.
 ///
@@ -137,7 +133,7 @@ pub(super) fn parse_server_name(name: &str) -> Result<ServerName<'static>> {
 ///
 /// # Memory
 ///
-/// Whatever the peer does, each direction buffers at most a few records of 16 KiB, and rustls
+/// Whatever the peer does, each direction buffers little more than 64 KiB, and rustls
 /// limits a handshake message to 64 KiB.
 #[doc(alias = "Conn")]
 pub struct TlsConn(Arc<Stream>);
@@ -165,6 +161,14 @@ impl TlsConn {
     pub fn with_buffered(self, bytes: &[u8]) -> Self {
         self.0.add_received(bytes);
         self
+    }
+
+    /// Makes a stream that ends between records read as `Ok(0)`, as in Go, though it had no
+    /// `close_notify`. It is for protocols that mark their own ends.
+    #[cfg(feature = "http")]
+    #[allow(dead_code)]
+    pub(crate) fn accept_bare_eof(&self) {
+        self.0.accept_bare_eof();
     }
 
     /// Does the handshake, or waits for the caller that is doing it. Once done, it returns at once.
@@ -289,5 +293,73 @@ impl fmt::Debug for TlsConn {
             .field("net_conn", self.net_conn())
             .field("version", &self.0.state().map(ConnectionState::version))
             .finish_non_exhaustive()
+    }
+}
+
+/// What the two ends of a [`TlsConn`] agreed on. Needs the `tls` feature.
+#[derive(Clone, Debug)]
+pub struct ConnectionState {
+    version: ProtocolVersion,
+    cipher_suite: CipherSuite,
+    did_resume: bool,
+    negotiated_protocol: Option<Vec<u8>>,
+    server_name: Option<String>,
+    peer_certificates: Vec<CertificateDer<'static>>,
+}
+
+impl ConnectionState {
+    /// `None` while `session` is handshaking. A client's session does not keep the name that it
+    /// `requested`.
+    pub(super) fn of(session: &Connection, requested: Option<&str>) -> Option<Self> {
+        if session.is_handshaking() {
+            return None;
+        }
+        let server_name = match session {
+            Connection::Client(_) => requested,
+            Connection::Server(server) => server.server_name(),
+        };
+        Some(Self {
+            version: session.protocol_version()?,
+            cipher_suite: session.negotiated_cipher_suite()?.suite(),
+            did_resume: session.handshake_kind() == Some(HandshakeKind::Resumed),
+            negotiated_protocol: session.alpn_protocol().map(Vec::from),
+            server_name: server_name.map(String::from),
+            peer_certificates: session.peer_certificates().unwrap_or_default().to_vec(),
+        })
+    }
+
+    /// The version of TLS.
+    pub fn version(&self) -> ProtocolVersion {
+        self.version
+    }
+
+    /// The cipher suite.
+    #[doc(alias = "CipherSuite")]
+    pub fn cipher_suite(&self) -> CipherSuite {
+        self.cipher_suite
+    }
+
+    /// Whether an earlier session was resumed.
+    #[doc(alias = "DidResume")]
+    pub fn did_resume(&self) -> bool {
+        self.did_resume
+    }
+
+    /// The application protocol that ALPN chose, such as `b"h2"`.
+    #[doc(alias("NegotiatedProtocol", "ALPN", "alpn_protocol"))]
+    pub fn negotiated_protocol(&self) -> Option<&[u8]> {
+        self.negotiated_protocol.as_deref()
+    }
+
+    /// The DNS name that the client asked for. One that dialled an IP address names none.
+    #[doc(alias("ServerName", "SNI"))]
+    pub fn server_name(&self) -> Option<&str> {
+        self.server_name.as_deref()
+    }
+
+    /// The peer's chain, with its own certificate first. It is empty if a client sent none.
+    #[doc(alias = "PeerCertificates")]
+    pub fn peer_certificates(&self) -> &[CertificateDer<'static>] {
+        &self.peer_certificates
     }
 }

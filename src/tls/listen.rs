@@ -1,6 +1,5 @@
 //! Listeners whose conns are TLS servers.
 
-use super::conn::server_session;
 use super::{ServerConfig, server};
 use crate::net::{self, DynConn, DynListener, Listener, Result};
 
@@ -17,7 +16,7 @@ pub fn listen(
 ) -> Result<DynListener> {
     let config = config.into();
     // Tried once now, or a bad config would show only as a failure of every accept.
-    config.fixed().map(server_session).transpose()?;
+    config.session()?;
     Ok(new_listener(net::listen(network, address)?, config))
 }
 

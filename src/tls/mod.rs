@@ -29,36 +29,30 @@
 //! The protocol is `rustls`'s, and every function here takes its configuration types too. Use them
 //! through the re-export here, which is always the version that gonet uses.
 //!
-//! gonet's own configurations use the `ring` provider, which rustls marks as deprecated because it
-//! has no post-quantum key exchange. One that you build with another provider is used as it is.
-//! Build it with `builder_with_provider`: the builders that take none panic if another crate turns
-//! on rustls's `aws_lc_rs` feature beside `ring`.
+//! gonet's own configurations use the `aws_lc_rs` provider, and prefer the post-quantum key exchange
+//! X25519MLKEM768, as Go does. One that you build with another provider is used as it is.
+//!
+//! If another crate turns on rustls's `ring` feature too, rustls's builders that take no provider
+//! panic until the process has a default. gonet's first configuration installs one if there is none.
+//! To use such a builder before that, start `main` with this line:
+//!
+//! ```
+//! let _ = gonet::tls::rustls::crypto::aws_lc_rs::default_provider().install_default();
+//! ```
 
-mod client_config;
+mod config;
 mod conn;
 mod dial;
 mod error;
 mod listen;
 mod pem;
-mod server_config;
-mod state;
 mod stream;
 mod trust;
 
-use std::sync::Arc;
-
-pub use client_config::ClientConfig;
-pub use conn::{TlsConn, client, server};
+pub use config::{ClientAuth, ClientConfig, ClientHello, ServerConfig, Version};
+pub use conn::{ConnectionState, TlsConn, client, server};
 pub use dial::{Dialer, dial};
 pub use error::RecordHeaderError;
-use error::invalid_config;
 pub use listen::{listen, new_listener};
 #[doc(no_inline)]
 pub use rustls;
-pub use server_config::{ClientHello, ServerConfig};
-pub use state::ConnectionState;
-
-#[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
-}

@@ -1,41 +1,39 @@
-//! Reading certificates and keys from PEM text and files.
+//! Reading certificates and keys from PEM text and files, with errors that say how to convert them.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, SubjectPublicKeyInfoDer};
+use rustls::sign::CertifiedKey;
+use x509_cert::certificate::{CertificateInner, Raw};
+use x509_cert::der::{self, Decode, Encode};
 
-use super::invalid_config;
+use super::error::invalid_config;
 use crate::net::{Error, Result};
 use crate::runtime::off_worker;
 
-/// All the certificates in `text`, of which there must be at least one.
-pub(super) fn certificates(text: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
-    let parsed: std::result::Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text).collect();
-    match parsed.map_err(malformed)? {
-        found if found.is_empty() => Err(invalid_config("no PEM certificate found")),
-        found => Ok(found),
-    }
+/// A certificate that need not keep the rules of RFC 5280, such as the length of a serial number.
+pub(super) type Certificate = CertificateInner<Raw>;
+
+/// A chain of certificates, and the key of the first.
+pub(super) fn identity(chain: &[u8], key: &[u8]) -> Result<CertifiedKey> {
+    certify(own_chain(chain)?, key)
 }
 
-pub(super) fn private_key(text: &[u8]) -> Result<PrivateKeyDer<'static>> {
-    PrivateKeyDer::from_pem_slice(text).map_err(|error| match error {
-        pem::Error::NoItemsFound => invalid_config("no unencrypted PEM private key found"),
-        error => malformed(error),
-    })
+pub(super) fn load_identity(chain: &Path, key: &Path) -> Result<CertifiedKey> {
+    let chain = load(chain, own_chain)?;
+    load(key, |key| certify(chain, key))
 }
 
-fn malformed(error: pem::Error) -> Error {
-    invalid_config(format!("malformed PEM: {error}"))
+/// Reads a file and parses it. An error has the file's name in front.
+pub(super) fn load<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    let text = off_worker(|| fs::read(path)).map_err(|error| in_file(path, error.into()))?;
+    parse(&text).map_err(|error| in_file(path, error))
 }
 
-pub(super) fn read_file(path: &Path) -> Result<Vec<u8>> {
-    off_worker(|| fs::read(path)).map_err(|error| in_file(path)(error.into()))
-}
-
-/// Puts a file's name in front of an error about it.
-pub(super) fn in_file(path: &Path) -> impl FnOnce(Error) -> Error {
+fn in_file(path: &Path, source: Error) -> Error {
     #[derive(Debug, thiserror::Error)]
     #[error("{}: {source}", path.display())]
     struct FileError {
@@ -43,8 +41,72 @@ pub(super) fn in_file(path: &Path) -> impl FnOnce(Error) -> Error {
         source: Error,
     }
 
-    move |source| {
-        let (kind, path) = (source.kind(), path.to_owned());
-        io::Error::new(kind, FileError { path, source }).into()
+    let (kind, path) = (source.kind(), path.to_owned());
+    io::Error::new(kind, FileError { path, source }).into()
+}
+
+/// The blocks of one kind in `text`.
+pub(super) fn blocks<T: PemObject>(text: &[u8]) -> Vec<std::result::Result<T, pem::Error>> {
+    // A byte-order mark would hide the line that it starts. Each file of a bundle may have had one.
+    let text = String::from_utf8_lossy(text).replace('\u{feff}', "");
+    T::pem_slice_iter(text.as_bytes()).collect()
+}
+
+/// All the certificates in `text`, of which there must be at least one.
+pub(super) fn certificates(text: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
+    let found = blocks(text);
+    if found.is_empty() {
+        return Err(invalid_config(
+            "no PEM certificate found (`openssl x509 -inform DER` converts a binary one)",
+        ));
     }
+    let found = found.into_iter();
+    found.map(|block| block.map_err(malformed)).collect()
+}
+
+pub(super) fn public_key(certificate: &[u8]) -> der::Result<SubjectPublicKeyInfoDer<'static>> {
+    let certificate = Certificate::from_der(certificate)?;
+    let key = certificate.tbs_certificate().subject_public_key_info();
+    Ok(key.to_der()?.into())
+}
+
+/// The certificates that this end presents.
+struct OwnChain {
+    certificates: Vec<CertificateDer<'static>>,
+    public_key: SubjectPublicKeyInfoDer<'static>,
+}
+
+fn own_chain(text: &[u8]) -> Result<OwnChain> {
+    let certificates = certificates(text)?;
+    // rustls's own parser would refuse version 1, which is for the peer to judge.
+    let public_key = public_key(&certificates[0])
+        .map_err(|why| invalid_config(format!("certificate 1 is malformed: {why}")))?;
+    Ok(OwnChain {
+        certificates,
+        public_key,
+    })
+}
+
+fn certify(chain: OwnChain, key: &[u8]) -> Result<CertifiedKey> {
+    const MISSING: &str =
+        "no unencrypted PEM private key found (`openssl pkey` converts an encrypted or binary one)";
+    const UNSUPPORTED: &str = "the private key is malformed or of an unsupported kind: use RSA of \
+        2048 to 8192 bits, Ed25519, or ECDSA on P-256, P-384 or P-521";
+
+    let key = match blocks::<PrivateKeyDer>(key).into_iter().next() {
+        Some(Ok(key)) => key,
+        // The older kind of encrypted key has header lines where its base64 should start.
+        None | Some(Err(pem::Error::Base64Decode(_))) => return Err(invalid_config(MISSING)),
+        Some(Err(error)) => return Err(malformed(error)),
+    };
+    let key = any_supported_type(&key).map_err(|_| invalid_config(UNSUPPORTED))?;
+    if key.public_key().is_some_and(|key| key != chain.public_key) {
+        let reason = "the private key does not match the first certificate";
+        return Err(invalid_config(reason));
+    }
+    Ok(CertifiedKey::new(chain.certificates, key))
+}
+
+fn malformed(error: pem::Error) -> Error {
+    invalid_config(format!("malformed PEM: {error}"))
 }

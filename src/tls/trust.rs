@@ -1,49 +1,77 @@
-//! Verifying a server's certificate against a set of trusted ones, by Go's rules.
+//! Verifying a peer's certificate against a set of trusted ones, by Go's rules.
 //!
-//! rustls takes every trusted certificate for an authority that never expires, and refuses an
-//! authority's certificate as a server's own. This module adds those checks, and leaves chains,
-//! names and signatures to rustls.
+//! webpki takes every trusted certificate for an authority that never expires and allows chains of
+//! any length, and it refuses an authority's certificate as a peer's own. This module adds those
+//! checks, and leaves chains, names and signatures to webpki.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+use std::{env, fmt, fs};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::{CertificateDer, ServerName, TrustAnchor, UnixTime};
+use rustls::client::verify_server_name;
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::pki_types::{
+    CertificateDer, ServerName, SubjectPublicKeyInfoDer, TrustAnchor, UnixTime,
+};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::{
+    CertificateError, DigitallySignedStruct, DistinguishedName, OtherError, PeerMisbehaved,
+    SignatureScheme,
+};
+use webpki::{EndEntityCert, RawPublicKeyEntity, VerifiedPath};
+use x509_cert::Version;
 use x509_cert::der::Decode;
-use x509_cert::der::oid::db::rfc5280::{ANY_EXTENDED_KEY_USAGE, ID_KP_SERVER_AUTH};
+use x509_cert::der::oid::ObjectIdentifier;
+use x509_cert::der::oid::db::rfc5280::{
+    ANY_EXTENDED_KEY_USAGE, ID_KP_CLIENT_AUTH, ID_KP_SERVER_AUTH,
+};
 use x509_cert::ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage};
 use x509_cert::time::Time;
-use x509_cert::{Certificate, Version};
 
-use super::{invalid_config, provider};
+use super::ClientAuth;
+use super::error::invalid_config;
+use super::pem::{self, Certificate};
 use crate::net::{Error, Result};
 use crate::runtime::{off_worker, sim};
 use crate::sync::Mutex;
 
 type Verdict<T> = std::result::Result<T, rustls::Error>;
 
-pub(super) struct Trust {
-    certificates: Vec<Trusted>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
+/// Where distributions keep their bundle of roots. The first that exists is read.
+const SYSTEM_BUNDLES: [&str; 6] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/pki/tls/cacert.pem",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+const SYSTEM_FOLDERS: &str = "/etc/ssl/certs:/etc/pki/tls/certs";
 
-impl Trust {
-    pub(super) fn only(certificates: Vec<CertificateDer<'static>>) -> Result<Arc<Self>> {
-        let parsed = certificates.into_iter().zip(1..).map(|(der, number)| {
-            Trusted::parse(der)
-                .map_err(|why| invalid_config(format!("certificate {number} is malformed: {why}")))
-        });
-        parsed.collect::<Result<_>>().map(Self::new)
+static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> =
+    LazyLock::new(|| crypto::aws_lc_rs::default_provider().signature_verification_algorithms);
+
+/// The certificates that are trusted.
+pub(super) struct Roots(Vec<Root>);
+
+impl Roots {
+    pub(super) fn from_pem(text: &[u8]) -> Result<Arc<Self>> {
+        let mut roots = Vec::new();
+        for (der, number) in pem::certificates(text)?.into_iter().zip(1..) {
+            let malformed = |why| format!("certificate {number} is malformed: {why}");
+            roots.push(Root::parse(der).map_err(|why| invalid_config(malformed(why)))?);
+        }
+        Ok(Arc::new(Self(roots)))
     }
 
     pub(super) fn system() -> Result<Arc<Self>> {
         crate::runtime::primitives::statics! {
-            static LOADED: Mutex<Option<Arc<Trust>>> = Mutex::new(None);
+            static LOADED: Mutex<Option<Arc<Roots>>> = Mutex::new(None);
         }
 
         if sim::is_active() {
@@ -51,160 +79,357 @@ impl Trust {
             return sim::outside(Self::system);
         }
         let mut loaded = LOADED.lock();
-        let trust = loaded.clone().map_or_else(|| off_worker(Self::load), Ok)?;
-        *loaded = Some(Arc::clone(&trust));
-        Ok(trust)
+        if let Some(roots) = &*loaded {
+            return Ok(Arc::clone(roots));
+        }
+        Ok(Arc::clone(loaded.insert(off_worker(Self::load)?)))
     }
 
     /// Files and certificates that are unusable are passed over, as Go passes over them.
     fn load() -> Result<Arc<Self>> {
         const FAILURE: &str = "cannot load the system's root certificates";
 
-        let found = rustls_native_certs::load_native_certs();
+        let mut failures = Vec::new();
+        let mut found = BTreeSet::new();
+        for path in system_files(&mut failures) {
+            match fs::read(&path) {
+                Ok(text) => {
+                    let certificates = pem::blocks::<CertificateDer>(&text).into_iter().flatten();
+                    found.extend(certificates.map(|der| der.to_vec()));
+                }
+                Err(error) => failures.push((path, error.into())),
+            }
+        }
+        let roots = Vec::from_iter(found.into_iter().flat_map(|der| Root::parse(der.into())));
         // A set that is incomplete for lack of descriptors must not be kept.
-        if let Some(shortage) = found.errors.iter().find(|error| is_temporary(error)) {
-            return Err(Error::other(format!("{FAILURE}: {shortage}")));
+        let shortage = failures.iter().find(|(_, error)| error.is_temporary());
+        if shortage.is_none() && !roots.is_empty() {
+            return Ok(Arc::new(Self(roots)));
         }
-        let parsed = found.certs.into_iter().map(Trusted::parse);
-        let certificates = Vec::from_iter(parsed.flatten());
-        if certificates.is_empty() {
-            let reason = found.errors.first().map(ToString::to_string);
-            let advice = "there are none: install ca-certificates, or set SSL_CERT_FILE";
-            let text = format!("{FAILURE}: {}", reason.as_deref().unwrap_or(advice));
-            return Err(io::Error::new(ErrorKind::NotFound, text).into());
-        }
-        Ok(Self::new(certificates))
+        let (kind, reason) = match shortage.or(failures.first()) {
+            Some((path, error)) => (error.kind(), format!("{}: {error}", path.display())),
+            None => {
+                let advice = "there are none: install ca-certificates, or set SSL_CERT_FILE";
+                (ErrorKind::NotFound, advice.to_owned())
+            }
+        };
+        Err(io::Error::new(kind, format!("{FAILURE}: {reason}")).into())
     }
 
-    fn new(certificates: Vec<Trusted>) -> Arc<Self> {
-        Arc::new(Self {
-            certificates,
-            algorithms: provider().signature_verification_algorithms,
-        })
-    }
-
-    /// The authorities that can vouch for a server at `now`.
-    fn authorities(&self, now: UnixTime) -> RootCertStore {
-        let usable = self.certificates.iter();
-        let usable = usable.filter(|trusted| trusted.check_usable(now).is_ok());
-        usable
-            .filter_map(|trusted| trusted.anchor.clone())
-            .collect()
-    }
-}
-
-fn is_temporary(error: &rustls_native_certs::Error) -> bool {
-    let rustls_native_certs::ErrorKind::Io { inner, .. } = &error.kind else {
-        return false;
-    };
-    let errno = inner.raw_os_error();
-    errno.is_some_and(|errno| Error::from(io::Error::from_raw_os_error(errno)).is_temporary())
-}
-
-impl ServerCertVerifier for Trust {
-    fn verify_server_cert(
+    /// Checks that `own` is trusted, or has a chain to an authority that is.
+    fn verify(
         &self,
-        end_entity: &CertificateDer<'_>,
+        own: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
-        server_name: &ServerName<'_>,
-        _ocsp_response: &[u8],
+        role: Role,
         now: UnixTime,
-    ) -> Verdict<ServerCertVerified> {
-        let parsed = ParsedCertificate::try_from(end_entity)?;
-        let mut trusted = self.certificates.iter();
-        match trusted.find(|trusted| trusted.der == *end_entity) {
-            Some(trusted) => trusted.check_usable(now)?,
-            None => verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                &self.authorities(now),
-                intermediates,
-                now,
-                self.algorithms.all,
-            )?,
+    ) -> Verdict<()> {
+        let parsed = EndEntityCert::try_from(own).map_err(explain)?;
+        if let Some(root) = self.0.iter().find(|root| root.der == *own) {
+            return Ok(root.check_usable(role, now)?);
         }
-        verify_server_name(&parsed, server_name)?;
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        let (mut anchors, mut limits) = (Vec::new(), Vec::new());
+        for root in &self.0 {
+            if let Some(anchor) = &root.anchor
+                && root.check_usable(role, now).is_ok()
+            {
+                anchors.push(TrustAnchor {
+                    subject: anchor.subject[..].into(),
+                    subject_public_key_info: anchor.subject_public_key_info[..].into(),
+                    name_constraints: anchor.name_constraints.as_deref().map(Into::into),
+                });
+                limits.push(root.max_intermediates);
+            }
+        }
+        let check_length = |path: &VerifiedPath<'_>| {
+            let length = path.intermediate_certificates().count();
+            let mut roots = anchors.iter().zip(&limits);
+            if roots.any(|(anchor, &limit)| anchor == path.anchor() && length <= limit) {
+                return Ok(());
+            }
+            Err(webpki::Error::PathLenConstraintViolated)
+        };
+        let usage = match role {
+            Role::Server => webpki::KeyUsage::server_auth(),
+            Role::Client => webpki::KeyUsage::client_auth(),
+        };
+        let verified = parsed.verify_for_usage(
+            ALGORITHMS.all,
+            &anchors,
+            intermediates,
+            now,
+            usage,
+            None,
+            Some(&check_length),
+        );
+        verified.map(drop).map_err(explain)
     }
 }
 
-impl std::fmt::Debug for Trust {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Trust")
-            .field("certificates", &self.certificates.len())
-            .finish_non_exhaustive()
+impl fmt::Debug for Roots {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} trusted certificates", self.0.len())
     }
+}
+
+/// The bundle and the files of the folders. As in Go, each variable replaces only its own default.
+fn system_files(failures: &mut Vec<(PathBuf, Error)>) -> Vec<PathBuf> {
+    let setting = |name| env::var_os(name).filter(|value| !value.is_empty());
+    let default_bundle = || {
+        SYSTEM_BUNDLES
+            .iter()
+            .map(PathBuf::from)
+            .find(|it| it.exists())
+    };
+    let bundle = setting("SSL_CERT_FILE").map(PathBuf::from);
+    let mut files = Vec::from_iter(bundle.or_else(default_bundle));
+    let folders = setting("SSL_CERT_DIR").unwrap_or_else(|| SYSTEM_FOLDERS.into());
+    for folder in env::split_paths(&folders) {
+        match fs::read_dir(&folder) {
+            Ok(entries) => {
+                let paths = entries.flatten().map(|entry| entry.path());
+                files.extend(paths.filter(|path| path.is_file()));
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => failures.push((folder, error.into())),
+        }
+    }
+    files
+}
+
+/// Which end of a connection presents a certificate.
+#[derive(Clone, Copy)]
+enum Role {
+    Server,
+    Client,
 }
 
 /// One trusted certificate.
-struct Trusted {
+struct Root {
     der: CertificateDer<'static>,
     validity: RangeInclusive<UnixTime>,
-    /// Whether its extended key usage, if it has one, allows server authentication.
-    is_for_servers: bool,
+    /// Its extended key usage.
+    purposes: Vec<ObjectIdentifier>,
     /// `None` if it may not sign other certificates.
     anchor: Option<TrustAnchor<'static>>,
+    /// How many authorities may come between it and a peer.
+    max_intermediates: usize,
 }
 
-impl Trusted {
+impl Root {
     fn parse(
         der: CertificateDer<'static>,
     ) -> std::result::Result<Self, Box<dyn std::error::Error>> {
         let certificate = Certificate::from_der(&der)?;
         let fields = certificate.tbs_certificate();
-        let is_authority = match fields.get_extension::<BasicConstraints>()? {
-            Some((_, constraints)) => constraints.ca,
+        let (is_authority, path_len) = match fields.get_extension::<BasicConstraints>()? {
+            Some((_, constraints)) => (constraints.ca, constraints.path_len_constraint),
             // The versions before 3 have no extensions to say so with.
-            None => fields.version() != Version::V3,
+            None => (fields.version() != Version::V3, None),
         };
         let key_usage = fields.get_extension::<KeyUsage>()?;
-        let mut anchors = RootCertStore::empty();
+        let mut anchor = None;
         if is_authority && key_usage.is_none_or(|(_, usage)| usage.key_cert_sign()) {
-            anchors.add(der.clone())?;
+            anchor = Some(webpki::anchor_from_trusted_cert(&der)?.to_owned());
         }
-        let purposes = fields.get_extension::<ExtendedKeyUsage>()?;
+        let purposes = match fields.get_extension::<ExtendedKeyUsage>()? {
+            Some((_, ExtendedKeyUsage(listed))) => listed,
+            None => vec![ANY_EXTENDED_KEY_USAGE],
+        };
         let unix = |time: Time| UnixTime::since_unix_epoch(time.to_unix_duration());
         Ok(Self {
             der,
             validity: unix(fields.validity().not_before)..=unix(fields.validity().not_after),
-            is_for_servers: purposes.is_none_or(|(_, ExtendedKeyUsage(listed))| {
-                listed.contains(&ID_KP_SERVER_AUTH) || listed.contains(&ANY_EXTENDED_KEY_USAGE)
-            }),
-            anchor: anchors.roots.pop(),
+            purposes,
+            anchor,
+            max_intermediates: path_len.map_or(usize::MAX, usize::from),
         })
     }
 
-    fn check_usable(&self, time: UnixTime) -> std::result::Result<(), CertificateError> {
+    fn check_usable(
+        &self,
+        role: Role,
+        time: UnixTime,
+    ) -> std::result::Result<(), CertificateError> {
         let (not_before, not_after) = self.validity.clone().into_inner();
+        let purpose = match role {
+            Role::Server => ID_KP_SERVER_AUTH,
+            Role::Client => ID_KP_CLIENT_AUTH,
+        };
         if time < not_before {
             Err(CertificateError::NotValidYetContext { time, not_before })
         } else if time > not_after {
             Err(CertificateError::ExpiredContext { time, not_after })
-        } else if !self.is_for_servers {
-            Err(CertificateError::InvalidPurpose)
-        } else {
+        } else if self.purposes.contains(&purpose)
+            || self.purposes.contains(&ANY_EXTENDED_KEY_USAGE)
+        {
             Ok(())
+        } else {
+            Err(CertificateError::InvalidPurpose)
         }
     }
+}
+
+/// Turns webpki's verdict into rustls's, which decides the alert, and into words where it has none.
+fn explain(error: webpki::Error) -> rustls::Error {
+    use webpki::Error::*;
+
+    let in_words = |text: &str| {
+        let cause: Box<dyn std::error::Error + Send + Sync> = text.into();
+        CertificateError::Other(OtherError(cause.into()))
+    };
+    rustls::Error::InvalidCertificate(match error {
+        UnknownIssuer => CertificateError::UnknownIssuer,
+        InvalidSignatureForPublicKey => CertificateError::BadSignature,
+        RequiredEkuNotFoundContext(_) => CertificateError::InvalidPurpose,
+        BadDer | BadDerTime | TrailingData(_) => CertificateError::BadEncoding,
+        CertExpired { time, not_after } => CertificateError::ExpiredContext { time, not_after },
+        CertNotValidYet { time, not_before } => {
+            CertificateError::NotValidYetContext { time, not_before }
+        }
+        UnsupportedCertVersion => {
+            in_words("it has version 1: issue it again with an extension, such as subjectAltName")
+        }
+        UnsupportedSignatureAlgorithmContext(_)
+        | UnsupportedSignatureAlgorithmForPublicKeyContext(_) => in_words(
+            "its signature is of an unsupported kind, such as SHA-1: issue it again with SHA-256",
+        ),
+        CaUsedAsEndEntity => in_words("it is marked CA:TRUE, and is not itself trusted"),
+        PathLenConstraintViolated => in_words("its chain is longer than an authority's pathlen"),
+        error => CertificateError::Other(OtherError(Arc::new(error))),
+    })
+}
+
+/// The methods that check the peer's proof of its key, which both of rustls's verifiers have. They
+/// take the key from a certificate of any version, since the certificate has been judged by then.
+macro_rules! verify_signatures {
+    () => {
+        fn verify_tls12_signature(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer<'_>,
+            signature: &DigitallySignedStruct,
+        ) -> Verdict<HandshakeSignatureValid> {
+            verify_tls12_signature(message, certificate, signature)
+        }
+
+        fn verify_tls13_signature(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer<'_>,
+            signature: &DigitallySignedStruct,
+        ) -> Verdict<HandshakeSignatureValid> {
+            let key = public_key(certificate)?;
+            crypto::verify_tls13_signature_with_raw_key(message, &key, signature, &ALGORITHMS)
+        }
+
+        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+            ALGORITHMS.supported_schemes()
+        }
+    };
+}
+
+fn public_key(certificate: &CertificateDer<'_>) -> Verdict<SubjectPublicKeyInfoDer<'static>> {
+    match EndEntityCert::try_from(certificate) {
+        Ok(parsed) => Ok(parsed.subject_public_key_info()),
+        Err(error) => pem::public_key(certificate).map_err(|_| explain(error)),
+    }
+}
+
+fn verify_tls12_signature(
+    message: &[u8],
+    certificate: &CertificateDer<'_>,
+    signed: &DigitallySignedStruct,
+) -> Verdict<HandshakeSignatureValid> {
+    let key = public_key(certificate)?;
+    let key = RawPublicKeyEntity::try_from(&key).map_err(explain)?;
+    let mut schemes = ALGORITHMS.mapping.iter();
+    let Some((_, algorithms)) = schemes.find(|(scheme, _)| *scheme == signed.scheme) else {
+        return Err(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme.into());
+    };
+    // In TLS 1.2 a scheme names no curve, so it stands for several algorithms.
+    for &algorithm in *algorithms {
+        if key
+            .verify_signature(algorithm, message, signed.signature())
+            .is_ok()
+        {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
+    }
+    Err(CertificateError::BadSignature.into())
+}
+
+/// How a client judges servers.
+#[derive(Debug)]
+pub(super) enum ServerVerifier {
+    Trusting(Arc<Roots>),
+    AcceptingAny,
+}
+
+impl ServerCertVerifier for ServerVerifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        server_name: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Verdict<ServerCertVerified> {
+        if let Self::Trusting(roots) = self {
+            roots.verify(own, intermediates, Role::Server, now)?;
+            verify_server_name(&ParsedCertificate::try_from(own)?, server_name)?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    verify_signatures!();
+}
+
+/// How a server judges clients.
+#[derive(Debug)]
+pub(super) struct ClientVerifier {
+    roots: Arc<Roots>,
+    auth: ClientAuth,
+    /// The names by which a client that has several certificates chooses one.
+    issuers: Vec<DistinguishedName>,
+}
+
+impl ClientVerifier {
+    pub(super) fn new(roots: Arc<Roots>, auth: ClientAuth) -> Self {
+        let mut issuers = Vec::new();
+        for root in &roots.0 {
+            if let Some(anchor) = &root.anchor {
+                issuers.push(DistinguishedName::in_sequence(&anchor.subject));
+            } else if let Ok(own) = EndEntityCert::try_from(&root.der) {
+                issuers.push(DistinguishedName::in_sequence(own.issuer()));
+            }
+        }
+        Self {
+            roots,
+            auth,
+            issuers,
+        }
+    }
+}
+
+impl ClientCertVerifier for ClientVerifier {
+    fn client_auth_mandatory(&self) -> bool {
+        self.auth == ClientAuth::Required
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &self.issuers
+    }
+
+    fn verify_client_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Verdict<ClientCertVerified> {
+        self.roots.verify(own, intermediates, Role::Client, now)?;
+        Ok(ClientCertVerified::assertion())
+    }
+
+    verify_signatures!();
 }

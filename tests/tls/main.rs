@@ -4,6 +4,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod certificates;
 mod closing;
 mod config;
 mod delivery;
@@ -15,6 +16,7 @@ mod liveness;
 mod pairs;
 mod pki;
 mod polling;
+mod settings;
 mod starttls;
 mod timeouts;
 mod transports;

@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use rustls::{Connection, ProtocolVersion};
 
-use super::Stream;
-use super::link::Link;
-use super::shared::is_resumable;
 use super::write::Outgoing;
+use super::{Link, Stream, is_resumable};
 use crate::context::Context;
 use crate::net::{Cause, Conn, Liveness, Result};
 use crate::runtime::Builder;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::{self, Wake, Waker};
 use std::time::Instant;
 
-use super::shared::is_resumable;
+use super::is_resumable;
 use crate::context::{Cancel, Context};
 use crate::net::{self, Result};
 use crate::runtime::netpoll::{WatchId, Watcher};

@@ -3,21 +3,18 @@
 //! A poll holds the stream's locks only while it runs. One that is pending waits on the transport,
 //! which also wakes it if another call takes the bytes that it was waiting for.
 
-use std::io::{self, ErrorKind, IoSlice, Read};
+use std::io::{self, ErrorKind, IoSlice};
 use std::panic::Location;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Wake, Waker, ready};
 
-use rustls::Reader;
-
-use super::Stream;
 use super::deadline::Deadline;
-use super::link::Link;
-use super::shared::is_resumable;
+use super::read::Incoming;
 use super::write::Outgoing;
+use super::{Link, Stream, is_resumable};
 use crate::net::traits::polled::{PollRead, PollWrite, Polled};
-use crate::net::{Cause, Conn, Result};
+use crate::net::{Conn, Result};
 use crate::runtime::netpoll::{WatchId, Watcher, Watchers};
 use crate::runtime::{go_detached, no_yield};
 use crate::sync::{Mutex, MutexGuard};
@@ -51,13 +48,6 @@ impl Stream {
     ) -> Poll<Result<T>> {
         self.check_open(op)?;
         no_yield(poll).map_err(|error| self.check_open(op).err().unwrap_or(error))
-    }
-
-    fn check_deadline(&self, op: &'static str, deadline: &Deadline) -> Result<()> {
-        if deadline.has_passed() {
-            return Err(self.error(op, Cause::DeadlineExceeded));
-        }
-        Ok(())
     }
 
     /// Takes `mutex`, which `lock` names. If another call has it, a goroutine queues in the place of
@@ -134,7 +124,7 @@ impl Stream {
     fn poll_plaintext<T>(
         self: &Arc<Self>,
         watcher: Watcher<'_>,
-        mut take: impl FnMut(Reader<'_>) -> io::Result<T>,
+        mut take: impl FnMut(&mut Incoming) -> io::Result<T>,
     ) -> Poll<Result<T>> {
         const OP: &str = "read";
 
@@ -142,7 +132,7 @@ impl Stream {
         self.check_deadline(OP, &self.read_deadline)?;
         let mut incoming = ready!(self.poll_lock(Lock::Incoming, &self.incoming, watcher));
         for _ in 0..MAX_RECEIVES {
-            match take(self.session().reader()) {
+            match take(&mut incoming) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 result => return Poll::Ready(result.map_err(|error| self.error(OP, error))),
             }
@@ -165,7 +155,7 @@ impl Stream {
         Poll::Ready(Ok(outgoing))
     }
 
-    fn poll_record(
+    fn poll_batch(
         self: &Arc<Self>,
         watcher: Watcher<'_>,
         bufs: &[IoSlice<'_>],
@@ -182,7 +172,7 @@ impl Stream {
         let mut outgoing = ready!(self.poll_sent(watcher))?;
         self.check_not_shut_down()?;
         let count = self.encrypt(bufs, &mut outgoing)?;
-        // The record counts as written, so its rest must go out even if nobody polls again. Whoever
+        // The batch counts as written, so its rest must go out even if nobody polls again. Whoever
         // does poll takes this watcher's place.
         let flusher = || Arc::new(Flusher(Arc::downgrade(self))).into();
         let waker: &Waker = self.flusher.get_or_init(flusher);
@@ -208,14 +198,16 @@ impl PollRead for Arc<Stream> {
             if buf.is_empty() {
                 return Poll::Ready(Ok(0));
             }
-            let count = ready!(self.poll_plaintext(watcher, |mut reader| reader.read(buf)))?;
+            let read = |incoming: &mut Incoming| self.read_buffered(incoming, buf);
+            let count = ready!(self.poll_plaintext(watcher, read))?;
             self.has_read.store(true, Relaxed);
             Poll::Ready(Ok(count))
         })
     }
 
     fn poll_readable(&self, watcher: Watcher<'_>) -> Poll<()> {
-        let peek = || self.poll_plaintext(watcher, |reader| reader.into_first_chunk().map(drop));
+        let first_chunk = |_: &mut Incoming| self.session().reader().into_first_chunk().map(drop);
+        let peek = || self.poll_plaintext(watcher, first_chunk);
         // A socket reports a reset only once, so it is kept for the read.
         if let Err(error) = ready!(self.poll_while_open("read", peek))
             && !is_resumable(&error)
@@ -237,7 +229,7 @@ impl PollRead for Arc<Stream> {
 
 impl PollWrite for Arc<Stream> {
     fn poll_write(&self, watcher: Watcher<'_>, bufs: &[IoSlice<'_>]) -> Poll<Result<usize>> {
-        self.poll_while_open("write", || self.poll_record(watcher, bufs))
+        self.poll_while_open("write", || self.poll_batch(watcher, bufs))
     }
 
     fn poll_flush(&self, watcher: Watcher<'_>) -> Poll<Result<()>> {
@@ -269,7 +261,7 @@ impl PollWrite for Arc<Stream> {
     }
 }
 
-/// Has the rest of a record sent when the transport has room.
+/// Has the rest of a batch sent when the transport has room.
 struct Flusher(Weak<Stream>);
 
 impl Wake for Flusher {

@@ -9,19 +9,17 @@ use std::time::Duration;
 
 use rustls::Connection;
 
-use super::Stream;
-use super::link::Link;
-use super::shared::is_resumable;
+use super::{Link, Stream, is_resumable};
 use crate::context::Context;
 use crate::net::{Cause, Error, Liveness, Result};
 use crate::runtime::maybe_yield;
-use crate::tls::error::invalid_data;
+use crate::tls::error::{HEADER_LEN, invalid_data};
 
 const OP: &str = "read";
 
 /// The buffer starts small, for the many conns that are idle, and doubles when a read fills it.
 const MIN_BUFFER: usize = 2 << 10;
-const MAX_BUFFER: usize = 32 << 10;
+const MAX_BUFFER: usize = 64 << 10;
 /// How many reads `liveness` spends on a peer that sends records with no data in them.
 const MAX_PROBES: usize = 16;
 /// Ends such a read if the transport was wrong to call itself readable.
@@ -36,11 +34,48 @@ pub(super) struct Incoming {
     has_begun: bool,
     /// What ended the stream, for every read after the data that came before it.
     failure: Option<Error>,
+    position: RecordPosition,
+    /// The stream may end between records with no `close_notify`.
+    accepts_bare_end: bool,
+    /// It has done so.
+    has_ended: bool,
+}
+
+/// How far rustls has got in the current record, which it does not tell.
+#[derive(Default)]
+struct RecordPosition {
+    header: [u8; HEADER_LEN],
+    offset: usize,
+}
+
+impl RecordPosition {
+    fn advance(&mut self, mut bytes: &[u8]) {
+        while let Some(&next) = bytes.first() {
+            let mut count = 1;
+            match self.header.get_mut(self.offset) {
+                Some(byte) => *byte = next,
+                None => count = bytes.len().min(self.record_len() - self.offset),
+            }
+            bytes = &bytes[count..];
+            self.offset += count;
+            if self.offset == self.record_len() {
+                self.offset = 0;
+            }
+        }
+    }
+
+    fn record_len(&self) -> usize {
+        let [.., high, low] = self.header;
+        HEADER_LEN + usize::from(u16::from_be_bytes([high, low]))
+    }
 }
 
 impl Incoming {
     pub(super) fn check_intact(&self) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), Err)
+        match &self.failure {
+            Some(failure) => Err(failure.clone()),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn fail(&mut self, failure: Error) {
@@ -73,7 +108,10 @@ impl Incoming {
         &mut self,
         read: impl FnOnce(&mut &[u8]) -> io::Result<usize>,
     ) -> io::Result<()> {
-        self.unread.start += read(&mut &self.buffer[self.unread.clone()])?;
+        let unread = &self.buffer[self.unread.clone()];
+        let count = read(&mut &*unread)?;
+        self.position.advance(&unread[..count]);
+        self.unread.start += count;
         Ok(())
     }
 
@@ -113,9 +151,13 @@ impl Stream {
         incoming.unread = 0..incoming.buffer.len();
     }
 
+    #[cfg(feature = "http")]
+    pub(in crate::tls) fn accept_bare_eof(&self) {
+        self.incoming.lock().accepts_bare_end = true;
+    }
+
     pub(in crate::tls) fn read(self: &Arc<Self>, buf: &mut [u8]) -> Result<usize> {
-        maybe_yield();
-        self.while_open(OP, || {
+        let result = self.while_open(OP, || {
             if buf.is_empty() {
                 return Ok(0);
             }
@@ -123,7 +165,7 @@ impl Stream {
             let mut incoming = self.lock(OP, &self.incoming)?;
             self.check(OP, &self.read_deadline)?;
             loop {
-                match self.session().reader().read(buf) {
+                match self.read_buffered(&mut incoming, buf) {
                     Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                     result => {
                         self.has_read.store(true, Relaxed);
@@ -133,7 +175,35 @@ impl Stream {
                 incoming.check_intact()?;
                 self.receive_and_reply(&self.link(), &mut incoming)?;
             }
-        })
+        });
+        maybe_yield();
+        result
+    }
+
+    /// Fills `buf` from all the records that have arrived, and does not read the transport.
+    pub(super) fn read_buffered(
+        self: &Arc<Self>,
+        incoming: &mut Incoming,
+        buf: &mut [u8],
+    ) -> io::Result<usize> {
+        if incoming.has_ended {
+            return Ok(0);
+        }
+        let mut filled = self.session().reader().read(buf)?;
+        while (1..buf.len()).contains(&filled)
+            && !incoming.unread.is_empty()
+            && incoming.failure.is_none()
+        {
+            // It cannot wait or fail while there are unread bytes.
+            let _ = self.receive_and_reply(&self.link(), incoming);
+            match self.session().reader().read(&mut buf[filled..]) {
+                Ok(count @ 1..) => filled += count,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                // The next read finds the same end.
+                _ => break,
+            }
+        }
+        Ok(filled)
     }
 
     /// Decrypts what has arrived, since a session ticket is not data and `close_notify` is the end.
@@ -200,6 +270,7 @@ impl Stream {
         incoming: &mut Incoming,
     ) -> Result<bool> {
         if !incoming.fill(link)? {
+            incoming.has_ended = incoming.accepts_bare_end && incoming.position.offset == 0;
             incoming.failure = Some(self.error(op, Cause::UnexpectedEof));
             return Ok(false);
         }

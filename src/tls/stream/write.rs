@@ -1,8 +1,8 @@
 //! From the writer, through rustls, to the transport.
 //!
 //! A record that has been encrypted has used up its sequence number, and must reach the peer
-//! before any other. So its bytes count as written, as bytes in a socket's buffer do, and one
-//! record at a time is encrypted, so that little is counted before it has left.
+//! before any other. So its bytes count as written, as bytes in a socket's buffer do, and only
+//! a few records at a time are encrypted, so that little is counted before it has left.
 
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::sync::Arc;
@@ -10,18 +10,19 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rustls::Connection;
 
-use super::Stream;
-use super::link::Link;
-use super::shared::is_resumable;
+use super::{Link, Stream, is_resumable};
 use crate::net::traits::Probe;
 use crate::net::{Error, Result};
 use crate::runtime::{Builder, maybe_yield};
 
 const OP: &str = "write";
 
-/// The most plain text that a record holds.
-pub(super) const MAX_RECORD: usize = 16 << 10;
-/// rustls lists all the slices that it is given anew for each record.
+/// The most plain text that is encrypted for one write of the transport. With the headers and tags
+/// of its four records, it fits in the 64 KiB that the kernel passes down as one packet.
+pub(super) const MAX_BATCH: usize = 63 << 10;
+/// The largest buffer that is kept between writes.
+const MAX_KEPT: usize = 16 << 10;
+/// rustls lists all the slices that it is given anew for each batch.
 const MAX_SLICES: usize = 1024;
 
 /// Records that the transport has not taken yet.
@@ -38,7 +39,10 @@ pub(super) struct Outgoing {
 
 impl Outgoing {
     pub(super) fn check_intact(&self) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), Err)
+        match &self.failure {
+            Some(failure) => Err(failure.clone()),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn is(&self, bytes: &[u8]) -> bool {
@@ -139,14 +143,18 @@ impl Stream {
         op: &'static str,
         call: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        maybe_yield();
         // Counted before `closed` is read, so that a close either sees this call or stops it.
         self.writes.fetch_add(1, SeqCst);
-        scopeguard::defer! { self.writes.fetch_sub(1, SeqCst); }
-        self.while_open(op, || call().inspect_err(|_| self.send_overdue()))
+        let counted = scopeguard::guard((), |()| {
+            self.writes.fetch_sub(1, SeqCst);
+        });
+        let result = self.while_open(op, || call().inspect_err(|_| self.send_overdue()));
+        drop(counted);
+        maybe_yield();
+        result
     }
 
-    /// Makes a record of the start of `bufs`, and returns how many of their bytes it holds.
+    /// Makes records of the start of `bufs`, and returns how many of their bytes they hold.
     pub(super) fn encrypt(&self, bufs: &[IoSlice<'_>], outgoing: &mut Outgoing) -> Result<usize> {
         outgoing.check_intact()?;
         let mut session = self.session();
@@ -180,6 +188,9 @@ impl Stream {
             }
             _ => {
                 outgoing.unsent.clear();
+                if outgoing.unsent.capacity() > MAX_KEPT {
+                    outgoing.unsent = Vec::new();
+                }
                 outgoing.failure = sent.clone().err();
             }
         }
