@@ -41,6 +41,8 @@ pub(super) struct Origin {
     pub(super) tls: Option<Arc<ConnectionState>>,
     /// The parent of each request's context.
     pub(super) context: Context,
+    /// Ends when the server stops.
+    pub(super) shutdown: Context,
 }
 
 static UNKNOWN_ADDR: Addr = Addr::Nil;
@@ -53,6 +55,7 @@ impl Default for Origin {
             #[cfg(feature = "tls")]
             tls: None,
             context: Context::background(),
+            shutdown: Context::background(),
         }
     }
 }
@@ -283,6 +286,34 @@ impl Request {
                 (Some(exchange), Some(origin)) => exchange.context(&origin.context),
                 _ => Context::background(),
             })
+    }
+
+    /// A context that ends when the server begins to [shut down](super::Server::shutdown), or is
+    /// closed. It never ends if no server received the request.
+    ///
+    /// A shutdown waits for handlers and leaves their [`context`](Self::context) alone, so one that
+    /// streams without end, or has hijacked its conn, watches this to finish in good order.
+    ///
+    /// ```
+    /// use gonet::http::{self, Request, ResponseWriter};
+    /// use gonet::{select, time};
+    /// use std::{io::Write, time::Duration};
+    ///
+    /// fn ticks(w: &mut ResponseWriter, r: &mut Request) -> http::Result<()> {
+    ///     let shutdown = r.shutdown_context();
+    ///     loop {
+    ///         select! {
+    ///             recv(time::after(Duration::from_secs(1))) => w.write_all(b"data: tick\n\n")?,
+    ///             recv(shutdown.done()) => return Ok(w.write_all(b"event: bye\ndata:\n\n")?),
+    ///         }
+    ///         w.flush()?;
+    ///     }
+    /// }
+    /// ```
+    #[doc(alias = "RegisterOnShutdown")]
+    pub fn shutdown_context(&self) -> Context {
+        let origin = self.origin.as_ref();
+        origin.map_or_else(Context::background, |origin| origin.shutdown.clone())
     }
 
     /// Replaces the context, as middleware does to add a value or a timeout.

@@ -10,6 +10,7 @@ use bytes::Buf;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, Response};
 
+use super::response_writer::allows_body;
 use super::{Body, Error, Handler, ResponseWriter, Result, handler_func};
 
 /// Makes a handler of an async function from a request to a response. This is how a tower `Service`,
@@ -68,6 +69,10 @@ where
             headers.entry(CONTENT_LENGTH).or_insert(len.into());
         }
         w.write_header(head.status);
+        // As on hyper's own server, a body that the status does not allow is dropped.
+        if !allows_body(head.status) {
+            return Ok(());
+        }
         copy_body(pin!(body), w, &ctx)
     })
 }

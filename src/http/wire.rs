@@ -146,15 +146,19 @@ impl Wire {
     }
 
     pub(super) fn poll_write(&self, cx: &mut Context<'_>, buf: &[u8]) -> Poll<Result<usize>> {
-        self.poll_writing(|conn| conn.poll_write(cx, buf))
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
 
+    /// Unlike an [`AsyncConn`]'s, this write is pending only if there is no room.
     pub(super) fn poll_write_vectored(
         &self,
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<Result<usize>> {
-        self.poll_writing(|conn| conn.poll_write_vectored(cx, bufs))
+        self.poll_writing(|conn| {
+            let writer = conn.get_ref().__polled().writer();
+            writer.poll_write(conn.write_watcher(cx), bufs)
+        })
     }
 
     /// Has the kernel send up to `most` bytes from the position of `file`. Zero means that the file

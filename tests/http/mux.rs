@@ -40,7 +40,9 @@ fn mux_of<'a>(patterns: impl IntoIterator<Item = &'a str>) -> http::Result<Serve
 
 /// The status, and then the match, the Location or the Allow header.
 fn answer(handler: &impl Handler, method: &str, host: &str, target: &str) -> String {
-    let mut r = Request::new(method.parse().unwrap(), target, "").unwrap();
+    // `Request::new` would refuse a malformed escape, which a client can still send.
+    let mut r = Request::new(method.parse().unwrap(), "/", "").unwrap();
+    *r.uri_mut() = target.parse().unwrap();
     r.headers_mut().insert(header::HOST, host.parse().unwrap());
     let mut w = ResponseRecorder::new();
     handler.serve_http(&mut w, &mut r).unwrap();

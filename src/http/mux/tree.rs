@@ -29,8 +29,7 @@ struct Node {
     end: Option<usize>,
     /// The pattern that matches whatever follows.
     rest: Option<usize>,
-    /// Sorted by length and then by text, so that most comparisons read only the length.
-    literals: Vec<(Box<[u8]>, Node)>,
+    literals: BTreeMap<Box<[u8]>, Node>,
     wildcard: Option<Box<Node>>,
 }
 
@@ -43,7 +42,7 @@ impl Tree {
         let mut node = methods.root_mut(pattern.method.as_ref());
         for segment in &pattern.segments {
             node = match segment {
-                Segment::Literal(text) => node.literal_mut(text),
+                Segment::Literal(text) => node.literals.entry(text.clone()).or_default(),
                 Segment::Wildcard(_) => node.wildcard.get_or_insert_default(),
                 Segment::Rest(_) => {
                     node.rest = Some(number);
@@ -121,7 +120,8 @@ impl Node {
         let Some((segment, rest)) = path::split_first(path) else {
             return self.end;
         };
-        self.literal(&segment)
+        self.literals
+            .get(&*segment)
             .and_then(|child| child.find(rest))
             .or_else(|| self.wildcard_for(&segment)?.find(rest))
             .or(self.rest)
@@ -134,11 +134,8 @@ impl Node {
         found.extend(self.rest);
         match segment {
             Segment::Literal(text) => {
-                for child in self
-                    .literal(text)
-                    .into_iter()
-                    .chain(self.wildcard_for(text))
-                {
+                let literal = self.literals.get(text);
+                for child in literal.into_iter().chain(self.wildcard_for(text)) {
                     child.overlapping(later, found);
                 }
             }
@@ -169,22 +166,5 @@ impl Node {
     fn wildcard_for(&self, segment: &[u8]) -> Option<&Self> {
         let child = self.wildcard.as_deref();
         child.filter(|_| segment != path::TRAILING_SLASH)
-    }
-
-    fn literal(&self, text: &[u8]) -> Option<&Self> {
-        Some(&self.literals[self.search(text).ok()?].1)
-    }
-
-    fn literal_mut(&mut self, text: &[u8]) -> &mut Self {
-        let index = self.search(text).unwrap_or_else(|index| {
-            self.literals.insert(index, (text.into(), Self::default()));
-            index
-        });
-        &mut self.literals[index].1
-    }
-
-    fn search(&self, text: &[u8]) -> Result<usize, usize> {
-        let literals = &self.literals;
-        literals.binary_search_by_key(&(text.len(), text), |(known, _)| (known.len(), known))
     }
 }

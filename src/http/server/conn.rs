@@ -41,6 +41,7 @@ pub(super) fn serve(
             #[cfg(feature = "tls")]
             tls: None,
             context: config.base_context.clone(),
+            shutdown: lifecycle.stopping().clone(),
         }),
         busy: Count::new(&lifecycle.busy),
         unstarted: 0.into(),

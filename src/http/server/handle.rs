@@ -1,23 +1,19 @@
-//! `Server`: its settings, its accept loop, and stopping it.
+//! `Server`: its settings, and starting and stopping it.
 
 use std::fmt;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::accept;
 use super::config::{Config, DEFAULT_HEADER_BYTES, DEFAULT_HEADER_FIELDS, DEFAULT_STREAMS};
-use super::conn;
 use super::lifecycle::Lifecycle;
 use crate::context::Context;
 use crate::http::timer::unless_zero;
 use crate::http::{Error, Handler, Result};
-use crate::net::{self, DynConn, DynListener};
+use crate::net::{self, DynListener};
 #[cfg(feature = "tls")]
 use crate::tls;
-use crate::{runtime, time};
-
-/// How long the accept loop waits when it cannot start a conn's task.
-const SPAWN_PAUSE: Duration = Duration::from_millis(250);
 
 /// Listens on the TCP `address`, and serves HTTP/1.1 with the defaults of [`Server`].
 ///
@@ -213,31 +209,7 @@ impl Server {
     /// accepted are still served.
     #[doc(alias = "Serve")]
     pub fn serve(&self, listener: DynListener) -> Result<()> {
-        let accept_loop = || loop {
-            let report = |error: &net::Error, pause| self.report(error.clone().into(), pause);
-            self.spawn(&net::accept_with_backoff(&listener, report)?)?;
-        };
-        Ok(self
-            .lifecycle
-            .accept_until_stopped(&listener, accept_loop)?)
-    }
-
-    /// Starts the task of `conn`. In a shortage it waits, which leaves later clients queued.
-    fn spawn(&self, conn: &DynConn) -> net::Result<()> {
-        loop {
-            let task = conn::serve(conn.clone(), &self.config, &self.lifecycle);
-            let Err(error) = runtime::Builder::new().spawn_unpinned(task) else {
-                return Ok(());
-            };
-            self.report(error.into(), SPAWN_PAUSE);
-            let paused = Context::current().block_on(time::sleep_async(SPAWN_PAUSE));
-            paused.inspect_err(|_| drop(conn.abort()))?;
-        }
-    }
-
-    fn report(&self, shortage: Error, pause: Duration) {
-        self.config
-            .log(shortage, format_args!("retrying in {pause:?}"));
+        Ok(accept::serve(&self.config, &self.lifecycle, listener, Ok)?)
     }
 
     /// Like [`serve`](Self::serve), with TLS over the listener's conns. Needs the `tls` feature.
@@ -258,7 +230,13 @@ impl Server {
         if config.alpn().is_empty() {
             config = config.with_alpn(["h2", "http/1.1"]);
         }
-        self.serve(tls::new_listener(listener, config))
+        let secure = move |conn| tls::server(conn, config.clone()).map(net::DynConn::new);
+        Ok(accept::serve(
+            &self.config,
+            &self.lifecycle,
+            listener,
+            secure,
+        )?)
     }
 
     /// Listens on the TCP `address`, and [serves](Self::serve).
@@ -274,7 +252,9 @@ impl Server {
     /// Stops the server without interrupting a request, and waits for the handlers to return.
     ///
     /// It closes the listeners and the idle conns at once, and each other conn after its responses.
-    /// It neither closes nor waits for hijacked conns. The server cannot serve again.
+    /// It neither closes nor waits for hijacked conns. A handler that would go on for ever should
+    /// watch [`Request::shutdown_context`](crate::http::Request::shutdown_context). The server cannot
+    /// serve again.
     ///
     /// # Errors
     ///

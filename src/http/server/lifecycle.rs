@@ -24,8 +24,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
 pub(super) struct Lifecycle {
     stopped_at: OnceLock<Instant>,
     is_closed: AtomicBool,
-    /// Ends the accept loops, also in the middle of a pause.
-    accepting: (Context, Cancel),
+    stopping: (Context, Cancel),
     /// Held while they are closed, so that whoever gets it next knows that their addresses are free.
     listeners: sync::Mutex<Slab<DynListener>>,
     tasks: Mutex<Slab<Waker>>,
@@ -40,7 +39,7 @@ impl Lifecycle {
         Self {
             stopped_at: OnceLock::new(),
             is_closed: AtomicBool::new(false),
-            accepting: Context::background().with_cancel(),
+            stopping: Context::background().with_cancel(),
             listeners: sync::Mutex::new(Slab::new()),
             tasks: Mutex::default(),
             open: WaitGroup::new(),
@@ -55,6 +54,11 @@ impl Lifecycle {
     /// Whether the server is shutting down, or closed.
     pub(super) fn is_stopped(&self) -> bool {
         self.stopped_at.get().is_some()
+    }
+
+    /// Ends when the server stops.
+    pub(super) fn stopping(&self) -> &Context {
+        &self.stopping.0
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -78,7 +82,7 @@ impl Lifecycle {
     /// Closes the listeners, and tells every conn to close once it is idle.
     pub(super) fn stop(&self) -> net::Result<()> {
         self.stopped_at.get_or_init(time::now);
-        self.accepting.1.cancel();
+        self.stopping.1.cancel();
         let tasks = self.tasks().clone();
         tasks.into_iter().for_each(|(_, task)| task.wake());
         let mut closed = Ok(());
@@ -97,23 +101,13 @@ impl Lifecycle {
         self.stop()
     }
 
-    /// Runs `accept_loop` until the server stops, which is not an error, and then closes `listener`.
-    pub(super) fn accept_until_stopped(
-        &self,
-        listener: &DynListener,
-        accept_loop: impl FnOnce() -> net::Result<()>,
-    ) -> net::Result<()> {
-        let _counted = (Count::new(&self.open), Count::new(&self.busy));
-        let key = self.listeners.lock().insert(listener.clone());
-        crate::defer! {
+    /// Closes `listener` when the server stops, or when the result is dropped.
+    pub(super) fn register(&self, listener: DynListener) -> impl Drop {
+        let key = self.listeners.lock().insert(listener);
+        scopeguard::guard(key, |key| {
             let mut listeners = self.listeners.lock();
             let _ = listeners.remove(key).close();
-        }
-        if self.is_stopped() {
-            return Ok(());
-        }
-        let ended = self.accepting.0.run(accept_loop);
-        if self.is_stopped() { Ok(()) } else { ended }
+        })
     }
 
     /// Wakes `task` when the phase changes, until the result is dropped.

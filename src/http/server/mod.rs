@@ -14,6 +14,8 @@ mod http1;
 mod http2;
 
 mod conn;
+
+mod accept;
 mod handle;
 
 #[cfg(feature = "tls")]

@@ -1,6 +1,8 @@
 //! The two ways in which a connection begins: connect and accept.
 
 use std::io::{self, ErrorKind};
+#[cfg(feature = "http")]
+use std::task::Poll;
 
 use socket2::SockAddr;
 
@@ -8,6 +10,8 @@ use super::Socket;
 use super::{Endpoints, Intent, NetFd, sys};
 use crate::net::addr::sockaddr::{local_addr, to_addr};
 use crate::net::{Addr, Error, Result};
+#[cfg(feature = "http")]
+use crate::runtime::netpoll::{Mode, Watcher};
 use crate::runtime::note_accept;
 
 impl NetFd {
@@ -40,6 +44,18 @@ impl NetFd {
         let locked = self.lock(Intent::Accept)?;
         let (socket, peer) = locked.retry("accept4", |listener| self.try_accept(listener))?;
         drop(locked);
+        self.adopt(socket, &peer)
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn poll_accept(&self, watcher: Watcher<'_>) -> Poll<Result<Self>> {
+        let accept = |listener: &Socket| self.try_accept(listener);
+        let accepted = self.poll_io(Mode::Read, watcher, "accept4", accept)?;
+        accepted.map(|(socket, peer)| self.adopt(socket, &peer))
+    }
+
+    /// Makes a conn of a socket that this listener has accepted.
+    fn adopt(&self, socket: Socket, peer: &SockAddr) -> Result<Self> {
         let network = self.network();
         let local = match self.local_addr() {
             // With an option such as `IP_TRANSPARENT`, a conn can be for any address.
@@ -51,7 +67,7 @@ impl NetFd {
         let endpoints = Endpoints {
             network,
             local,
-            remote: to_addr(network, &peer),
+            remote: to_addr(network, peer),
         };
         let conn = Self::new(socket, self.domain(), endpoints)?;
         if self.is_exposed() {

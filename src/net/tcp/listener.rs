@@ -27,7 +27,19 @@ impl TcpListener {
     /// The errors of [`Listener::accept`](crate::net::Listener::accept).
     #[doc(alias = "AcceptTCP")]
     pub fn accept_tcp(&self) -> Result<TcpConn> {
-        match self.fd.accept() {
+        self.to_conn(self.fd.accept())
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn poll_accept(
+        &self,
+        watcher: crate::runtime::netpoll::Watcher<'_>,
+    ) -> std::task::Poll<Result<TcpConn>> {
+        self.fd.poll_accept(watcher).map(|it| self.to_conn(it))
+    }
+
+    fn to_conn(&self, accepted: Result<NetFd>) -> Result<TcpConn> {
+        match accepted {
             Ok(fd) => Ok(TcpConn::new(fd, self.keep_alive)),
             Err(error) => Err(self.fd.local_op_error("accept", error)),
         }

@@ -66,12 +66,16 @@ pub fn accept_with_backoff(
     listener: &dyn Listener,
     mut report: impl FnMut(&Error, Duration),
 ) -> Result<DynConn> {
-    let mut pause = FIRST_PAUSE;
+    let mut backoff = Backoff::default();
     loop {
-        match listener.accept() {
-            Err(error) if is_worth_retrying(&error) => report(&error, pause),
-            result => return result,
-        }
+        let error = match listener.accept() {
+            Ok(conn) => return Ok(conn),
+            Err(error) => error,
+        };
+        let Some(pause) = backoff.pause_after(&error) else {
+            return Err(error);
+        };
+        report(&error, pause);
         let ctx = Context::current();
         select! {
             recv(time::after(pause)) => {}
@@ -82,11 +86,22 @@ pub fn accept_with_backoff(
             let network = addr.network().to_owned();
             return Err(Error::from(ended).with_op("accept", &network, Addr::Nil, addr));
         }
-        pause = LONGEST_PAUSE.min(2 * pause);
     }
 }
 
-fn is_worth_retrying(error: &Error) -> bool {
-    let is_listed = |errno| SHORTAGES.contains(&errno) || CLIENT_ERRORS.contains(&errno);
-    error.raw_os_error().is_some_and(is_listed) || (error.is_temporary() && !error.is_timeout())
+/// The pauses after accepts that fail in a row.
+#[derive(Default)]
+pub(crate) struct Backoff {
+    last_pause: Duration,
+}
+
+impl Backoff {
+    /// How long to wait before accepting again, or `None` if `error` will not pass.
+    pub(crate) fn pause_after(&mut self, error: &Error) -> Option<Duration> {
+        let is_listed = |errno| SHORTAGES.contains(&errno) || CLIENT_ERRORS.contains(&errno);
+        let will_pass = error.raw_os_error().is_some_and(is_listed)
+            || (error.is_temporary() && !error.is_timeout());
+        self.last_pause = (2 * self.last_pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        will_pass.then_some(self.last_pause)
+    }
 }

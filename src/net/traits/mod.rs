@@ -13,6 +13,8 @@ pub(crate) mod polled;
 mod probe;
 pub(crate) mod std_io;
 
+#[cfg(feature = "http")]
+pub(crate) use backoff::Backoff;
 pub use backoff::accept_with_backoff;
 pub use conn::{Conn, DynConn, Liveness};
 pub use deadline::Deadline;

@@ -166,8 +166,8 @@ fn bad_servers_leave_no_goroutine_or_descriptor_in_a_client_or_a_proxy() {
         let proxy = ReverseProxy::new(&mock.url).unwrap().client(client.clone());
         let proxy = proxy.error_handler(|_, _, error| Err(error));
         let front = httptest::Server::start(http::Server::new(proxy).error_log(|_| ())).unwrap();
-        // The one goroutine is the test server's.
-        let before = (1, open_sockets());
+        // The test server has the caller of `serve`, and its accept loop.
+        let before = (2, open_sockets());
 
         for url in [&*mock.url, front.url()] {
             let peers = mistreat(&client, url, &mock);

@@ -129,7 +129,9 @@ fn slow_vanishing_and_malformed_clients_leave_nothing_behind() {
             warm = server.connect(Http1);
         }
         let _ = read_to_string(&warm.conn);
-        eventually("only the accept loop runs", || num_goroutine() == 1);
+        eventually("only `serve` and its accept loop run", || {
+            num_goroutine() == 2
+        });
         let before = open_descriptors();
 
         let mut silent = Vec::new();
@@ -145,7 +147,7 @@ fn slow_vanishing_and_malformed_clients_leave_nothing_behind() {
         let _ = (vanishing.get("/endless").try_head(), vanishing.conn.abort());
 
         eventually("the server lets go of every conn", || {
-            open_descriptors() <= before + silent.len() && num_goroutine() == 1
+            open_descriptors() <= before + silent.len() && num_goroutine() == 2
         });
         // This waits for the task of every conn.
         server.server.shutdown(&Context::background()).unwrap();

@@ -248,6 +248,23 @@ fn a_tower_service_streams_both_ways() {
 }
 
 #[test]
+fn a_services_body_is_dropped_if_its_status_allows_none() {
+    for_both(|protocol| {
+        let server = serve_handler(http::service_handler(async |request| {
+            let response = ::http::Response::builder().status(&request.uri().path()[1..]);
+            response.body(String::from("null"))
+        }));
+        let mut peer = server.connect(protocol);
+        for status in [204, 304] {
+            let head = peer.get(&format!("/{status}")).head();
+            assert_eq!(head.status, status);
+            assert_eq!(head.field("content-length"), None);
+        }
+        assert_eq!(peer.get("/200").response(), (200, "null".into()));
+    });
+}
+
+#[test]
 fn middleware_passes_on_a_value_and_the_address_behind_a_proxy() {
     let inner = http::handler_func(|w, r| {
         let user = r.extensions().get::<&str>().unwrap();

@@ -4,7 +4,7 @@ use std::io::{Write, read_to_string};
 
 use gonet::context::Context;
 use gonet::http::Server;
-use gonet::net;
+use gonet::net::{self, DynListener, PipeListener};
 
 use super::peer::Protocol::Http1;
 use super::support::{for_both, hello, reports, serve, start};
@@ -130,5 +130,37 @@ fn a_shutdown_with_nothing_to_wait_for_succeeds_under_a_context_that_has_ended()
         let (ctx, cancel) = Context::background().with_cancel();
         cancel.cancel();
         Server::new(hello).shutdown(&ctx).unwrap();
+    });
+}
+
+#[test]
+fn a_handler_that_streams_is_told_of_a_shutdown() {
+    for_both(|protocol| {
+        let server = serve(|w, r| {
+            assert_eq!(r.shutdown_context().err(), None);
+            w.flush()?;
+            r.shutdown_context().done().recv();
+            assert_eq!(r.context().err(), None);
+            Ok(w.write_all(b"bye")?)
+        });
+        let mut call = server.get(protocol, "/");
+        call.head();
+        let handle = server.server.clone();
+        let shutdown = gonet::go(move || handle.shutdown(&Context::background()));
+        assert_eq!(call.body().unwrap(), "bye");
+        shutdown.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn serving_ends_with_the_context_of_its_caller() {
+    watchdog(|| {
+        for listener in [tcp_listener(), DynListener::new(PipeListener::new(1))] {
+            let ((ctx, cancel), served) = (Context::background().with_cancel(), listener.clone());
+            let serving = blocked(move || ctx.run(|| Server::new(hello).serve(served)));
+            cancel.cancel();
+            assert!(serving.join().unwrap().unwrap_err().is_canceled());
+            assert!(listener.accept().unwrap_err().is_closed());
+        }
     });
 }
