@@ -9,6 +9,8 @@ use corosensei::CoroutineResult;
 
 use super::hooks;
 use super::state::State;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use super::switch::{RawCoroutine, Yielder};
 use super::trace::Trace;
 use crate::runtime::primitives::thread_local;
 use crate::runtime::stack::{Guard, PooledStack};
@@ -24,12 +26,15 @@ pub(crate) enum Pause {
 
 /// What a worker resumes a goroutine for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Resume {
+pub(super) enum Resume {
     Run,
     /// It leaves its stack trace in [`TRACE`] and suspends again at once.
     Trace,
 }
 
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+type RawCoroutine<R> = corosensei::Coroutine<Resume, Pause, R, PooledStack>;
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 type Yielder = corosensei::Yielder<Resume, Pause>;
 
 thread_local! {
@@ -45,7 +50,7 @@ std::thread_local! {
 ///
 /// If it is dropped, the stack is leaked: frames on it may have lent out their locals.
 pub(crate) struct Coroutine<R> {
-    inner: ManuallyDrop<corosensei::Coroutine<Resume, Pause, R, PooledStack>>,
+    inner: ManuallyDrop<RawCoroutine<R>>,
     guard: Guard,
 }
 
@@ -53,7 +58,7 @@ impl<R: 'static> Coroutine<R> {
     #[inline]
     pub(crate) fn new(stack: PooledStack, body: impl FnOnce() -> R + 'static) -> Self {
         let guard = stack.guard();
-        let inner = corosensei::Coroutine::with_stack(stack, |yielder: &Yielder, _| {
+        let inner = RawCoroutine::with_stack(stack, |yielder: &Yielder, _| {
             YIELDER.set(Some(NonNull::from(yielder)));
             let _clear = scopeguard::guard((), |()| YIELDER.set(None));
             body()
