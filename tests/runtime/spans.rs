@@ -7,8 +7,10 @@ use gonet::sync::Chan;
 use gonet::time::sleep;
 use gonet::{go, gosched};
 use tracing::subscriber::{set_default, set_global_default, with_default};
-use tracing::{Span, Subscriber, info, info_span};
+use tracing::{Level, Span, Subscriber, debug, error, info, info_span};
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::prelude::*;
 
 use crate::common::{Child, ms};
 use crate::support::{Gate, join_all};
@@ -160,5 +162,83 @@ fn a_subscriber_may_write_to_a_channel_that_makes_it_wait() {
         lines.sort();
         expected.sort();
         assert_eq!(lines, expected);
+    });
+}
+
+#[test]
+fn a_switch_in_the_fields_of_a_filtered_event_loses_no_line_of_a_neighbour() {
+    Child::new().workers(1).run(|| {
+        let (errors, all) = (Log::default(), Log::default());
+        let layers =
+            [(errors.clone(), Level::ERROR), (all.clone(), Level::DEBUG)].map(|(log, level)| {
+                let layer = tracing_subscriber::fmt::layer().with_writer(move || log.clone());
+                layer.with_filter(Targets::new().with_target(module_path!(), level))
+            });
+        set_global_default(tracing_subscriber::registry().with(Vec::from(layers))).unwrap();
+        let is_done = Arc::new(gonet::sync::Mutex::new(false));
+        let locking = go!([is_done] {
+            let mut has_seen_it = false;
+            while !has_seen_it {
+                debug!(done = { has_seen_it = *is_done.lock(); has_seen_it });
+            }
+        });
+        go(move || {
+            for _ in 0..300 {
+                error!("failed");
+                gosched();
+            }
+            *is_done.lock() = true;
+        });
+        locking.join().unwrap();
+        for log in [errors, all] {
+            let failures = log
+                .lines()
+                .into_iter()
+                .filter(|line| line.ends_with("failed"));
+            assert_eq!(failures.count(), 300);
+        }
+    });
+}
+
+#[test]
+fn goroutines_that_wait_under_a_scoped_dispatcher_need_no_thread_each() {
+    /// std numbers its threads in order.
+    fn threads_so_far() -> usize {
+        let id = format!("{:?}", std::thread::spawn(|| ()).thread().id());
+        id.trim_matches(|c: char| !c.is_ascii_digit())
+            .parse()
+            .unwrap()
+    }
+
+    Child::new().workers(1).run(|| {
+        let (gate, log, before) = (Gate::new(), Log::default(), threads_so_far());
+        let dispatch = tracing::Dispatch::new(log.subscriber(FmtSpan::NONE));
+        let wait = |_| {
+            go!([gate, dispatch] tracing::dispatcher::with_default(&dispatch, || {
+                gate.wait();
+                info!("inside");
+            }))
+        };
+        let waiting = Vec::from_iter((0..1000).map(wait));
+        go(|| info!("neighbour")).join().unwrap();
+        gate.open();
+        join_all(waiting);
+        assert_eq!(log.lines(), ["inside"; 1000]);
+        assert!(threads_so_far() - before < 100);
+    });
+}
+
+#[test]
+fn a_scope_without_a_dispatcher_silences_no_neighbour() {
+    Child::new().workers(1).run(|| {
+        let log = Log::default();
+        set_global_default(log.subscriber(FmtSpan::NONE)).unwrap();
+        let silent = go(|| {
+            let _none = tracing::dispatcher::set_default(&tracing::Dispatch::none());
+            go(|| info!("neighbour")).join().unwrap();
+            info!("silenced");
+        });
+        silent.join().unwrap();
+        assert_eq!(log.lines(), ["neighbour"]);
     });
 }

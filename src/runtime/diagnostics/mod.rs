@@ -19,6 +19,7 @@ pub use watchdog::{Stall, set_stall_handler};
 pub(super) use watchdog::{warn, watchdog};
 
 use super::config::Settings;
+use super::task::spans;
 
 /// Every spawn calls this. The first installs the handlers that the settings ask for.
 #[inline]
@@ -29,6 +30,7 @@ pub(super) fn install(settings: &Settings) -> io::Result<()> {
             dump_on_sigquit()?;
         }
         panic_hook::install();
+        spans::install();
         Ok(())
     };
     DONE.get_or_try_init(install).copied()

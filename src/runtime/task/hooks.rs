@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 use std::{mem, process};
 
+use super::spans;
 use super::state::{State, no_yield};
 
 /// Calls its argument once, between the hook's two halves.
@@ -61,11 +62,7 @@ pub fn add_switch_hook<S>(
 
 #[inline(always)]
 pub(super) fn any() -> bool {
-    #[cfg(feature = "tracing")]
-    if super::spans::may_exist() {
-        return true;
-    }
-    FIRST.get().is_some()
+    spans::may_exist() || FIRST.get().is_some()
 }
 
 pub(super) fn is_running() -> bool {
@@ -80,13 +77,7 @@ pub(super) fn around(switch: &mut dyn FnMut()) {
     }
     // The caller may be in a wait queue that points into its stack, so it must not unwind.
     let abort = scopeguard::guard((), |()| process::abort());
-    no_yield(|| {
-        #[cfg(feature = "tracing")]
-        let spans = super::spans::suspend();
-        nest(FIRST.get().map(Box::as_ref), switch);
-        #[cfg(feature = "tracing")]
-        spans.resume();
-    });
+    no_yield(|| spans::without(|| nest(FIRST.get().map(Box::as_ref), switch)));
     scopeguard::ScopeGuard::into_inner(abort);
     State::update(|state| state.in_hook = false);
 }

@@ -10,9 +10,11 @@ pub(super) mod hooks;
 pub(super) mod locals;
 pub(super) mod park;
 pub(super) mod slot;
-#[cfg(feature = "tracing")]
-mod spans;
+#[cfg_attr(not(feature = "tracing"), path = "no_spans.rs")]
+pub(super) mod spans;
 pub(super) mod state;
 pub(crate) mod stuck;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod switch;
 pub(super) mod trace;
 pub(super) mod wait_queue;

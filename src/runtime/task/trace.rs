@@ -11,7 +11,7 @@ use slab::Slab;
 use crate::runtime::primitives::StaticMutex;
 
 /// The most frames of a trace.
-pub(crate) const MAX_FRAMES: usize = 128;
+const MAX_FRAMES: usize = 128;
 
 /// Where goroutines send their traces, each with the goroutine's number.
 pub(crate) type TraceSink = mpsc::Sender<(u64, Trace)>;
@@ -42,7 +42,7 @@ pub(super) fn answer_thread_requests(id: u64) {
 
 /// The addresses of a stack's frames, innermost first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Trace(pub(crate) Box<[usize]>);
+pub(crate) struct Trace(Box<[usize]>);
 
 impl Trace {
     /// The caller's own stack.
