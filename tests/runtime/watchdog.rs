@@ -1,17 +1,18 @@
 //! The report of a goroutine that keeps others from their worker.
 
-use std::io::Write;
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
 use std::sync::mpsc;
 use std::time::Instant;
 use std::{env, io, thread};
 
 use gonet::context::Context;
 use gonet::go;
-use gonet::runtime::{Builder, Config, set_stall_handler};
+use gonet::runtime::{Builder, Config, dump_with_stacks, set_stall_handler};
 use gonet::time::sleep;
 
-use crate::common::{Child, HOUR, blocked, emulated, ms, on_goroutine, skip, tcp_pair};
-use crate::support::{Hog, MUSL, compute, dump_line, wait_for_stderr};
+use crate::common::{Child, HOUR, blocked, emulated, ms, on_goroutine, tcp_pair};
+use crate::support::{Hog, compute, dump_line, wait_for_stderr};
 
 const REPORT: &str = "for over a second while other goroutines wait";
 
@@ -87,45 +88,45 @@ fn the_report_can_be_turned_off() {
     }
 }
 
-#[inline(never)]
-fn wait_for_a_pooled_connection() {
-    thread::sleep(HOUR);
-    std::hint::black_box(());
-}
-
-#[inline(never)]
-fn mine_for_primes() {
-    compute(HOUR);
-    std::hint::black_box(());
-}
-
 #[test]
-fn a_report_has_the_stack_and_says_whether_it_computes_or_sleeps() {
-    for (kind, state) in [
-        ("wait_for_a_pooled_connection", "is asleep in the kernel"),
-        ("mine_for_primes", "is computing"),
-    ] {
+fn a_report_says_whether_it_computes_or_sleeps_and_on_which_thread() {
+    for state in ["is asleep in the kernel", "is computing"] {
         let child = Child::new()
             .workers(1)
             .env("GONET_WATCHDOG", "on")
-            .env("KIND", kind);
+            .env("STATE", state);
         let child = child.env("GONET_WATCHDOG_THRESHOLD", "100ms").run(|| {
-            go(|| match env::var("KIND").unwrap().as_str() {
-                "mine_for_primes" => mine_for_primes(),
-                _ => wait_for_a_pooled_connection(),
+            go(|| {
+                println!("-p {}", rustix::thread::gettid().as_raw_nonzero());
+                match env::var("STATE").unwrap().as_str() {
+                    "is computing" => _ = compute(HOUR),
+                    _ => thread::sleep(HOUR),
+                }
             });
             go(|| ());
             wait_for_stderr("silences this");
         });
-        if MUSL {
-            skip("a trace ends at musl's signal frame");
-        } else {
-            child.assert_stderr_has(&format!("watchdog::{kind}\n"));
-        }
+        child.assert_stderr_has(&child.stdout);
         if !emulated() {
             child.assert_stderr_has(state);
         }
     }
+}
+
+#[test]
+fn neither_a_report_nor_a_dump_interrupts_the_call_that_holds_the_worker() {
+    Child::new().workers(1).env("GONET_WATCHDOG", "on").run(|| {
+        Config::new().watchdog_threshold(ms(50)).apply().unwrap();
+        let (mut socket, mut peer) = UnixStream::pair().unwrap();
+        // With a timeout, the kernel does not restart a read that a signal has interrupted.
+        socket.set_read_timeout(Some(HOUR)).unwrap();
+        let reader = go(move || socket.read(&mut [0]));
+        go(|| ());
+        wait_for_stderr("silences this");
+        dump_with_stacks();
+        peer.write_all(b"x").unwrap();
+        assert_eq!(reader.join().unwrap().unwrap(), 1);
+    });
 }
 
 #[test]

@@ -84,9 +84,9 @@ pub fn dump() -> Dump {
 /// Like [`dump`], with the stack of each goroutine, and those with equal stacks grouped and counted.
 ///
 /// Each worker records the stacks of its goroutines between their time slices, without waking them.
-/// If one goroutine keeps a worker for 200 ms, the dump has the stack of that one, and lists the
-/// others there without theirs. Also listed without a stack are goroutines that have not started,
-/// pending futures, and running goroutines that have a thread to themselves.
+/// If one goroutine keeps a worker for 200 ms, that worker's goroutines are listed without theirs.
+/// So are goroutines that have not started, pending futures, and running goroutines that have a
+/// thread to themselves.
 ///
 /// Functions are named if the program has its symbols, and lines if it has debug information.
 #[doc(alias = "pprof")]

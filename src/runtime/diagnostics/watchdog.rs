@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 use std::{fmt, fs, thread};
 
-use super::stacks;
 use crate::runtime::config::Settings;
 use crate::runtime::primitives::StaticMutex;
 use crate::runtime::sched::Watchdog;
@@ -27,15 +26,15 @@ static HANDLER: StaticMutex<Option<Handler>> = StaticMutex::new(None);
 /// The watchdog's report of a goroutine that has held its worker for too long, while other
 /// goroutines waited for that worker.
 ///
-/// `Display` gives the whole report, with the goroutine's stack and the ways out. It is for people
-/// to read, and its form may change.
+/// `Display` gives the whole report, with the ways out. It is for people to read, and its form may
+/// change.
 #[derive(Clone, Debug)]
 pub struct Stall {
     goroutine: Identity,
     worker: usize,
     duration: Duration,
     in_kernel: Option<bool>,
-    stack: String,
+    thread: Option<ThreadId>,
 }
 
 impl Stall {
@@ -79,12 +78,13 @@ impl fmt::Display for Stall {
             Some(false) => ", and is computing\n",
             None => "\n",
         })?;
-        write!(
-            f,
-            "{}run calls that block or compute in gonet::blocking, use the locks of gonet::sync, \
+        if let Some(ThreadId(thread)) = self.thread {
+            writeln!(f, "for its stack: gdb -batch -ex bt -p {thread}")?;
+        }
+        f.write_str(
+            "run calls that block or compute in gonet::blocking, use the locks of gonet::sync, \
              spawn it with Builder::own_thread, or set GONET_SCHED=threads \
              (GONET_WATCHDOG=off silences this)",
-            self.stack,
         )
     }
 }
@@ -112,16 +112,15 @@ pub(crate) fn watchdog(settings: &Settings) -> Watchdog {
 
 fn report_stall(worker: &'static Worker, goroutine: Identity, duration: Duration) {
     in_background(move || {
-        let in_kernel = worker.thread.get().copied().and_then(is_asleep);
-        let trace = stacks::interrupt(worker);
+        let thread = worker.thread.get().copied();
+        let in_kernel = thread.and_then(is_asleep);
         let is_same = worker.running().is_some_and(|now| now.id == goroutine.id);
-        let trace = trace.filter(|_| is_same);
         let stall = Stall {
             goroutine,
             worker: worker.index,
             duration,
             in_kernel: in_kernel.filter(|_| is_same),
-            stack: trace.map(|trace| trace.to_string()).unwrap_or_default(),
+            thread: thread.filter(|_| is_same),
         };
         let handler = HANDLER.lock().clone();
         match handler {
