@@ -20,17 +20,18 @@
 //! The handlers are those of the `signal-hook` crate, so one that was installed before is still
 //! called. When a signal's last channel is dropped and its last context is stopped, it has its
 //! default action again, provided that it had that before its first subscription. That is so even
-//! if other code has added a handler since.
+//! if other code has added a handler since. Process 1, which no signal can kill, then exits with
+//! status 128 plus the signal's number, as a shell would report.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::{fmt, io, ptr, thread};
+use std::{fmt, io, process, ptr, thread};
 
 use signal_hook::consts::FORBIDDEN;
 use signal_hook::iterator::{Handle, Signals};
-use signal_hook::low_level::{emulate_default_handler, raise};
+use signal_hook::low_level::{emulate_default_handler, exit, raise};
 
 use crate::context::{Cancel, Context};
 use crate::runtime::primitives::StaticMutex;
@@ -272,6 +273,18 @@ fn dispatch(signal: Signal) {
 }
 
 fn take_default_action(number: i32) {
+    use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
+
+    // The kernel takes no default action for the first process of a container.
+    if process::id() == 1 {
+        const HARMLESS: [i32; 7] = [
+            SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH,
+        ];
+        if !HARMLESS.contains(&number) {
+            exit(128 + number);
+        }
+        return;
+    }
     // `signal-hook` does not know some signals, such as the real-time ones. They end the process.
     if emulate_default_handler(number).is_err() {
         // SAFETY: `SIG_DFL` installs no code.

@@ -52,6 +52,25 @@ impl Child {
         Self(command)
     }
 
+    /// A child that is process 1 of a namespace of its own, if the system allows that.
+    pub fn first_process() -> Option<Self> {
+        let unshare = || {
+            let mut command = Command::new("unshare");
+            command.args(["--map-root-user", "--pid", "--kill-child"]);
+            command
+        };
+        if !unshare()
+            .arg("true")
+            .status()
+            .is_ok_and(|status| status.success())
+        {
+            return None;
+        }
+        let (Self(plain), mut command) = (Self::new(), unshare());
+        command.arg(plain.get_program()).args(plain.get_args());
+        Some(Self(command))
+    }
+
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.0.env(name, value);
         self

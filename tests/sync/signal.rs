@@ -9,7 +9,7 @@ use gonet::context::{Context, Error};
 use gonet::signal::{Signal, notify, notify_context};
 use gonet::time;
 
-use crate::common::{Child, HOUR, in_child};
+use crate::common::{Child, HOUR, in_child, skip};
 
 fn raise(signal: Signal) {
     signal_hook::low_level::raise(signal.as_raw()).unwrap();
@@ -45,6 +45,26 @@ fn a_signal_ends_the_context_and_ends_the_process_only_after_stop() {
     });
     assert_eq!(outcome.stdout, "shutting down\n");
     assert_eq!(outcome.status.signal(), Some(Signal::TERMINATE.as_raw()));
+}
+
+#[test]
+fn process_1_exits_at_a_signal_that_would_kill_another() {
+    let Some(child) = Child::first_process() else {
+        return skip("no namespace for processes");
+    };
+    let outcome = child.outcome(|| {
+        assert_eq!(std::process::id(), 1);
+        drop(notify(&[Signal::WINDOW_CHANGE, Signal::TERMINATE]).unwrap());
+        let later = notify(&[Signal::USER1]).unwrap();
+        raise(Signal::WINDOW_CHANGE);
+        for _ in 0..2 {
+            raise(Signal::USER1);
+            later.recv();
+        }
+        raise(Signal::TERMINATE);
+        time::sleep(HOUR);
+    });
+    assert_eq!(outcome.status.code(), Some(143), "{}", outcome.stderr);
 }
 
 #[test]
