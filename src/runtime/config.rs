@@ -9,7 +9,12 @@ use once_cell::sync::OnceCell;
 
 const WORKERS: RangeInclusive<usize> = 1..=1024;
 const STACK_SIZES: RangeInclusive<usize> = 16 << 10..=1 << 30;
-const DEFAULT_STACK_SIZE: usize = 256 << 10;
+/// Frames are many times larger without optimisation, and crates are tested so on std's 2 MiB.
+const DEFAULT_STACK_SIZE: usize = if cfg!(debug_assertions) {
+    2 << 20
+} else {
+    256 << 10
+};
 /// A smaller stack is given this size, since printing a panic's backtrace needs half of it.
 const LEAST_MAPPED_STACK: usize = 64 << 10;
 const DEFAULT_WATCHDOG_THRESHOLD: Duration = Duration::from_secs(1);
@@ -33,7 +38,7 @@ pub enum Scheduler {
 /// | variable | values | default |
 /// | --- | --- | --- |
 /// | `GONET_WORKERS` | 1 to 1024 | the available parallelism |
-/// | `GONET_STACK_SIZE` | 16 KiB to 1 GiB: `65536`, `64k`, `1MiB` | 256 KiB |
+/// | `GONET_STACK_SIZE` | 16 KiB to 1 GiB: `65536`, `64k`, `1MiB` | 256 KiB, or 2 MiB in a debug build |
 /// | `GONET_SCHED` | `workers`, `threads` | `workers` |
 /// | `GONET_WATCHDOG` | `on`, `off` | `on` |
 /// | `GONET_WATCHDOG_THRESHOLD` | a time above zero: `250ms`, `2s` | 1 s |
