@@ -11,11 +11,12 @@ pub(crate) const REQUEST_ID: &str = "x-request-id";
 /// Whatever `next` logs carries the id, since a span stays with its goroutine across waits.
 pub(crate) fn traced(next: impl Handler) -> impl Handler {
     let last_id = AtomicU64::new(0);
+    let next = http::recover_handler(next);
     http::handler_func(move |w, r| {
         let id = last_id.fetch_add(1, Relaxed) + 1;
         let _span =
             info_span!("request", id, method = %r.method(), path = r.uri().path()).entered();
-        w.headers_mut().insert(REQUEST_ID, id.into());
+        w.set_header(REQUEST_ID, id.to_string())?;
         let served = next.serve_http(w, r);
         let (status, bytes) = (w.status_after(&served).as_u16(), w.bytes_written());
         match &served {

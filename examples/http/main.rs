@@ -22,10 +22,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use gonet::context::Context;
-use gonet::http::{self, Client, Handler, Method, Request, ServeMux, Server, StatusCode};
+use gonet::http::{self, Client, Handler, Method, OrStatus, Request, ServeMux, Server};
 use gonet::signal::{self, Signal};
 use gonet::{go, net};
-use tracing::{error, info, warn};
+use tracing::{error, info};
 
 use socket::Sockets;
 
@@ -101,18 +101,10 @@ fn upstream(url: String) -> impl Handler {
     let client = Client::new().timeout(UPSTREAM_TIMEOUT);
     http::handler_func(move |w, r| {
         let mut request = Request::new(Method::GET, &url, "")?.with_context(r.context());
-        let id = w.headers()[logging::REQUEST_ID].clone();
-        request.headers_mut().insert(logging::REQUEST_ID, id);
-        match client.send(request) {
-            Ok(mut response) => {
-                w.write_header(response.status());
-                std::io::copy(response.body(), w)?;
-                Ok(())
-            }
-            Err(error) => {
-                warn!("{error}");
-                http::error(w, "the upstream failed", StatusCode::BAD_GATEWAY)
-            }
-        }
+        request.set_header(logging::REQUEST_ID, &w.headers()[logging::REQUEST_ID])?;
+        let mut response = client.send(request).or_status(502)?;
+        w.write_header(response.status());
+        std::io::copy(response.body(), w)?;
+        Ok(())
     })
 }

@@ -1,11 +1,10 @@
 //! The JSON routes.
 
 use std::collections::HashMap;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::sync::Arc;
 
-use gonet::http::header::{CONTENT_TYPE, LOCATION};
-use gonet::http::{self, HeaderValue, Request, ResponseWriter, ServeMux, StatusCode};
+use gonet::http::{self, OrStatus, Request, ResponseWriter, ServeMux, StatusCode};
 use gonet::sync::Mutex;
 use serde_json::{Value, json};
 
@@ -35,39 +34,22 @@ pub(crate) fn add_routes(mux: &mut ServeMux) {
 
 fn create(notes: &Mutex<Notes>, w: &mut ResponseWriter, r: &mut Request) -> http::Result<()> {
     r.limit_body(MAX_NOTE_BYTES);
-    let mut body = Vec::new();
-    r.body().read_to_end(&mut body)?;
-    let note: Value = match serde_json::from_slice(&body) {
-        Ok(note) => note,
-        Err(error) => return refuse(w, StatusCode::BAD_REQUEST, &error.to_string()),
-    };
-    let Some(text) = note["text"].as_str() else {
-        return refuse(w, StatusCode::BAD_REQUEST, "a note needs a text");
-    };
-    let Some(id) = notes.lock().add(text) else {
-        return refuse(w, StatusCode::INSUFFICIENT_STORAGE, "too many notes");
-    };
-    w.headers_mut()
-        .insert(LOCATION, format!("/notes/{id}").try_into()?);
-    reply(w, StatusCode::CREATED, &json!({ "id": id, "text": text }))
+    let note: Value = serde_json::from_reader(r.body()).or_status(400)?;
+    let text = note["text"].as_str().or_status(400)?;
+    let id = notes.lock().add(text).or_status(507)?;
+    w.set_header("location", format!("/notes/{id}"))?;
+    reply(w, StatusCode::CREATED, id, text)
 }
 
 fn show(notes: &Mutex<Notes>, w: &mut ResponseWriter, r: &mut Request) -> http::Result<()> {
-    let note =
-        id_of(r).and_then(|id| Some(json!({ "id": id, "text": notes.lock().texts.get(&id)? })));
-    match note {
-        Some(note) => reply(w, StatusCode::OK, &note),
-        None => refuse(w, StatusCode::NOT_FOUND, "no such note"),
-    }
+    let id = r.path_value("id").parse().or_status(404)?;
+    let text = notes.lock().texts.get(&id).cloned().or_status(404)?;
+    reply(w, StatusCode::OK, id, &text)
 }
 
 fn delete(notes: &Mutex<Notes>, w: &mut ResponseWriter, r: &mut Request) -> http::Result<()> {
-    if id_of(r)
-        .and_then(|id| notes.lock().texts.remove(&id))
-        .is_none()
-    {
-        return refuse(w, StatusCode::NOT_FOUND, "no such note");
-    }
+    let id = r.path_value("id").parse().or_status(404)?;
+    notes.lock().texts.remove(&id).or_status(404)?;
     w.write_header(StatusCode::NO_CONTENT);
     Ok(())
 }
@@ -82,17 +64,8 @@ impl Notes {
     }
 }
 
-fn id_of(r: &Request) -> Option<u64> {
-    r.path_value("id").parse().ok()
-}
-
-fn reply(w: &mut ResponseWriter, status: StatusCode, value: &Value) -> http::Result<()> {
-    w.headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+fn reply(w: &mut ResponseWriter, status: StatusCode, id: u64, text: &str) -> http::Result<()> {
+    w.set_header("content-type", "application/json")?;
     w.write_header(status);
-    Ok(writeln!(w, "{value}")?)
-}
-
-fn refuse(w: &mut ResponseWriter, status: StatusCode, reason: &str) -> http::Result<()> {
-    reply(w, status, &json!({ "error": reason }))
+    Ok(writeln!(w, "{}", json!({ "id": id, "text": text }))?)
 }

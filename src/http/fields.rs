@@ -23,6 +23,12 @@ pub(super) fn set(
     Ok(())
 }
 
+/// What comes before the parameters of a value such as `Text/HTML; charset=utf-8`, in lower case.
+pub(super) fn media_type(value: &str) -> String {
+    let before = value.split_once(';').map_or(value, |(before, _)| before);
+    before.trim_ascii().to_ascii_lowercase()
+}
+
 /// The comma-separated items of every field called `name`.
 pub(super) fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
     let lists = headers.get_all(name).into_iter();

@@ -1,8 +1,15 @@
-//! `Handler`, and the functions and pointers that are one.
+//! `Handler`, and the handlers that wrap another.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::{Request, ResponseWriter, Result};
+use http::uri::PathAndQuery;
+use http::{StatusCode, Uri};
+use percent_encoding::percent_decode_str;
+
+use super::{Error, Request, ResponseWriter, Result, reply};
+use crate::runtime::{Builder, Placement};
 
 /// Answers HTTP requests.
 ///
@@ -65,4 +72,114 @@ impl Handler for Box<dyn Handler> {
     fn serve_http(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()> {
         (**self).serve_http(w, r)
     }
+}
+
+/// Serves a request with `prefix` taken off the front of its path, or replies with a 404 if the path
+/// does not begin with it. `prefix` is compared with the decoded path.
+///
+/// The path that `next` sees always begins with a slash, whether or not `prefix` ends with one.
+#[doc(alias = "StripPrefix")]
+pub fn strip_prefix(prefix: impl Into<String>, next: impl Handler) -> impl Handler {
+    let prefix = prefix.into();
+    handler_func(move |w, r| {
+        let Some(rest) = path_after(r.uri().path(), &prefix) else {
+            return reply::not_found(w, r);
+        };
+        let slash = if rest.starts_with('/') { "" } else { "/" };
+        let target = match r.uri().query() {
+            Some(query) => format!("{slash}{rest}?{query}"),
+            None => format!("{slash}{rest}"),
+        };
+        let mut parts = r.uri().clone().into_parts();
+        parts.path_and_query = Some(PathAndQuery::try_from(target)?);
+        let stripped = Uri::from_parts(parts).map_err(Error::other)?;
+        let whole = std::mem::replace(r.uri_mut(), stripped);
+        let served = next.serve_http(w, r);
+        // Middleware further out logs the request as it came.
+        *r.uri_mut() = whole;
+        served
+    })
+}
+
+/// The part of the encoded `path` that follows `prefix`. An encoded slash is not a separator, so it
+/// does not match one.
+fn path_after<'a>(mut path: &'a str, prefix: &str) -> Option<&'a str> {
+    for wanted in prefix.bytes() {
+        let escape = path
+            .get(..3)
+            .filter(|it| it.starts_with('%') && wanted != b'/');
+        path = match escape {
+            Some(escape) if percent_decode_str(escape).eq([wanted]) => &path[3..],
+            _ if wanted.is_ascii() => path.strip_prefix(char::from(wanted))?,
+            _ => return None,
+        };
+    }
+    Some(path)
+}
+
+/// Serves a request with its body [limited](super::Request::limit_body) to `limit` bytes.
+#[doc(alias = "MaxBytesHandler")]
+pub fn max_bytes_handler(limit: u64, next: impl Handler) -> impl Handler {
+    handler_func(move |w, r| {
+        r.limit_body(limit);
+        next.serve_http(w, r)
+    })
+}
+
+/// Turns a panic of `next` into an error, so that the middleware around it, such as an access log,
+/// runs on and [sees the 500](ResponseWriter::status_after). The server does the same for a panic
+/// that reaches it.
+#[doc(alias("Recoverer", "catch_panic"))]
+pub fn recover_handler(next: impl Handler) -> impl Handler {
+    handler_func(move |w, r| recover(|| next.serve_http(w, r)))
+}
+
+pub(super) fn recover<T>(serve: impl FnOnce() -> Result<T>) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(serve)).unwrap_or_else(|payload| {
+        let formatted = payload.downcast_ref::<String>().map(String::as_str);
+        match formatted.or_else(|| payload.downcast_ref::<&str>().copied()) {
+            Some(message) => Err(Error::other(format!("panic: {message}"))),
+            None => Err(Error::other("panic")),
+        }
+    })
+}
+
+/// Gives `next` at most `timeout` for a request, and then replies with a 503 and `message`.
+///
+/// `next` runs on a goroutine of its own, under a context that ends at the timeout. It is not
+/// stopped then, but its writes fail. Its response is kept in memory until it returns, so
+/// a flush sends nothing and a hijack fails.
+///
+/// Like any new goroutine, that one starts with no `tracing` span. Put the middleware that enters a
+/// span inside this handler, or pass `Span::current()` in the request's
+/// [extensions](super::Request::extensions_mut) and enter it in `next`.
+#[doc(alias = "TimeoutHandler")]
+pub fn timeout_handler(
+    timeout: Duration,
+    message: impl Into<String>,
+    next: impl Handler,
+) -> impl Handler {
+    let (message, next) = (message.into(), Arc::new(next));
+    handler_func(move |w, r| {
+        let outer = r.context().clone();
+        let (ctx, cancel) = outer.with_timeout(timeout);
+        crate::defer! { cancel.cancel() }
+        let (next, mut request) = (Arc::clone(&next), r.split_off().with_context(&ctx));
+        let mut recorder = ResponseWriter::recorder_until(&ctx);
+        *recorder.headers_mut() = w.headers().clone();
+        // On this worker, a handler that computes would keep the timeout from being noticed.
+        let goroutine = Builder::new().placement(Placement::Spread).go(move || {
+            let served = next.serve_http(&mut recorder, &mut request);
+            (served, recorder, request)
+        })?;
+        match ctx.block_on(goroutine) {
+            Ok(Err(payload)) => panic::resume_unwind(payload),
+            // A handler that returns because the time is up has not finished in time.
+            Ok(Ok((served, recorder, request))) if ctx.err().is_none() => {
+                *r = request.with_context(&outer);
+                w.replay(recorder, served)
+            }
+            _ => reply::error(w, &message, StatusCode::SERVICE_UNAVAILABLE),
+        }
+    })
 }

@@ -19,14 +19,14 @@
 //! | for | see |
 //! | --- | --- |
 //! | answering a request | [`Handler`], [`Request`], [`ResponseWriter`], [`Body`] |
+//! | cookies, uploads and files | [`Cookie`], [`FormFile`], [`multipart`], [`file_server`] |
+//! | middleware | [`gzip_handler`], [`recover_handler`], [`ResponseWrapper`] |
 //! | routing | [`ServeMux`], [`strip_prefix`] |
 //! | timeouts, limits, TLS and shutdown | [`Server`], [`timeout_handler`], [`max_bytes_handler`] |
 //! | sending a request | [`get`], [`post`], [`Client`] |
 //! | URLs, queries and forms | [`url`], [`Values`] |
 //! | passing requests on | [`ReverseProxy`], [`service_handler`] |
 //! | tests | [`httptest`] |
-//!
-//! There is no file server, cookie jar or multipart parser.
 
 // From the bottom up. Code uses only its own group and those before it.
 
@@ -41,16 +41,22 @@ pub mod url;
 mod wire;
 
 // What a handler sees.
+mod content;
 mod cookie;
+mod disk;
 mod exchange;
+mod files;
+mod form_data;
+mod gzip;
 mod handler;
-mod middleware;
+pub mod multipart;
 mod mux;
 mod reply;
 mod request;
 mod response_writer;
 mod service;
 mod sniff;
+mod wrapper;
 
 mod server;
 
@@ -69,11 +75,16 @@ pub use bytes::Bytes;
 
 pub use body::Body;
 pub use client::{Client, Proxy, Response, get, head, post, post_form};
+pub use content::serve_content;
 pub use cookie::{Cookie, SameSite};
 pub use error::{Error, MaxBytesError, OrStatus, Result};
+pub use files::{file_server, serve_file};
 pub use form::Values;
-pub use handler::{Handler, handler_func};
-pub use middleware::{max_bytes_handler, strip_prefix, timeout_handler};
+pub use form_data::FormFile;
+pub use gzip::gzip_handler;
+pub use handler::{
+    Handler, handler_func, max_bytes_handler, recover_handler, strip_prefix, timeout_handler,
+};
 pub use mux::ServeMux;
 pub use reply::{error, not_found, redirect};
 pub use request::Request;
@@ -84,3 +95,4 @@ pub use server::listen_and_serve_tls;
 pub use server::{Server, listen_and_serve};
 pub use service::service_handler;
 pub use sniff::detect_content_type;
+pub use wrapper::ResponseWrapper;

@@ -4,30 +4,10 @@ use std::fmt::Display;
 use std::io::Write;
 
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, X_CONTENT_TYPE_OPTIONS};
-use http::{HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderValue, Method, StatusCode};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
-use super::{Request, ResponseWriter, Result, fields};
-
-impl ResponseWriter {
-    /// The first value of the field `name`, in any case, if that value is UTF-8.
-    pub fn header(&self, name: &str) -> Option<&str> {
-        fields::get(self.headers(), name)
-    }
-
-    /// Sets the field `name`, in place of any values that it has.
-    ///
-    /// # Errors
-    ///
-    /// The name is not a token, or the value has a control character, such as a line end.
-    pub fn set_header(
-        &mut self,
-        name: impl TryInto<HeaderName, Error: Into<http::Error>>,
-        value: impl AsRef<[u8]>,
-    ) -> Result<()> {
-        fields::set(self.headers_mut(), name, value)
-    }
-}
+use super::{Request, ResponseWriter, Result, url};
 
 /// Replies with `status`, and with `message` as a line of plain text that no browser takes for HTML.
 ///
@@ -97,22 +77,12 @@ fn resolve(base: &str, url: &str) -> String {
         Some(end) if !path.starts_with('/') => &base[..end],
         _ => "",
     };
-    let mut segments = Vec::new();
-    for segment in directory.split('/').chain(path.split('/')) {
-        match segment {
-            "" | "." => {}
-            ".." => drop(segments.pop()),
-            _ => segments.push(segment),
-        }
-    }
-    if path.is_empty() || path.ends_with('/') {
-        segments.push("");
-    }
+    let joined = format!("{directory}/{path}");
     // A browser reads `/\host` as `//host`, which would leave the site.
-    format!("/{}{rest}", segments.join("/").replace('\\', "%5C"))
+    url::clean_path(&joined).replace('\\', "%5C") + rest
 }
 
-fn escape_html(text: &str) -> String {
+pub(super) fn escape_html(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
         match character {

@@ -1,24 +1,23 @@
 //! `Request`, as a server receives it and as a client sends it.
 
 use std::borrow::Cow;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::sync::{Arc, OnceLock};
 use std::{fmt, mem};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
+use http::header::{AUTHORIZATION, HOST};
 use http::request::Parts;
 use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 
 use super::exchange::Exchange;
+use super::form_data::{DEFAULT_UPLOAD_LIMIT, FormData, MAX_TEXT};
 use super::mux::Route;
-use super::{Body, Error, Result, Values, fields, form, url};
+use super::{Body, Error, FormFile, Result, Values, fields, form, multipart, url};
 use crate::context::Context;
 use crate::net::Addr;
 #[cfg(feature = "tls")]
 use crate::tls::ConnectionState;
-
-const MAX_FORM_BYTES: u64 = 10 << 20;
 
 /// A request that a server has received, or that a client will send.
 pub struct Request {
@@ -28,7 +27,9 @@ pub struct Request {
     /// `None` unless a server received the request.
     exchange: Option<Arc<Exchange>>,
     origin: Option<Arc<Origin>>,
-    post_form: Option<Result<Values>>,
+    /// `None` until the body has been read as a form.
+    form_data: Option<Result<FormData>>,
+    has_body_limit: bool,
     route: Route,
 }
 
@@ -82,7 +83,8 @@ impl Request {
             context: OnceLock::new(),
             exchange: None,
             origin: None,
-            post_form: None,
+            form_data: None,
+            has_body_limit: false,
             route: Route::default(),
         }
     }
@@ -119,7 +121,8 @@ impl Request {
             context: self.context.clone(),
             exchange: self.exchange.clone(),
             origin: self.origin.clone(),
-            post_form: self.post_form.clone(),
+            form_data: self.form_data.clone(),
+            has_body_limit: self.has_body_limit,
             route: self.route.clone(),
         }
     }
@@ -344,6 +347,7 @@ impl Request {
     #[doc(alias = "MaxBytesReader")]
     pub fn limit_body(&mut self, limit: u64) {
         self.body = mem::take(&mut self.body).limited(limit);
+        self.has_body_limit = true;
     }
 
     /// What the wildcard `name` of a [`ServeMux`](super::ServeMux) pattern matched, decoded. It is
@@ -394,15 +398,16 @@ impl Request {
     /// The values of the form in the body, which the first call reads.
     ///
     /// There are none, and the body is left alone, unless the method is `POST`, `PUT` or `PATCH` and
-    /// the content type is `application/x-www-form-urlencoded`.
+    /// the content type is `application/x-www-form-urlencoded` or `multipart/form-data`.
     ///
     /// # Errors
     ///
-    /// The body cannot be read, is longer than 10 MiB, or has more than 10,000 values.
-    #[doc(alias("PostForm", "PostFormValue"))]
+    /// The body cannot be read or is malformed, or has more than 10,000 values and files, or more than
+    /// 10 MiB apart from its files. With them it may have 256 MiB, unless another
+    /// [limit](Self::limit_body) is set. A handler that returns such an error answers 400 or 413.
+    #[doc(alias("PostForm", "PostFormValue", "ParseMultipartForm"))]
     pub fn post_form(&mut self) -> Result<&Values> {
-        let form = self.post_form.take().unwrap_or_else(|| self.read_form());
-        self.post_form.insert(form).as_ref().map_err(Error::clone)
+        Ok(&self.form_data()?.values)
     }
 
     /// The values of the [form in the body](Self::post_form), followed by those of the query.
@@ -437,20 +442,70 @@ impl Request {
         })
     }
 
-    fn read_form(&mut self) -> Result<Values> {
-        let media_type = self.headers().get(CONTENT_TYPE).and_then(|value| {
-            let media_type = value.as_bytes().split(|&byte| byte == b';').next()?;
-            Some(media_type.trim_ascii())
-        });
-        let is_form = matches!(*self.method(), Method::POST | Method::PUT | Method::PATCH)
-            && media_type
-                .is_some_and(|it| it.eq_ignore_ascii_case(b"application/x-www-form-urlencoded"));
-        let mut encoded = Vec::new();
-        if is_form {
-            self.limit_body(MAX_FORM_BYTES);
-            self.body.read_to_end(&mut encoded)?;
+    /// The first file that the [form in the body](Self::post_form) has as `name`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`post_form`](Self::post_form).
+    #[doc(alias = "FormFile")]
+    pub fn form_file(&mut self, name: &str) -> Result<Option<FormFile>> {
+        let files = &self.form_data()?.files;
+        Ok(files.iter().find(|file| file.form_name() == name).cloned())
+    }
+
+    /// Every file of the [form in the body](Self::post_form), in order.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`post_form`](Self::post_form).
+    #[doc(alias = "MultipartForm")]
+    pub fn form_files(&mut self) -> Result<Vec<FormFile>> {
+        Ok(self.form_data()?.files.clone())
+    }
+
+    /// Takes a multipart body, to read its parts as they arrive. Nothing is stored, and only
+    /// [`limit_body`](Self::limit_body) limits its length. The form in the body is then empty.
+    ///
+    /// # Errors
+    ///
+    /// The content type is not `multipart` with a boundary, or the body has been read as a form.
+    #[doc(alias = "MultipartReader")]
+    pub fn multipart_reader(&mut self) -> Result<multipart::Reader<Body>> {
+        let content_type = fields::get(&self.head.headers, "content-type").unwrap_or_default();
+        // The body stays, for a handler that goes on to try it as something else.
+        let mut reader = multipart::Reader::new(Body::empty(), content_type)?;
+        if self.form_data.is_some() {
+            return Err(Error::other(
+                "http: the multipart body has been read already",
+            ));
         }
-        Values::parse(encoded)
+        self.form_data = Some(Ok(FormData::default()));
+        mem::swap(reader.source_mut(), &mut self.body);
+        Ok(reader)
+    }
+
+    fn form_data(&mut self) -> Result<&FormData> {
+        let form = self.form_data.take().unwrap_or_else(|| self.read_form());
+        self.form_data.insert(form).as_ref().map_err(Error::clone)
+    }
+
+    fn read_form(&mut self) -> Result<FormData> {
+        if !matches!(*self.method(), Method::POST | Method::PUT | Method::PATCH) {
+            return Ok(FormData::default());
+        }
+        match &*fields::media_type(self.header("content-type").unwrap_or_default()) {
+            "application/x-www-form-urlencoded" => {
+                self.limit_body(MAX_TEXT);
+                FormData::from_urlencoded(&mut self.body)
+            }
+            "multipart/form-data" => {
+                if !self.has_body_limit {
+                    self.limit_body(DEFAULT_UPLOAD_LIMIT);
+                }
+                FormData::from_multipart(self.multipart_reader()?)
+            }
+            _ => Ok(FormData::default()),
+        }
     }
 }
 

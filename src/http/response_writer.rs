@@ -12,7 +12,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
 use super::exchange::{Deadlines, Exchange, Head, Output, Then};
 use super::exchange::{already_hijacked, disconnected, not_hijackable};
-use super::{Error, Request, Result, detect_content_type, fields};
+use super::wrapper::{Transparent, Wrapping};
+use super::{Error, Request, ResponseWrapper, Result, detect_content_type, fields};
 use crate::context::Context;
 use crate::net::{Cause, DynConn};
 
@@ -63,10 +64,7 @@ const FIELDS_OF_SUCCESS: [&str; 22] = [
 /// writing it fails once the client has gone.
 /// `Connection: close` closes the conn after the response, or over HTTP/2 after its open streams.
 pub struct ResponseWriter {
-    /// `None` for a recorder, which keeps everything in `buf`.
-    exchange: Option<Arc<Exchange>>,
-    /// A recorder takes no more once this has ended.
-    recording: Context,
+    sink: Sink,
     request_version: Version,
     is_head_request: bool,
 
@@ -86,6 +84,14 @@ pub struct ResponseWriter {
     failure: Option<Error>,
 }
 
+/// Where the response goes.
+enum Sink {
+    Conn(Arc<Exchange>),
+    Wrapper(Box<Wrapping>),
+    /// Everything stays in the buffer. Writes fail once this context has ended.
+    Recorder(Context),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
     /// The status and the header can still change.
@@ -99,7 +105,7 @@ enum Stage {
 impl ResponseWriter {
     pub(super) fn new(exchange: Arc<Exchange>, request: &Request) -> Self {
         Self {
-            exchange: Some(exchange),
+            sink: Sink::Conn(exchange),
             request_version: request.version(),
             is_head_request: request.method() == Method::HEAD,
             ..Self::recorder()
@@ -108,8 +114,7 @@ impl ResponseWriter {
 
     pub(super) fn recorder() -> Self {
         Self {
-            exchange: None,
-            recording: Context::background(),
+            sink: Sink::Recorder(Context::background()),
             request_version: Version::HTTP_11,
             is_head_request: false,
             stage: Stage::Open,
@@ -128,7 +133,7 @@ impl ResponseWriter {
 
     pub(super) fn recorder_until(ctx: &Context) -> Self {
         Self {
-            recording: ctx.clone(),
+            sink: Sink::Recorder(ctx.clone()),
             ..Self::recorder()
         }
     }
@@ -148,6 +153,24 @@ impl ResponseWriter {
             self.snapshot = Some(Box::new(self.headers.clone()));
         }
         &mut self.headers
+    }
+
+    /// The first value of the field `name`, in any case, if that value is UTF-8.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        fields::get(self.headers(), name)
+    }
+
+    /// Sets the field `name`, in place of any values that it has.
+    ///
+    /// # Errors
+    ///
+    /// The name is not a token, or the value has a control character, such as a line end.
+    pub fn set_header(
+        &mut self,
+        name: impl TryInto<HeaderName, Error: Into<http::Error>>,
+        value: impl AsRef<[u8]>,
+    ) -> Result<()> {
+        fields::set(self.headers_mut(), name, value)
     }
 
     /// The fields to send after the body. They can be set until the handler returns.
@@ -217,7 +240,7 @@ impl ResponseWriter {
     /// The client has gone, the write deadline has passed, the status allows no body, or the body
     /// would exceed the `Content-Length`.
     pub fn write_bytes(&mut self, mut bytes: Bytes) -> Result<()> {
-        if self.exchange.is_none() || bytes.len() <= BUFFER_SIZE {
+        if self.has_room_for(bytes.len()) {
             return Ok(self.write_all(&bytes)?);
         }
         self.count(bytes.len())?;
@@ -231,28 +254,103 @@ impl ResponseWriter {
     ///
     /// Returns false, with none of them sent, unless the response has a `Content-Length` and goes
     /// straight to a socket. It holds no worker while it waits for the disk.
-    #[allow(dead_code)]
-    pub(super) fn send_file(&mut self, mut file: &File, offset: u64, len: u64) -> Result<bool> {
+    pub(super) fn send_file(&mut self, file: &File, offset: u64, len: u64) -> Result<bool> {
         self.count(0)?;
         let fits = self
             .content_length
             .is_some_and(|most| len <= most - self.written);
-        let has_body = allows_body(self.status) && !self.is_head_request;
-        let Some(exchange) = self.exchange.clone().filter(|_| fits && has_body) else {
+        if !fits || !allows_body(self.status) || self.is_head_request || self.is_recorder() {
             return Ok(false);
-        };
-        file.seek(SeekFrom::Start(offset))?;
-        self.flush()?;
-        let mut left = len;
-        while left > 0 {
-            let sent = exchange.send_file(file, left);
-            match sent.inspect_err(|error| self.failure = Some(error.clone()))? {
-                0 if left == len => return Ok(false),
-                0 => return Err(Cause::UnexpectedEof.into()),
-                count => (left, self.written) = (left - count, self.written + count),
-            }
         }
-        Ok(true)
+        self.send(&[], Bytes::new())?;
+        let sent = match &mut self.sink {
+            Sink::Conn(exchange) => send_all_of(exchange, file, offset, len),
+            Sink::Wrapper(to) if !to.wrapper.wants_body() => to.outer.send_file(file, offset, len),
+            _ => Ok(false),
+        };
+        let is_sent = sent.inspect_err(|error| self.failure = Some(error.clone()))?;
+        if is_sent {
+            self.written += len;
+        }
+        Ok(is_sent)
+    }
+
+    /// Calls `serve` with a writer whose response goes through `wrapper` to this one, as a stream.
+    ///
+    /// That writer begins with this one's header, and has a buffer of its own. An error or a panic of
+    /// `serve` is passed on, and `wrapper` is dropped without seeing the reply that it leads to. It does
+    /// see a reply from [`error`](super::error()).
+    ///
+    /// # Errors
+    ///
+    /// Those of `serve` and of `wrapper`, or this writer's status has been written already.
+    pub fn wrap(
+        &mut self,
+        wrapper: impl ResponseWrapper,
+        serve: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        if self.stage != Stage::Open {
+            let text = "http: a response cannot be wrapped once its status is written";
+            return Err(Error::new(ErrorKind::InvalidInput, text));
+        }
+        let inner = Self {
+            request_version: self.request_version,
+            is_head_request: self.is_head_request,
+            headers: mem::take(&mut self.headers),
+            trailers: self.trailers.take(),
+            ..Self::recorder()
+        };
+        self.serve_through(inner, Box::new(wrapper), serve)
+    }
+
+    /// Lends this writer to `inner` as its sink, until `serve` has returned or unwound.
+    fn serve_through(
+        &mut self,
+        mut inner: Self,
+        wrapper: Box<dyn ResponseWrapper>,
+        serve: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let outer = mem::replace(self, Self::recorder());
+        inner.sink = Sink::Wrapper(Box::new(Wrapping { wrapper, outer }));
+        let mut inner = scopeguard::guard(inner, |inner| {
+            let is_error_reply = inner.has_error_reply();
+            let is_unsent = inner.is_unsent();
+            if let Sink::Wrapper(wrapping) = inner.sink {
+                *self = wrapping.outer;
+            }
+            if is_unsent {
+                *self.headers_mut() = inner.headers;
+                self.trailers = inner.trailers;
+            } else if is_error_reply && inner.failure.is_none() {
+                self.error_reply_len = Some(self.written);
+            }
+        });
+        let served = serve(&mut inner);
+        if inner.is_hijacked() || served.is_err() && !inner.has_error_reply() {
+            return served;
+        }
+        let ended = inner.count(0).and_then(|()| {
+            let last = inner.finish()?;
+            inner.stage = Stage::Sent;
+            let sent = inner.sink.send(last);
+            sent.inspect_err(|error| inner.failure = Some(error.clone()))
+        });
+        served.and(ended)
+    }
+
+    /// Does what a handler did to `recorder` before it returned `served`.
+    pub(super) fn replay(&mut self, mut recorder: Self, served: Result<()>) -> Result<()> {
+        if recorder.stage == Stage::Open {
+            *self.headers_mut() = recorder.headers;
+            self.trailers = recorder.trailers;
+            return served;
+        }
+        recorder.is_head_request = self.is_head_request;
+        if self.stage != Stage::Open {
+            recorder.error_reply_len = None;
+        }
+        // Its flushes sent nothing, so all of its response is still in the buffer.
+        self.serve_through(recorder, Box::new(Transparent), |_| served)
     }
 
     /// Sets when reads of the request's body begin to fail, in place of the server's
@@ -294,20 +392,45 @@ impl ResponseWriter {
     #[doc(alias("Hijack", "Hijacker", "upgrade"))]
     pub fn hijack(&mut self) -> Result<DynConn> {
         self.check_not_hijacked()?;
-        let is_http1 = self.request_version < Version::HTTP_2;
-        let Some(exchange) = self.exchange.clone().filter(|_| is_http1) else {
+        if self.request_version >= Version::HTTP_2 || self.exchange().is_none() {
             return Err(not_hijackable());
-        };
+        }
         if self.stage != Stage::Open {
             self.flush()?;
         }
         self.stage = Stage::Hijacked;
-        exchange.hijack()
+        match &mut self.sink {
+            Sink::Conn(exchange) => exchange.hijack(),
+            Sink::Wrapper(wrapping) => wrapping.outer.hijack(),
+            Sink::Recorder(_) => Err(not_hijackable()),
+        }
+    }
+
+    /// The exchange that the response reaches, behind any wrappers.
+    fn exchange(&self) -> Option<&Exchange> {
+        match &self.sink {
+            Sink::Conn(exchange) => Some(exchange),
+            Sink::Wrapper(wrapping) => wrapping.outer.exchange(),
+            Sink::Recorder(_) => None,
+        }
+    }
+
+    fn is_recorder(&self) -> bool {
+        matches!(self.sink, Sink::Recorder(_))
+    }
+
+    /// Whether a wrapper comes next. The last writer frames the response, and drops the body for `HEAD`.
+    fn is_wrapped(&self) -> bool {
+        matches!(self.sink, Sink::Wrapper(_))
+    }
+
+    fn has_room_for(&self, len: usize) -> bool {
+        self.buf.len() + len <= BUFFER_SIZE || self.is_recorder()
     }
 
     fn change_deadlines(&self, change: impl FnOnce(&mut Deadlines)) -> Result<()> {
         self.check_not_hijacked()?;
-        if let Some(exchange) = &self.exchange {
+        if let Some(exchange) = self.exchange() {
             exchange.change_deadlines(change);
         }
         Ok(())
@@ -326,7 +449,9 @@ impl ResponseWriter {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
-        if let Some(error) = self.recording.err() {
+        if let Sink::Recorder(ctx) = &self.sink
+            && let Some(error) = ctx.err()
+        {
             return Err(error.into());
         }
         self.write_header(StatusCode::OK);
@@ -342,16 +467,15 @@ impl ResponseWriter {
         Err(Error::new(ErrorKind::InvalidInput, refusal))
     }
 
-    fn send_informational(&self, status: StatusCode) {
-        let is_understood = self.request_version >= Version::HTTP_11;
-        let Some(exchange) = self.exchange.as_ref().filter(|_| is_understood) else {
+    fn send_informational(&mut self, status: StatusCode) {
+        if self.request_version < Version::HTTP_11 {
             return;
-        };
+        }
         let mut headers = self.headers.clone();
         headers.remove(CONTENT_LENGTH);
         headers.remove(TRANSFER_ENCODING);
         // The exchange keeps a failure, and the next send reports it.
-        let _ = exchange.send(Output {
+        let _ = self.sink.send(Output {
             head: Some(Head { status, headers }),
             ..Output::default()
         });
@@ -359,9 +483,9 @@ impl ResponseWriter {
 
     /// Sends the head unless it has gone, and then the buffer, `borrowed` and `data`.
     fn send(&mut self, borrowed: &[u8], data: Bytes) -> Result<()> {
-        let Some(exchange) = &self.exchange else {
+        if self.is_recorder() {
             return Ok(());
-        };
+        }
         let mut output = Output::default();
         if self.stage == Stage::Buffered {
             let snapshot = self.snapshot.take();
@@ -369,14 +493,16 @@ impl ResponseWriter {
             let start = self.buf.iter().chain(borrowed).chain(&data).take(SNIFF_LEN);
             output.head = Some(self.head(headers, &Vec::from_iter(start.copied()))?);
         }
-        if !self.is_head_request {
+        let keeps_body = !self.is_head_request || self.is_wrapped();
+        if keeps_body {
             (output.borrowed, output.data) = ([&self.buf, borrowed], data);
         }
         // Nothing more goes to the conn for `HEAD`, so no write to it can find that the client has gone.
-        let sent = if self.is_head_request && output.head.is_none() && exchange.is_canceled() {
+        let is_idle = !keeps_body && output.head.is_none();
+        let sent = if is_idle && self.exchange().is_some_and(Exchange::is_canceled) {
             Err(disconnected())
         } else {
-            exchange.send(output)
+            self.sink.send(output)
         };
         self.stage = Stage::Sent;
         self.buf.clear();
@@ -401,7 +527,9 @@ impl ResponseWriter {
             None => headers.remove(CONTENT_LENGTH),
         };
         match headers.get(CONTENT_TYPE) {
-            Some(value) if value.is_empty() || status == StatusCode::NOT_MODIFIED => {
+            Some(value)
+                if value.is_empty() && !self.is_wrapped() || status == StatusCode::NOT_MODIFIED =>
+            {
                 headers.remove(CONTENT_TYPE);
             }
             None if !start.is_empty() && !is_coded && !headers.contains_key(CONTENT_ENCODING) => {
@@ -456,14 +584,14 @@ impl ResponseWriter {
         let mut output = Output::default();
         if self.stage == Stage::Buffered {
             // A handler that writes nothing for `HEAD` says nothing of the length for `GET`.
-            if trailers.is_none() && (has_body || !self.buf.is_empty()) {
+            if trailers.is_none() && !self.is_wrapped() && (has_body || !self.buf.is_empty()) {
                 self.content_length.get_or_insert(self.written);
             }
             let snapshot = self.snapshot.take();
             let headers = snapshot.map_or_else(|| mem::take(&mut self.headers), |it| *it);
             output.head = Some(self.head(headers, &self.buf)?);
         }
-        if !self.is_head_request {
+        if !self.is_head_request || self.is_wrapped() {
             output.data = mem::take(&mut self.buf).into();
         }
         output.then = Then::End { trailers };
@@ -501,44 +629,27 @@ impl ResponseWriter {
     /// Forgets the response so that an error can be written, unless some of it has been sent. The
     /// fields that suit any response, such as a request id, stay.
     pub(super) fn reset(&mut self) -> bool {
-        let is_unsent = self.is_unsent();
-        if is_unsent {
-            let mut headers = mem::take(&mut self.headers);
-            for name in Vec::from_iter(declared_trailers(&headers)) {
-                headers.remove(name);
-            }
-            for name in FIELDS_OF_SUCCESS {
-                headers.remove(name);
-            }
-            *self = Self {
-                exchange: self.exchange.take(),
-                request_version: self.request_version,
-                is_head_request: self.is_head_request,
-                headers,
-                ..Self::recorder()
-            };
+        if !self.is_unsent() {
+            return false;
         }
-        is_unsent
+        self.forget_success();
+        let failed = mem::replace(self, Self::recorder());
+        self.sink = failed.sink;
+        self.request_version = failed.request_version;
+        self.is_head_request = failed.is_head_request;
+        self.headers = failed.headers;
+        true
     }
 
-    /// Does what a handler did to `recorder` before it returned `served`.
-    pub(super) fn replay(&mut self, mut recorder: Self, served: Result<()>) -> Result<()> {
-        if recorder.stage == Stage::Open || served.is_err() && !recorder.has_error_reply() {
-            *self.headers_mut() = recorder.headers;
-            self.trailers = recorder.trailers;
-            return served;
+    /// Removes the fields that would be wrong in an error's reply.
+    pub(super) fn forget_success(&mut self) {
+        let headers = self.headers_mut();
+        for name in Vec::from_iter(declared_trailers(headers)) {
+            headers.remove(name);
         }
-        if self.stage == Stage::Open {
-            self.error_reply_len = recorder.error_reply_len;
+        for name in FIELDS_OF_SUCCESS {
+            headers.remove(name);
         }
-        if let Some(snapshot) = recorder.snapshot.take() {
-            *self.headers_mut() = *snapshot;
-            self.write_header(recorder.status);
-        }
-        *self.headers_mut() = recorder.headers;
-        self.trailers = recorder.trailers;
-        self.write_header(recorder.status);
-        served.and(self.write_bytes(recorder.buf.into()))
     }
 
     /// The body that a recorder holds.
@@ -555,7 +666,7 @@ impl ResponseWriter {
 impl Write for ResponseWriter {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
         self.count(data.len()).map_err(Error::into_io)?;
-        if self.exchange.is_none() || self.buf.len() + data.len() <= BUFFER_SIZE {
+        if self.has_room_for(data.len()) {
             if self.buf.capacity() == 0 {
                 // `write!` arrives in small pieces.
                 self.buf.reserve(data.len().max(256));
@@ -574,8 +685,38 @@ impl Write for ResponseWriter {
     fn flush(&mut self) -> io::Result<()> {
         self.count(0).map_err(Error::into_io)?;
         self.was_flushed = true;
-        self.send(&[], Bytes::new()).map_err(Error::into_io)
+        self.send(&[], Bytes::new()).map_err(Error::into_io)?;
+        if let Sink::Wrapper(wrapping) = &mut self.sink {
+            let flushed = wrapping.wrapper.flush(&mut wrapping.outer);
+            self.failure = flushed.clone().err();
+            flushed.map_err(Error::into_io)?;
+        }
+        Ok(())
     }
+}
+
+impl Sink {
+    fn send(&mut self, output: Output<'_>) -> Result<()> {
+        match self {
+            Self::Conn(exchange) => exchange.send(output),
+            Self::Wrapper(wrapping) => wrapping.send(output),
+            Self::Recorder(_) => Ok(()),
+        }
+    }
+}
+
+/// Returns false if the kernel cannot send this file to this conn.
+fn send_all_of(exchange: &Exchange, mut file: &File, offset: u64, len: u64) -> Result<bool> {
+    file.seek(SeekFrom::Start(offset))?;
+    let mut left = len;
+    while left > 0 {
+        match exchange.send_file(file, left)? {
+            0 if left == len => return Ok(false),
+            0 => return Err(Cause::UnexpectedEof.into()),
+            count => left -= count,
+        }
+    }
+    Ok(true)
 }
 
 impl fmt::Debug for ResponseWriter {
@@ -593,7 +734,7 @@ pub(super) fn allows_body(status: StatusCode) -> bool {
         && !matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
 }
 
-fn declared_trailers(headers: &HeaderMap) -> impl Iterator<Item = HeaderName> {
+pub(super) fn declared_trailers(headers: &HeaderMap) -> impl Iterator<Item = HeaderName> {
     fields::items(headers, TRAILER).filter_map(|name| HeaderName::from_bytes(name).ok())
 }
 

@@ -1,0 +1,470 @@
+//! Go's `mime/multipart`: bodies of several parts, such as a form with files.
+//!
+//! A handler usually needs only [`Request::form_value`] and [`Request::form_file`]. [`Reader`] and
+//! [`Writer`] are streams, which take constant memory and no disk.
+//!
+//! ```
+//! use gonet::http::multipart::{Reader, Writer};
+//! use std::io::Write;
+//!
+//! let mut form = Writer::new(Vec::new());
+//! form.create_form_file("photo", "cat.txt")?.write_all(b"meow")?;
+//! let content_type = form.content_type();
+//! let body = form.close()?;
+//!
+//! let mut parts = Reader::new(&body[..], &content_type)?;
+//! while let Some(part) = parts.next_part()? {
+//!     assert_eq!(part.file_name(), Some("cat.txt"));
+//!     assert_eq!(std::io::read_to_string(part)?, "meow");
+//! }
+//! # Ok::<(), gonet::http::Error>(())
+//! ```
+//!
+//! [`Request::form_value`]: super::Request::form_value
+//! [`Request::form_file`]: super::Request::form_file
+
+use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, BufRead, ErrorKind, Read, Write};
+
+use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use memchr::memmem::Finder;
+use percent_encoding::percent_decode_str;
+
+use super::{Error, Result, fields};
+
+/// The size of a reader's buffer, which the header of a part has to fit in.
+const BUFFER_SIZE: usize = 32 << 10;
+const MAX_FIELDS: usize = 100;
+/// RFC 2046 allows 70 bytes, and some clients send more.
+const MAX_BOUNDARY: usize = 256;
+
+/// Reads the parts of a multipart body, one after another.
+///
+/// A handler gets one from [`Request::multipart_reader`](super::Request::multipart_reader). If it
+/// returns the error of a malformed body, the client gets a 400.
+pub struct Reader<R> {
+    source: R,
+    buf: Box<[u8]>,
+    /// The unread bytes are `buf[start..end]`.
+    start: usize,
+    end: usize,
+    /// How many of those are known to be content of the current part.
+    content: usize,
+    /// Finds what ends a part: a line end, two dashes and the boundary.
+    delimiter: Finder<'static>,
+    stage: ReaderStage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum ReaderStage {
+    /// Before the first boundary, whose line shows whether lines end with CRLF or with LF alone.
+    Preamble,
+    Parts,
+    Ended,
+}
+
+impl<R: Read> Reader<R> {
+    /// Reads `source` by the boundary in `content_type`, the value of its `Content-Type` field.
+    ///
+    /// # Errors
+    ///
+    /// The type is not `multipart`, or its boundary is missing or longer than 256 bytes.
+    #[doc(alias = "NewReader")]
+    pub fn new(source: R, content_type: &str) -> Result<Self> {
+        if !fields::media_type(content_type).starts_with("multipart/") {
+            return Err(malformed("Content-Type isn't multipart"));
+        }
+        let boundary = parameter(content_type, "boundary").unwrap_or_default();
+        if !(1..=MAX_BOUNDARY).contains(&boundary.len()) {
+            return Err(malformed("no valid boundary param in Content-Type"));
+        }
+        // The first boundary may begin the body, with no line end before it.
+        let mut buf = vec![0; BUFFER_SIZE].into_boxed_slice();
+        buf[0] = b'\n';
+        Ok(Self {
+            source,
+            buf,
+            start: 0,
+            end: 1,
+            content: 0,
+            delimiter: Finder::new(&format!("\n--{boundary}")).into_owned(),
+            stage: ReaderStage::Preamble,
+        })
+    }
+
+    /// Skips what is left of the current part, and returns the next, or `None` after the last.
+    /// A `Content-Transfer-Encoding` is not decoded.
+    ///
+    /// # Errors
+    ///
+    /// The body cannot be read, is cut short or is malformed, or the part's header has more than
+    /// 32 KiB or 100 fields.
+    #[doc(alias("NextPart", "NextRawPart"))]
+    pub fn next_part(&mut self) -> Result<Option<Part<'_, R>>> {
+        if self.stage == ReaderStage::Ended {
+            return Ok(None);
+        }
+        while self.find_content()? > 0 {
+            self.start += self.content;
+            self.content = 0;
+        }
+        self.read_boundary_line()?;
+        if self.stage == ReaderStage::Ended {
+            return Ok(None);
+        }
+        let headers = self.read_header()?;
+        Ok(Some(Part::new(self, headers)))
+    }
+
+    pub(super) fn source_mut(&mut self) -> &mut R {
+        &mut self.source
+    }
+
+    fn unread(&self) -> &[u8] {
+        &self.buf[self.start..self.end]
+    }
+
+    /// Reads more of the source, and returns whether there was any.
+    fn fill(&mut self) -> Result<bool> {
+        self.buf.copy_within(self.start..self.end, 0);
+        self.end -= self.start;
+        self.start = 0;
+        if self.end == self.buf.len() {
+            return Err(malformed("the header of a part is longer than 32 KiB"));
+        }
+        loop {
+            match self.source.read(&mut self.buf[self.end..]) {
+                Ok(count) => {
+                    self.end += count;
+                    return Ok(count > 0);
+                }
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// Like `fill`, where the body must go on.
+    fn fill_more(&mut self) -> Result<()> {
+        if self.fill()? {
+            return Ok(());
+        }
+        let error = Error::new(ErrorKind::UnexpectedEof, "multipart: unexpected EOF");
+        Err(error.with_status(StatusCode::BAD_REQUEST))
+    }
+
+    /// Reads until some bytes are known to be content, and returns how many. Zero means that the
+    /// delimiter comes next.
+    fn find_content(&mut self) -> Result<usize> {
+        while self.content == 0 {
+            let (unread, delimiter) = (self.unread(), self.delimiter.needle());
+            self.content = match self.delimiter.find(unread) {
+                Some(0) => match unread[delimiter.len()..] {
+                    [b'-', b'-', ..] | [b' ' | b'\t' | b'\r' | b'\n', ..] => return Ok(0),
+                    [] | [b'-'] => 0,
+                    // A longer word only begins with the boundary.
+                    _ => delimiter.len(),
+                },
+                Some(position) => position,
+                // The last bytes may be the start of a delimiter.
+                None => (unread.len().saturating_sub(delimiter.len())..unread.len())
+                    .find(|&position| delimiter.starts_with(&unread[position..]))
+                    .unwrap_or(unread.len()),
+            };
+            if self.content == 0 {
+                self.fill_more()?;
+            }
+        }
+        Ok(self.content)
+    }
+
+    /// Reads the delimiter and the rest of its line.
+    fn read_boundary_line(&mut self) -> Result<()> {
+        let delimiter_len = self.delimiter.needle().len();
+        let rest_len = loop {
+            match memchr::memchr(b'\n', &self.unread()[delimiter_len..]) {
+                Some(position) => break position + 1,
+                None if self.fill()? => {}
+                None => break self.unread().len() - delimiter_len,
+            }
+        };
+        let rest = &self.unread()[delimiter_len..][..rest_len];
+        let is_crlf = rest.ends_with(b"\r\n");
+        let stage = match rest.trim_ascii_end() {
+            b"" => ReaderStage::Parts,
+            b"--" => ReaderStage::Ended,
+            _ => return Err(malformed("unexpected text after a boundary")),
+        };
+        if self.stage == ReaderStage::Preamble && is_crlf {
+            self.delimiter = Finder::new(&[b"\r", self.delimiter.needle()].concat()).into_owned();
+        }
+        self.stage = stage;
+        self.start += delimiter_len + rest_len;
+        Ok(())
+    }
+
+    fn read_header(&mut self) -> Result<HeaderMap> {
+        let mut headers = HeaderMap::new();
+        let len = loop {
+            let mut parsed = [httparse::EMPTY_HEADER; MAX_FIELDS];
+            let status = httparse::parse_headers(self.unread(), &mut parsed).map_err(malformed)?;
+            if let httparse::Status::Complete((len, parsed)) = status {
+                for field in parsed {
+                    let name = HeaderName::try_from(field.name).map_err(malformed)?;
+                    headers.append(name, field.value.try_into().map_err(malformed)?);
+                }
+                break len;
+            }
+            self.fill_more()?;
+        };
+
+        // In a part with no content, the line end of the header may begin the delimiter too.
+        let is_crlf = self.delimiter.needle().starts_with(b"\r");
+        let line_end = if is_crlf { len.min(2) } else { 1 };
+        self.start += len - line_end;
+        if self.find_content()? > 0 {
+            self.start += line_end;
+            self.content = self.content.saturating_sub(line_end);
+        }
+        Ok(headers)
+    }
+}
+
+impl<R> fmt::Debug for Reader<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").finish_non_exhaustive()
+    }
+}
+
+/// One part of a multipart body. It is std's [`Read`] and [`BufRead`], and one that is cut short ends
+/// with an error.
+#[derive(Debug)]
+pub struct Part<'a, R> {
+    reader: &'a mut Reader<R>,
+    headers: HeaderMap,
+    form_name: Option<String>,
+    file_name: Option<String>,
+}
+
+impl<'a, R> Part<'a, R> {
+    fn new(reader: &'a mut Reader<R>, headers: HeaderMap) -> Self {
+        let disposition = headers.get(CONTENT_DISPOSITION).map(HeaderValue::as_bytes);
+        let disposition = String::from_utf8_lossy(disposition.unwrap_or_default());
+        let is_form_data = fields::media_type(&disposition) == "form-data";
+        Self {
+            form_name: parameter(&disposition, "name").filter(|_| is_form_data),
+            file_name: file_name(&disposition),
+            reader,
+            headers,
+        }
+    }
+
+    /// The part's header.
+    #[doc(alias = "Header")]
+    pub fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
+    /// The name of the form's field that this part is.
+    #[doc(alias = "FormName")]
+    pub fn form_name(&self) -> Option<&str> {
+        self.form_name.as_deref()
+    }
+
+    /// The name that the sender gave the file, if the part is one.
+    ///
+    /// It has no directory and no control character, and is never empty, `.` or `..`, so joining it
+    /// to a directory gives a path in that directory. It may be that of a file which is already there.
+    #[doc(alias = "FileName")]
+    pub fn file_name(&self) -> Option<&str> {
+        self.file_name.as_deref()
+    }
+}
+
+impl<R: Read> Read for Part<'_, R> {
+    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buf)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl<R: Read> BufRead for Part<'_, R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        let len = self.reader.find_content().map_err(Error::into_io)?;
+        Ok(&self.reader.unread()[..len])
+    }
+
+    fn consume(&mut self, count: usize) {
+        let count = count.min(self.reader.content);
+        self.reader.start += count;
+        self.reader.content -= count;
+    }
+}
+
+/// Writes a multipart body. Call [`close`](Self::close) after the last part.
+///
+/// To upload a large form, write it to an [`io::pipe`](crate::io::pipe) on another goroutine, and
+/// send the other end as a [`Body::from_reader`](super::Body::from_reader).
+#[derive(Debug)]
+pub struct Writer<W> {
+    sink: W,
+    boundary: String,
+    has_parts: bool,
+}
+
+impl<W: Write> Writer<W> {
+    /// A writer with a random boundary.
+    #[doc(alias = "NewWriter")]
+    pub fn new(sink: W) -> Self {
+        // Whoever could predict the boundary could add parts. These hashes have secret keys.
+        let keys = RandomState::new();
+        Self {
+            sink,
+            boundary: format!("{:016x}{:016x}", keys.hash_one(0), keys.hash_one(1)),
+            has_parts: false,
+        }
+    }
+
+    /// The boundary, for a `Content-Type` other than that of a form.
+    #[doc(alias = "Boundary")]
+    pub fn boundary(&self) -> &str {
+        &self.boundary
+    }
+
+    /// The `Content-Type` of a form with this boundary.
+    #[doc(alias = "FormDataContentType")]
+    pub fn content_type(&self) -> String {
+        format!("multipart/form-data; boundary={}", self.boundary)
+    }
+
+    /// Begins a part with `headers`, and returns where to write its content.
+    ///
+    /// # Errors
+    ///
+    /// Those of writing.
+    #[doc(alias = "CreatePart")]
+    pub fn create_part(&mut self, headers: &HeaderMap) -> Result<&mut W> {
+        let mut head = self.delimiter("\r\n").into_bytes();
+        for (name, value) in headers {
+            // Names have no case, but some servers know only the usual spelling of these two.
+            let name = match *name {
+                CONTENT_DISPOSITION => "Content-Disposition",
+                CONTENT_TYPE => "Content-Type",
+                _ => name.as_str(),
+            };
+            head.extend([name.as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
+        }
+        head.extend(b"\r\n");
+        self.has_parts = true;
+        self.sink.write_all(&head)?;
+        Ok(&mut self.sink)
+    }
+
+    /// Writes a field of a form.
+    ///
+    /// # Errors
+    ///
+    /// Those of writing, or `name` has a control character other than a tab or a line end.
+    #[doc(alias("WriteField", "CreateFormField"))]
+    pub fn write_field(&mut self, name: &str, value: impl AsRef<[u8]>) -> Result<()> {
+        let mut headers = HeaderMap::new();
+        let disposition = format!("form-data; name={}", quote(name));
+        fields::set(&mut headers, CONTENT_DISPOSITION, disposition)?;
+        Ok(self.create_part(&headers)?.write_all(value.as_ref())?)
+    }
+
+    /// Begins a file of a form, as `application/octet-stream`, and returns where to write it.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`write_field`](Self::write_field).
+    #[doc(alias = "CreateFormFile")]
+    pub fn create_form_file(&mut self, name: &str, file_name: &str) -> Result<&mut W> {
+        let mut headers = HeaderMap::new();
+        let (name, file_name) = (quote(name), quote(file_name));
+        let disposition = format!("form-data; name={name}; filename={file_name}");
+        fields::set(&mut headers, CONTENT_DISPOSITION, disposition)?;
+        fields::set(&mut headers, CONTENT_TYPE, "application/octet-stream")?;
+        self.create_part(&headers)
+    }
+
+    /// Ends the body, and returns what it was written to.
+    ///
+    /// # Errors
+    ///
+    /// Those of writing.
+    #[doc(alias = "Close")]
+    pub fn close(mut self) -> Result<W> {
+        self.sink.write_all(self.delimiter("--\r\n").as_bytes())?;
+        Ok(self.sink)
+    }
+
+    fn delimiter(&self, after: &str) -> String {
+        let before = if self.has_parts { "\r\n" } else { "" };
+        format!("{before}--{}{after}", self.boundary)
+    }
+}
+
+fn malformed(cause: impl fmt::Display) -> Error {
+    let error = Error::new(ErrorKind::InvalidData, format!("multipart: {cause}"));
+    error.with_status(StatusCode::BAD_REQUEST)
+}
+
+fn quote(text: &str) -> String {
+    let escaped = text.replace('\\', r"\\").replace('"', r#"\""#);
+    format!("\"{}\"", escaped.replace('\r', "%0D").replace('\n', "%0A"))
+}
+
+/// The parameter `wanted` of a value such as `form-data; name="photo"`.
+fn parameter(value: &str, wanted: &str) -> Option<String> {
+    let mut rest = value;
+    loop {
+        let (name, after) = rest.split_once(';')?.1.split_once('=')?;
+        let after = after.trim_ascii_start();
+        let text;
+        (text, rest) = match after.strip_prefix('"') {
+            Some(quoted) => unquote(quoted)?,
+            None => {
+                let (token, rest) = after.split_at(after.find(';').unwrap_or(after.len()));
+                (token.trim_ascii_end().to_owned(), rest)
+            }
+        };
+        if name.trim_ascii().eq_ignore_ascii_case(wanted) {
+            return Some(text);
+        }
+    }
+}
+
+/// Splits at the closing quote, into the unescaped text before it and the rest.
+fn unquote(quoted: &str) -> Option<(String, &str)> {
+    let mut text = String::new();
+    let mut characters = quoted.chars();
+    loop {
+        match characters.next()? {
+            '"' => return Some((text, characters.as_str())),
+            // Any other backslash stands for itself, since browsers do not escape one.
+            '\\' if characters.as_str().starts_with(['\\', '"']) => text.push(characters.next()?),
+            character => text.push(character),
+        }
+    }
+}
+
+fn file_name(disposition: &str) -> Option<String> {
+    // RFC 8187's form is a charset, a language and the escaped text, with apostrophes between them.
+    let extended = parameter(disposition, "filename*").and_then(|value| {
+        let escaped = value.splitn(3, '\'').nth(2)?;
+        Some(percent_decode_str(escaped).decode_utf8().ok()?.into_owned())
+    });
+    let path = extended.or_else(|| parameter(disposition, "filename"))?;
+    // A browser sends an empty name for an input in which no file was chosen.
+    if path.is_empty() {
+        return None;
+    }
+    match path.rsplit(['/', '\\']).next()? {
+        "" | "." | ".." => Some("_".to_owned()),
+        name => Some(name.replace(char::is_control, "_")),
+    }
+}
