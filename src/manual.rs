@@ -36,6 +36,10 @@ mod porting_tls {}
 #[doc = include_str!("../docs/http.md")]
 mod http {}
 
+#[cfg(feature = "http")]
+#[doc = include_str!("../docs/web.md")]
+mod web {}
+
 #[cfg(feature = "sim")]
 #[doc = include_str!("../docs/testing-your-code.md")]
 mod testing_your_code {}
