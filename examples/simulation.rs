@@ -1,137 +1,211 @@
-//! Testing a retrying client and its server through a partition, with `gonet::sim`.
+//! Testing a replicated service through crashes, pauses and partitions, with `gonet::sim`.
 //!
-//! Run it with `cargo run --example simulation --features sim`.
+//! Run it with `cargo run --release --example simulation --features sim`, and add `-- --bug` to have the
+//! replicas answer before they have written to their disks.
 //!
-//! A client deposits money, and sends the request again if no answer comes. So the bank must apply
-//! each request once, however often it arrives. One version of the bank has a race, which this
-//! program finds by exploring seeds, and then replays.
+//! The service hands out numbers that must only ever grow, such as the fencing tokens of a lock.
+//! Each of three replicas keeps the highest that it has been sent. A client reads from a majority,
+//! and then writes the next number to a majority. Any two majorities share a replica, so no number
+//! is given out twice, as long as a replica remembers whatever it has acknowledged.
 
-use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use gonet::context::Context;
 use gonet::net::{self, DynConn, DynListener};
 use gonet::sim::{self, Host, Link};
-use gonet::sync::Mutex;
+use gonet::sync::Chan;
 use gonet::{go, io, time};
 
-const ADDRESS: &str = "bank:7000";
-const TIMEOUT: Duration = Duration::from_secs(5);
-const ATTEMPTS: usize = 10;
+const REPLICAS: [&str; 3] = ["a", "b", "c"];
+const MAJORITY: usize = REPLICAS.len() / 2 + 1;
+const TIMEOUT: Duration = Duration::from_millis(300);
 
 // The code under test, which knows nothing of simulations.
 
+/// What a replica still has after a crash.
 #[derive(Default)]
-struct Bank {
-    applied: Mutex<BTreeSet<u8>>,
-    balance: Mutex<u32>,
-}
+struct Disk(AtomicU64);
 
-type Deposit = fn(&Bank, u8, u8);
-
-impl Bank {
-    fn deposit(&self, request: u8, amount: u8) {
-        if self.applied.lock().insert(request) {
-            *self.balance.lock() += u32::from(amount);
-        }
+impl Disk {
+    fn read(&self) -> u64 {
+        self.0.load(SeqCst)
     }
 
-    /// Two copies of a request can both pass the check before either is recorded.
-    fn deposit_with_a_race(&self, request: u8, amount: u8) {
-        if !self.applied.lock().contains(&request) {
-            *self.balance.lock() += u32::from(amount);
-            self.applied.lock().insert(request);
+    fn raise_to(&self, number: u64) {
+        if number > self.read() {
+            time::sleep(Duration::from_millis(40));
+            self.0.fetch_max(number, SeqCst);
         }
     }
 }
 
-fn serve(listener: &DynListener, bank: &Arc<Bank>, deposit: Deposit) {
-    while let Ok(conn) = listener.accept() {
-        let bank = Arc::clone(bank);
-        go(move || answer(&conn, &bank, deposit));
-    }
+struct Replica {
+    disk: Arc<Disk>,
+    highest: AtomicU64,
+    /// The bug.
+    answers_early: bool,
 }
 
-fn answer(conn: &DynConn, bank: &Bank, deposit: Deposit) -> net::Result<()> {
-    loop {
-        let mut message = [0; 2];
-        io::read_full(conn, &mut message)?;
-        let [request, amount] = message;
-        deposit(bank, request, amount);
-        conn.write(&[request])?;
-    }
-}
-
-#[derive(Default)]
-struct Client {
-    conn: Option<DynConn>,
-    requests: u8,
-}
-
-impl Client {
-    fn deposit(&mut self, amount: u8) -> net::Result<()> {
-        self.requests += 1;
-        for _ in 1..ATTEMPTS {
-            if self.attempt(amount).is_ok() {
-                return Ok(());
-            }
+impl Replica {
+    fn serve(self: Arc<Self>, listener: &DynListener) {
+        while let Ok(conn) = listener.accept() {
+            let replica = Arc::clone(&self);
+            go(move || replica.answer(&conn));
         }
-        self.attempt(amount)
     }
 
-    /// Keeps the conn only if it has worked.
-    fn attempt(&mut self, amount: u8) -> net::Result<()> {
-        let conn = match self.conn.take() {
-            Some(conn) => conn,
-            None => net::dial_timeout("tcp", ADDRESS, TIMEOUT)?,
-        };
+    /// A request is a number to keep, and the answer is the highest so far.
+    fn answer(&self, conn: &DynConn) -> net::Result<()> {
         conn.set_deadline(time::from_now(TIMEOUT))?;
-        conn.write(&[self.requests, amount])?;
-        io::read_full(&conn, &mut [0])?;
-        self.conn = Some(conn);
+        let number = read_number(conn)?;
+        if !self.answers_early {
+            self.disk.raise_to(number);
+        }
+        let highest = self.highest.fetch_max(number, SeqCst).max(number);
+        conn.write(&highest.to_be_bytes())?;
+        self.disk.raise_to(number);
         Ok(())
     }
 }
 
-// The test.
-
-fn a_deposit_outlasts_a_partition(deposit: Deposit) {
-    const OUTAGE: Duration = Duration::from_secs(12);
-
-    let (server, bank) = (Host::new("bank"), Arc::new(Bank::default()));
-    let listener = server.run(|| net::listen("tcp", ADDRESS)).unwrap();
-    server.run(|| go!([listener, bank] serve(&listener, &bank, deposit)));
-    let mut client = Client::default();
-    client.deposit(10).unwrap();
-
-    let link = Link::between(&Host::current(), &server);
-    link.partition();
-    time::after_func_once(OUTAGE, move || link.heal());
-    let start = time::now();
-    client.deposit(5).unwrap();
-    assert_eq!(time::since(start), OUTAGE);
-
-    // The first copy of the request arrives too, once the link is back.
-    sim::wait();
-    assert_eq!(*bank.balance.lock(), 15, "each deposit is applied once");
-    listener.close().unwrap();
+fn read_number(conn: &DynConn) -> net::Result<u64> {
+    let mut bytes = [0; 8];
+    io::read_full(conn, &mut bytes)?;
+    Ok(u64::from_be_bytes(bytes))
 }
 
-pub(crate) fn main() {
-    sim::explore(0..200, || a_deposit_outlasts_a_partition(Bank::deposit));
-    println!("the correct bank passes with every seed");
+fn ask(replica: &str, number: u64) -> net::Result<u64> {
+    let conn = net::dial("tcp", &format!("{replica}:7000"))?;
+    conn.write(&number.to_be_bytes())?;
+    read_number(&conn)
+}
 
-    // A test would call `explore` here too, and fail with the report that this prints.
-    let run_with_the_race = |seed| {
-        let config = sim::Config::new().seed(seed);
-        config.try_run(|| a_deposit_outlasts_a_partition(Bank::deposit_with_a_race))
-    };
-    run_with_the_race(0).expect("the race does not show in the usual order");
-    let found = (1..10_000).find_map(|seed| run_with_the_race(seed).err());
-    let found = found.expect("some order shows the race");
-    println!("{found}");
+/// Sends `number` to every replica until a majority has answered, and returns the highest answer.
+fn ask_majority(number: u64) -> u64 {
+    loop {
+        let (ctx, cancel) = Context::background().with_timeout(TIMEOUT);
+        let results = Chan::new(REPLICAS.len());
+        for replica in REPLICAS {
+            go!([ctx, results] results.send(ctx.run(|| ask(replica, number))));
+        }
+        let mut answers = Vec::new();
+        for _ in REPLICAS {
+            if let Some(Ok(answer)) = results.recv() {
+                answers.push(answer);
+            }
+            if answers.len() == MAJORITY {
+                cancel.cancel();
+                return answers.into_iter().fold(0, u64::max);
+            }
+        }
+        time::sleep(TIMEOUT);
+    }
+}
 
-    let replayed = run_with_the_race(found.seed()).expect_err("a seed always gives the same run");
-    assert_eq!(replayed.to_string(), found.to_string());
-    println!("seed {} fails in the same way again", found.seed());
+fn next_number() -> u64 {
+    let next = ask_majority(0) + 1;
+    ask_majority(next);
+    next
+}
+
+// The test.
+
+struct Machine {
+    host: Host,
+    disk: Arc<Disk>,
+    answers_early: bool,
+}
+
+impl Machine {
+    fn boot(&self) -> DynListener {
+        let replica = Arc::new(Replica {
+            disk: Arc::clone(&self.disk),
+            highest: AtomicU64::new(self.disk.read()),
+            answers_early: self.answers_early,
+        });
+        let listener = self.host.run(|| net::listen("tcp", ":7000")).unwrap();
+        self.host.run(|| go!([listener] replica.serve(&listener)));
+        listener
+    }
+}
+
+fn random_below(limit: usize) -> usize {
+    (sim::random() % limit as u64) as usize
+}
+
+fn sleep_up_to(millis: usize) {
+    time::sleep(Duration::from_millis(random_below(millis) as u64));
+}
+
+fn numbers_only_grow(answers_early: bool) {
+    Link::all().set_latency(Duration::from_millis(2));
+    Link::all().set_jitter(Duration::from_millis(2));
+    let machines = REPLICAS.map(|name| Machine {
+        host: Host::new(name),
+        disk: Arc::default(),
+        answers_early,
+    });
+    let mut listeners = machines.each_ref().map(Machine::boot);
+
+    let client = go(|| {
+        let mut latest = 0;
+        for _ in 0..3 {
+            let number = next_number();
+            assert!(number > latest, "{number} was given out after {latest}");
+            latest = number;
+        }
+    });
+    for _ in 0..4 {
+        sleep_up_to(40);
+        let chosen = random_below(machines.len());
+        let host = &machines[chosen].host;
+        match random_below(3) {
+            0 => {
+                // A power cut takes this machine and all those after it.
+                for machine in &machines[chosen..] {
+                    machine.host.crash();
+                }
+                sleep_up_to(20);
+                for (machine, listener) in machines.iter().zip(&mut listeners).skip(chosen) {
+                    machine.host.restart();
+                    *listener = machine.boot();
+                }
+            }
+            1 => {
+                host.pause();
+                sleep_up_to(400);
+                host.resume();
+            }
+            _ => {
+                let link = Link::between(&Host::current(), host);
+                link.partition();
+                sleep_up_to(400);
+                link.heal();
+            }
+        }
+    }
+    client.join().unwrap();
+
+    for listener in listeners {
+        listener.close().unwrap();
+    }
+    // The last requests end by their deadlines.
+    time::sleep(4 * TIMEOUT);
+}
+
+pub(crate) fn explore(seeds: Range<u64>, answers_early: bool) {
+    let config = sim::Config::new().max_delay(Duration::from_millis(100));
+    config.explore(seeds, move || numbers_only_grow(answers_early));
+}
+
+fn main() {
+    explore(
+        0..1000,
+        std::env::args().any(|argument| argument == "--bug"),
+    );
+    println!("the numbers only grow, with each of 1,000 seeds");
 }

@@ -83,7 +83,7 @@ pub mod nettest;
 pub mod runtime;
 #[cfg(feature = "signal")]
 pub mod signal;
-#[cfg(feature = "sim")]
+#[cfg_attr(not(feature = "sim"), path = "sim/library.rs")]
 pub mod sim;
 pub mod sync;
 pub mod time;

@@ -12,6 +12,7 @@ use once_cell::sync::Lazy;
 use super::tree::{Cause, Ending, Node};
 use super::values::Values;
 use crate::runtime::Interrupt;
+use crate::runtime::sim::{self, SwitchPoint};
 use crate::sync::Receiver;
 use crate::time;
 
@@ -164,6 +165,9 @@ impl Context {
 
     fn child(&self, deadline: Option<Instant>, cause: Option<Cause>) -> (Self, Cancel) {
         self.check_origin();
+        if let Some(deadline) = deadline {
+            sim::check_deadline(deadline);
+        }
         let expiry = deadline.map(|deadline| (deadline, cause));
         let node = Node::new(self.node().as_slice(), expiry);
         (self.ending_with(Arc::clone(&node)), Cancel(node))
@@ -250,7 +254,9 @@ impl Cancel {
 
     fn end(&self, cause: Option<Cause>) {
         let error = Error::Canceled;
+        sim::switch_point(SwitchPoint::Close);
         Arc::clone(&self.0).end(Ending { error, cause });
+        sim::switch_point(SwitchPoint::Close);
     }
 }
 

@@ -165,7 +165,7 @@ impl Node {
     pub(super) fn ending(&self) -> Option<&Ending> {
         let ending = self.ending.get()?;
         // Whoever ended it may not have got this far, and an error must imply a closed channel.
-        self.done.close();
+        self.done.close_without_switching();
         Some(ending)
     }
 
@@ -208,7 +208,7 @@ impl Node {
             mem::take(&mut links.listeners),
         );
         drop(links);
-        self.done.close();
+        self.done.close_without_switching();
         for (_, listener) in listeners {
             match listener {
                 Listener::Waiter(waiter) => waiter.unpark(),

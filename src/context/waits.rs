@@ -10,6 +10,7 @@ use std::{fmt, future};
 
 use super::tree::{Listener, Node};
 use super::{Context, Error};
+use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{self, JoinHandle, WaitReason, park, primitives};
 use crate::select;
 use crate::sync::{
@@ -121,6 +122,7 @@ impl AfterFunc {
     /// Keeps the function from running. Returns `false` if it has been started or was stopped
     /// already. It does not wait for the function to finish.
     pub fn stop(&self) -> bool {
+        sim::switch_point(SwitchPoint::Try);
         let registration = self.0.lock().take();
         registration.is_some_and(|registration| match registration {
             Registration::Never => true,

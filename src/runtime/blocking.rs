@@ -33,9 +33,8 @@ thread_local! {
 
 /// Queues `job` without waiting. Fails only if the pool has no thread and cannot get one.
 pub(crate) fn spawn_blocking(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    #[cfg(feature = "sim")]
-    if super::sim::is_active() {
-        return super::sim::spawn_blocking(job);
+    if let Some(simulation) = super::sim::current() {
+        return simulation.spawn_blocking(Box::new(job));
     }
     let mut pool = POOL.lock();
     if pool.busy + pool.jobs.len() >= pool.threads && pool.threads < MAX_THREADS {
@@ -51,7 +50,7 @@ pub(crate) fn spawn_blocking(job: impl FnOnce() + Send + 'static) -> io::Result<
     Ok(())
 }
 
-pub(super) fn on_pool_thread() -> bool {
+pub(crate) fn on_pool_thread() -> bool {
     ON_POOL.get()
 }
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use super::primitives::thread_local;
-use super::sys;
+use super::{sim, sys};
 
 struct Epoch {
     instant: Instant,
@@ -40,8 +40,7 @@ impl Nanos {
 
     #[inline]
     pub(crate) fn now() -> Self {
-        #[cfg(feature = "sim")]
-        if let Some(now) = crate::runtime::sim::now() {
+        if let Some(now) = sim::now() {
             return now;
         }
         #[cfg(all(test, loom))]
@@ -100,6 +99,7 @@ impl Add<Duration> for Nanos {
 impl From<Instant> for Nanos {
     #[inline]
     fn from(instant: Instant) -> Self {
+        sim::check_deadline(instant);
         Self(0) + instant.saturating_duration_since(EPOCH.instant)
     }
 }

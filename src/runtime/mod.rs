@@ -36,7 +36,6 @@ pub(crate) mod netpoll;
 mod own_thread;
 pub(crate) mod primitives;
 mod sched;
-#[cfg_attr(not(feature = "sim"), path = "sim/disabled.rs")]
 pub(crate) mod sim;
 mod spawn;
 mod spin_lock;

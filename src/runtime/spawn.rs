@@ -8,7 +8,7 @@ use std::{fmt, io, thread};
 use super::config::{Scheduler, Settings};
 use super::sched::remote_queue::Body;
 use super::sched::{Placement, Request, Workers};
-use super::sim::Origin;
+use super::sim::{self, Origin, SwitchPoint};
 use super::task::cell::{self, RawJoinHandle};
 use super::task::future;
 use super::{WaitReason, diagnostics, own_thread};
@@ -37,7 +37,9 @@ use super::{WaitReason, diagnostics, own_thread};
 /// Where [`Builder::go`] returns an error.
 #[track_caller]
 pub fn go<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    expect_spawned(Builder::new().go(f))
+    let handle = expect_spawned(Builder::new().go(f));
+    sim::switch_point(SwitchPoint::Spawn);
+    handle
 }
 
 /// Runs a future on the workers, as a goroutine that holds no stack while it is pending.
@@ -161,7 +163,7 @@ impl Builder {
     }
 
     #[inline]
-    pub(super) fn go_from<T: Send + 'static>(
+    pub(crate) fn go_from<T: Send + 'static>(
         self,
         spawned_at: &'static Location<'static>,
         f: impl FnOnce() -> T + Send + 'static,
@@ -223,9 +225,8 @@ impl Builder {
             placement: self.placement,
             body,
         };
-        #[cfg(feature = "sim")]
-        if super::sim::is_active() {
-            return super::sim::spawn(request);
+        if let Some(simulation) = sim::current() {
+            return simulation.spawn(request);
         }
         if self.own_thread || settings.scheduler == Scheduler::Threads {
             own_thread::spawn(request)

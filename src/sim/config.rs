@@ -1,13 +1,17 @@
 //! The options of a simulation, and the report of one that fails.
 
+use std::num::NonZero;
 use std::panic::Location;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{env, fmt};
 
-use super::kernel::Running;
-use crate::runtime::sim::{self, Aborted, Limits};
+use super::run_loop::{self, Aborted};
+use super::{explore, interpose};
+use crate::runtime::off_worker;
+use crate::runtime::sim::parts::{coroutine, on_pool_thread};
 
+const TRACE_VARIABLE: &str = "GONET_TRACE";
 const SEED_VARIABLE: &str = "GONET_SEED";
 const CENTURY: Duration = Duration::from_secs(36_525 * 24 * 3600);
 const DEFAULT_STEPS: u64 = 5_000_000;
@@ -28,8 +32,13 @@ const START_OF_2000: Duration = Duration::from_secs(946_684_800);
 #[must_use = "nothing runs until `run`"]
 pub struct Config {
     seed: Option<u64>,
-    limits: Limits,
-    wall_clock: Duration,
+    pub(super) time_limit: Duration,
+    pub(super) step_limit: u64,
+    pub(super) wall_clock: Duration,
+    pub(super) max_delay: Option<Duration>,
+    pub(super) prints_trace: bool,
+    pub(super) checks_replay: bool,
+    pub(super) threads: Option<NonZero<usize>>,
 }
 
 impl Config {
@@ -37,11 +46,14 @@ impl Config {
     pub fn new() -> Self {
         Self {
             seed: None,
-            limits: Limits {
-                time: CENTURY,
-                steps: DEFAULT_STEPS,
-            },
+            time_limit: CENTURY,
+            step_limit: DEFAULT_STEPS,
             wall_clock: START_OF_2000,
+            max_delay: None,
+            prints_trace: env::var_os(TRACE_VARIABLE)
+                .is_some_and(|text| !text.is_empty() && text != "0"),
+            checks_replay: false,
+            threads: None,
         }
     }
 
@@ -55,16 +67,72 @@ impl Config {
         self
     }
 
+    /// Lets a seed hold back a goroutine that could run while virtual time moves on, as a busy
+    /// machine would. That finds the races between events that are not of the same instant.
+    ///
+    /// Choose more than a round trip, and less than the shortest timeout that must not expire. The
+    /// delays together take at most `longest`, plus a tenth of the time that passes. Times are then
+    /// no longer exact, which is why it is off by default.
+    ///
+    /// ```should_panic
+    /// use gonet::{go, sim, sync::Mutex, time};
+    /// use std::{sync::Arc, time::Duration};
+    ///
+    /// let config = sim::Config::new().max_delay(Duration::from_millis(100));
+    /// config.explore(0..1000, || {
+    ///     let is_ready = Arc::new(Mutex::new(false));
+    ///     go!([is_ready] *is_ready.lock() = true);
+    ///     time::sleep(Duration::from_millis(10));
+    ///     assert!(*is_ready.lock(), "a sleep is no way to wait");
+    /// });
+    /// ```
+    ///
+    /// Half of the seeds also hold goroutines at calls where a worker never switches but another
+    /// core could get in: `try_send`, a channel's `close`, `cancel`, an unlock, `go` and the like.
+    /// If the goroutine has a std lock there which another then wants, that order is impossible.
+    /// `explore` gives such a seed up, and [`run`](Self::run) hangs.
+    /// [`no_yield`](crate::runtime::no_yield) around the call avoids both.
+    pub fn max_delay(mut self, longest: Duration) -> Self {
+        self.max_delay = Some(longest);
+        self
+    }
+
+    /// Prints each packet, fault and delay on standard error, with its virtual time. By default it
+    /// does so if the variable `GONET_TRACE` is 1.
+    pub fn trace(mut self, print: bool) -> Self {
+        self.prints_trace = print;
+        self
+    }
+
+    /// Has [`explore`](Self::explore) run each seed twice, and fail if the two runs differ in their
+    /// order of goroutines, their packets or their faults. The report says where they part.
+    pub fn check_replay(mut self, check: bool) -> Self {
+        self.checks_replay = check;
+        self
+    }
+
+    /// How many seeds [`explore`](Self::explore) runs at a time: by default, one for each core. Use 1
+    /// if the runs share state.
+    ///
+    /// # Panics
+    ///
+    /// If it is zero.
+    #[track_caller]
+    pub fn threads(mut self, count: usize) -> Self {
+        self.threads = Some(NonZero::new(count).expect("explore needs at least one thread"));
+        self
+    }
+
     /// The virtual time after which the simulation fails: 100 years by default.
     pub fn time_limit(mut self, limit: Duration) -> Self {
-        self.limits.time = limit;
+        self.time_limit = limit;
         self
     }
 
     /// The number of steps after which the simulation fails: five million by default. A step runs
     /// one goroutine until it waits, yields or ends.
     pub fn step_limit(mut self, limit: u64) -> Self {
-        self.limits.steps = limit;
+        self.step_limit = limit;
         self
     }
 
@@ -104,8 +172,14 @@ impl Config {
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Failure> {
         let seed = self.seed.or_else(seed_from_environment).unwrap_or(0);
-        sim::run::<Running, T>(seed, self.limits, self.wall_clock, Location::caller(), f)
-            .map_err(|aborted| Failure { seed, aborted })
+        run_loop::assert_outside();
+        let site = Location::caller();
+        let run = move || run_loop::run(self, seed, site, &Arc::default(), f).result;
+        // The threads of the workers and of the pool belong to the real runtime.
+        if coroutine::inside_coroutine() || on_pool_thread() || interpose::is_installed() {
+            return off_worker(|| explore::on_new_thread(run));
+        }
+        run()
     }
 
     /// Like [`sim::explore`](super::explore), with these options except the [`seed`](Self::seed).
@@ -119,13 +193,14 @@ impl Config {
         seeds: impl IntoIterator<Item = u64>,
         f: impl Fn() + Send + Sync + 'static,
     ) {
-        if let Some(seed) = seed_from_environment() {
-            return self.clone().seed(seed).run(f);
-        }
-        let f = Arc::new(f);
-        for seed in seeds {
-            let f = Arc::clone(&f);
-            self.clone().seed(seed).run(move || f());
+        run_loop::assert_outside();
+        let (site, f) = (Location::caller(), Arc::new(f));
+        let failure = match seed_from_environment() {
+            Some(seed) => explore::first_failure(self, site, [seed].into_iter(), f),
+            None => explore::first_failure(self, site, seeds.into_iter(), f),
+        };
+        if let Some(failure) = failure {
+            panic!("{failure}");
         }
     }
 }
@@ -153,8 +228,11 @@ fn seed_from_environment() -> Option<u64> {
 /// is for people to read, and its form may change.
 #[derive(Clone)]
 pub struct Failure {
-    seed: u64,
-    aborted: Aborted,
+    pub(super) seed: u64,
+    pub(super) max_delay: Option<Duration>,
+    pub(super) aborted: Aborted,
+    /// How a second run of the seed differed, if one did.
+    pub(super) second_run: Option<String>,
 }
 
 impl Failure {
@@ -167,15 +245,31 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, aborted } = self;
-        let (after, reason, stacks) = (aborted.after, &aborted.reason, &aborted.stacks);
+        let (seed, after) = (self.seed, self.aborted.after);
+        let Aborted { reason, stacks, .. } = &self.aborted;
         write!(
             f,
             "the simulation with seed {seed} failed after {after:?} of virtual time: {reason}\n\n\
-             {stacks}\
-             To replay it, run the test with {SEED_VARIABLE}={seed}, or call \
-             sim::run_seeded({seed}, ..)."
-        )
+             {stacks}"
+        )?;
+        if let Some(second_run) = &self.second_run {
+            return write!(
+                f,
+                "Seed {seed} did not repeat: {second_run}\n\
+                 Something besides the seed steers this test. gonet::sim::virtual_std_clocks!() \
+                 seeds HashMap and rand, and makes std's clocks virtual. Otherwise look for a file, a \
+                 thread, or state that runs share (see sim::Config::threads)."
+            );
+        }
+        write!(
+            f,
+            "To replay it, run the test with {SEED_VARIABLE}={seed}, or call "
+        )?;
+        match self.max_delay {
+            Some(_) => write!(f, "seed({seed}).run(..) on the same sim::Config.")?,
+            None => write!(f, "sim::run_seeded({seed}, ..).")?,
+        }
+        write!(f, " {TRACE_VARIABLE}=1 prints its packets and faults.")
     }
 }
 

@@ -1,11 +1,11 @@
 //! The links between hosts, and their faults.
 
+use std::fmt::Display;
 use std::num::NonZero;
 use std::time::Duration;
 
-use super::Host;
-use super::kernel;
 use super::kernel::topology::{LinkState, Route};
+use super::{Host, kernel, trace};
 use crate::runtime::sim::Origin;
 
 /// The path between two hosts, through which a test sets their faults.
@@ -72,13 +72,17 @@ impl Link {
 
     /// Sets how long everything takes to arrive, each way. A dial takes twice that.
     pub fn set_latency(&self, latency: Duration) {
-        self.change(|link| link.latency = latency);
+        self.change(format_args!("latency {latency:?}"), |link| {
+            link.latency = latency
+        });
     }
 
     /// Delays each packet by a further random time of up to `jitter`. TCP keeps its bytes in order,
     /// while datagrams can overtake each other.
     pub fn set_jitter(&self, jitter: Duration) {
-        self.change(|link| link.jitter = jitter);
+        self.change(format_args!("jitter {jitter:?}"), |link| {
+            link.jitter = jitter
+        });
     }
 
     /// Sets the bytes a second that all conns and datagrams share, each way. Headers do not count.
@@ -91,28 +95,51 @@ impl Link {
     pub fn set_bandwidth(&self, bytes_per_second: impl Into<Option<u64>>) {
         let bandwidth = bytes_per_second.into();
         assert!(bandwidth != Some(0), "a bandwidth must be above zero");
-        self.change(|link| link.bandwidth = bandwidth.and_then(NonZero::new));
+        self.change(format_args!("bandwidth {bandwidth:?}"), |link| {
+            link.bandwidth = bandwidth.and_then(NonZero::new)
+        });
     }
 
     /// Sets the probability that a TCP read returns fewer bytes than it could.
     #[track_caller]
     pub fn set_short_reads(&self, probability: f64) {
         check(probability);
-        self.change(|link| link.short_reads = probability);
+        self.change(format_args!("short reads {probability}"), |link| {
+            link.short_reads = probability
+        });
     }
 
-    /// Sets the probability that a datagram is lost. TCP loses nothing.
+    /// Sets the probability that a packet is lost.
+    ///
+    /// TCP sends a lost segment again after 200 ms plus a round trip, or a second during a dial, and
+    /// waits twice as long after each further loss. To TCP, a probability of 1 is a
+    /// [`partition`](Self::partition).
     #[track_caller]
     pub fn set_loss(&self, probability: f64) {
         check(probability);
-        self.change(|link| link.loss = probability);
+        self.change(format_args!("loss {probability}"), |link| {
+            link.tcp_loss = probability;
+            link.udp_loss = probability;
+        });
+        kernel::with(kernel::Kernel::links_changed);
+    }
+
+    /// Sets the probability that a datagram is lost, and leaves TCP's as it is.
+    #[track_caller]
+    pub fn set_udp_loss(&self, probability: f64) {
+        check(probability);
+        self.change(format_args!("UDP loss {probability}"), |link| {
+            link.udp_loss = probability
+        });
     }
 
     /// Sets the probability that a datagram arrives twice.
     #[track_caller]
     pub fn set_duplication(&self, probability: f64) {
         check(probability);
-        self.change(|link| link.duplication = probability);
+        self.change(format_args!("duplication {probability}"), |link| {
+            link.duplication = probability
+        });
     }
 
     /// Sets the probability that a datagram is held back, so that later ones overtake it. It is held
@@ -120,7 +147,9 @@ impl Link {
     #[track_caller]
     pub fn set_reordering(&self, probability: f64) {
         check(probability);
-        self.change(|link| link.reordering = probability);
+        self.change(format_args!("reordering {probability}"), |link| {
+            link.reordering = probability
+        });
     }
 
     /// Lets nothing through, including what is on its way. Neither end is told.
@@ -139,21 +168,39 @@ impl Link {
 
     /// Resets both ends of every TCP conn on this link, at once. New conns are not affected.
     pub fn reset(&self) {
-        self.origin.check("link");
+        self.begin("reset");
         let is_chosen = |route| self.routes.is_none_or(|routes| routes.contains(&route));
         kernel::with(|kernel| kernel.reset_connections(is_chosen));
     }
 
     fn set_partitioned(&self, is_partitioned: bool) {
-        self.change(|link| link.is_partitioned = is_partitioned);
+        let event = if is_partitioned { "partition" } else { "heal" };
+        self.change(event, |link| link.is_partitioned = is_partitioned);
         kernel::with(kernel::Kernel::links_changed);
     }
 
-    fn change(&self, change: impl Fn(&mut LinkState)) {
-        self.origin.check("link");
+    fn change(&self, event: impl Display, change: impl Fn(&mut LinkState)) {
+        self.begin(event);
         kernel::with(|kernel| match self.routes {
-            Some(routes) => (routes.iter()).for_each(|&route| change(kernel.topology.link(route))),
+            Some(routes) => {
+                for route in routes {
+                    change(kernel.topology.link(route));
+                }
+            }
             None => kernel.topology.change_all_links(change),
+        });
+    }
+
+    /// Comes before anything is done to the link.
+    fn begin(&self, event: impl Display) {
+        self.origin.check("link");
+        trace::note(|| match self.routes {
+            Some([(from, to), back]) => {
+                let arrow = if back == (from, to) { ">" } else { "<>" };
+                let (from, to) = (kernel::host_name(from), kernel::host_name(to));
+                format!("link {from} {arrow} {to}: {event}")
+            }
+            None => format!("all links: {event}"),
         });
     }
 }

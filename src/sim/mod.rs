@@ -3,7 +3,7 @@
 //! Inside [`run`], the code under test is unchanged. Its goroutines run on the calling thread, in an
 //! order that a seed fixes. Its timers and deadlines follow a clock that jumps ahead whenever every
 //! goroutine waits. Its TCP and UDP sockets and its name lookups reach a network of [`Host`]s, whose
-//! [`Link`]s can be slow, lossy or cut.
+//! [`Link`]s can be slow, lossy or cut, and which can crash or pause.
 //!
 //! ```
 //! use gonet::{net, sim, time};
@@ -32,23 +32,28 @@
 //! The guide `docs/testing-your-code.md` has more examples, and lists what is not simulated.
 
 mod config;
+mod delays;
+mod explore;
 mod host;
-pub(crate) mod kernel;
+mod interpose;
+mod kernel;
+mod library;
 mod link;
-mod std_clocks;
+mod run_loop;
+mod scheduler;
+mod slots;
+mod trace;
+mod watchdog;
 
 pub use config::{Config, Failure};
 pub use host::Host;
+pub use library::{host_local, is_active, random};
 pub use link::Link;
 
 #[doc(inline)]
 pub use crate::__virtual_std_clocks as virtual_std_clocks;
 #[doc(hidden)]
-pub use std_clocks::__clock_gettime;
-
-pub(crate) use host::HostTable;
-
-use crate::runtime;
+pub use interpose::{__clock_gettime, __getrandom};
 
 /// Runs `f` as the first goroutine of a new simulation, and returns its result.
 ///
@@ -96,7 +101,11 @@ pub fn run_seeded<T: Send + 'static>(seed: u64, f: impl FnOnce() -> T + Send + '
 
 /// Runs `f` in a simulation for each of `seeds`, to find a bug that shows only in some orders.
 ///
-/// If `GONET_SEED` is set, that seed is run in their place.
+/// The seeds run on all cores, each on a new thread. If `GONET_SEED` is set, that seed is run in
+/// their place. A seed that fails is run again, and the report says so if it did not repeat.
+///
+/// Times stay exact, so this finds the races between events of the same instant. **To find the
+/// others, set [`Config::max_delay`].**
 ///
 /// ```
 /// use gonet::{go, sim, sync::Mutex};
@@ -142,7 +151,7 @@ pub fn explore(seeds: impl IntoIterator<Item = u64>, f: impl Fn() + Send + Sync 
 #[doc(alias = "Wait")]
 #[track_caller]
 pub fn wait() {
-    runtime::sim::wait();
+    scheduler::wait();
 }
 
 /// The seed of the caller's simulation, from which a test can make random inputs of its own.
@@ -153,48 +162,5 @@ pub fn wait() {
 #[must_use]
 #[track_caller]
 pub fn seed() -> u64 {
-    runtime::sim::seed()
-}
-
-/// Whether the caller is inside a simulation.
-#[must_use]
-pub fn is_active() -> bool {
-    runtime::sim::is_active()
-}
-
-/// What a library uses in place of a `static` inside a simulation, or `None` outside one.
-///
-/// A pool or a channel in a `static` would cross from one simulation to another. This returns a clone
-/// of the one value of type `T` that the caller's [`Host`] has, and calls `init` to make it the first
-/// time. Give it a type of your own. If `init` waits, several callers may run it, and the first result
-/// is kept. The value is dropped when the simulation's function has returned.
-///
-/// ```
-/// use gonet::{sim, sync::Chan};
-/// use std::sync::LazyLock;
-///
-/// #[derive(Clone)]
-/// struct Queue(Chan<u32>);
-///
-/// fn queue() -> Queue {
-///     let new = || Queue(Chan::new(8));
-///     static REAL: LazyLock<Queue> = LazyLock::new(|| Queue(Chan::new(8)));
-///     sim::host_local(new).unwrap_or_else(|| REAL.clone())
-/// }
-///
-/// sim::run(|| {
-///     queue().0.send(1).unwrap();
-///     assert_eq!(queue().0.len(), 1);
-///     assert_eq!(sim::Host::new("other").run(queue).0.len(), 0);
-/// });
-/// assert_eq!(sim::run(|| queue().0.len()), 0);
-/// assert_eq!(queue().0.len(), 0);
-/// ```
-pub fn host_local<T: Clone + Send + Sync + 'static>(init: impl FnOnce() -> T) -> Option<T> {
-    /// Keeps these apart from gonet's own values of the same type.
-    #[derive(Clone)]
-    struct HostLocal<T>(T);
-
-    let host = is_active().then(runtime::sim::host)?;
-    runtime::sim::local(host, || HostLocal(init())).map(|local| local.0)
+    scheduler::with(|scheduler| scheduler.seed)
 }

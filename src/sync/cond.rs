@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::wait::Forever;
 use super::{MutexGuard, TimedOut, WaitLimit};
 use crate::runtime::primitives::{Mutex, const_fn};
+use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::stuck::Withdrawable;
 use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter};
 
@@ -154,6 +155,7 @@ impl Cond {
     /// is passed over for another waiter.
     #[doc(alias = "notify_one")]
     pub fn signal(&self) {
+        sim::switch_point(SwitchPoint::Try);
         let mut waiters = self.waiters.lock();
         let latest = waiters.waiting.latest();
         let first = waiters.signal(latest);
@@ -167,6 +169,7 @@ impl Cond {
     /// Wakes every waiter.
     #[doc(alias = "notify_all")]
     pub fn broadcast(&self) {
+        sim::switch_point(SwitchPoint::Try);
         let mut waiters = self.waiters.lock();
         waiters.stuck.clear();
         waiters.signalled.clear();

@@ -9,7 +9,8 @@ use std::{fmt, hint};
 
 use super::wait::{Forever, TimedOut, Wait, WaitLimit, Wake, polled};
 use crate::runtime::primitives::{self, AtomicU8, UnsafeCell, const_fn};
-use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield, sim};
+use crate::runtime::sim::{self, SwitchPoint};
+use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield};
 
 /// A lock that parks the goroutine or thread that waits for it, and so may be held across I/O.
 ///
@@ -105,6 +106,7 @@ impl<T: ?Sized> Mutex<T> {
     #[doc(alias = "TryLock")]
     #[inline]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        sim::switch_point(SwitchPoint::Try);
         polled(self.lock_if_free())
     }
 
@@ -189,6 +191,7 @@ impl<T: ?Sized> Drop for MutexGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         self.mutex.raw.unlock();
+        sim::switch_point(SwitchPoint::Unlock);
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::mutex::RawMutex;
 use super::wait::{Forever, TimedOut, Wait, WaitLimit, polled};
 use crate::runtime::primitives::{AtomicU64, Mutex, UnsafeCell, const_fn};
+use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield};
 
 /// A lock for many readers or one writer, which parks the goroutine or thread that waits for it.
@@ -173,6 +174,7 @@ impl<T: ?Sized> Drop for RwLockReadGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         self.0.raw.unlock_read();
+        sim::switch_point(SwitchPoint::Unlock);
     }
 }
 
@@ -209,6 +211,7 @@ impl<T: ?Sized> Drop for RwLockWriteGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         self.0.raw.unlock_write();
+        sim::switch_point(SwitchPoint::Unlock);
     }
 }
 

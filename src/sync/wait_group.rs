@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use super::TimedOut;
 use crate::runtime::primitives::{AtomicU64, Mutex};
+use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{self, WaitReason, maybe_yield};
 use crate::sync::{Chan, Receiver, RecvTimeoutError};
 
@@ -62,6 +63,7 @@ impl WaitGroup {
     #[inline]
     #[track_caller]
     pub fn add(&self, n: usize) {
+        sim::switch_point(SwitchPoint::Try);
         let raise = |state: u64| state.checked_add((n as u64).checked_mul(TASK)?);
         let raised = self.0.state.fetch_update(Relaxed, Relaxed, raise);
         assert!(raised.is_ok(), "WaitGroup counter overflow");
@@ -79,6 +81,7 @@ impl WaitGroup {
         if self.0.state.fetch_update(AcqRel, Relaxed, lower).is_err() {
             self.finish_last();
         }
+        sim::switch_point(SwitchPoint::Unlock);
     }
 
     #[cold]

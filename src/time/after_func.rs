@@ -6,9 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::runtime::primitives::Mutex;
-#[cfg(feature = "sim")]
-use crate::runtime::sim;
-use crate::runtime::sim::Origin;
+use crate::runtime::sim::{self, Origin, SwitchPoint};
 use crate::runtime::{
     Alarm, Nanos, TimerHandle, drop_on_goroutine, go_detached, prepare_timers, start_timer,
 };
@@ -84,6 +82,7 @@ impl FuncTimer {
     /// already. It does not wait for a run to finish.
     #[doc(alias = "Stop")]
     pub fn stop(&self) -> bool {
+        sim::switch_point(SwitchPoint::Try);
         let pending = self.0.setting.lock().pending.take();
         pending.map(TimerHandle::cancel).is_some()
     }
@@ -201,8 +200,7 @@ impl fmt::Debug for OnceTimer {
 pub(crate) struct Callback {
     registered_at: &'static Location<'static>,
     /// In a simulation, it runs on the host where it was registered.
-    #[cfg(feature = "sim")]
-    host: Option<usize>,
+    host: Option<sim::Boot>,
     function: Function,
 }
 
@@ -223,16 +221,14 @@ impl Callback {
     fn new(function: Function) -> Arc<Self> {
         Arc::new(Self {
             registered_at: Location::caller(),
-            #[cfg(feature = "sim")]
-            host: sim::is_active().then(sim::host),
+            host: sim::host(),
             function,
         })
     }
 
     /// Neither parks nor panics.
     pub(crate) fn launch(self: Arc<Self>) {
-        #[cfg(feature = "sim")]
-        let _caller = self.host.filter(|_| sim::is_active()).map(sim::enter_host);
+        let _caller = self.host.map(sim::enter_host);
         go_detached(Some("after_func"), self.registered_at, move || self.run());
     }
 

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::runtime::{Nanos, sim};
+
 /// The current time, on the clock that gonet's timers and deadlines follow.
 ///
 /// That is the monotonic clock of [`Instant::now`], which stands still while the machine is
@@ -18,9 +20,9 @@ use std::time::{Duration, Instant};
 #[doc(alias = "Now")]
 #[inline]
 pub fn now() -> Instant {
-    #[cfg(feature = "sim")]
-    if let Some(now) = crate::runtime::sim::now_for_user() {
-        return now;
+    if let Some(simulation) = sim::current() {
+        simulation.note_clock_read();
+        return Nanos::now().into();
     }
     Instant::now()
 }
@@ -29,7 +31,7 @@ pub fn now() -> Instant {
 #[doc(alias = "Since", alias = "elapsed")]
 #[inline]
 pub fn since(earlier: Instant) -> Duration {
-    now().saturating_duration_since(earlier)
+    sim::since_real(earlier).unwrap_or_else(|| now().saturating_duration_since(earlier))
 }
 
 /// The deadline that is `duration` away: Go's `time.Now().Add(d)`.
@@ -54,5 +56,6 @@ pub fn from_now(duration: Duration) -> Option<Instant> {
 #[inline]
 #[must_use]
 pub fn until(deadline: Instant) -> Duration {
+    sim::check_deadline(deadline);
     deadline.saturating_duration_since(now())
 }

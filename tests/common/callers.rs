@@ -1,6 +1,5 @@
 //! Making the same calls from a goroutine and from a plain thread.
 
-use std::cell::Cell;
 use std::panic;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -37,18 +36,13 @@ pub fn also_simulated(body: impl Fn() + Send + Sync + 'static) {
     #[cfg(feature = "sim")]
     watchdog(|| {
         println!("in a simulation");
-        IS_SIMULATED.set(true);
         gonet::sim::explore(0..4, move || body());
     });
 }
 
-thread_local! {
-    static IS_SIMULATED: Cell<bool> = const { Cell::new(false) };
-}
-
 /// Whether [`also_simulated`] has put the caller in a simulation.
 pub fn is_simulated() -> bool {
-    IS_SIMULATED.get()
+    gonet::sim::is_active()
 }
 
 /// Runs `f` beside the caller and like it: on a worker if the caller is on one, else on a thread.

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use gonet::context::Context;
+use gonet::net;
 use gonet::sync::{Chan, Mutex};
 use gonet::time::{self, Ticker};
 use gonet::{go, runtime, select, sim};
@@ -85,6 +86,43 @@ fn the_feature_alone_leaves_stds_clock_real() {
         let start = Instant::now();
         time::sleep(HOUR);
         assert!(start.elapsed() < HOUR);
+    });
+}
+
+#[test]
+fn a_time_from_the_real_clock_fails_and_names_the_cure() {
+    let uses: [fn(Instant); 7] = [
+        |t| _ = tcp_pair().0.set_deadline(Some(t)),
+        |t| _ = net::pipe().0.set_read_deadline(Some(t)),
+        |t| _ = net::buffered_pipe(8).0.set_write_deadline(Some(t)),
+        |t| _ = Context::background().with_deadline(t),
+        |t| _ = net::Dialer::new().deadline(t).dial("tcp", "localhost:1"),
+        |t| _ = time::until(t),
+        |t| _ = time::since(t - HOUR),
+    ];
+    for use_it in uses {
+        let report = failure_of(move || use_it(Instant::now() + HOUR));
+        assert_has(
+            &report,
+            &[
+                "from the real clock",
+                "time::from_now",
+                "virtual_std_clocks",
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_real_time_that_has_passed_has_passed_in_a_simulation_too() {
+    let before = time::now();
+    sim::run(move || {
+        let (conn, _peer) = tcp_pair();
+        conn.set_deadline(Some(Instant::now())).unwrap();
+        assert!(taking(ms(0), || read(&conn)).unwrap_err().is_timeout());
+        let at_start = time::since(before);
+        time::sleep(HOUR);
+        assert!(at_start < HOUR && time::since(before) == at_start + HOUR);
     });
 }
 

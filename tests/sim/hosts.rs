@@ -48,6 +48,16 @@ fn each_host_has_its_own_addresses_ports_and_loopback() {
 }
 
 #[test]
+fn interface_addrs_are_those_of_the_callers_host() {
+    sim::run(|| {
+        let addrs = || format!("{:?}", net::interface_addrs().unwrap());
+        assert_eq!(addrs(), "[127.0.0.1/8, 10.0.0.1/8, ::1/128, fd00::1/64]");
+        let db = Host::with_addrs("db", [ip("192.0.2.1")]);
+        assert_eq!(db.run(addrs), "[127.0.0.1/8, 192.0.2.1/24, ::1/128]");
+    });
+}
+
+#[test]
 fn children_and_callbacks_stay_on_their_host() {
     simulate(|| {
         let (server, hosts) = (Host::new("server"), Chan::new(4));

@@ -249,3 +249,64 @@ fn a_relay_and_send_file_work_without_the_kernel() {
         assert!(read_to_end(&server) == include_bytes!("streams.rs"));
     });
 }
+
+#[test]
+fn loss_delays_a_stream_by_retransmission_timeouts_and_loses_nothing() {
+    simulate(|| {
+        let (server, link) = remote("server");
+        let (conn, peer) = connect(&server);
+        link.set_latency(ms(10));
+        link.set_loss(0.3);
+        let mut times = Vec::new();
+        for number in 0..100 {
+            let (start, mut byte) = (time::now(), [0]);
+            conn.write(&[number]).unwrap();
+            assert_eq!((peer.read(&mut byte).unwrap(), byte), (1, [number]));
+            times.push(time::since(start));
+        }
+        times.sort();
+        times.dedup();
+        assert_eq!(times[..2], [ms(10), ms(230)]);
+        assert!(
+            times
+                .iter()
+                .all(|time| ((time.as_millis() - 10) / 220 + 1).is_power_of_two())
+        );
+    });
+}
+
+#[test]
+fn a_link_that_loses_all_or_nearly_all_times_a_conn_out_unless_it_recovers() {
+    for loss in [1.0, 0.999_999] {
+        simulate(move || {
+            let (server, link) = remote("server");
+            let (conn, peer) = connect(&server);
+            link.set_loss(loss);
+            conn.write(b"late").unwrap();
+            peer.set_deadline(time::from_now(secs(60))).unwrap();
+            assert!(read(&peer).unwrap_err().is_timeout());
+            peer.set_deadline(None).unwrap();
+            link.set_loss(0.0);
+            assert_eq!(taking(ms(0), || read(&peer)).unwrap(), 4);
+
+            link.set_loss(loss);
+            conn.write(b"never").unwrap();
+            assert_eq!(errno(taking(ms(924_600), || read(&conn))), libc::ETIMEDOUT);
+            let dial = || net::dial("tcp", "server:80");
+            assert_eq!(errno(taking(secs(127), dial)), libc::ETIMEDOUT);
+        });
+    }
+}
+
+#[test]
+fn loss_of_datagrams_alone_leaves_tcp_as_it_is() {
+    simulate(|| {
+        let (server, link) = remote("server");
+        link.set_udp_loss(1.0);
+        let _conns = taking(ms(0), || connect(&server));
+        let inbox = server.run(|| net::listen_packet("udp", ":53")).unwrap();
+        net::dial("udp", "server:53").unwrap().write(b"?").unwrap();
+        inbox.set_deadline(time::from_now(secs(1))).unwrap();
+        assert!(inbox.read_from(&mut [0]).unwrap_err().is_timeout());
+    });
+}

@@ -1,10 +1,13 @@
 //! What many tests set up.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
 use gonet::net::{self, DynConn};
 use gonet::sim::{self, Host, Link};
 use gonet::time;
+
+use crate::common::panic_message;
 
 pub(crate) const fn secs(count: u64) -> Duration {
     Duration::from_secs(count)
@@ -30,6 +33,19 @@ pub(crate) fn taking<T>(time: Duration, f: impl FnOnce() -> T) -> T {
 pub(crate) fn failure_of(f: impl FnOnce() + Send + 'static) -> String {
     let config = sim::Config::new().seed(7);
     config.try_run(f).unwrap_err().to_string()
+}
+
+/// The message of an exploration that must fail.
+#[track_caller]
+pub(crate) fn report_of(explore: impl FnOnce()) -> String {
+    let failed = panic::catch_unwind(AssertUnwindSafe(explore));
+    panic_message(&failed.expect_err("no seed has failed")).to_owned()
+}
+
+/// The seed that a report names.
+pub(crate) fn seed_in(report: &str) -> u64 {
+    let mut words = report.split(' ').skip_while(|&word| word != "seed");
+    words.nth(1).unwrap().parse().unwrap()
 }
 
 #[track_caller]

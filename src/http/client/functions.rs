@@ -11,14 +11,8 @@ static DEFAULT: LazyLock<Client> = LazyLock::new(Client::new);
 
 /// In a simulation, each host has its own.
 fn default_client() -> Cow<'static, Client> {
-    #[cfg(feature = "sim")]
-    {
-        #[derive(Clone)]
-        struct DefaultClient(Client);
-
-        if let Some(own) = crate::sim::host_local(|| DefaultClient(Client::new())) {
-            return Cow::Owned(own.0);
-        }
+    if let Some(own) = crate::runtime::sim::host_local(0, Client::new) {
+        return Cow::Owned(own);
     }
     Cow::Borrowed(&DEFAULT)
 }

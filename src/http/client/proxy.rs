@@ -77,8 +77,7 @@ impl Proxy {
     #[doc(alias = "ProxyFromEnvironment")]
     #[must_use]
     pub fn from_env() -> Self {
-        #[cfg(feature = "sim")]
-        if crate::sim::is_active() {
+        if crate::runtime::sim::is_active() {
             // The variables describe the real network.
             return Self::none();
         }

@@ -3,7 +3,7 @@
 //! Each file is read once, when a name is first wanted from it. The commonest names are built in,
 //! for systems that have no such files.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::{fs, io};
 
 use once_cell::sync::OnceCell;
@@ -62,18 +62,21 @@ static PROTOCOLS: Table<i32> = Table::new("/etc/protocols", BUILT_IN_PROTOCOLS, 
 });
 
 /// The built-in names, and those of a file.
+///
+/// Making a `HashMap` changes the order of the thread's later ones, so the first simulation to look
+/// up a name would not replay.
 struct Table<T> {
     path: &'static str,
     built_in: &'static str,
-    parse: fn(&str) -> HashMap<String, T>,
-    loaded: OnceCell<HashMap<String, T>>,
+    parse: fn(&str) -> BTreeMap<String, T>,
+    loaded: OnceCell<BTreeMap<String, T>>,
 }
 
 impl<T: Copy> Table<T> {
     const fn new(
         path: &'static str,
         built_in: &'static str,
-        parse: fn(&str) -> HashMap<String, T>,
+        parse: fn(&str) -> BTreeMap<String, T>,
     ) -> Self {
         Self {
             path,
@@ -89,7 +92,7 @@ impl<T: Copy> Table<T> {
     /// a name that is not built in is an error, since the file may have it.
     fn find(&self, keys: &[String]) -> io::Result<Option<T>> {
         let find_in =
-            |table: &HashMap<String, T>| keys.iter().find_map(|key| table.get(key).copied());
+            |table: &BTreeMap<String, T>| keys.iter().find_map(|key| table.get(key).copied());
         let load = || {
             let file = match fs::read(self.path) {
                 Err(error) if is_shortage(&error) => return Err(error),

@@ -8,6 +8,7 @@ use super::Socket;
 use super::fd_mutex::Guard;
 use crate::net::{Error, Result};
 use crate::runtime::netpoll::{Mode, Next, PollError, Registration};
+use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{WaitReason, maybe_yield, maybe_yield_before_syscall};
 
 /// What a call wants of a socket.
@@ -77,7 +78,12 @@ impl LockedDirection<'_> {
             }
             is_skipped = false;
             next = match attempt(&self.socket) {
-                Ok(done) => return Ok(done),
+                Ok(done) => {
+                    if mode == Mode::Write {
+                        sim::switch_point(SwitchPoint::Sent);
+                    }
+                    return Ok(done);
+                }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => Next::Wait,
                 Err(error) if error.kind() == ErrorKind::Interrupted => self.start_over()?,
                 Err(error) => return Err(Error::syscall(syscall, error)),

@@ -14,8 +14,8 @@ use once_cell::sync::OnceCell;
 use rustix::io::{DupFlags, dup3};
 use socket2::SockRef;
 
-use super::Socket;
 use super::fd_mutex::{FdMutex, Guard};
+use super::{Socket, as_simulated};
 use crate::runtime::netpoll::{Mode, PollError, Registration, WatchId, Watcher};
 use crate::runtime::primitives::AtomicBool;
 use crate::runtime::{Nanos, WaitReason};
@@ -91,8 +91,7 @@ impl Lease {
         let Ok(socket) = self.socket.reference() else {
             return self.number.get().map_or(self.placeholder, AsFd::as_fd);
         };
-        #[cfg(feature = "sim")]
-        if let Socket::Simulated(_) = *socket {
+        if as_simulated(&socket).is_some() {
             return self.placeholder;
         }
         self.lent.store(true, Relaxed);

@@ -10,14 +10,13 @@ use std::{fmt, io};
 
 use socket2::Domain;
 
-use super::Kind;
-use super::Socket;
 use super::direction::{Intent, LockedDirection, poll_error};
 use super::lease::Lease;
+use super::{Kind, Socket, as_simulated};
 use crate::net::addr::Network;
 use crate::net::{Addr, Error, Result, UnixNetwork};
 use crate::runtime::netpoll::{Mode, Registration};
-use crate::runtime::sim::{self, Origin};
+use crate::runtime::sim::{self, Origin, SwitchPoint};
 use crate::runtime::{self, Nanos};
 
 /// How errors and [`dump`](runtime::dump) name a socket.
@@ -68,10 +67,9 @@ pub(crate) struct NetFd {
 impl NetFd {
     /// Takes over `socket`, which is non-blocking.
     pub(crate) fn new(socket: Socket, domain: Domain, endpoints: Endpoints) -> Result<Self> {
-        #[cfg(feature = "sim")]
-        if let Socket::Simulated(simulated) = &socket {
+        if let Some(simulated) = as_simulated(&socket) {
             let poll = Registration::open()?;
-            simulated.register(poll.edges());
+            simulated.register(poll.edges())?;
             let fd = Self::reserve_with(poll)?(socket, domain, endpoints);
             // Its reads can be short, and the kernel cannot splice it.
             fd.expose();
@@ -247,6 +245,7 @@ impl NetFd {
     /// Fails the calls in progress, waits for them to leave, and closes the socket.
     pub(crate) fn close(&self) -> Result<()> {
         self.origin.check("socket");
+        sim::switch_point(SwitchPoint::Close);
         let closing = self.socket.close(&self.poll);
         let closing = closing.ok_or_else(Error::closed)?;
         self.poll.close(closing.socket().as_fd());

@@ -1,7 +1,5 @@
-//! With the `sim` feature, `Socket` is either the kernel's or a simulation's. Without it, that name
-//! is socket2's type.
-//!
-//! This has socket2's methods, and [`sys`](super::sys) sends its own calls on in the same way.
+//! With the `sim` feature, `Socket` is either the kernel's or a simulation's. It has the methods of
+//! socket2's type, which takes its place without the feature.
 
 use std::io::{self, IoSlice};
 use std::net::{Ipv4Addr, Ipv6Addr, Shutdown};
@@ -11,15 +9,22 @@ use std::time::Duration;
 use socket2::{Domain, InterfaceIndexOrAddress, Protocol, SockAddr, TcpKeepalive, Type};
 
 use super::lease::placeholder;
-use super::sys::message::Message;
-use crate::net::Datagram;
-use crate::runtime::sim::{is_active, not_simulated, refuse};
-use crate::sim::kernel;
+use super::simulated::{self, SimulatedSocket, no_descriptor, no_option};
+use crate::runtime::sim::{not_simulated, refuse};
 
 #[derive(Debug)]
 pub(crate) enum Socket {
     Real(socket2::Socket),
-    Simulated(kernel::Socket),
+    Simulated(Box<dyn SimulatedSocket>),
+}
+
+/// The simulated socket that `socket` is, if it is one.
+#[inline]
+pub(crate) fn as_simulated(socket: &Socket) -> Option<&dyn SimulatedSocket> {
+    match socket {
+        Socket::Real(_) => None,
+        Socket::Simulated(socket) => Some(&**socket),
+    }
 }
 
 /// Declares methods of socket2's, each with what it does on a simulated socket.
@@ -40,14 +45,14 @@ macro_rules! methods {
 
 impl Socket {
     pub(crate) fn new(domain: Domain, kind: Type, protocol: Option<Protocol>) -> io::Result<Self> {
-        if !is_active() {
+        let Some(network) = simulated::network() else {
             return socket2::Socket::new(domain, kind, protocol).map(Self::Real);
-        }
+        };
         if protocol == Some(Protocol::MPTCP) {
             return Err(not_simulated("Multipath TCP sockets"));
         }
         placeholder()?;
-        kernel::Socket::new(domain, kind).map(Self::Simulated)
+        network.socket(domain, kind).map(Self::Simulated)
     }
 
     pub(crate) fn pair(
@@ -80,18 +85,18 @@ impl Socket {
         fn try_clone(_) -> socket2::Socket = Err(no_descriptor());
 
         fn keepalive(socket) -> bool = Ok(socket.options()?.keep_alive);
-        fn set_keepalive(socket, on: bool) -> () = socket.set_options(|o| o.keep_alive = on);
-        fn set_only_v6(socket, on: bool) -> () = socket.set_options(|o| o.only_v6 = on);
-        fn set_reuse_address(socket, on: bool) -> () = socket.set_options(|o| o.reuse_address = on);
-        fn set_reuse_port(socket, on: bool) -> () = socket.set_options(|o| o.reuse_port = on);
+        fn set_keepalive(socket, on: bool) -> () = socket.set_options(&|o| o.keep_alive = on);
+        fn set_only_v6(socket, on: bool) -> () = socket.set_options(&|o| o.only_v6 = on);
+        fn set_reuse_address(socket, on: bool) -> () = socket.set_options(&|o| o.reuse_address = on);
+        fn set_reuse_port(socket, on: bool) -> () = socket.set_options(&|o| o.reuse_port = on);
         fn set_recv_buffer_size(socket, bytes: usize) -> () =
-            socket.set_options(|o| o.receive_buffer = bytes.max(1));
+            socket.set_options(&|o| o.receive_buffer = bytes.max(1));
         fn set_send_buffer_size(socket, bytes: usize) -> () =
-            socket.set_options(|o| o.send_buffer = bytes.max(1));
+            socket.set_options(&|o| o.send_buffer = bytes.max(1));
         fn set_tcp_user_timeout(socket, timeout: Option<Duration>) -> () =
-            socket.set_options(|o| o.user_timeout = timeout);
+            socket.set_options(&|o| o.user_timeout = timeout);
         fn set_linger(socket, time: Option<Duration>) -> () =
-            socket.set_options(|o| o.resets_on_close = time == Some(Duration::ZERO));
+            socket.set_options(&|o| o.resets_on_close = time == Some(Duration::ZERO));
         // A close never waits in a simulation.
         fn linger(_) -> Option<Duration> = Ok(None);
 
@@ -116,75 +121,8 @@ impl Socket {
     }
 }
 
-fn no_descriptor() -> io::Error {
-    not_simulated("file descriptors")
-}
-
-pub(super) fn no_option() -> io::Error {
-    not_simulated("multicast and packet information options")
-}
-
 fn no_groups() -> io::Result<()> {
     Err(not_simulated("multicast and broadcast"))
-}
-
-/// `recvmsg` on a simulated socket.
-pub(super) fn recv_message(socket: &kernel::Socket, buf: &mut [u8]) -> io::Result<Message> {
-    let (len, from) = socket.recv_from(buf)?;
-    Ok(Message {
-        len: len.min(buf.len()),
-        control_len: 0,
-        flags: if len > buf.len() { libc::MSG_TRUNC } else { 0 },
-        from: from.into(),
-        fds: Vec::new(),
-        pidfd: None,
-    })
-}
-
-/// `sendmsg` on a simulated socket.
-pub(super) fn send_message(
-    socket: &kernel::Socket,
-    buf: &[u8],
-    control: &[u8],
-    to: Option<&SockAddr>,
-) -> io::Result<usize> {
-    if !control.is_empty() {
-        return Err(not_simulated("control messages"));
-    }
-    socket.send(&[IoSlice::new(buf)], to)
-}
-
-/// `recvmmsg` on a simulated socket.
-pub(super) fn recv_batch(socket: &kernel::Socket, batch: &mut [Datagram]) -> io::Result<usize> {
-    for (filled, datagram) in batch.iter_mut().enumerate() {
-        // An error is left for the next call.
-        if filled > 0 && socket.read_events()? != rustix::event::PollFlags::IN {
-            return Ok(filled);
-        }
-        let mut data = vec![0; datagram.capacity];
-        let (len, from) = socket.recv_from(&mut data)?;
-        data.truncate(len);
-        (datagram.truncated, datagram.addr) = (len > data.len(), Some(from));
-        datagram.data = data;
-    }
-    Ok(batch.len())
-}
-
-/// `sendmmsg` on a simulated socket.
-pub(super) fn send_batch(
-    socket: &kernel::Socket,
-    batch: &[Datagram],
-    destinations: &[Option<SockAddr>],
-) -> io::Result<usize> {
-    let mut sent = 0;
-    for (datagram, to) in batch.iter().zip(destinations) {
-        match socket.send(&[IoSlice::new(&datagram.data)], to.as_ref()) {
-            Ok(_) => sent += 1,
-            Err(error) if sent == 0 => return Err(error),
-            Err(_) => break,
-        }
-    }
-    Ok(sent)
 }
 
 /// A simulated socket lends the placeholder, on which every socket call fails.
@@ -217,13 +155,5 @@ impl From<Socket> for OwnedFd {
             Socket::Real(socket) => socket.into(),
             Socket::Simulated(_) => unreachable!("callers ask `NetFd::check_descriptor` first"),
         }
-    }
-}
-
-/// Says why a user's call on the placeholder has failed.
-pub(crate) fn explain(error: io::Error) -> io::Error {
-    match error.raw_os_error() {
-        Some(libc::ENOTSOCK) if is_active() => no_descriptor(),
-        _ => error,
     }
 }

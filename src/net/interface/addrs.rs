@@ -8,6 +8,7 @@ use super::Interface;
 use super::link::netlink_error;
 use super::netlink::{self, attribute, field};
 use crate::net::Result;
+use crate::net::fd::simulated;
 
 // `struct ifaddrmsg`, with which an address's record starts.
 const HEADER_LEN: usize = 8;
@@ -37,7 +38,10 @@ impl Interface {
 /// If the process cannot use a netlink socket.
 #[doc(alias = "InterfaceAddrs")]
 pub fn interface_addrs() -> Result<Vec<IpNet>> {
-    addrs_where(|_| true)
+    match simulated::network() {
+        Some(network) => Ok(network.interface_addrs()),
+        None => addrs_where(|_| true),
+    }
 }
 
 fn addrs_where(is_wanted: impl Fn(u32) -> bool) -> Result<Vec<IpNet>> {

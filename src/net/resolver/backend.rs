@@ -126,13 +126,10 @@ impl Backend {
         let source = Arc::clone(&self.source);
         let work = move |ctx: &Context, key: &K| method(&*source, ctx, key);
         let runner = &self.runner;
-        // A resolver may outlive a simulation, whose lookups must be merged with no others.
-        #[cfg(feature = "sim")]
-        let own = crate::runtime::sim::local(
-            std::ptr::from_ref(flights).addr(),
-            Arc::<Flights<K, T>>::default,
-        );
-        #[cfg(feature = "sim")]
+        // A resolver may outlive a simulation, and a simulated host may crash, so each host's
+        // lookups are merged with no others.
+        let owner = std::ptr::from_ref(flights).addr();
+        let own = crate::runtime::sim::host_local(owner, Arc::<Flights<K, T>>::default);
         let (flights, runner) = own
             .as_deref()
             .map_or((flights, runner), |own| (own, &Runner::Goroutines));

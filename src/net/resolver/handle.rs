@@ -16,10 +16,10 @@ use super::system::System;
 use super::{Lookup, Mx, NO_SUITABLE_ADDRESS, Ns, Srv};
 use crate::context::Context;
 use crate::net::addr::{Family, Network};
+use crate::net::fd::simulated;
 use crate::net::ip::parse_zoned;
 use crate::net::{self, AddrError, DnsError, Error, Result, ZonedIp};
 use crate::runtime::primitives::StaticMutex;
-#[cfg(feature = "sim")]
 use crate::runtime::sim;
 
 static SYSTEM: Lazy<Resolver> = Lazy::new(|| {
@@ -36,8 +36,7 @@ static DEFAULT: Lazy<StaticMutex<Resolver>> = Lazy::new(|| StaticMutex::new(Reso
 
 /// Each simulation has a default of its own.
 fn with_default<R>(f: impl FnOnce(&mut Resolver) -> R) -> R {
-    #[cfg(feature = "sim")]
-    if let Some(own) = sim::local(0, || Arc::new(StaticMutex::new(Resolver::system()))) {
+    if let Some(own) = sim::local(|| Arc::new(StaticMutex::new(Resolver::system()))) {
         return f(&mut own.lock());
     }
     f(&mut DEFAULT.lock())
@@ -85,11 +84,10 @@ impl Resolver {
     /// client looks these up, and canonical names too, as Go's does. Without it they are errors
     /// of the kind `Unsupported`.
     pub fn system() -> Self {
-        #[cfg(feature = "sim")]
-        if let Some(own) = sim::local(0, || Self::new(crate::sim::HostTable)) {
-            return own;
+        match simulated::network() {
+            Some(network) => network.system_resolver(),
+            None => SYSTEM.clone(),
         }
-        SYSTEM.clone()
     }
 
     /// A resolver that asks `source`.

@@ -22,7 +22,6 @@ pub(super) struct JobId(u64);
 /// Carries out the lookups of one source.
 pub(super) enum Runner {
     /// A goroutine for each, for a source that waits only through gonet.
-    #[cfg(any(feature = "dns", feature = "sim"))]
     Goroutines,
     /// At most [`MAX_THREADS`] at a time, for a source that may block its thread.
     Threads {
@@ -61,7 +60,6 @@ impl Runner {
     /// Starts or queues `job` without waiting.
     pub(super) fn submit(&self, job: Job) -> io::Result<JobId> {
         match self {
-            #[cfg(any(feature = "dns", feature = "sim"))]
             Self::Goroutines => goroutine().go(job).map(|_| JobId::default()),
             Self::Threads {
                 start_thread,
@@ -88,7 +86,6 @@ impl Runner {
     /// Drops a job unless it has started.
     pub(super) fn withdraw(&self, id: JobId) {
         match self {
-            #[cfg(any(feature = "dns", feature = "sim"))]
             Self::Goroutines => {}
             Self::Threads { queue, .. } => {
                 // It is dropped after the lock is released, since it holds a user's source.

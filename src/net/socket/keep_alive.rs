@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use socket2::TcpKeepalive;
 
-use crate::net::fd::{Socket, if_simulated};
+use crate::net::fd::{Socket, as_simulated, simulated};
 
 const DEFAULT_PERIOD: Duration = Duration::from_secs(15);
 const DEFAULT_COUNT: u32 = 9;
@@ -106,7 +106,9 @@ impl KeepAliveConfig {
     }
 
     pub(crate) fn apply(self, socket: &Socket) -> io::Result<()> {
-        if_simulated!(socket => self.simulate(socket));
+        if let Some(socket) = as_simulated(socket) {
+            return self.simulate(socket);
+        }
         let mut timing = TcpKeepalive::new();
         if let Some(idle) = self.idle {
             timing = timing.with_time(idle);
@@ -125,10 +127,9 @@ impl KeepAliveConfig {
         Ok(())
     }
 
-    #[cfg(feature = "sim")]
-    fn simulate(self, socket: &crate::sim::kernel::Socket) -> io::Result<()> {
+    fn simulate(self, socket: &dyn simulated::SimulatedSocket) -> io::Result<()> {
         (self.enable(true).check()).map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))?;
-        socket.set_options(|options| {
+        socket.set_options(&|options| {
             options.keep_alive = self.enable;
             options.keep_alive_idle = self.idle.unwrap_or(options.keep_alive_idle);
             options.keep_alive_interval = self.interval.unwrap_or(options.keep_alive_interval);

@@ -97,9 +97,7 @@ impl NewSocket {
             addr,
             self.socket.as_fd(),
         );
-        #[cfg(feature = "sim")]
-        let called = called.map_err(crate::net::fd::socket::explain);
-        called?;
+        called.map_err(crate::net::fd::simulated::explain)?;
         // Deadlines depend on it, whatever the hook has done.
         self.socket
             .set_nonblocking(true)

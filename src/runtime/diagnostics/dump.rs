@@ -57,8 +57,16 @@ struct Group {
 #[derive(Clone, Debug)]
 struct Entry {
     identity: Identity,
-    worker: Option<usize>,
+    place: Place,
     status: Status,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Place {
+    Worker(usize),
+    OwnThread,
+    /// In a simulation.
+    Host(String),
 }
 
 #[derive(Clone, Debug)]
@@ -92,8 +100,9 @@ pub fn dump() -> Dump {
 #[doc(alias = "pprof")]
 pub fn dump_with_stacks() -> Dump {
     let entries = entries();
-    let waits_on_thread =
-        |entry: &&Entry| entry.worker.is_none() && matches!(entry.status, Status::Waiting { .. });
+    let waits_on_thread = |entry: &&Entry| {
+        entry.place == Place::OwnThread && matches!(entry.status, Status::Waiting { .. })
+    };
     let on_threads = entries
         .iter()
         .filter(waits_on_thread)
@@ -119,7 +128,7 @@ pub fn dump_with_stacks() -> Dump {
 
 fn entries() -> Vec<Entry> {
     let now = Nanos::now();
-    let started = |record: &Goroutine, worker, running: Option<u64>| {
+    let started = |record: &Goroutine, place, running: Option<u64>| {
         let identity = record.identity()?;
         let status = match record.wait() {
             Some(wait) => Status::Waiting {
@@ -134,28 +143,35 @@ fn entries() -> Vec<Entry> {
         };
         Some(Entry {
             identity,
-            worker,
+            place,
             status,
         })
     };
 
-    #[cfg(feature = "sim")]
-    if let Some(records) = sim::records() {
+    if let Some(simulation) = sim::current() {
         let running = Goroutine::current().map(Goroutine::id);
-        let entries = records
-            .iter()
-            .filter_map(|record| started(record, Some(0), running));
-        let mut entries = Vec::from_iter(entries);
+        let mut entries = Vec::new();
+        for goroutine in simulation.goroutines() {
+            let place = Place::Host(goroutine.host);
+            entries.extend(match goroutine.record {
+                Some(record) => started(record, place, running),
+                None => Some(Entry {
+                    identity: goroutine.identity,
+                    place,
+                    status: Status::Unstarted,
+                }),
+            });
+        }
         entries.sort_by_key(|entry| entry.identity.id);
         return entries;
     }
     let mut entries = Vec::new();
     for worker in Workers::started() {
-        let index = Some(worker.index);
+        let place = || Place::Worker(worker.index);
         let unstarted = worker.unstarted_goroutines();
         let running = worker.running().map(|identity| identity.id);
         for record in worker.records() {
-            entries.extend(started(record, index, running));
+            entries.extend(started(record, place(), running));
         }
         let awaiting = worker.goroutines_awaiting_stacks();
         for (list, status) in [
@@ -164,13 +180,13 @@ fn entries() -> Vec<Entry> {
         ] {
             entries.extend(list.into_iter().map(|identity| Entry {
                 identity,
-                worker: index,
+                place: place(),
                 status: status.clone(),
             }));
         }
     }
     for record in own_thread::records() {
-        entries.extend(started(record, None, Some(record.id())));
+        entries.extend(started(record, Place::OwnThread, Some(record.id())));
     }
     // One that started during the listing is there twice.
     entries.sort_by_key(|entry| entry.identity.id);
@@ -206,9 +222,10 @@ impl fmt::Display for Group {
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (identity, status) = (&self.identity, &self.status);
-        match self.worker {
-            Some(index) => write!(f, "{identity} on worker {index}: {status}"),
-            None => write!(f, "{identity} on its own thread: {status}"),
+        match &self.place {
+            Place::Worker(index) => write!(f, "{identity} on worker {index}: {status}"),
+            Place::OwnThread => write!(f, "{identity} on its own thread: {status}"),
+            Place::Host(name) => write!(f, "{identity} on host {name}: {status}"),
         }
     }
 }

@@ -16,7 +16,7 @@ pub use sigquit::dump_on_sigquit;
 pub use stats::{Stats, num_goroutine, stats};
 pub use watchdog::{Stall, set_stall_handler};
 
-pub(super) use watchdog::{warn, watchdog};
+pub(crate) use watchdog::{warn, watchdog};
 
 use super::config::Settings;
 use super::task::spans;

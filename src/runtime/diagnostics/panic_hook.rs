@@ -15,10 +15,9 @@ pub(super) fn install() {
     }
     let previous = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
-        #[cfg(feature = "sim")]
-        if crate::runtime::sim::is_active() {
+        if let Some(simulation) = crate::runtime::sim::current() {
             // The simulation's own report names the goroutine, in the output of the right test.
-            crate::runtime::sim::note_panic(info);
+            simulation.note_panic(info);
             return no_yield(|| previous(info));
         }
         if let Some(identity) = Goroutine::current().and_then(Goroutine::identity) {

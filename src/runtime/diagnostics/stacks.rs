@@ -22,9 +22,8 @@ type Traces = HashMap<u64, Trace>;
 /// The traces that can be had, by goroutine number. `on_threads` are the goroutines with threads of
 /// their own that are parked, and so will answer.
 pub(super) fn collect(on_threads: &[u64]) -> Traces {
-    #[cfg(feature = "sim")]
-    if let Some(traces) = crate::runtime::sim::traces() {
-        return traces;
+    if let Some(simulation) = crate::runtime::sim::current() {
+        return simulation.traces();
     }
     let ask = |worker: &'static Worker| {
         let (sink, answers) = mpsc::channel();

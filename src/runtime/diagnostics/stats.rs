@@ -14,9 +14,8 @@ use crate::runtime::{blocking, own_thread, stack};
 /// Unlike Go's count, this leaves out the main thread, which is not a goroutine.
 #[doc(alias = "NumGoroutine")]
 pub fn num_goroutine() -> usize {
-    #[cfg(feature = "sim")]
-    if let Some(stats) = sim::stats() {
-        return stats.goroutines;
+    if let Some(simulation) = sim::current() {
+        return simulation.stats().goroutines;
     }
     // Finishes are read first, so a goroutine that lives throughout the call is never missed.
     let on_workers: u64 = Workers::started().iter().map(|w| w.finished()).sum();
@@ -57,9 +56,8 @@ pub struct Stats {
 ///
 /// Inside a simulation, this and the other diagnostics answer for that simulation alone.
 pub fn stats() -> Stats {
-    #[cfg(feature = "sim")]
-    if let Some(stats) = sim::stats() {
-        return stats;
+    if let Some(simulation) = sim::current() {
+        return simulation.stats();
     }
     let workers = Workers::started();
     let pollers = workers

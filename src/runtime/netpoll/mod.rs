@@ -14,13 +14,11 @@ mod wait_slot;
 
 pub(crate) use super::task::wait_queue::{WatchId, Watcher, Watchers};
 pub(crate) use poll_desc::{Mode, PollError};
-#[cfg(feature = "sim")]
-pub(crate) use registration::Edges;
-pub(crate) use registration::{Next, Registration};
+pub(crate) use registration::{Edges, Next, Registration};
 pub(crate) use timer::{
     Alarm, TimerHandle, park_until, prepare_timers, start_timer, try_start_timer,
 };
 
 pub(super) use epoll::{Block, Events};
 pub(super) use poll_cache::POLL_CACHE;
-pub(super) use poller::Poller;
+pub(crate) use poller::Poller;

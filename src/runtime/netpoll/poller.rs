@@ -223,7 +223,6 @@ impl Poller {
 
     /// Adds a timer, and returns whether the caller must [`set_timerfd`](Self::set_timerfd).
     pub(super) fn insert_timer(&'static self, when: Nanos, action: Action) -> (TimerHandle, bool) {
-        #[cfg(feature = "sim")]
         let action = action.on_callers_host();
         let mut timers = self.timers.lock();
         let key = timers.insert(when, action);

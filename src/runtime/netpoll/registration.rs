@@ -41,8 +41,7 @@ pub(crate) struct Registration {
     desc: &'static PollDesc,
     /// `UNKNOWN`, `DRAINED` or `SETTLED`. `Relaxed`, since only the holder of the read lock uses it.
     queue: AtomicU8,
-    #[cfg(feature = "sim")]
-    _simulated: Option<sim::Descriptor>,
+    _simulated: sim::Descriptor,
 }
 
 impl Registration {
@@ -55,12 +54,10 @@ impl Registration {
         Ok(Self {
             desc: POLL_CACHE.alloc()?,
             queue: AtomicU8::new(UNKNOWN),
-            #[cfg(feature = "sim")]
             _simulated: sim::Descriptor::new(),
         })
     }
 
-    #[cfg(feature = "sim")]
     pub(crate) fn edges(&self) -> Edges {
         Edges(self.desc.token())
     }
@@ -247,11 +244,11 @@ impl fmt::Debug for Registration {
 }
 
 /// What a simulated socket has in place of an entry in an epoll instance.
-#[cfg(feature = "sim")]
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "sim"), allow(dead_code))]
 pub(crate) struct Edges(super::poll_cache::Token);
 
-#[cfg(feature = "sim")]
+#[cfg_attr(not(feature = "sim"), allow(dead_code))]
 impl Edges {
     /// Wakes whoever waits on one direction. It may run a `Waker`.
     pub(crate) fn raise(self, mode: Mode) {

@@ -8,7 +8,6 @@ use slab::Slab;
 use super::poll_desc::{Mode, PollDesc};
 use super::poller::Poller;
 use crate::runtime::primitives::thread;
-#[cfg(feature = "sim")]
 use crate::runtime::sim;
 use crate::runtime::task::park::park_as;
 use crate::runtime::{Nanos, WaitReason, Waiter};
@@ -25,18 +24,16 @@ pub(super) enum Action {
     Deadline(&'static PollDesc, Mode, u64),
     Ring(Arc<dyn Alarm>, u64),
     /// In a simulation, the goroutines that a timer starts are on the host that set it.
-    #[cfg(feature = "sim")]
-    OnHost(usize, Box<Action>),
+    OnHost(sim::Boot, Box<Action>),
 }
 
 impl Action {
-    #[cfg(feature = "sim")]
     #[inline]
     pub(super) fn on_callers_host(self) -> Self {
-        if !sim::is_active() || matches!(self, Self::Unpark(_)) {
-            return self;
+        match sim::host() {
+            Some(host) if !matches!(self, Self::Unpark(_)) => Self::OnHost(host, Box::new(self)),
+            _ => self,
         }
-        Self::OnHost(sim::host(), Box::new(self))
     }
 
     pub(super) fn fire(self, now: Nanos) {
@@ -44,7 +41,6 @@ impl Action {
             Self::Unpark(waiter) => waiter.unpark(),
             Self::Deadline(desc, mode, seq) => desc.timer_fired(mode, seq, now),
             Self::Ring(alarm, seq) => alarm.ring(seq),
-            #[cfg(feature = "sim")]
             Self::OnHost(host, action) => {
                 let _caller = sim::enter_host(host);
                 action.fire(now);

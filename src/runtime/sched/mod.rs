@@ -38,5 +38,5 @@ pub(crate) use slice::{
 
 pub(super) use monitor::Watchdog;
 #[cfg(feature = "sim")]
-pub(super) use slice::reset_usage;
-pub(super) use start::{Request, Workers};
+pub(crate) use slice::reset_usage;
+pub(crate) use start::{Request, Workers};

@@ -1,8 +1,29 @@
-//! Takes the place of this module without the `sim` feature. All of it compiles to nothing.
+//! Takes the place of `enabled.rs` without the `sim` feature. All of it compiles to nothing.
 
-use std::io;
+use super::{Boot, RealClock, Simulation};
+use crate::runtime::Nanos;
 
-pub(crate) use super::off_worker as outside;
+#[inline(always)]
+pub(crate) fn current() -> Option<&'static dyn Simulation> {
+    None
+}
+
+#[inline(always)]
+pub(crate) fn now() -> Option<Nanos> {
+    None
+}
+
+#[inline(always)]
+pub(super) fn real_clock() -> Option<RealClock> {
+    None
+}
+
+#[inline(always)]
+pub(crate) fn host() -> Option<Boot> {
+    None
+}
+
+pub(crate) fn enter_host(_: Boot) -> impl Sized {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Origin;
@@ -22,26 +43,11 @@ impl Origin {
 pub(crate) struct Descriptor;
 
 impl Descriptor {
-    #[inline(always)]
+    pub(crate) fn new() -> Self {
+        Self
+    }
+
     pub(crate) fn total() -> usize {
         0
     }
-}
-
-#[inline(always)]
-pub(crate) fn is_active() -> bool {
-    false
-}
-
-#[inline(always)]
-pub(crate) fn slice_is_over() -> bool {
-    false
-}
-
-#[inline(always)]
-pub(crate) fn check_for_panic<T>(_: &std::thread::Result<T>) {}
-
-#[inline(always)]
-pub(crate) fn refuse(_what: &str) -> io::Result<()> {
-    Ok(())
 }

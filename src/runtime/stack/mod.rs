@@ -7,7 +7,7 @@ mod slab;
 #[cfg(feature = "sim")]
 pub(super) use overflow::report_overflows;
 pub(super) use overflow::{Guard, prepare_worker_thread, watch_thread_stack};
-pub(super) use pool::{
+pub(crate) use pool::{
     Pool, PooledStack, Reservation, Trim, enable_cache, flush_cache, mapped_count, trim,
 };
 pub(super) use slab::note_page_faults;

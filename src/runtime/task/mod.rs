@@ -2,12 +2,12 @@
 //!
 //! This layer knows no scheduler. It reaches the worker that runs a goroutine through [`Host`].
 
-pub(super) mod cell;
-pub(super) mod coroutine;
-pub(super) mod future;
+pub(crate) mod cell;
+pub(crate) mod coroutine;
+pub(crate) mod future;
 pub(super) mod goroutine;
 pub(super) mod hooks;
-pub(super) mod locals;
+pub(crate) mod locals;
 pub(super) mod park;
 pub(super) mod slot;
 #[cfg_attr(not(feature = "tracing"), path = "no_spans.rs")]

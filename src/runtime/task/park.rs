@@ -16,6 +16,7 @@ use super::goroutine::{Goroutine, WaitReason};
 use super::slot::TaskSlot;
 use super::trace;
 use crate::runtime::primitives::thread::{self, Thread};
+use crate::runtime::sim;
 
 /// A handle that wakes a goroutine or thread from [`park`], or a future.
 ///
@@ -69,6 +70,15 @@ impl Waiter {
         match &self.0 {
             Parked::OnWorker(slot) => slot.host.index(),
             _ => None,
+        }
+    }
+
+    /// Whether it is a goroutine of a simulated host that has crashed, and so will never run.
+    #[inline]
+    pub(crate) fn has_crashed(&self) -> bool {
+        match (sim::current(), &self.0) {
+            (Some(simulation), Parked::OnWorker(slot)) => simulation.has_crashed(slot),
+            _ => false,
         }
     }
 

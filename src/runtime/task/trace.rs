@@ -95,8 +95,7 @@ impl fmt::Display for Trace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const STARTERS: &[&str] = &[
             "gonet::runtime::sched::run_loop",
-            "gonet::runtime::sim::state::State::admit",
-            "gonet::runtime::sim::state::poll",
+            "gonet::sim::slots",
             "corosensei::",
         ];
         const PLUMBING: &[&str] = &[
@@ -104,6 +103,7 @@ impl fmt::Display for Trace {
             "core::panic::",
             "gonet::runtime::diagnostics::",
             "gonet::runtime::sim::",
+            "gonet::sim::scheduler::Hooks",
             "gonet::runtime::task::",
             "std::panic",
             "__rust_try",

@@ -14,14 +14,15 @@ mod udp;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
-use std::{io, mem};
+use std::io;
 
 use slab::Slab;
 
 use self::ports::Ports;
-use self::socket::{Entry, SocketId};
+use self::socket::{SocketId, SocketState};
 use self::tcp::{Connection, EndId};
-use self::topology::Topology;
+use self::topology::{HostId, Topology};
+use super::scheduler;
 use crate::runtime::netpoll::{Edges, Mode};
 use crate::runtime::primitives::with_inline;
 use crate::runtime::{Nanos, sim};
@@ -39,10 +40,10 @@ enum Event {
 /// When an event is due, and a number that keeps events of the same time in order.
 type EventKey = (Nanos, u64);
 
-pub(super) struct Kernel {
+pub(crate) struct Kernel {
     random: fastrand::Rng,
     pub(super) topology: Topology,
-    sockets: Slab<Entry>,
+    sockets: Slab<SocketState>,
     ports: Ports,
     connections: Slab<Connection>,
     events: BTreeMap<EventKey, Event>,
@@ -50,7 +51,7 @@ pub(super) struct Kernel {
     /// The ends whose first segment arrives before the call in progress returns.
     arriving: VecDeque<EndId>,
     /// The edges to raise when it does, each with the host of its socket.
-    edges: VecDeque<(Edges, Mode, usize)>,
+    edges: VecDeque<(Edges, Mode, HostId)>,
 }
 
 thread_local! {
@@ -73,7 +74,7 @@ pub(super) fn with<R>(call: impl FnOnce(&mut Kernel) -> R) -> R {
         called.expect("this call must be made inside a simulation, such as that of sim::run");
     // A waker may call the kernel again, or start a goroutine, which belongs on the socket's host.
     while let Some((edges, mode, host)) = next {
-        let _caller = sim::enter_host(host);
+        let _caller = sim::enter_host(scheduler::boot_of(host));
         edges.raise(mode);
         next = with_inline!(KERNEL, |kernel| kernel
             .borrow_mut()
@@ -82,6 +83,10 @@ pub(super) fn with<R>(call: impl FnOnce(&mut Kernel) -> R) -> R {
             .pop_front());
     }
     result
+}
+
+pub(super) fn host_name(host: HostId) -> String {
+    with(|kernel| kernel.topology.hosts[host].name.clone())
 }
 
 fn errno<T>(number: i32) -> io::Result<T> {
@@ -97,7 +102,7 @@ impl Kernel {
     }
 
     fn raise(&mut self, socket: SocketId, mode: Mode) {
-        let Entry { edges, host, .. } = self.sockets[socket];
+        let SocketState { edges, host, .. } = self.sockets[socket];
         self.edges.extend(edges.map(|edges| (edges, mode, host)));
     }
 
@@ -106,7 +111,26 @@ impl Kernel {
         probability > 0.0 && self.random.f64() < probability
     }
 
-    fn run_events(&mut self) {
+    /// Cuts the power of `host`. Only what it has put on the wire already still arrives.
+    pub(super) fn crash(&mut self, host: HostId) {
+        self.topology.shut_down(host);
+        self.lose_sockets(host);
+        self.lose_connections(host);
+        self.lose_unsent_datagrams(host);
+    }
+
+    pub(super) fn next_event(&self) -> Option<Nanos> {
+        let (&(when, _), _) = self.events.first_key_value()?;
+        Some(when)
+    }
+
+    pub(super) fn has_packets_in_flight(&self) -> bool {
+        let is_packet = |event: &Event| !matches!(event, Event::TcpTimer(_));
+        self.events.values().any(is_packet)
+    }
+
+    /// Carries out the events that are due.
+    pub(super) fn run_events(&mut self) {
         let now = Nanos::now();
         while let Some(event) = self.events.first_entry().filter(|e| e.key().0 <= now) {
             match event.remove() {
@@ -118,40 +142,18 @@ impl Kernel {
     }
 }
 
-/// This thread's kernel, which lasts as long as this does.
-pub(super) struct Running(());
-
-impl sim::Network for Running {
-    fn start(seed: u64) -> Self {
-        KERNEL.set(Some(Kernel {
-            random: fastrand::Rng::with_seed(seed),
-            topology: Topology::new(),
-            sockets: Slab::new(),
-            ports: Ports::default(),
-            connections: Slab::new(),
-            events: BTreeMap::new(),
-            scheduled: 0,
-            arriving: VecDeque::new(),
-            edges: VecDeque::new(),
-        }));
-        Self(())
-    }
-
-    fn next_event(&self) -> Option<Nanos> {
-        with(|kernel| Some(kernel.events.first_key_value()?.0.0))
-    }
-
-    fn has_packets_in_flight(&self) -> bool {
-        with(|kernel| (kernel.events.values()).any(|event| !matches!(event, Event::TcpTimer(_))))
-    }
-
-    fn run_events(&self) {
-        with(Kernel::run_events);
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        KERNEL.with_borrow_mut(mem::take);
-    }
+/// Gives this thread a kernel, until the result is dropped.
+pub(super) fn start(seed: u64) -> impl Sized {
+    KERNEL.set(Some(Kernel {
+        random: fastrand::Rng::with_seed(seed),
+        topology: Topology::new(),
+        sockets: Slab::new(),
+        ports: Ports::default(),
+        connections: Slab::new(),
+        events: BTreeMap::new(),
+        scheduled: 0,
+        arriving: VecDeque::new(),
+        edges: VecDeque::new(),
+    }));
+    scopeguard::guard((), |()| KERNEL.set(None))
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 
-use super::socket::{Entry, Role, SocketId, Transport};
+use super::socket::{Role, SocketId, SocketState, Transport};
 use super::topology::HostId;
 use super::{Kernel, errno};
 
@@ -20,7 +20,7 @@ pub(super) struct Ports {
     tried: usize,
 }
 
-impl Entry {
+impl SocketState {
     /// Whether it gets what is sent to `ip`, on its port.
     fn covers(&self, ip: IpAddr) -> bool {
         let own = self.local.ip();

@@ -14,38 +14,41 @@ const MAIN_V4: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 1);
 const MAIN_V6: Ipv6Addr = Ipv6Addr::new(0xfd00, 0, 0, 0, 0, 0, 0, 1);
 
 /// An index into [`Topology::hosts`].
-pub(in crate::sim) type HostId = usize;
+pub(crate) type HostId = usize;
 
 /// One direction of a link: from which host, and to which.
-pub(in crate::sim) type Route = (HostId, HostId);
+pub(crate) type Route = (HostId, HostId);
 
-pub(in crate::sim) struct HostState {
-    pub(in crate::sim) name: String,
-    pub(in crate::sim) addrs: Vec<IpAddr>,
-    pub(in crate::sim) is_connected: bool,
-    pub(in crate::sim) buffer_size: usize,
+pub(crate) struct HostState {
+    pub(crate) name: String,
+    pub(crate) addrs: Vec<IpAddr>,
+    pub(crate) is_connected: bool,
+    /// Whether it has crashed and has not been restarted.
+    pub(crate) is_down: bool,
+    pub(crate) buffer_size: usize,
 }
 
 /// The settings of one direction of a link, and the traffic on it.
 #[derive(Clone, Copy, Default)]
-pub(in crate::sim) struct LinkState {
-    pub(in crate::sim) is_partitioned: bool,
-    pub(in crate::sim) latency: Duration,
-    pub(in crate::sim) jitter: Duration,
+pub(crate) struct LinkState {
+    pub(crate) is_partitioned: bool,
+    pub(crate) latency: Duration,
+    pub(crate) jitter: Duration,
     /// In bytes a second.
-    pub(in crate::sim) bandwidth: Option<NonZero<u64>>,
-    pub(in crate::sim) short_reads: f64,
-    pub(in crate::sim) loss: f64,
-    pub(in crate::sim) duplication: f64,
-    pub(in crate::sim) reordering: f64,
+    pub(crate) bandwidth: Option<NonZero<u64>>,
+    pub(crate) short_reads: f64,
+    pub(crate) tcp_loss: f64,
+    pub(crate) udp_loss: f64,
+    pub(crate) duplication: f64,
+    pub(crate) reordering: f64,
     /// When it will have sent all that it has been given.
     busy_until: Nanos,
     /// The memory that the datagrams on it take.
     pub(super) datagram_bytes: usize,
 }
 
-pub(in crate::sim) struct Topology {
-    pub(in crate::sim) hosts: Vec<HostState>,
+pub(crate) struct Topology {
+    pub(crate) hosts: Vec<HostState>,
     owners: BTreeMap<IpAddr, HostId>,
     /// By sender and then receiver, as far as they have been used. The others are like `new_link`.
     links: Vec<Vec<LinkState>>,
@@ -66,7 +69,7 @@ impl Topology {
     }
 
     /// With no `addrs`, it gets an IPv4 address that is free.
-    pub(in crate::sim) fn add_host(
+    pub(crate) fn add_host(
         &mut self,
         name: &str,
         addrs: Option<Vec<IpAddr>>,
@@ -97,6 +100,7 @@ impl Topology {
             name,
             addrs,
             is_connected: true,
+            is_down: false,
             buffer_size: DEFAULT_BUFFER_SIZE,
         });
         Ok(id)
@@ -113,7 +117,7 @@ impl Topology {
         self.hosts.iter().find(|host| host.name == name)
     }
 
-    pub(in crate::sim) fn addrs_of(&self, name: &str) -> Option<Vec<IpAddr>> {
+    pub(crate) fn addrs_of(&self, name: &str) -> Option<Vec<IpAddr>> {
         let name = normalize(name);
         if is_localhost(&name) {
             return Some(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
@@ -121,7 +125,7 @@ impl Topology {
         Some(self.find(&name)?.addrs.clone())
     }
 
-    pub(in crate::sim) fn name_of(&self, ip: IpAddr) -> Option<&str> {
+    pub(crate) fn name_of(&self, ip: IpAddr) -> Option<&str> {
         if ip.is_loopback() {
             return Some("localhost");
         }
@@ -163,7 +167,7 @@ impl Topology {
     }
 
     #[inline(always)]
-    pub(in crate::sim) fn link(&mut self, (from, to): Route) -> &mut LinkState {
+    pub(crate) fn link(&mut self, (from, to): Route) -> &mut LinkState {
         let links = &mut self.links[from];
         if to >= links.len() {
             links.resize(to + 1, self.new_link);
@@ -171,24 +175,49 @@ impl Topology {
         &mut links[to]
     }
 
-    pub(in crate::sim) fn change_all_links(&mut self, change: impl Fn(&mut LinkState)) {
+    pub(crate) fn change_all_links(&mut self, change: impl Fn(&mut LinkState)) {
         let used = self.links.iter_mut().flatten();
         used.chain([&mut self.new_link]).for_each(change);
+    }
+
+    /// Marks a host as down. What it had queued on its links no longer keeps them busy.
+    pub(super) fn shut_down(&mut self, host: HostId) {
+        self.hosts[host].is_down = true;
+        for link in &mut self.links[host] {
+            link.busy_until = Nanos::now();
+        }
+    }
+
+    #[inline]
+    fn settings(&self, (from, to): Route) -> &LinkState {
+        self.links[from].get(to).unwrap_or(&self.new_link)
     }
 
     /// Whether nothing gets through.
     #[inline]
     pub(super) fn is_cut(&self, (from, to): Route) -> bool {
-        let is_connected = |host: HostId| self.hosts[host].is_connected;
-        let link = self.links[from].get(to).unwrap_or(&self.new_link);
-        link.is_partitioned || (from != to && !(is_connected(from) && is_connected(to)))
+        let (sender, receiver) = (&self.hosts[from], &self.hosts[to]);
+        let are_connected = from == to || (sender.is_connected && receiver.is_connected);
+        self.settings((from, to)).is_partitioned || receiver.is_down || !are_connected
+    }
+
+    /// To TCP, a link that loses everything is the same as a partition.
+    #[inline]
+    pub(super) fn is_cut_for_tcp(&self, route: Route) -> bool {
+        self.is_cut(route) || self.settings(route).tcp_loss == 1.0
+    }
+
+    /// How the trace shows a packet's sender and receiver.
+    pub(super) fn describe(&self, route: Route, from: SocketAddr, to: SocketAddr) -> String {
+        let (sender, receiver) = (&self.hosts[route.0].name, &self.hosts[route.1].name);
+        format!("{sender}:{} > {receiver}:{}", from.port(), to.port())
     }
 }
 
 impl Kernel {
-    /// Puts `len` bytes on a link, and returns when they arrive.
+    /// Puts `len` bytes on a link, and returns when they have left their host and when they arrive.
     #[inline]
-    pub(super) fn transmit(&mut self, route: Route, len: usize) -> Nanos {
+    pub(super) fn transmit(&mut self, route: Route, len: usize) -> (Nanos, Nanos) {
         let link = self.topology.link(route);
         let mut sent = Nanos::now();
         if let Some(bandwidth) = link.bandwidth.filter(|_| len > 0) {
@@ -197,7 +226,7 @@ impl Kernel {
             link.busy_until = sent;
         }
         let (latency, jitter) = (link.latency, link.jitter);
-        sent + latency + self.up_to(jitter)
+        (sent, sent + latency + self.up_to(jitter))
     }
 
     pub(super) fn up_to(&mut self, longest: Duration) -> Duration {
@@ -209,7 +238,7 @@ impl Kernel {
     }
 }
 
-pub(in crate::sim) fn normalize(name: &str) -> String {
+pub(crate) fn normalize(name: &str) -> String {
     name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase()
 }
 

@@ -8,10 +8,11 @@ use std::time::Duration;
 use rustix::event::PollFlags;
 
 use super::socket::{Role, SocketId, Transport};
-use super::topology::Route;
+use super::topology::{HostId, Route};
 use super::{Event, Kernel, errno};
 use crate::runtime::Nanos;
 use crate::runtime::netpoll::Mode;
+use crate::sim::trace::{self, Payload};
 
 const LONGEST_V4: usize = 65_507;
 const LONGEST_V6: usize = 65_527;
@@ -29,6 +30,8 @@ pub(super) struct Packet {
     to: SocketAddr,
     /// `None` is ICMP's "port unreachable".
     data: Option<Vec<u8>>,
+    /// When the last of it leaves its host.
+    sent: Nanos,
 }
 
 impl Packet {
@@ -75,7 +78,9 @@ impl Kernel {
         buf: &mut [u8],
     ) -> io::Result<(usize, SocketAddr)> {
         let inbox = self.inbox(id)?;
-        inbox.error.take().map_or(Ok(()), errno)?;
+        if let Some(error) = inbox.error.take() {
+            return errno(error);
+        }
         let Some((from, data)) = inbox.queue.pop_front() else {
             return errno(libc::EAGAIN);
         };
@@ -107,30 +112,57 @@ impl Kernel {
         if len > if to.is_ipv4() { LONGEST_V4 } else { LONGEST_V6 } {
             return errno(libc::EMSGSIZE);
         }
-        self.inbox(id)?.error.take().map_or(Ok(()), errno)?;
+        if let Some(error) = self.inbox(id)?.error.take() {
+            return errno(error);
+        }
         let packet = Packet {
             route: (host, destination),
             from: self.source_addr(id, source)?,
             to,
             data: Some(Vec::from_iter(bufs.iter().map(|buf| &**buf)).concat()),
+            sent: Nanos::now(),
         };
         let duplication = self.topology.link(packet.route).duplication;
+        self.trace_packet(&packet, "sent");
         if self.chance(duplication) {
+            self.trace_packet(&packet, "duplicated");
             self.send_packet(packet.clone());
         }
         self.send_packet(packet);
         Ok(len)
     }
 
-    fn send_packet(&mut self, packet: Packet) {
+    fn trace_packet(&self, packet: &Packet, fate: &str) {
+        if trace::is_on() {
+            let ends = self.topology.describe(packet.route, packet.from, packet.to);
+            match &packet.data {
+                Some(data) => trace::packet(format!("udp {ends} {fate}"), Payload::Plain(data)),
+                None => trace::note(|| format!("udp {ends} port unreachable {fate}")),
+            }
+        }
+    }
+
+    /// Drops the datagrams that wait for their turn on a slow link from `host`.
+    pub(super) fn lose_unsent_datagrams(&mut self, host: HostId) {
+        self.events.retain(|_, event| match event {
+            Event::Datagram(packet) if packet.route.0 == host && packet.sent > Nanos::now() => {
+                self.topology.link(packet.route).datagram_bytes -= packet.len() + OVERHEAD;
+                false
+            }
+            _ => true,
+        });
+    }
+
+    fn send_packet(&mut self, mut packet: Packet) {
         let (route, size) = (packet.route, packet.len() + OVERHEAD);
         let link = *self.topology.link(route);
         let is_full = link.datagram_bytes + size > LINK_CAPACITY;
-        if self.topology.is_cut(route) || is_full || self.chance(link.loss) {
-            return;
+        if self.topology.is_cut(route) || is_full || self.chance(link.udp_loss) {
+            return self.trace_packet(&packet, "lost");
         }
         self.topology.link(route).datagram_bytes += size;
-        let mut arrival = self.transmit(route, packet.len());
+        let (sent, mut arrival) = self.transmit(route, packet.len());
+        packet.sent = sent;
         if self.chance(link.reordering) {
             arrival = arrival + self.up_to(link.latency.saturating_add(REORDERING_DELAY));
         }
@@ -145,8 +177,9 @@ impl Kernel {
         let (route, from, to) = (packet.route, packet.from, packet.to);
         self.topology.link(route).datagram_bytes -= packet.len() + OVERHEAD;
         if self.topology.is_cut(route) {
-            return;
+            return self.trace_packet(&packet, "lost");
         }
+        self.trace_packet(&packet, "arrived");
         let hears = |role: &Role| matches!(role, Role::Datagrams(inbox) if inbox.peer.is_none_or(|peer| peer == from));
         let Some(id) = self.receiver((route.1, Transport::Udp), from, to, hears) else {
             if packet.data.is_some() {
@@ -155,6 +188,7 @@ impl Kernel {
                     from: to,
                     to: from,
                     data: None,
+                    sent: Nanos::now(),
                 });
             }
             return;
@@ -166,8 +200,9 @@ impl Kernel {
                 inbox.bytes += data.len() + OVERHEAD;
                 inbox.queue.push_back((from, data));
             }
+            Some(_) => return self.trace_packet(&packet, "dropped by a full buffer"),
             None if inbox.peer.is_some() => inbox.error = Some(libc::ECONNREFUSED),
-            _ => return,
+            None => return,
         }
         self.raise(id, Mode::Read);
     }

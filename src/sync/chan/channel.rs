@@ -18,7 +18,7 @@ use super::future::Pending;
 use super::lock::{Guarded, Key};
 use super::schedule::Schedule;
 use super::wait_list::{Node, Sleeper, Verdict, WaitList};
-use crate::runtime::sim::Origin;
+use crate::runtime::sim::{self, Origin, SwitchPoint};
 use crate::runtime::stuck::{Reassign, Watch, is_stuck};
 use crate::runtime::{WaitReason, Waiter, maybe_yield, poll_failed, poll_succeeded, send_failed};
 
@@ -94,6 +94,7 @@ impl<T> Channel<T> {
     #[inline]
     pub(super) fn try_exchange(&self, side: Side, slot: &mut Option<T>) -> bool {
         self.state.lock().check_origin();
+        sim::switch_point(SwitchPoint::Try);
         let is_done = self.update(
             #[inline(always)]
             |state, wakeups| state.attempt(side, slot, wakeups),
@@ -104,6 +105,7 @@ impl<T> Channel<T> {
         } else {
             side.poll_failed();
         }
+        sim::switch_point(SwitchPoint::Try);
         is_done
     }
 
@@ -111,6 +113,7 @@ impl<T> Channel<T> {
     #[inline(always)]
     pub(super) fn exchange(&self, side: Side, slot: &mut Option<T>, reason: WaitReason) {
         self.state.lock().check_origin();
+        sim::switch_point(SwitchPoint::Channel);
         let (mut patience, mut is_retry) = (Patience::default(), false);
         loop {
             let (mut key, mut wakeups) = (self.state.lock().acquire(), Wakeups::default());

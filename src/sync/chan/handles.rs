@@ -9,6 +9,7 @@ use super::Ticks;
 use super::channel::{Channel, Side};
 use super::future::{RecvFuture, SendFuture};
 use super::select::SendEnd;
+use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{WaitReason, maybe_yield};
 use crate::select;
 
@@ -94,6 +95,14 @@ impl<T: Send> Chan<T> {
     /// Sends fail from now on, those that are waiting included. Receivers get what is buffered and
     /// then `None`. It neither waits nor yields, so it suits a destructor.
     pub fn close(&self) -> bool {
+        sim::switch_point(SwitchPoint::Close);
+        let was_open = self.close_without_switching();
+        sim::switch_point(SwitchPoint::Close);
+        was_open
+    }
+
+    /// Like [`close`](Self::close), where not even a simulation may run another goroutine.
+    pub(crate) fn close_without_switching(&self) -> bool {
         self.channel.update(|state, wakeups| state.close(wakeups))
     }
 

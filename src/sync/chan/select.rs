@@ -12,6 +12,7 @@ use super::channel::{Channel, Side, Wakeups, without_unwinding};
 use super::lock::{Key, Lock};
 use super::wait_list::{Node, Sleeper, Verdict};
 use super::{Chan, Receiver, SendError};
+use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{WaitReason, maybe_yield, poll_succeeded};
 
 /// What a `recv` arm accepts.
@@ -312,6 +313,11 @@ fn run<'a>(
     may_park: bool,
 ) {
     (arms.iter().flatten()).for_each(|arm| arm.lock.check_origin());
+    sim::switch_point(if may_park {
+        SwitchPoint::Channel
+    } else {
+        SwitchPoint::Try
+    });
     arms.sort_unstable_by_key(|arm| arm.as_ref().map(|arm| arm.lock.rank()));
     let mut is_retry = false;
     loop {

@@ -189,7 +189,7 @@ impl<T> WaitList<T> {
     fn claim_first(&mut self) -> Option<Lent<T>> {
         loop {
             let node = self.waiting.pop_front()?;
-            if node.claim() {
+            if node.claim() && !node.waiter().has_crashed() {
                 return Some(node);
             }
         }

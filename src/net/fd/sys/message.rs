@@ -8,7 +8,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use socket2::{SockAddr, SockAddrStorage};
 
 use super::transfer::{SEND_FLAGS, count};
-use crate::net::fd::{Socket, if_simulated};
+use crate::net::fd::{Socket, as_simulated, simulated};
 use crate::net::message::{SCM_PIDFD, records};
 
 pub(crate) struct Message {
@@ -27,7 +27,9 @@ pub(crate) fn send(
     control: &[u8],
     to: Option<&SockAddr>,
 ) -> io::Result<usize> {
-    if_simulated!(socket => crate::net::fd::socket::send_message(socket, buf, control, to));
+    if let Some(socket) = as_simulated(socket) {
+        return simulated::send_message(socket, buf, control, to);
+    }
     let mut buf = IoSlice::new(buf);
     // SAFETY: a `msghdr` is integers and pointers, for which zero is a value.
     let mut header: libc::msghdr = unsafe { mem::zeroed() };
@@ -47,7 +49,9 @@ pub(crate) fn send(
 
 /// Every descriptor that arrives has an owner before this returns, whatever the kind of socket.
 pub(crate) fn recv(socket: &Socket, buf: &mut [u8], control: &mut [u8]) -> io::Result<Message> {
-    if_simulated!(socket => crate::net::fd::socket::recv_message(socket, buf));
+    if let Some(socket) = as_simulated(socket) {
+        return simulated::recv_message(socket, buf);
+    }
     let mut from = SockAddrStorage::zeroed();
     let mut buf = IoSliceMut::new(buf);
     // SAFETY: a `msghdr` is integers and pointers, for which zero is a value.

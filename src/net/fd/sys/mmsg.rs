@@ -10,7 +10,7 @@ use socket2::{SockAddr, SockAddrStorage};
 use super::transfer::{SEND_FLAGS, count};
 use crate::net::Datagram;
 use crate::net::addr::unmap;
-use crate::net::fd::{Socket, if_simulated};
+use crate::net::fd::{Socket, as_simulated, simulated};
 
 /// The most datagrams in one call. Their headers take 14 KiB.
 pub(crate) const MOST: usize = 64;
@@ -22,7 +22,9 @@ fn blank_headers() -> [libc::mmsghdr; MOST] {
 
 /// Fills the start of `batch`, which has at most [`MOST`] entries, and returns how many.
 pub(crate) fn recv(socket: &Socket, batch: &mut [Datagram]) -> io::Result<usize> {
-    if_simulated!(socket => crate::net::fd::socket::recv_batch(socket, batch));
+    if let Some(socket) = as_simulated(socket) {
+        return simulated::recv_batch(socket, batch);
+    }
     let mut senders: [_; MOST] = array::from_fn(|_| SockAddrStorage::zeroed());
     let mut buffers = [libc::iovec {
         iov_base: ptr::null_mut(),
@@ -63,7 +65,9 @@ pub(crate) fn send(
     batch: &[Datagram],
     destinations: &[Option<SockAddr>],
 ) -> io::Result<usize> {
-    if_simulated!(socket => crate::net::fd::socket::send_batch(socket, batch, destinations));
+    if let Some(socket) = as_simulated(socket) {
+        return simulated::send_batch(socket, batch, destinations);
+    }
     let mut buffers = [IoSlice::new(&[]); MOST];
     let headers = &mut blank_headers()[..batch.len().min(destinations.len())];
     let places = buffers.iter_mut().zip(destinations);

@@ -6,11 +6,13 @@ use std::os::fd::AsRawFd;
 
 use super::transfer::count;
 use crate::net::Credentials;
-use crate::net::fd::{Socket, if_simulated};
+use crate::net::fd::{Socket, as_simulated, simulated};
 
 /// Sets an option whose value is so many 32-bit words, none of them a pointer.
 fn set(socket: &Socket, level: c_int, name: c_int, value: &[u32]) -> io::Result<()> {
-    if_simulated!(socket => Err(crate::net::fd::socket::no_option()));
+    if as_simulated(socket).is_some() {
+        return Err(simulated::no_option());
+    }
     let (fd, len) = (socket.as_raw_fd(), size_of_val(value) as libc::socklen_t);
     // SAFETY: the kernel reads at most `len` bytes of `value`.
     count(unsafe { libc::setsockopt(fd, level, name, value.as_ptr().cast(), len) }).map(drop)

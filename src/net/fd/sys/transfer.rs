@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{RecvFlags, SendFlags};
 use socket2::{SockAddr, SockAddrStorage};
 
-use crate::net::fd::{Socket, if_simulated};
+use crate::net::fd::{Socket, as_simulated};
 
 pub(crate) const SEND_FLAGS: c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
 
@@ -23,13 +23,18 @@ pub(super) fn count(result: impl TryInto<usize>) -> io::Result<usize> {
 
 #[inline]
 pub(crate) fn recv(socket: &Socket, buf: &mut [u8]) -> io::Result<usize> {
-    if_simulated!(socket => socket.recv(buf));
+    if let Some(socket) = as_simulated(socket) {
+        return socket.recv(buf);
+    }
     Ok(rustix::net::recv(socket, buf, RecvFlags::DONTWAIT)?.0)
 }
 
 #[inline]
 pub(crate) fn recv_from(socket: &Socket, buf: &mut [u8]) -> io::Result<(usize, SockAddr)> {
-    if_simulated!(socket => socket.recv_from(buf).map(|(len, from)| (len.min(buf.len()), from.into())));
+    if let Some(socket) = as_simulated(socket) {
+        let (len, from) = socket.recv_from(buf)?;
+        return Ok((len.min(buf.len()), from.into()));
+    }
     let mut from = SockAddrStorage::zeroed();
     let mut from_len = from.size_of();
     // SAFETY: the kernel writes at most `buf.len()` bytes to `buf`, and `from_len` to `from`.
@@ -50,14 +55,18 @@ pub(crate) fn recv_from(socket: &Socket, buf: &mut [u8]) -> io::Result<(usize, S
 
 #[inline]
 pub(crate) fn send(socket: &Socket, buf: &[u8]) -> io::Result<usize> {
-    if_simulated!(socket => socket.send(&[IoSlice::new(buf)], None));
+    if let Some(socket) = as_simulated(socket) {
+        return socket.send(&[IoSlice::new(buf)], None);
+    }
     let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
     Ok(rustix::net::send(socket, buf, flags)?)
 }
 
 #[inline]
 pub(crate) fn send_to(socket: &Socket, buf: &[u8], to: &SockAddr) -> io::Result<usize> {
-    if_simulated!(socket => socket.send(&[IoSlice::new(buf)], Some(to)));
+    if let Some(socket) = as_simulated(socket) {
+        return socket.send(&[IoSlice::new(buf)], Some(to));
+    }
     let (to, to_len) = (to.as_ptr(), to.len() as usize);
     // SAFETY: the kernel reads at most `buf.len()` bytes of `buf`, and `to_len` of `to`.
     count(unsafe {
@@ -89,7 +98,9 @@ pub(crate) fn check_readable(socket: &Socket) -> io::Result<()> {
 
 /// The `poll` events that would end a read's wait now. Unlike a peek, it leaves an error pending.
 pub(crate) fn read_events(socket: &Socket) -> io::Result<PollFlags> {
-    if_simulated!(socket => socket.read_events());
+    if let Some(socket) = as_simulated(socket) {
+        return socket.read_events();
+    }
     let mut entries = [PollFd::new(socket, PollFlags::IN | PollFlags::RDHUP)];
     poll(&mut entries, Some(&Timespec::default()))?;
     Ok(entries[0].revents())

@@ -1,7 +1,7 @@
 //! TCP, as far as a program can observe it on Linux.
 //!
-//! Segments are never lost or reordered. While a link is cut they wait on it, which stands for
-//! retransmission. This file has the system calls, `segments` the traffic between the two ends, and
+//! Segments stay in order. One that is lost arrives as late as its retransmission would, and while
+//! a link is cut they wait on it. This file has the system calls, `segments` the traffic between the two ends, and
 //! `timeouts` how an end finds out that its peer is gone.
 
 mod segments;
@@ -13,10 +13,11 @@ use std::net::{Shutdown, SocketAddr};
 
 use rustix::event::PollFlags;
 
-use self::segments::Segment;
-use super::socket::{Entry, Options, Role, SocketId, Transport};
+use self::segments::{InFlight, Segment};
+use super::socket::{Role, SocketId, SocketState, Transport};
 use super::topology::{HostId, Route};
 use super::{EventKey, Kernel, errno};
+use crate::net::fd::simulated::Options;
 use crate::runtime::Nanos;
 use crate::runtime::netpoll::Mode;
 
@@ -24,7 +25,7 @@ const CLIENT: usize = 0;
 const SERVER: usize = 1;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct EndId {
+pub(crate) struct EndId {
     /// A key of [`Kernel::connections`].
     connection: usize,
     side: usize,
@@ -44,10 +45,12 @@ pub(super) struct Connection {
     ends: [End; 2],
     /// Since when the link has been cut, in either direction.
     cut_since: Option<Nanos>,
+    /// Whether a TLS handshake has been seen on it. Only the trace keeps this up.
+    is_encrypted: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
+enum TcpState {
     Handshake,
     Open,
     /// It was refused or reset, or has timed out.
@@ -75,7 +78,7 @@ pub(super) struct End {
     addr: SocketAddr,
     options: Options,
     owner: Owner,
-    state: State,
+    state: TcpState,
     /// The next call takes it.
     pub(super) error: Option<i32>,
 
@@ -87,10 +90,12 @@ pub(super) struct End {
     window: isize,
     /// Whether a write has found no room since the last acknowledgement.
     wants_room: bool,
-    /// What it has sent and the peer has not got, with when each is due.
-    wire: VecDeque<(Nanos, Segment)>,
+    /// What it has sent and the peer has not got.
+    wire: VecDeque<InFlight>,
     /// Whether the first of `wire` is overdue, because the link is cut.
     is_held: bool,
+    /// Whether its host has crashed, so that it has nothing left to retransmit.
+    has_crashed: bool,
 
     received: VecDeque<u8>,
     has_fin: bool,
@@ -100,6 +105,8 @@ pub(super) struct End {
     heard_at: Nanos,
     /// Since when it has had something outstanding on a link that is cut.
     stalled_since: Option<Nanos>,
+    /// When it gives up on a segment of which every retransmission is lost.
+    retries_end: Option<Nanos>,
     timer: Option<EventKey>,
 }
 
@@ -110,7 +117,7 @@ impl End {
             addr,
             options,
             owner,
-            state: State::Handshake,
+            state: TcpState::Handshake,
             error: None,
             sending: Sending::Open,
             unsent: VecDeque::new(),
@@ -119,11 +126,13 @@ impl End {
             wants_room: false,
             wire: VecDeque::new(),
             is_held: false,
+            has_crashed: false,
             received: VecDeque::new(),
             has_fin: false,
             is_read_shut: false,
             heard_at: Nanos::now(),
             stalled_since: None,
+            retries_end: None,
             timer: None,
         }
     }
@@ -133,13 +142,13 @@ impl End {
     }
 
     fn has_read_end(&self) -> bool {
-        self.has_fin || self.is_read_shut || self.state == State::Failed
+        self.has_fin || self.is_read_shut || self.state == TcpState::Failed
     }
 
     /// Whether Linux would have it in `CLOSE` or `TIME_WAIT`, where it no longer has a peer.
     fn is_over(&self) -> bool {
         let is_finished = self.sending == Sending::Finished && self.unacknowledged == 0;
-        self.state == State::Failed || (self.has_fin && is_finished)
+        self.state == TcpState::Failed || (self.has_fin && is_finished)
     }
 
     pub(super) fn read_events(&self) -> PollFlags {
@@ -175,11 +184,11 @@ impl Kernel {
     pub(super) fn stream_peer(&self, id: EndId) -> Option<SocketAddr> {
         let ends = &self.connections[id.connection].ends;
         let own = &ends[id.side];
-        (own.state == State::Open && !own.is_over()).then_some(ends[id.peer().side].addr)
+        (own.state == TcpState::Open && !own.is_over()).then_some(ends[id.peer().side].addr)
     }
 
     pub(super) fn connect_stream(&mut self, socket: SocketId, to: SocketAddr) -> io::Result<()> {
-        let Entry { host, options, .. } = self.sockets[socket];
+        let SocketState { host, options, .. } = self.sockets[socket];
         let (server, source, to) = self.topology.route(host, to)?;
         let from = self.source_addr(socket, source)?;
         let connection = self.connections.insert(Connection {
@@ -189,6 +198,7 @@ impl Kernel {
                 End::new(server, to, options, Owner::Nobody),
             ],
             cut_since: None,
+            is_encrypted: false,
         });
         let client = EndId {
             connection,
@@ -209,7 +219,7 @@ impl Kernel {
             return errno(libc::EAGAIN);
         };
         let [client, server] = &mut self.connections[id.connection].ends;
-        let socket = self.sockets.insert(Entry {
+        let socket = self.sockets.insert(SocketState {
             host: server.host,
             transport: Transport::Tcp,
             local: server.addr,
@@ -225,7 +235,7 @@ impl Kernel {
         let end = self.end(id);
         let growth = options.receive_buffer as isize - end.options.receive_buffer as isize;
         end.options = options;
-        if growth != 0 && end.state == State::Open {
+        if growth != 0 && end.state == TcpState::Open {
             self.send(id, Segment::Window(growth));
         }
         self.wake(id, Mode::Write);
@@ -249,7 +259,7 @@ impl Kernel {
         }
         let end = self.end(id);
         end.received.read_exact(&mut buf[..count])?;
-        if end.state == State::Open && !end.has_fin {
+        if end.state == TcpState::Open && !end.has_fin {
             self.send(id, Segment::Window(count as isize));
         }
         Ok(count)
@@ -257,7 +267,9 @@ impl Kernel {
 
     pub(super) fn write(&mut self, id: EndId, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
         let end = self.end(id);
-        end.error.take().map_or(Ok(()), errno)?;
+        if let Some(error) = end.error.take() {
+            return errno(error);
+        }
         if end.sending != Sending::Open {
             return errno(libc::EPIPE);
         }
@@ -305,10 +317,10 @@ impl Kernel {
         end.owner = Owner::Nobody;
         let is_abrupt = end.options.resets_on_close || !end.received.is_empty();
         match end.state {
-            State::Handshake => self.fall_silent(id, libc::ECONNABORTED),
-            State::Open if is_abrupt && !end.is_over() => self.abort(id),
-            State::Open => self.finish(id),
-            State::Failed => {}
+            TcpState::Handshake => self.fall_silent(id, libc::ECONNABORTED),
+            TcpState::Open if is_abrupt && !end.is_over() => self.abort(id),
+            TcpState::Open => self.finish(id),
+            TcpState::Failed => {}
         }
         self.review(id.connection);
     }
@@ -320,7 +332,7 @@ impl Kernel {
     }
 
     /// Resets both ends of each connection that has a route of which `is_chosen` holds.
-    pub(in crate::sim) fn reset_connections(&mut self, is_chosen: impl Fn(Route) -> bool) {
+    pub(crate) fn reset_connections(&mut self, is_chosen: impl Fn(Route) -> bool) {
         for client in self.clients() {
             let ends = [client, client.peer()];
             if ends.iter().any(|&id| is_chosen(self.route_from(id))) {
@@ -329,6 +341,28 @@ impl Kernel {
                 }
                 self.review(client.connection);
             }
+        }
+    }
+
+    /// Ends the connections of a host that has crashed, and tells no peer.
+    pub(super) fn lose_connections(&mut self, host: HostId) {
+        let now = Nanos::now();
+        for client in self.clients() {
+            for id in [client, client.peer()] {
+                let end = self.end(id);
+                // A handshake that is under way goes to whoever listens when it gets through.
+                let is_unanswered = id.side == SERVER && end.state == TcpState::Handshake;
+                if end.host != host || is_unanswered {
+                    continue;
+                }
+                end.owner = Owner::Nobody;
+                end.has_crashed = true;
+                end.received = VecDeque::new();
+                let departed = end.wire.iter().take_while(|segment| segment.sent <= now);
+                end.wire.truncate(departed.count());
+                self.fail(id, libc::ECONNRESET);
+            }
+            self.review(client.connection);
         }
     }
 
@@ -343,9 +377,9 @@ impl Kernel {
     /// Ends the connection at this end, and leaves `error` for its next call.
     fn fail(&mut self, id: EndId, error: i32) {
         let end = self.end(id);
-        if end.state != State::Failed {
+        if end.state != TcpState::Failed {
             end.error = (!end.is_over()).then_some(error);
-            (end.state, end.sending) = (State::Failed, Sending::Finished);
+            (end.state, end.sending) = (TcpState::Failed, Sending::Finished);
             (end.unsent, end.unacknowledged) = (VecDeque::new(), 0);
             self.wake(id, Mode::Read);
             self.wake(id, Mode::Write);

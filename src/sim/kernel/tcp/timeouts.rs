@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::segments::Segment;
-use super::{CLIENT, Connection, End, EndId, Owner, SERVER, State};
+use super::{CLIENT, Connection, End, EndId, Owner, SERVER, TcpState};
 use crate::runtime::Nanos;
 use crate::sim::kernel::{Event, Kernel};
 
@@ -20,6 +20,11 @@ impl End {
         (self.options.user_timeout).filter(|timeout| !timeout.is_zero())
     }
 
+    /// For how long it retransmits a segment.
+    pub(super) fn patience(&self) -> Duration {
+        self.user_timeout().unwrap_or(RETRANSMISSION_TIMEOUT)
+    }
+
     /// The first keep-alive probe that is due at `time` or later.
     fn probe_from(&self, time: Nanos) -> Option<Nanos> {
         let idle = self.options.keep_alive_idle;
@@ -31,7 +36,7 @@ impl End {
     /// When it gives up on a link that has been cut since `cut_since`.
     fn gives_up_at(&self, cut_since: Nanos) -> Option<Nanos> {
         if let Some(since) = self.stalled_since {
-            return Some(since + self.user_timeout().unwrap_or(RETRANSMISSION_TIMEOUT));
+            return Some(since + self.patience());
         }
         let options = &self.options;
         let (idle, interval) = (options.keep_alive_idle, options.keep_alive_interval);
@@ -48,13 +53,14 @@ impl Connection {
     fn timer_due(&self, side: usize) -> Option<Nanos> {
         let (end, peer) = (&self.ends[side], &self.ends[1 - side]);
         match (end.state, self.cut_since) {
-            (State::Handshake, _) if side == CLIENT => {
+            (TcpState::Handshake, _) if side == CLIENT => {
                 Some(end.heard_at + end.user_timeout().unwrap_or(CONNECT_TIMEOUT))
             }
-            (State::Open, _) if end.is_over() => None,
-            (State::Open, Some(cut_since)) => end.gives_up_at(cut_since),
-            // The peer has timed out without a word, so only a probe will bring its reset.
-            (State::Open, None) if peer.state == State::Failed && self.is_quiet() => {
+            (TcpState::Open, _) if end.is_over() => None,
+            (TcpState::Open, _) if end.retries_end.is_some() => end.retries_end,
+            (TcpState::Open, Some(cut_since)) => end.gives_up_at(cut_since),
+            // The peer has timed out or crashed, so only a probe will bring its reset.
+            (TcpState::Open, None) if peer.state == TcpState::Failed && self.is_quiet() => {
                 end.probe_from(Nanos::now())
             }
             _ => None,
@@ -67,7 +73,7 @@ impl Connection {
 
     fn is_abandoned(&self) -> bool {
         let [client, server] = &self.ends;
-        let may_be_accepted = server.state == State::Handshake && !client.wire.is_empty();
+        let may_be_accepted = server.state == TcpState::Handshake && !client.wire.is_empty();
         client.owner == Owner::Nobody && server.owner == Owner::Nobody && !may_be_accepted
     }
 }
@@ -77,7 +83,7 @@ impl Kernel {
     pub(super) fn review(&mut self, key: usize) {
         let connection = &mut self.connections[key];
         let (a, b) = (connection.ends[CLIENT].host, connection.ends[SERVER].host);
-        let is_cut = self.topology.is_cut((a, b)) || self.topology.is_cut((b, a));
+        let is_cut = self.topology.is_cut_for_tcp((a, b)) || self.topology.is_cut_for_tcp((b, a));
         let since = |earlier: Option<Nanos>| earlier.unwrap_or_else(Nanos::now);
         connection.cut_since = is_cut.then(|| since(connection.cut_since));
         for end in &mut connection.ends {
@@ -106,11 +112,12 @@ impl Kernel {
         }
     }
 
-    pub(in crate::sim::kernel) fn tcp_timer_fired(&mut self, id: EndId) {
+    pub(crate) fn tcp_timer_fired(&mut self, id: EndId) {
         let is_cut = self.connections[id.connection].cut_since.is_some();
         let end = self.end(id);
         end.timer = None;
-        if is_cut || end.state == State::Handshake {
+        if is_cut || end.retries_end.is_some() || end.state == TcpState::Handshake {
+            self.trace_connection(id, "timed out");
             self.fall_silent(id, libc::ETIMEDOUT);
         } else {
             self.send(id, Segment::KeepAlive);
