@@ -8,9 +8,7 @@ use std::time::Duration;
 
 use super::config::{Scheduler, Settings};
 use super::primitives::StaticMutex;
-use super::sched::Workers;
-use super::sched::remote_queue::Body;
-use super::task::cell;
+use super::sched::{Kind, Workers};
 use super::{Alarm, Builder, Nanos, diagnostics, try_start_timer};
 
 const RETRY_AFTER: Duration = Duration::from_millis(10);
@@ -58,11 +56,7 @@ fn launch(
     f: impl FnOnce() + Send + 'static,
 ) -> io::Result<()> {
     let builder = name.map_or_else(Builder::new, |name| Builder::new().name(name));
-    let (task, _) = cell::task(f, None);
-    builder.launch_from(site, Body::Closure(task), |workers, request| {
-        workers.spawn_without_stack(request);
-        Ok(())
-    })
+    builder.kind(Kind::Detached).go_from(site, f).map(drop)
 }
 
 /// A goroutine whose function outlives a failure to start it.

@@ -24,8 +24,6 @@
 //! With [`Scheduler::Threads`] every goroutine is a thread, which leaves only the last.
 
 mod block_on;
-mod blocking;
-mod borrow;
 mod clock;
 mod config;
 mod detached;
@@ -36,44 +34,47 @@ pub(crate) mod netpoll;
 mod own_thread;
 pub(crate) mod primitives;
 mod sched;
+mod scope;
 pub(crate) mod sim;
 mod spawn;
 mod spin_lock;
 mod stack;
-mod standby;
 mod sys;
 mod task;
+mod threads;
 
 pub use block_on::block_on;
-pub use borrow::{Scope, ScopedJoinHandle, blocking, scope};
 pub use config::{Config, Scheduler};
 pub use diagnostics::{
     Dump, Stall, Stats, dump, dump_on_sigquit, dump_with_stacks, num_goroutine, set_stall_handler,
     stats,
 };
 pub use sched::{Placement, gosched, worker_index};
+pub use scope::{Scope, ScopedJoinHandle, blocking, scope};
 pub use spawn::{Builder, JoinFuture, JoinHandle, go, spawn_future};
 pub use sys::raise_fd_limit;
 pub use task::hooks::add_switch_hook;
 pub use task::locals::LocalKey;
 pub use task::state::no_yield;
 
-pub(crate) use blocking::spawn_blocking;
-pub(crate) use borrow::off_worker;
 pub(crate) use clock::Nanos;
 pub(crate) use detached::{drop_on_goroutine, go_detached};
 pub(crate) use netpoll::{
     Alarm, TimerHandle, park_until, prepare_timers, start_timer, try_start_timer,
 };
 pub(crate) use sched::{
-    maybe_yield, maybe_yield_before_syscall, note_accept, poll_failed, poll_succeeded, send_failed,
+    maybe_yield, maybe_yield_before_syscall, poll_failed, poll_succeeded, send_failed,
     slice_is_over,
 };
+pub(crate) use scope::off_worker;
 pub(crate) use task::cell::unjoined_panic;
 pub(crate) use task::goroutine::WaitReason;
 pub(crate) use task::park::{Waiter, park};
+#[cfg(feature = "http")]
+pub(crate) use task::site::Site;
 pub(crate) use task::state::{
     Interrupt, InterruptSource, interrupt_source, interrupted, replace_interrupt_source,
 };
 pub(crate) use task::stuck;
 pub(crate) use task::wait_queue::{Ticket, WaitQueue};
+pub(crate) use threads::spawn_blocking;

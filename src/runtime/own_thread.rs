@@ -1,112 +1,79 @@
-//! Goroutines that have a thread to themselves.
+//! Goroutines that have a thread to themselves: a new one, or one of the pool's.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Waker};
 use std::{io, thread};
 
-use super::primitives::StaticMutex;
-use super::sched::Request;
-use super::sched::remote_queue::Body;
-use super::sys;
 use super::task::future::Signal;
-use super::task::goroutine::{self, Goroutine, Identity};
+use super::task::goroutine::{self, Body, Goroutine, Identity};
 use super::task::locals;
-use super::{WaitReason, Waiter, park, stack};
+use super::task::roster::{Enrolment, Place};
+use super::task::site::{PooledSlice, Site};
+use super::threads::ReservedThread;
+use super::{WaitReason, park, stack, sys};
 
-/// A record, and the thread of the goroutine that has it.
-struct Entry {
-    record: &'static Goroutine,
-    thread: Option<Waiter>,
-}
-
-struct Records {
-    all: Vec<Entry>,
-    vacant: Vec<usize>,
-}
-
-static RECORDS: StaticMutex<Records> = StaticMutex::new(Records {
-    all: Vec::new(),
-    vacant: Vec::new(),
-});
-static FINISHED: AtomicU64 = AtomicU64::new(0);
-
-fn vacant_record() -> (usize, &'static Goroutine) {
-    let mut records = RECORDS.lock();
-    let index = records.vacant.pop().unwrap_or_else(|| {
-        records.all.push(Entry {
-            record: Goroutine::vacant(None),
-            thread: None,
-        });
-        records.all.len() - 1
-    });
-    (index, records.all[index].record)
-}
-
-pub(super) fn spawn(request: Request) -> io::Result<()> {
+/// Starts a goroutine on a thread that nothing else has used or will use, since it may rely on
+/// thread-locals, or change the thread for good.
+pub(super) fn spawn(identity: Identity, body: Body, stack_size: usize) -> io::Result<()> {
     // Beyond this, which no system can map either, musl refuses the size and std panics.
-    let (stack_size, body) = (request.stack_size.min(usize::MAX / 4), request.body);
-    let identity = Identity::next(request.name, request.spawned_at);
+    let stack_size = stack_size.min(usize::MAX / 4);
     let name = match &identity.name {
         Some(name) => name.replace('\0', " "),
         None => format!("goroutine {}", identity.id),
     };
-    let (index, record) = vacant_record();
-    record.occupy(identity);
-    let finished = move || {
-        record.vacate();
-        let mut records = RECORDS.lock();
-        records.all[index].thread = None;
-        records.vacant.push(index);
-        FINISHED.fetch_add(1, SeqCst);
-    };
-    let spawned = thread::Builder::new()
-        .name(name)
-        .stack_size(stack_size)
-        .spawn(move || {
-            stack::watch_thread_stack(stack_size, goroutine::report_overflow);
-            RECORDS.lock().all[index].thread = Some(Waiter::current());
-            Goroutine::set_current(Some(record));
-            run(body, &|| {
-                locals::drop_all();
-                Goroutine::set_current(None);
-                finished();
-            });
-        });
+    let enrolment = Enrolment::new(identity, Place::OwnThread);
+    let builder = thread::Builder::new().name(name).stack_size(stack_size);
+    let spawned = builder.spawn(move || {
+        stack::watch_thread_stack(stack_size, goroutine::report_overflow);
+        run(enrolment, body);
+    });
     spawned.map(drop).map_err(|error| {
-        finished();
+        enrolment.finish();
         sys::explain("cannot start a thread", &error)
     })
 }
 
-fn run(body: Body, finished: &dyn Fn()) {
+/// Starts a goroutine on the pool, where it goes on telling its site whether it needs to be there.
+pub(super) fn spawn_pooled(
+    thread: ReservedThread,
+    identity: Identity,
+    body: Body,
+    site: Option<Site>,
+) {
+    if let Body::Poll(future) = body {
+        return thread.run(move || {
+            future.poll();
+            locals::drop_all();
+        });
+    }
+    let enrolment = Enrolment::new(identity, Place::Pool);
+    thread.run(move || {
+        if let Some(site) = site {
+            PooledSlice::begin(site);
+        }
+        run(enrolment, body);
+    });
+}
+
+fn run(enrolment: Enrolment, body: Body) {
+    enrolment.bind_to_thread();
+    let finish = || {
+        locals::drop_all();
+        PooledSlice::end();
+        Goroutine::set_current(None);
+        enrolment.finish();
+    };
     let mut future = match body {
-        Body::Closure(task) => return task.run(finished),
+        Body::Closure(task) => return task.run(&finish),
         Body::Future(future) => future,
+        Body::Poll(_) => unreachable!("its future is enrolled already"),
     };
     let signal = Signal::new();
     let waker = Waker::from(Arc::clone(&signal));
     let mut cx = Context::from_waker(&waker);
-    while future.poll(&mut cx, finished).is_pending() {
+    while future.poll(&mut cx, &finish).is_pending() {
         while !signal.take() {
             park(WaitReason::Future);
         }
     }
-}
-
-/// How many have finished.
-pub(super) fn finished() -> u64 {
-    FINISHED.load(SeqCst)
-}
-
-/// Their records, among vacant ones.
-pub(super) fn records() -> Vec<&'static Goroutine> {
-    (RECORDS.lock().all.iter().map(|entry| entry.record)).collect()
-}
-
-/// Gives each a needless wake.
-pub(super) fn wake_all() {
-    let records = RECORDS.lock();
-    (records.all.iter().flat_map(|entry| &entry.thread)).for_each(Waiter::unpark);
 }

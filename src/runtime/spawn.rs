@@ -6,11 +6,11 @@ use std::task::{Context, Poll};
 use std::{fmt, io, thread};
 
 use super::config::{Scheduler, Settings};
-use super::sched::remote_queue::Body;
-use super::sched::{Placement, Request, Workers};
+use super::sched::{Kind, Placement, Request, Workers};
 use super::sim::{self, Origin, SwitchPoint};
 use super::task::cell::{self, RawJoinHandle};
 use super::task::future;
+use super::task::goroutine::{Body, Identity};
 use super::{WaitReason, diagnostics, own_thread};
 
 /// Runs `f` on a new goroutine.
@@ -97,6 +97,7 @@ pub struct Builder {
     stack_size: Option<usize>,
     own_thread: bool,
     placement: Placement,
+    kind: Kind,
 }
 
 impl Builder {
@@ -131,7 +132,8 @@ impl Builder {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     ///
-    /// It has no effect on a goroutine that has a thread to itself.
+    /// It has no effect on a goroutine that has a thread to itself. Unless it is `Near`, one from a
+    /// site that blocks still starts on the pool.
     pub fn placement(mut self, placement: Placement) -> Self {
         self.placement = placement;
         self
@@ -169,7 +171,7 @@ impl Builder {
         f: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
         let (task, handle) = cell::task(f, None);
-        self.launch_from(spawned_at, Body::Closure(task), Workers::spawn)?;
+        self.launch_from(spawned_at, Body::Closure(task))?;
         Ok(JoinHandle(handle, Origin::here()))
     }
 
@@ -194,27 +196,36 @@ impl Builder {
 
     /// Like [`spawn_future`](Self::spawn_future), for a future of gonet's own, which belongs to no
     /// worker. Each poll runs wherever there is room, so none may block or rely on its thread.
-    #[cfg_attr(not(test), allow(dead_code))]
+    #[allow(dead_code)]
     #[track_caller]
     pub(crate) fn spawn_unpinned<F>(self, future: F) -> io::Result<JoinHandle<F::Output>>
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        self.spawn_future(future)
+        self.kind(Kind::Unpinned).spawn_future(future)
+    }
+
+    /// Places it by what the goroutines of `site` have done, and not those of the calling line.
+    #[cfg(feature = "http")]
+    pub(crate) fn site(self, site: super::Site) -> Self {
+        self.kind(Kind::OfSite(site))
+    }
+
+    pub(super) fn kind(mut self, kind: Kind) -> Self {
+        self.kind = kind;
+        self
     }
 
     #[track_caller]
     pub(super) fn launch(self, body: Body) -> io::Result<()> {
-        self.launch_from(Location::caller(), body, Workers::spawn)
+        self.launch_from(Location::caller(), body)
     }
 
-    /// `spawn` is how to start it on the workers.
     #[inline]
     pub(super) fn launch_from(
         self,
         spawned_at: &'static Location<'static>,
         body: Body,
-        spawn: impl FnOnce(&Workers, Request) -> io::Result<()>,
     ) -> io::Result<()> {
         let settings = Settings::get()?;
         diagnostics::install(settings)?;
@@ -224,14 +235,16 @@ impl Builder {
             stack_size: self.stack_size.unwrap_or(settings.stack_size),
             placement: self.placement,
             body,
+            kind: self.kind,
         };
         if let Some(simulation) = sim::current() {
             return simulation.spawn(request);
         }
         if self.own_thread || settings.scheduler == Scheduler::Threads {
-            own_thread::spawn(request)
+            let identity = Identity::next(request.name, spawned_at);
+            own_thread::spawn(identity, request.body, request.stack_size)
         } else {
-            spawn(Workers::get(settings, diagnostics::watchdog)?, request)
+            Workers::get(settings, diagnostics::watchdog)?.spawn(request)
         }
     }
 }

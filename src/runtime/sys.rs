@@ -2,7 +2,9 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
+use std::fs::File;
 use std::mem::MaybeUninit;
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 use std::{io, ptr};
 
@@ -30,13 +32,75 @@ pub(crate) fn monotonic_clock() -> Duration {
 
 pub(crate) use rustix::param::page_size;
 
-/// How many page faults the process has taken that read nothing from a disk.
-pub(crate) fn minor_faults() -> u64 {
+fn resource_usage(who: c_int) -> libc::rusage {
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
     // SAFETY: the pointer is to room for one `rusage`.
-    unsafe { libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) };
+    unsafe { libc::getrusage(who, usage.as_mut_ptr()) };
     // SAFETY: any bits are a valid `rusage`.
-    unsafe { usage.assume_init() }.ru_minflt as u64
+    unsafe { usage.assume_init() }
+}
+
+/// How many page faults the process has taken that read nothing from a disk.
+pub(crate) fn minor_faults() -> u64 {
+    resource_usage(libc::RUSAGE_SELF).ru_minflt as u64
+}
+
+/// What the calling thread has done since it started.
+#[derive(Clone, Copy)]
+pub(crate) struct ThreadUsage {
+    /// It may be a tick of the kernel's scheduler behind.
+    pub(crate) processor_time: Duration,
+    /// How often it has given up its core to wait, which excludes being preempted.
+    pub(crate) sleeps: u64,
+}
+
+impl ThreadUsage {
+    pub(crate) fn now() -> Self {
+        let usage = resource_usage(libc::RUSAGE_THREAD);
+        let duration = |time: libc::timeval| {
+            Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
+        };
+        Self {
+            processor_time: duration(usage.ru_utime) + duration(usage.ru_stime),
+            sleeps: usage.ru_nvcsw as u64,
+        }
+    }
+}
+
+/// Lets another thread see what this one is doing, without disturbing it.
+pub(crate) struct ThreadProbe {
+    stat: Option<File>,
+    clock: libc::clockid_t,
+}
+
+impl ThreadProbe {
+    pub(crate) fn current() -> Self {
+        let mut clock = libc::CLOCK_MONOTONIC;
+        // SAFETY: `pthread_self` has no preconditions.
+        let thread = unsafe { libc::pthread_self() };
+        // SAFETY: the thread is live, and the pointer is to room for the result.
+        unsafe { libc::pthread_getcpuclockid(thread, &raw mut clock) };
+        let stat = File::open("/proc/thread-self/stat").ok();
+        Self { stat, clock }
+    }
+
+    /// Whether it waits in the kernel for something other than a core, if `/proc` can tell.
+    pub(crate) fn is_asleep(&self) -> Option<bool> {
+        let mut line = [0; 64];
+        self.stat.as_ref()?.read_at(&mut line, 0).ok()?;
+        // The state follows the thread's name, which is in parentheses.
+        let end_of_name = line.iter().rposition(|&byte| byte == b')')?;
+        Some(matches!(line.get(end_of_name + 2)?, b'S' | b'D'))
+    }
+
+    pub(crate) fn processor_time(&self) -> Duration {
+        let mut time = MaybeUninit::<libc::timespec>::zeroed();
+        // SAFETY: the pointer is to room for one `timespec`.
+        unsafe { libc::clock_gettime(self.clock, time.as_mut_ptr()) };
+        // SAFETY: any bits are a valid `timespec`.
+        let time = unsafe { time.assume_init() };
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
 }
 
 /// Ends the process. Unlike `process::exit`, it runs nothing that could be stuck.

@@ -753,6 +753,7 @@ impl Simulation for Hooks {
                 timers: scheduler.core.poller.timer_count(),
                 stacks: scheduler.live - residents.filter(is_pending_future).count(),
                 blocking_threads: 0,
+                goroutines_on_pool: 0,
                 blocking_queued: scheduler.blocking_calls.len(),
                 runnable: scheduler.ready.len() + scheduler.spawned.len() + scheduler.delays.held(),
                 stalled_workers: 0,

@@ -75,6 +75,7 @@ impl Slots {
                 locals::drop_all();
                 None
             }
+            Body::Poll(_) => unreachable!("only the workers unpin a future"),
             Body::Future(future) => poll(Stackless::new(future)),
         }));
         index

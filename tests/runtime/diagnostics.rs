@@ -10,7 +10,7 @@ use gonet::{block_on, blocking, go};
 use signal_hook::low_level::raise;
 
 use crate::common::{Child, HOUR, LATE, dial_to, eventually, in_child, ms, tcp_listener};
-use crate::support::{Gate, Hog, dump_line, join_all};
+use crate::support::{Gate, Hog, dump_line, join_all, near};
 
 #[test]
 fn a_dump_gives_the_name_the_spawn_site_the_worker_and_the_time_waited() {
@@ -199,8 +199,9 @@ fn stats_show_a_stalled_worker_and_who_waits_for_it() {
         let gate = Gate::new();
         let mut waiting = gate.hold(3);
         eventually("all are parked", || stats().runnable == 0);
-        let hog = Hog::start();
-        waiting.extend(gate.hold(2));
+        let held = gate.clone();
+        let (hog, unstarted) = Hog::after(move || [(); 2].map(|()| held.try_hold(near()).unwrap()));
+        waiting.extend(unstarted);
         // On a slow machine, the longest slice can be one from before the stall.
         eventually("the stall is seen", || {
             stats().stalled_workers == 1 && stats().longest_slice >= ms(50)

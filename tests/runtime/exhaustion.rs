@@ -1,7 +1,5 @@
 //! Running out of something gives a clear error, harms nothing else, and is over when it is over.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
 use std::{io, iter, panic, thread};
 
 use gonet::context::Context;
@@ -296,34 +294,17 @@ fn blocking_calls_share_the_threads_that_there_are_when_no_more_can_start() {
 }
 
 #[test]
-fn calls_queue_behind_a_full_blocking_pool_while_goroutines_go_on() {
-    const POOL: usize = 512;
+fn the_pool_grows_when_its_calls_wait_for_those_in_its_queue() {
+    const CALLS: usize = 600;
     Child::new().workers(2).run(|| {
-        let (gate, started) = (Gate::new(), AtomicUsize::new(0));
-        let call = || {
-            started.fetch_add(1, SeqCst);
-            gate.wait();
-        };
+        let all_started = std::sync::Barrier::new(CALLS);
         scope(|s| {
-            for _ in 0..POOL + 50 {
-                s.go(|| blocking(call));
+            for _ in 0..CALLS {
+                s.go(|| blocking(|| all_started.wait()));
             }
-            eventually("every call waits and the pool is full", || {
-                let waiting = runtime::dump()
-                    .to_string()
-                    .matches(": blocking call for")
-                    .count();
-                waiting == POOL + 50 && started.load(SeqCst) >= POOL
-            });
-            go(|| sleep(ms(20))).join().unwrap();
-            assert_eq!(
-                (started.load(SeqCst), stats().blocking_threads),
-                (POOL, POOL)
-            );
-            assert_eq!(stats().blocking_queued, 50);
-            gate.open();
         });
-        assert_eq!(started.into_inner(), POOL + 50);
+        assert!(stats().blocking_threads >= CALLS);
+        assert_eq!(stats().blocking_queued, 0);
     });
 }
 

@@ -17,7 +17,7 @@ use gonet::{block_on, go, select};
 use crate::common::{
     Child, HOUR, blocked, dial_to, eventually, ms, on_goroutine, past, tcp_listener, tcp_pair,
 };
-use crate::support::{Gate, Hog, compute, join_all};
+use crate::support::{Gate, Hog, compute, join_all, near};
 
 /// Repeats an operation that never has to wait, until a neighbour on the same worker has slept
 /// and has read from a socket. Unless the operation yields, that is never.
@@ -102,7 +102,7 @@ fn a_goroutine_that_computes_between_writes_yields_by_time_and_not_by_count() {
     Child::new().workers(1).run(|| {
         on_goroutine(|| {
             let (conn, _peer) = tcp_pair();
-            let neighbour = go(|| ());
+            let neighbour = near().go(|| ()).unwrap();
             let mut writes = 0;
             while !neighbour.is_finished() {
                 std::thread::sleep(ms(1));
@@ -303,7 +303,7 @@ fn a_loop_over_a_full_channel_of_slow_jobs_yields_every_few_jobs() {
             (0..200).for_each(|job| jobs.try_send(job).unwrap());
             jobs.close();
             gonet::gosched();
-            let neighbour = go(|| ());
+            let neighbour = near().go(|| ()).unwrap();
             let slow = |_: &i32| (compute(ms(1)), !neighbour.is_finished()).1;
             assert!(jobs.iter().take_while(slow).count() <= 3);
         });

@@ -8,7 +8,7 @@ use gonet::time::sleep;
 use gonet::{go, gosched, select};
 
 use crate::common::{Child, ms, on_goroutine, tcp_pair};
-use crate::support::{compute, join_all};
+use crate::support::{compute, join_all, near};
 
 #[track_caller]
 fn on_the_only_worker(body: impl FnOnce() + Send + 'static) {
@@ -17,7 +17,7 @@ fn on_the_only_worker(body: impl FnOnce() + Send + 'static) {
 
 /// Whether a neighbour runs while `operation` is repeated, for far longer than a time slice.
 fn switches<T>(mut operation: impl FnMut() -> T) -> bool {
-    let neighbour = go(|| ());
+    let neighbour = near().go(|| ()).unwrap();
     for _ in 0..3 {
         (0..500).for_each(|_| drop(operation()));
         compute(ms(6));

@@ -12,9 +12,14 @@ use gonet::runtime::{Builder, Config, dump_with_stacks, set_stall_handler};
 use gonet::time::sleep;
 
 use crate::common::{Child, HOUR, blocked, emulated, ms, on_goroutine, tcp_pair};
-use crate::support::{Hog, compute, dump_line, wait_for_stderr};
+use crate::support::{Hog, compute, dump_line, near, wait_for_stderr};
 
 const REPORT: &str = "for over a second while other goroutines wait";
+
+/// Gives the caller's worker a goroutine that cannot go elsewhere.
+fn leave_one_waiting() {
+    near().go(|| ()).unwrap();
+}
 
 #[test]
 fn a_goroutine_that_keeps_others_from_their_worker_is_reported_once_with_the_ways_out() {
@@ -80,8 +85,7 @@ fn the_report_can_be_turned_off() {
                 if env::var("GONET_WATCHDOG").unwrap() == "on" {
                     Config::new().watchdog(false).apply().unwrap();
                 }
-                let _hog = Hog::start();
-                go(|| ());
+                let _hog = Hog::after(leave_one_waiting);
                 thread::sleep(ms(1300));
             });
         assert_eq!(child.stderr, "");
@@ -97,13 +101,13 @@ fn a_report_says_whether_it_computes_or_sleeps_and_on_which_thread() {
             .env("STATE", state);
         let child = child.env("GONET_WATCHDOG_THRESHOLD", "100ms").run(|| {
             go(|| {
+                leave_one_waiting();
                 println!("-p {}", rustix::thread::gettid().as_raw_nonzero());
                 match env::var("STATE").unwrap().as_str() {
                     "is computing" => _ = compute(HOUR),
                     _ => thread::sleep(HOUR),
                 }
             });
-            go(|| ());
             wait_for_stderr("silences this");
         });
         child.assert_stderr_has(&child.stdout);
@@ -120,8 +124,10 @@ fn neither_a_report_nor_a_dump_interrupts_the_call_that_holds_the_worker() {
         let (mut socket, mut peer) = UnixStream::pair().unwrap();
         // With a timeout, the kernel does not restart a read that a signal has interrupted.
         socket.set_read_timeout(Some(HOUR)).unwrap();
-        let reader = go(move || socket.read(&mut [0]));
-        go(|| ());
+        let reader = go(move || {
+            leave_one_waiting();
+            socket.read(&mut [0])
+        });
         wait_for_stderr("silences this");
         dump_with_stacks();
         peer.write_all(b"x").unwrap();
@@ -135,8 +141,7 @@ fn a_handler_gets_the_report_in_place_of_standard_error() {
         Config::new().watchdog_threshold(ms(50)).apply().unwrap();
         let (reports, reported) = mpsc::channel();
         set_stall_handler(move |stall| reports.send(stall.clone()).unwrap());
-        let _hog = Hog::start();
-        go(|| ());
+        let _hog = Hog::after(leave_one_waiting);
         let stall = reported.recv().unwrap();
         assert_eq!((stall.name(), stall.worker()), (Some("hog"), 0));
         assert_eq!(stall.spawned_at().file(), file!());
@@ -153,8 +158,10 @@ fn a_report_that_cannot_be_written_delays_no_timer_of_the_stuck_worker() {
         let (_unread, full) = io::pipe().unwrap();
         rustix::stdio::dup2_stderr(&full).unwrap();
         thread::spawn(move || (&full).write_all(&[0; 1 << 20]));
-        let (_hog, (ctx, _cancel)) = Hog::after(|| Context::background().with_timeout(ms(300)));
-        go(|| ());
+        let (_hog, (ctx, _cancel)) = Hog::after(|| {
+            leave_one_waiting();
+            Context::background().with_timeout(ms(300))
+        });
         assert_eq!(ctx.done().recv(), None);
     });
 }

@@ -6,6 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::routes::Routes;
 use crate::context::Context;
 use crate::http::exchange::Deadlines;
 use crate::http::timer::{after, earliest};
@@ -18,6 +19,7 @@ pub(super) const DEFAULT_STREAMS: u32 = 250;
 #[derive(Clone)]
 pub(super) struct Config {
     pub(super) handler: Arc<dyn Handler>,
+    pub(super) routes: Arc<Routes>,
     pub(super) error_log: Arc<dyn Fn(&Error) + Send + Sync>,
     pub(super) base_context: Context,
     pub(super) read_header_timeout: Option<Duration>,
@@ -35,6 +37,7 @@ impl Config {
     pub(super) fn new(handler: impl Handler) -> Self {
         Self {
             handler: Arc::new(handler),
+            routes: Arc::new(Routes::new()),
             error_log: Arc::new(|error| {
                 // `eprintln!` would panic if standard error were a closed pipe.
                 let _ = writeln!(io::stderr(), "{error}");

@@ -63,11 +63,13 @@ impl Refusal {
 impl Dispatcher {
     /// Starts the handler. Whatever happens, `exchange` is finished in the end.
     pub(super) fn start(self: &Arc<Self>, head: Parts, body: Body, exchange: Arc<Exchange>) {
+        let route = self.config.routes.site_of(&head.method, head.uri.path());
         let request = Request::received(head, body, exchange.clone(), self.origin.clone());
         let (this, shared) = (Arc::clone(self), Arc::clone(&exchange));
         let is_head = request.method() == Method::HEAD;
         self.unstarted.fetch_add(1, Relaxed);
-        if let Err(error) = Builder::new().go(move || this.run(request, &shared)) {
+        let builder = Builder::new().site(route);
+        if let Err(error) = builder.go(move || this.run(request, &shared)) {
             self.unstarted.fetch_sub(1, Relaxed);
             let client = &self.origin.remote_addr;
             self.config

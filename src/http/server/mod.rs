@@ -5,6 +5,8 @@
 //! [`Exchange`](super::exchange::Exchange).
 
 // From the bottom up.
+mod routes;
+
 mod config;
 mod lifecycle;
 

@@ -12,7 +12,6 @@ use crate::net::addr::sockaddr::{local_addr, to_addr};
 use crate::net::{Addr, Error, Result};
 #[cfg(feature = "http")]
 use crate::runtime::netpoll::{Mode, Watcher};
-use crate::runtime::note_accept;
 
 impl NetFd {
     /// Connects under the write deadline, and returns the peer's address.
@@ -40,7 +39,6 @@ impl NetFd {
 
     pub(crate) fn accept(&self) -> Result<Self> {
         // Whoever accepts is about to start a goroutine for each conn, and those need every core.
-        note_accept();
         let locked = self.lock(Intent::Accept)?;
         let (socket, peer) = locked.retry("accept4", |listener| self.try_accept(listener))?;
         drop(locked);

@@ -9,8 +9,9 @@ use super::stacks;
 use crate::runtime::netpoll::POLL_CACHE;
 use crate::runtime::sched::Workers;
 use crate::runtime::task::goroutine::{Goroutine, Identity};
+use crate::runtime::task::roster::{self, Place};
 use crate::runtime::task::trace::Trace;
-use crate::runtime::{Nanos, WaitReason, own_thread, sim};
+use crate::runtime::{Nanos, WaitReason, sim};
 
 /// How many of the goroutines that have the same stack are listed.
 const LISTED_PER_STACK: usize = 5;
@@ -61,14 +62,6 @@ struct Entry {
     status: Status,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Place {
-    Worker(usize),
-    OwnThread,
-    /// In a simulation.
-    Host(String),
-}
-
 #[derive(Clone, Debug)]
 enum Status {
     Unstarted,
@@ -101,7 +94,8 @@ pub fn dump() -> Dump {
 pub fn dump_with_stacks() -> Dump {
     let entries = entries();
     let waits_on_thread = |entry: &&Entry| {
-        entry.place == Place::OwnThread && matches!(entry.status, Status::Waiting { .. })
+        matches!(entry.place, Place::OwnThread | Place::Pool)
+            && matches!(entry.status, Status::Waiting { .. })
     };
     let on_threads = entries
         .iter()
@@ -185,10 +179,11 @@ fn entries() -> Vec<Entry> {
             }));
         }
     }
-    for record in own_thread::records() {
-        entries.extend(started(record, Place::OwnThread, Some(record.id())));
+    for (record, place) in roster::records() {
+        let running = (place != Place::Anywhere).then(|| record.id());
+        entries.extend(started(record, place, running));
     }
-    // One that started during the listing is there twice.
+    // One that started during the listing is there twice, as is a future that a worker is polling.
     entries.sort_by_key(|entry| entry.identity.id);
     entries.dedup_by_key(|entry| entry.identity.id);
     entries
@@ -225,6 +220,8 @@ impl fmt::Display for Entry {
         match &self.place {
             Place::Worker(index) => write!(f, "{identity} on worker {index}: {status}"),
             Place::OwnThread => write!(f, "{identity} on its own thread: {status}"),
+            Place::Pool => write!(f, "{identity} on the pool: {status}"),
+            Place::Anywhere => write!(f, "{identity} on any worker: {status}"),
             Place::Host(name) => write!(f, "{identity} on host {name}: {status}"),
         }
     }

@@ -8,8 +8,8 @@ use std::{mem, ptr};
 use once_cell::sync::OnceCell;
 
 use super::dump::dump_with_stacks;
-use crate::runtime::standby::Standby;
 use crate::runtime::sys::{self, RawStderr};
+use crate::runtime::threads::Standby;
 
 /// The handler can do little, so it tells a thread through this.
 static PIPE: OnceCell<PipeWriter> = OnceCell::new();

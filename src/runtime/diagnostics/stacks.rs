@@ -10,8 +10,9 @@ use std::time::Duration;
 use crate::runtime::sched::Workers;
 use crate::runtime::sched::worker::Worker;
 use crate::runtime::task::goroutine::Goroutine;
+use crate::runtime::task::roster;
 use crate::runtime::task::trace::{self, Trace};
-use crate::runtime::{Nanos, WaitReason, own_thread, park_until};
+use crate::runtime::{Nanos, WaitReason, park_until};
 
 /// How long a worker or a thread may take to answer.
 const PATIENCE: Duration = Duration::from_millis(200);
@@ -38,7 +39,7 @@ pub(super) fn collect(on_threads: &[u64]) -> Traces {
     }
     let (sink, answers) = mpsc::channel();
     trace::request_from_threads(sink, || {
-        own_thread::wake_all();
+        roster::wake_all();
         let has_all = |traces: &Traces| on_threads.iter().all(|id| traces.contains_key(id));
         receive(&answers, Nanos::now(), &mut traces, has_all);
     });

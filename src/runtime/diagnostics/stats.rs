@@ -6,8 +6,9 @@ use crate::runtime::netpoll::{POLL_CACHE, Poller};
 use crate::runtime::sched::Workers;
 use crate::runtime::sim;
 use crate::runtime::task::goroutine::latest_id;
+use crate::runtime::task::roster;
 use crate::runtime::task::slot::Host;
-use crate::runtime::{blocking, own_thread, stack};
+use crate::runtime::{stack, threads};
 
 /// How many goroutines have been spawned and have not finished.
 ///
@@ -19,7 +20,7 @@ pub fn num_goroutine() -> usize {
     }
     // Finishes are read first, so a goroutine that lives throughout the call is never missed.
     let on_workers: u64 = Workers::started().iter().map(|w| w.finished()).sum();
-    let finished = on_workers + own_thread::finished();
+    let finished = on_workers + roster::finished();
     (latest_id() - finished) as usize
 }
 
@@ -33,6 +34,9 @@ pub struct Stats {
     pub workers: usize,
     /// The live goroutines of each worker.
     pub goroutines_by_worker: Vec<usize>,
+    /// Goroutines that run on the pool's threads, because their spawn site or route blocks, or
+    /// because every worker was stalled. A [`dump`](super::dump) names them.
+    pub goroutines_on_pool: usize,
     /// Sockets that still have a handle, closed or not.
     pub poll_descriptors: usize,
     /// Entries in the timer heaps: timers, sleeps, and deadlines that a call has waited under.
@@ -45,7 +49,7 @@ pub struct Stats {
     pub blocking_queued: usize,
     /// Goroutines that are ready to run, started or not, and wait for their worker.
     pub runnable: usize,
-    /// Workers that one goroutine has now kept for 5 ms or more.
+    /// Workers that one goroutine is now seen to block, or to keep with a long computation.
     pub stalled_workers: usize,
     /// The longest that a goroutine has kept a worker without a switch, since the process began. It
     /// includes any time for which the system ran another thread instead.
@@ -64,7 +68,7 @@ pub fn stats() -> Stats {
         .iter()
         .map(|worker| &worker.poller)
         .chain(Poller::shared_if_started());
-    let (blocking_threads, blocking_queued) = blocking::threads_and_queued();
+    let pool = threads::stats();
     Stats {
         goroutines: num_goroutine(),
         workers: workers.len(),
@@ -72,8 +76,9 @@ pub fn stats() -> Stats {
         poll_descriptors: POLL_CACHE.in_use().saturating_sub(sim::Descriptor::total()),
         timers: pollers.map(Poller::timer_count).sum(),
         stacks: stack::mapped_count(),
-        blocking_threads,
-        blocking_queued,
+        blocking_threads: pool.threads,
+        blocking_queued: pool.queued,
+        goroutines_on_pool: pool.goroutines,
         runnable: workers.iter().map(|worker| worker.runnable()).sum(),
         stalled_workers: workers.iter().filter(|worker| worker.is_stalled()).count(),
         longest_slice: workers

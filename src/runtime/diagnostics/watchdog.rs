@@ -6,14 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
-use std::{fmt, fs, thread};
+use std::{fmt, thread};
 
 use crate::runtime::config::Settings;
 use crate::runtime::primitives::StaticMutex;
-use crate::runtime::sched::Watchdog;
-use crate::runtime::sched::worker::Worker;
+use crate::runtime::sched::{Culprit, Watchdog};
 use crate::runtime::sys::{RawStderr, ThreadId};
-use crate::runtime::task::goroutine::Identity;
 
 /// Reports that may be in progress at once. More are dropped, since standard error or the handler
 /// must be stuck.
@@ -24,61 +22,67 @@ type Handler = Arc<dyn Fn(&Stall) + Send + Sync>;
 static HANDLER: StaticMutex<Option<Handler>> = StaticMutex::new(None);
 
 /// The watchdog's report of a goroutine that has held its worker for too long, while other
-/// goroutines waited for that worker.
+/// goroutines waited for that worker. Many short holds that add up to as much are reported too, once
+/// for each spawn site.
 ///
 /// `Display` gives the whole report, with the ways out. It is for people to read, and its form may
 /// change.
 #[derive(Clone, Debug)]
-pub struct Stall {
-    goroutine: Identity,
-    worker: usize,
-    duration: Duration,
-    in_kernel: Option<bool>,
-    thread: Option<ThreadId>,
-}
+pub struct Stall(Culprit);
 
 impl Stall {
     /// The name that the goroutine was given with [`Builder::name`](crate::runtime::Builder::name).
     pub fn name(&self) -> Option<&str> {
-        self.goroutine.name.as_deref()
+        self.0.goroutine.name.as_deref()
     }
 
     /// Where the goroutine was spawned.
     pub fn spawned_at(&self) -> &'static Location<'static> {
-        self.goroutine.spawned_at
+        self.0.goroutine.spawned_at
     }
 
     /// The number of the worker.
     pub fn worker(&self) -> usize {
-        self.worker
+        self.0.worker.index
     }
 
-    /// How long it had held the worker when it was noticed.
+    /// How long it had held the worker when it was noticed, or the sum of the short holds.
     pub fn duration(&self) -> Duration {
-        self.duration
+        self.0.duration
     }
 
     /// Whether it was asleep in the kernel, as in a blocking call or on a std lock, rather than
-    /// computing. It is `None` if `/proc` could not tell, or the goroutine had moved on.
+    /// computing. It is `None` if `/proc` could not tell.
     pub fn is_blocked(&self) -> Option<bool> {
-        self.in_kernel
+        self.0.is_asleep
     }
 }
 
 impl fmt::Display for Stall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} has held worker {} for ", self.goroutine, self.worker)?;
-        match self.duration.as_secs() {
+        let (goroutine, worker) = (&self.0.goroutine, self.worker());
+        if self.0.is_one_of_many {
+            return write!(
+                f,
+                "{goroutine} and its like keep holding worker {worker}, a little at a time, while \
+                 other goroutines wait\n\
+                 they started before they were seen to do so, and cannot move: spawn them with \
+                 Builder::own_thread, or run those calls in gonet::blocking \
+                 (GONET_WATCHDOG=off silences this)",
+            );
+        }
+        write!(f, "{goroutine} has held worker {worker} for ")?;
+        match self.duration().as_secs() {
             1 => f.write_str("over a second")?,
-            _ => write!(f, "{:.0?}", self.duration)?,
+            _ => write!(f, "{:.0?}", self.duration())?,
         }
         f.write_str(" while other goroutines wait")?;
-        f.write_str(match self.in_kernel {
+        f.write_str(match self.is_blocked() {
             Some(true) => ", and is asleep in the kernel\n",
             Some(false) => ", and is computing\n",
             None => "\n",
         })?;
-        if let Some(ThreadId(thread)) = self.thread {
+        if let Some(ThreadId(thread)) = self.0.worker.thread.get() {
             writeln!(f, "for its stack: gdb -batch -ex bt -p {thread}")?;
         }
         f.write_str(
@@ -110,30 +114,15 @@ pub(crate) fn watchdog(settings: &Settings) -> Watchdog {
     }
 }
 
-fn report_stall(worker: &'static Worker, goroutine: Identity, duration: Duration) {
+fn report_stall(stall: Culprit) {
     in_background(move || {
-        let thread = worker.thread.get().copied();
-        let in_kernel = thread.and_then(is_asleep);
-        let is_same = worker.running().is_some_and(|now| now.id == goroutine.id);
-        let stall = Stall {
-            goroutine,
-            worker: worker.index,
-            duration,
-            in_kernel: in_kernel.filter(|_| is_same),
-            thread: thread.filter(|_| is_same),
-        };
+        let stall = Stall(stall);
         let handler = HANDLER.lock().clone();
         match handler {
             Some(handler) => handler(&stall),
             None => print(&stall),
         }
     });
-}
-
-fn is_asleep(ThreadId(thread): ThreadId) -> Option<bool> {
-    let stat = fs::read_to_string(format!("/proc/self/task/{thread}/stat")).ok()?;
-    // The state follows the thread's name, which is in parentheses.
-    Some(!stat.rsplit_once(") ")?.1.starts_with('R'))
 }
 
 fn print(message: &dyn fmt::Display) {

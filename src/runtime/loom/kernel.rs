@@ -221,10 +221,6 @@ impl Events {
         false
     }
 
-    pub(super) fn has_wake(&self) -> bool {
-        unreachable!("only the monitor asks, and no model has one")
-    }
-
     pub(super) fn iter(&self) -> impl Iterator<Item = (Token, Readiness)> {
         self.0.iter().copied()
     }

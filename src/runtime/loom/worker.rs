@@ -4,14 +4,13 @@ use std::panic::Location;
 use std::slice;
 
 use crate::runtime::WaitReason;
-use crate::runtime::sched::remote_queue::{Affinity, Body, Unstarted};
+use crate::runtime::sched::queues::Unstarted;
 use crate::runtime::sched::run_loop::RunLoop;
-use crate::runtime::sched::site::Site;
 use crate::runtime::sched::worker::Worker;
 use crate::runtime::stack::Pool;
 use crate::runtime::task::cell::{self, RawJoinHandle};
 use crate::runtime::task::future;
-use crate::runtime::task::goroutine::Identity;
+use crate::runtime::task::goroutine::{Body, Identity};
 
 const STACK_SIZE: usize = 256 << 10;
 
@@ -63,13 +62,13 @@ impl ModelWorker {
     }
 
     fn place(self, body: Body) {
-        self.worker.place(Unstarted {
+        self.worker.place([Unstarted {
             identity: Identity::next(None, Location::caller()),
             body,
             stack: Pool::of_size(STACK_SIZE).reserve(),
-            site: Site::new(Location::caller(), 0),
-            affinity: Affinity::Movable,
-        });
+            site: None,
+            is_pinned: false,
+        }]);
     }
 
     pub(crate) fn run(self) {

@@ -46,10 +46,6 @@ impl Events {
         self.0.len() == self.0.capacity()
     }
 
-    pub(super) fn has_wake(&self) -> bool {
-        self.0.iter().any(|event| event.data.u64() == WAKE_TOKEN)
-    }
-
     pub(super) fn iter(&self) -> impl Iterator<Item = (Token, Readiness)> {
         const BROKEN: EventFlags = EventFlags::HUP.union(EventFlags::ERR);
         const UNUSUAL: EventFlags = BROKEN.union(EventFlags::RDHUP).union(EventFlags::PRI);

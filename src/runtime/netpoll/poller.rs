@@ -18,7 +18,7 @@ use super::poll_desc::Interest;
 use super::rounds::{Round, Rounds};
 use super::timer::{Action, TimerHandle, TimerHeap, TimerKey};
 use crate::runtime::primitives::{AtomicU64, Mutex, SleepingMutex, statics, thread_local};
-use crate::runtime::standby::Standby;
+use crate::runtime::threads::Standby;
 use crate::runtime::{Nanos, Waiter};
 
 statics! {
@@ -77,7 +77,7 @@ impl Poller {
     }
 
     /// The poller for plain threads, started if need be.
-    pub(super) fn shared() -> io::Result<&'static Self> {
+    pub(crate) fn shared() -> io::Result<&'static Self> {
         let start = || {
             let poller = Self::new()?;
             let thread = Standby::spawn("gonet-poller".into())?;
@@ -145,14 +145,12 @@ impl Poller {
 
     /// Delivers the events and timers of a worker that is stuck, from another thread. Futures and
     /// `go_when_readable` wait on the poller where they were last polled, but can run anywhere.
+    ///
+    /// It may consume a [`wake`](Self::wake), which the caller must repeat if the worker has resumed.
     pub(crate) fn dispatch_for_stalled(&self, events: &mut Events) {
         loop {
             self.fetch(events, Block::No);
             self.deliver(events);
-            if events.has_wake() {
-                // The worker may have resumed, and be counting on it.
-                self.wake();
-            }
             if !events.is_full() {
                 return self.run_timers(Nanos::now());
             }

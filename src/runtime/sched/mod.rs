@@ -1,28 +1,24 @@
-//! The scheduler: which worker a goroutine starts on, and when it runs there.
+//! The scheduler: which thread a goroutine starts on, and when it runs there.
 //!
 //! Each file imports only from those above it in this list.
 //!
 //! | file | holds |
 //! | --- | --- |
-//! | `site` | what the goroutines of each spawn site have been seen to do |
-//! | `run_queue`, `remote_queue` | a worker's ready goroutines, and the work that other threads send it |
+//! | `queues` | a worker's ready goroutines, and the work that other threads can reach |
 //! | `worker` | the part of a worker that other threads see |
 //! | `slice` | when a running goroutine must yield |
-//! | `placement` | choosing a worker, and moving goroutines that have not started |
+//! | `placement` | choosing a worker or the pool, and moving what has not started |
 //! | `monitor` | the thread that acts for a stalled worker |
-//! | `run_loop`, `spinning` | what a worker's thread does |
+//! | `run_loop` | what a worker's thread does |
 //! | `start` | starting the threads, and spawning onto them |
 
 #[cfg(all(test, loom))]
 mod loom_models;
 mod monitor;
-mod placement;
-pub(super) mod remote_queue;
+pub(super) mod placement;
+pub(super) mod queues;
 pub(super) mod run_loop;
-mod run_queue;
-pub(super) mod site;
 mod slice;
-mod spinning;
 mod start;
 pub(super) mod worker;
 
@@ -30,13 +26,12 @@ pub use placement::Placement;
 pub use slice::gosched;
 pub use worker::worker_index;
 
-pub(crate) use placement::note_accept;
 pub(crate) use slice::{
     maybe_yield, maybe_yield_before_syscall, poll_failed, poll_succeeded, send_failed,
     slice_is_over,
 };
 
-pub(super) use monitor::Watchdog;
+pub(super) use monitor::{Culprit, Watchdog};
 #[cfg(feature = "sim")]
 pub(crate) use slice::reset_usage;
-pub(crate) use start::{Request, Workers};
+pub(crate) use start::{Kind, Request, Workers};

@@ -1,11 +1,15 @@
 //! The thread that looks after the workers, like Go's `sysmon`.
 //!
-//! It acts for a worker that one goroutine has stalled: it serves that worker's poller, moves the
-//! goroutines that have not started there, and has the watchdog report it. It also finds stacks for
-//! the goroutines that lack one, and trims the stack pools. When all workers sleep, so does it.
+//! At each tick it samples what they are doing. A goroutine that is found asleep in the kernel, or
+//! computing for long, is charged to its site, which sends later ones from there to the pool. If it
+//! has *stalled* its worker, the monitor acts for that worker: it serves its poller, moves its
+//! unstarted work, and has the watchdog report it.
 //!
-//! It must never block, so it writes nothing and runs no user code itself.
+//! The monitor also finds stacks for the goroutines that lack one, and trims the stack pools. When
+//! all workers sleep, so does it. It must never block, so it runs no user code.
 
+use std::collections::HashSet;
+use std::panic::Location;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -13,30 +17,41 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 use std::{io, mem};
 
-use super::placement::{self, MAX_MOVED};
+use super::placement;
+use super::queues::BATCH;
 use super::worker::Worker;
 use crate::runtime::clock::Nanos;
-use crate::runtime::netpoll::Events;
+use crate::runtime::netpoll::{Events, Poller};
 use crate::runtime::stack::{self, Trim};
-use crate::runtime::task::goroutine::{Identity, latest_id};
+use crate::runtime::sys::ThreadProbe;
+use crate::runtime::task::goroutine::Identity;
+use crate::runtime::task::site::{TICK, WAKE_COST};
+use crate::runtime::task::slot::Host;
 use crate::runtime::task::stuck;
 
-const TICK: Duration = Duration::from_millis(5);
+/// A worker is stalled once one goroutine has blocked it, or computed without a call to gonet, for
+/// this long. Time for which the system runs another thread instead does not count.
+const STALL: Duration = Duration::from_millis(2);
+/// How often stacks are trimmed, and how long a shortage of them may let nothing start unreported.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
-/// A goroutine that spawns many others stalls its worker too. Its children are left where they are
-/// for this long, or none of them would stay.
-const SPAWNING_GRACE: Duration = Duration::from_millis(100);
-/// How many connections pass over a worker, for each tick in which it was never idle.
-const SATURATION: u32 = 4;
-/// A shortage of stacks that lets nothing start for this long is reported.
-const SHORTAGE_REPORT_AFTER: Duration = Duration::from_secs(1);
 
-/// Whom the monitor tells of trouble. Neither function may block.
+/// Whom the monitor tells of trouble. No function may block.
 pub(crate) struct Watchdog {
-    /// How long a goroutine may keep others from their worker, or `None` for any time.
+    /// How long goroutines may keep others from their worker, or `None` for any time.
     pub(crate) threshold: Option<Duration>,
-    pub(crate) report_stall: fn(&'static Worker, Identity, Duration),
+    pub(crate) report_stall: fn(Culprit),
     pub(crate) report_shortage: fn(&io::Error),
+}
+
+/// A goroutine that has kept others from their worker.
+#[derive(Clone, Debug)]
+pub(crate) struct Culprit {
+    pub(crate) goroutine: Identity,
+    pub(crate) worker: &'static Worker,
+    pub(crate) duration: Duration,
+    /// Whether `duration` is the sum of many short slices, of which its own was the latest.
+    pub(crate) is_one_of_many: bool,
+    pub(crate) is_asleep: Option<bool>,
 }
 
 static THREAD: OnceLock<Thread> = OnceLock::new();
@@ -53,25 +68,29 @@ pub(super) fn wake() {
     }
 }
 
-pub(super) fn run(workers: &'static [Worker], watchdog: &Watchdog) -> ! {
+/// `probes` are those of the workers' threads.
+pub(super) fn run(workers: &'static [Worker], probes: Vec<ThreadProbe>, watchdog: Watchdog) -> ! {
     THREAD.get_or_init(thread::current);
-    let mut watches: Vec<_> = workers.iter().map(Watch::new).collect();
+    let mut watches = Vec::from_iter(workers.iter().zip(probes).map(WorkerWatch::new));
+    let mut reporter = Reporter {
+        watchdog,
+        reported_sites: HashSet::new(),
+    };
     let mut events = Events::new();
     let mut shortage = Shortage::default();
     let mut next_sweep = Nanos::after(SWEEP_INTERVAL);
     let mut trim = Trim::Done;
     loop {
-        let spawned_before_tick = latest_id();
-        thread::sleep(TICK);
+        serve_stalled_pollers(workers, &mut events, Nanos::after(TICK));
         let now = Nanos::now();
         let mut active = false;
         for watch in &mut watches {
-            active |= watch.check(now, &mut events, watchdog);
+            active |= watch.check(now, &mut reporter);
         }
         for watch in watches.iter().filter(|watch| watch.must_evacuate) {
-            placement::evacuate(watch.worker, spawned_before_tick, workers);
+            placement::evacuate(watch.worker, workers);
         }
-        active |= shortage.relieve(workers, now, watchdog);
+        active |= shortage.relieve(workers, now, &reporter.watchdog);
         stack::note_page_faults();
 
         let sweep = now >= next_sweep;
@@ -92,6 +111,27 @@ pub(super) fn run(workers: &'static [Worker], watchdog: &Watchdog) -> ! {
     }
 }
 
+/// Sleeps until the next tick, and meanwhile delivers the events of stalled workers as they come.
+/// Work that can run elsewhere may be waiting for a timer, a context or a socket on their pollers.
+fn serve_stalled_pollers(workers: &[Worker], events: &mut Events, until: Nanos) {
+    loop {
+        let stalled = Vec::from_iter(workers.iter().filter(|worker| worker.is_stalled()));
+        for worker in &stalled {
+            worker.poller.dispatch_for_stalled(events);
+            if !worker.is_stalled() {
+                // It has resumed, and may be counting on a wake that was among those events.
+                worker.poller.wake();
+            }
+        }
+        let left = until.since(Nanos::now());
+        if stalled.is_empty() || left.is_zero() {
+            return thread::sleep(left);
+        }
+        let pollers = Vec::from_iter(stalled.iter().map(|worker| &worker.poller));
+        Poller::wait_any(&pollers, left);
+    }
+}
+
 fn sleep_with(workers: &[Worker], at_most: Option<Duration>) {
     // A worker marks itself awake and then reads this, so one of the two sees the other.
     SLEEPING.store(true, SeqCst);
@@ -100,6 +140,158 @@ fn sleep_with(workers: &[Worker], at_most: Option<Duration>) {
         at_most.map_or_else(thread::park, thread::park_timeout);
     }
     SLEEPING.store(false, SeqCst);
+}
+
+/// How a goroutine was found to be holding its worker's thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Holding {
+    Blocked,
+    Computing,
+}
+
+/// What the monitor remembers of a worker between ticks.
+struct WorkerWatch {
+    worker: &'static Worker,
+    probe: ThreadProbe,
+    /// The number of the latest slice that was seen.
+    slice: u64,
+    /// The thread's processor time when that slice was first seen to have lasted [`STALL`].
+    processor_time: Option<Duration>,
+    /// How much unstarted work it had.
+    movable: usize,
+    /// The thread's processor time when that last grew fast.
+    grew_at: Duration,
+    must_evacuate: bool,
+    /// The time for which its goroutines were held up, less the time for which they were not.
+    starved_for: Duration,
+    last_reported: Option<u64>,
+}
+
+impl WorkerWatch {
+    fn new((worker, probe): (&'static Worker, ThreadProbe)) -> Self {
+        Self {
+            worker,
+            probe,
+            slice: 0,
+            processor_time: None,
+            movable: 0,
+            grew_at: Duration::ZERO,
+            must_evacuate: false,
+            starved_for: Duration::ZERO,
+            last_reported: None,
+        }
+    }
+
+    /// Returns whether the worker has run a goroutine since the last tick.
+    fn check(&mut self, now: Nanos, reporter: &mut Reporter) -> bool {
+        let worker = self.worker;
+        let slice = worker.slices();
+        let has_progressed = slice != self.slice;
+        if has_progressed {
+            (self.slice, self.processor_time) = (slice, None);
+        }
+        let (site, age) = (worker.running_site(), now.since(worker.slice_start()));
+        let is_long = worker.is_running() && age >= WAKE_COST;
+        let holding = is_long.then(|| self.sample(age)).flatten();
+        // What was seen says nothing of a goroutine whose slice has begun or ended meanwhile.
+        let holding = holding.filter(|_| worker.slices() == slice && worker.is_running());
+        if let (Some(site), Some(_)) = (site, holding) {
+            site.charge(TICK);
+        }
+
+        // A stall lasts to the end of its slice, even if the thread then waits for a core.
+        let was_stalled = worker.is_stalled() && !has_progressed;
+        let is_stalled = was_stalled || holding.is_some() && age >= STALL;
+        let stalled_slice = if is_stalled { slice } else { 0 };
+        worker.stalled_slice.store(stalled_slice, Relaxed);
+        if is_stalled {
+            worker.note_slice(age);
+            stuck::worker_stalled(worker.index, age);
+        }
+
+        let is_spawning = self.is_spawning() && holding != Some(Holding::Blocked);
+        self.must_evacuate = is_stalled && !is_spawning;
+
+        if (is_stalled || holding.is_some()) && worker.keeps_others_waiting() {
+            self.starved_for += TICK;
+            reporter.consider(self, age);
+        } else {
+            self.starved_for = self.starved_for.saturating_sub(TICK);
+        }
+        has_progressed || worker.is_running()
+    }
+
+    /// Whether its unstarted work is growing fast. A goroutine that is busy spawning keeps its share
+    /// of its children, or all would go to other workers, or take a thread each.
+    fn is_spawning(&mut self) -> bool {
+        let movable = self.worker.movable();
+        let earlier = mem::replace(&mut self.movable, movable);
+        if movable == 0 {
+            return false;
+        }
+        let used = self.probe.processor_time();
+        if movable > earlier + BATCH / 16 {
+            self.grew_at = used;
+        }
+        used < self.grew_at + STALL
+    }
+
+    /// Looks at a worker whose running goroutine has had it for `age`.
+    fn sample(&mut self, age: Duration) -> Option<Holding> {
+        let is_asleep = self.probe.is_asleep();
+        if is_asleep == Some(true) {
+            return Some(Holding::Blocked);
+        }
+        if age < STALL {
+            return None;
+        }
+        // A goroutine that calls gonet sets this again, and yields when it has had its share.
+        let has_called = self.worker.progress.countdown.swap(0, Relaxed) != 0;
+        let used = self.probe.processor_time();
+        let Some(earlier) = self.processor_time else {
+            self.processor_time = Some(used);
+            return None;
+        };
+        // Without `/proc`, a thread that is blocked looks like one that waits for a core.
+        let is_computing = used >= earlier + STALL || is_asleep.is_none();
+        (is_computing && !has_called).then_some(Holding::Computing)
+    }
+}
+
+/// Decides what the watchdog hears of.
+struct Reporter {
+    watchdog: Watchdog,
+    /// Those that it has been told make short stalls.
+    reported_sites: HashSet<&'static Location<'static>>,
+}
+
+impl Reporter {
+    /// Others wait for a worker whose running goroutine has had it for `age`.
+    fn consider(&mut self, watch: &mut WorkerWatch, age: Duration) {
+        let worker = watch.worker;
+        let (Some(threshold), Some(goroutine)) = (self.watchdog.threshold, worker.running()) else {
+            return;
+        };
+        let is_one_of_many = age <= threshold;
+        if is_one_of_many && watch.starved_for <= threshold + age {
+            return;
+        }
+        let starved_for = mem::take(&mut watch.starved_for);
+        let is_news = if is_one_of_many {
+            self.reported_sites.insert(goroutine.spawned_at)
+        } else {
+            watch.last_reported.replace(goroutine.id) != Some(goroutine.id)
+        };
+        if is_news {
+            (self.watchdog.report_stall)(Culprit {
+                goroutine,
+                worker,
+                duration: if is_one_of_many { starved_for } else { age },
+                is_one_of_many,
+                is_asleep: watch.probe.is_asleep(),
+            });
+        }
+    }
 }
 
 fn lacks_stacks(worker: &Worker) -> bool {
@@ -128,88 +320,28 @@ impl Shortage {
         for worker in after.iter().chain(before) {
             let mut awaiting = worker.awaiting_stacks.lock();
             let futures = mem::take(&mut awaiting.futures);
-            let first = awaiting.unstarted.iter_mut().take(8 * MAX_MOVED);
-            let claim = |result: io::Result<()>| result.map_err(|e| failure = Some(e)).ok();
-            let count = first.map(|g| g.stack.claim()).map_while(claim).count();
+            let mut count = 0;
+            for unstarted in awaiting.unstarted.iter_mut().take(32 * BATCH) {
+                if let Err(error) = unstarted.stack.claim() {
+                    failure = Some(error);
+                    break;
+                }
+                count += 1;
+            }
             let provided = Vec::from_iter(awaiting.unstarted.drain(..count));
             drop(awaiting);
-            futures.iter().for_each(|future| future.unpark());
+            for future in futures {
+                future.unpark();
+            }
             if count > 0 {
                 self.since = None;
-                worker.queue.inspect(|_| worker.count_departures(count));
-                worker.place_all(provided);
+                worker.place(provided);
             }
         }
         let lasted = now.since(*self.since.get_or_insert(now));
-        if let Some(error) = failure.filter(|_| !self.reported && lasted > SHORTAGE_REPORT_AFTER) {
+        if let Some(error) = failure.filter(|_| !self.reported && lasted > SWEEP_INTERVAL) {
             self.reported = true;
             (watchdog.report_shortage)(&error);
-        }
-        true
-    }
-}
-
-/// What the monitor remembers of a worker between ticks.
-struct Watch {
-    worker: &'static Worker,
-    slices: u64,
-    /// When `slices` was first seen to have this value.
-    since: Nanos,
-    spawns: u64,
-    idles: u64,
-    must_evacuate: bool,
-    last_reported: Option<u64>,
-}
-
-impl Watch {
-    fn new(worker: &'static Worker) -> Self {
-        Self {
-            worker,
-            slices: 0,
-            since: Nanos::now(),
-            spawns: 0,
-            idles: 0,
-            must_evacuate: false,
-            last_reported: None,
-        }
-    }
-
-    /// Returns whether the worker has run a goroutine since the last tick.
-    fn check(&mut self, now: Nanos, events: &mut Events, watchdog: &Watchdog) -> bool {
-        let worker = self.worker;
-        let slices = worker.slices();
-        let progressed = mem::replace(&mut self.slices, slices) != slices;
-        if progressed {
-            self.since = now;
-        }
-        let has_spawned = mem::replace(&mut self.spawns, worker.spawns()) != self.spawns;
-        let was_idle = mem::replace(&mut self.idles, worker.idles()) != self.idles;
-        let is_saturated = !was_idle && !worker.queue.is_asleep();
-        let saturation = if is_saturated { SATURATION } else { 0 };
-        worker.saturation.store(saturation, Relaxed);
-
-        // A goroutine whose slice began after `slices` was read has not stalled the worker.
-        let running = (!progressed).then(|| worker.running()).flatten();
-        let culprit = running.filter(|_| worker.slices() == slices);
-        let stalled_slice = if culprit.is_some() { slices } else { 0 };
-        worker.stalled_slice.store(stalled_slice, Relaxed);
-        let stalled_for = now.since(self.since);
-        self.must_evacuate = culprit.is_some() && (!has_spawned || stalled_for > SPAWNING_GRACE);
-        let Some(culprit) = culprit else {
-            return progressed;
-        };
-
-        worker.progress.countdown.store(0, Relaxed);
-        worker.note_slice(stalled_for);
-        // Goroutines elsewhere may be waiting for a timer, a context or a socket on its poller.
-        worker.poller.dispatch_for_stalled(events);
-        stuck::worker_stalled(worker.index, stalled_for);
-        if watchdog.threshold.is_some_and(|limit| stalled_for > limit)
-            && self.last_reported != Some(culprit.id)
-            && worker.keeps_others_waiting()
-        {
-            self.last_reported = Some(culprit.id);
-            (watchdog.report_stall)(worker, culprit, stalled_for);
         }
         true
     }

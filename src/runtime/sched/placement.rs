@@ -1,37 +1,30 @@
-//! Choosing a goroutine's worker, which must be done before it starts, since it cannot move after.
+//! Choosing a goroutine's thread, which must be done before it starts, since it cannot move after.
 //!
-//! | a goroutine | goes to | because |
-//! | --- | --- | --- |
-//! | from a light site that has few live goroutines here | its spawner's worker | waking another core would cost more than running it |
-//! | that an accept loop spawns | each worker once, in a random order, and again | connections are independent, and may come in any pattern |
-//! | that is its spawner's first from its site, unless that site computes | its spawner's worker | it is a helper, such as a connection's writer |
-//! | any other | the worker after its previous sibling's | it is one of a pool or a fan-out |
-//!
-//! One that has to wait can still move: an idle worker steals it if its site computes, and a worker
-//! with a backlog shares that. A stalled worker is passed over, and loses what waits there.
+//! [`choose`] is the rule for a new goroutine. What has to wait can still move, in one way: a share
+//! of the oldest unstarted work leaves a worker that is behind. An idle worker takes it, or, if the
+//! worker is stalled, the monitor gives it to one that is not, or else to the pool.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::remote_queue::{Affinity, Unstarted};
-use super::site::{Profile, SITES, Site};
-use super::worker::{Worker, is_stealable};
-use crate::runtime::primitives::{thread_local, with_inline};
+use super::queues::{Ready, Unstarted};
+use super::worker::Worker;
+use crate::runtime::netpoll::Poller;
+use crate::runtime::own_thread;
+use crate::runtime::primitives::thread_local;
+use crate::runtime::stack::{Pool, Reservation};
 use crate::runtime::task::coroutine;
+use crate::runtime::task::future::{Dispatch, Unpinned};
+use crate::runtime::task::goroutine::Body;
+use crate::runtime::task::site::{Profile, Site};
 use crate::runtime::task::slot::Host;
-use crate::runtime::task::state::State;
+use crate::runtime::threads::ReservedThread;
 
-/// The live goroutines that a light site may have on one worker before more of them are spread. An
-/// accept loop may have none, since a connection that stays open may yet become busy.
-const MAX_LIVE_LIGHT: u8 = 8;
 /// How many sites a spawner remembers.
 const REMEMBERED_SITES: usize = 8;
-/// How far into another worker's queue a thief looks.
-const STEAL_WINDOW: usize = 8;
-/// The most goroutines that leave a queue at once, so that its lock is not held for long.
-pub(super) const MAX_MOVED: usize = 1024;
 
 /// Which worker a goroutine starts on, and so stays on. See [`Builder::placement`].
 ///
@@ -51,267 +44,416 @@ pub enum Placement {
     Spread,
 }
 
-/// Marks the caller as an accept loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Spawner {
+    /// A thread that is not a worker.
+    Thread,
+    /// A goroutine on a worker.
+    Goroutine,
+    /// A worker's poller, or one of gonet's own futures. What it spawns serves a conn or a timer
+    /// that is on this worker.
+    Event,
+}
+
+/// All that the placement of a new goroutine depends on.
+#[derive(Clone, Copy, Debug)]
+struct Spawn {
+    placement: Placement,
+    spawner: Spawner,
+    profile: Profile,
+    /// Whether others wait to start on the spawner's worker.
+    has_queue: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Choice {
+    /// The spawner's worker.
+    Stay,
+    /// The workers in turn. The spawner's first child from this site stays, since it may be a helper,
+    /// such as a conn's writer.
+    TurnsFromHere,
+    /// The workers in turn, starting with another than the spawner's.
+    TurnsElsewhere,
+}
+
 #[inline]
-pub(crate) fn note_accept() {
-    State::update(|state| state.accepts = true);
+fn choose(spawn: Spawn) -> Choice {
+    match (spawn.spawner, spawn.placement) {
+        (Spawner::Thread, _) | (_, Placement::Spread) => return Choice::TurnsElsewhere,
+        (_, Placement::Near) => return Choice::Stay,
+        (_, Placement::Auto) => {}
+    }
+    let is_heavy = matches!(spawn.profile, Profile::Heavy | Profile::HeavyAtOnce);
+    if spawn.spawner == Spawner::Event && !(is_heavy && spawn.has_queue) {
+        return Choice::Stay;
+    }
+    // Waking another core would cost more than running a light one. But a burst of those that wait
+    // may yet turn out to be conns that stay open.
+    match spawn.profile {
+        Profile::Brief => Choice::Stay,
+        Profile::Light if !spawn.has_queue => Choice::Stay,
+        Profile::Light | Profile::Unknown => Choice::TurnsFromHere,
+        Profile::Heavy | Profile::HeavyAtOnce => Choice::TurnsElsewhere,
+    }
+}
+
+/// Gives each worker one turn, in round after round.
+///
+/// Plain turns would put every second conn on one of two workers, and a client's heavy conns may be
+/// just those. So each round after the first begins at a random worker.
+#[derive(Clone, Copy, Debug, Default)]
+struct Turns {
+    next: usize,
+    left_in_round: usize,
+}
+
+impl Turns {
+    fn starting_at(next: usize, workers: usize) -> Self {
+        let left_in_round = workers;
+        Self {
+            next,
+            left_in_round,
+        }
+    }
+
+    fn take(&mut self, workers: usize) -> usize {
+        if self.left_in_round == 0 {
+            *self = Self::starting_at(fastrand::usize(..workers), workers);
+        }
+        let turn = self.next % workers;
+        self.next = turn + 1;
+        self.left_in_round -= 1;
+        turn
+    }
 }
 
 /// What a spawner remembers of its children.
 #[derive(Default)]
 struct History {
-    /// Its latest sites, each with the worker whose turn is next.
-    sites: VecDeque<(Site, usize)>,
-    /// The worker for the next first child of a site that does not stay near.
-    next_first: Option<usize>,
+    /// Its latest sites.
+    sites: VecDeque<(Site, Turns)>,
+    /// How far from the spawner's worker the turns of its latest site began, if they began elsewhere.
+    distance: Option<usize>,
+}
+
+impl History {
+    fn next_turn(
+        &mut self,
+        site: Site,
+        choice: Choice,
+        home: Option<usize>,
+        count: usize,
+    ) -> usize {
+        if let Some((_, turns)) = self.sites.iter_mut().find(|(known, _)| *known == site) {
+            return turns.take(count);
+        }
+        let mut start = home.unwrap_or_default();
+        if choice == Choice::TurnsElsewhere {
+            start += self.next_distance(home.is_some(), count);
+        }
+        let mut turns = Turns::starting_at(start, count);
+        let turn = turns.take(count);
+        self.sites.truncate(REMEMBERED_SITES - 1);
+        self.sites.push_front((site, turns));
+        turn
+    }
+
+    /// Sites that are spread begin on different workers, and on the spawner's own last of all.
+    fn next_distance(&mut self, has_home: bool, count: usize) -> usize {
+        let distance = match self.distance {
+            Some(latest) => latest + 1,
+            None if has_home => 1,
+            None => fastrand::usize(..count),
+        };
+        *self.distance.insert(distance)
+    }
 }
 
 crate::goroutine_local! {
     static HISTORY: RefCell<History> = RefCell::default();
 }
 
-/// One pass over all the workers.
-#[derive(Clone, Copy, Default)]
-struct Round {
-    next: usize,
-    left: usize,
-}
-
 thread_local! {
-    /// Where this thread's connections go.
-    static ROUND: Cell<Round> = const { Cell::new(Round { next: 0, left: 0 }) };
-    /// Makes different spawners on this thread begin with different workers.
-    static ROTATION: Cell<usize> = const { Cell::new(0) };
-    /// For each site, how many of its goroutines have started on this worker and not ended.
-    static LIVE: ManuallyDrop<RefCell<Vec<u32>>> =
-        const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    /// For what this thread places on behalf of no goroutine, and so with no history.
+    static TURNS: Cell<Turns> = const { Cell::new(Turns { next: 0, left_in_round: 0 }) };
 }
 
-#[inline]
-fn with_live<R>(site: Site, f: impl FnOnce(&mut u32) -> R) -> R {
-    with_inline!(LIVE, |live| {
-        let mut live = live.borrow_mut();
-        if live.is_empty() {
-            *live = vec![0; SITES];
-        }
-        f(&mut live[site.index()])
-    })
+fn threads_next_turn(workers: &[Worker]) -> usize {
+    let mut turns = TURNS.get();
+    let turn = turns.take(workers.len());
+    TURNS.set(turns);
+    turn
 }
 
-#[inline]
-pub(super) fn count_start(site: Site) {
-    with_live(site, |live| *live += 1);
-}
-
-#[inline]
-pub(super) fn count_end(site: Site) {
-    with_live(site, |live| *live -= 1);
-}
-
-#[inline]
-fn is_light_here(site: Site, max_live: u8) -> bool {
-    site.profile() == Profile::Light && with_live(site, |live| *live <= max_live.into())
-}
-
-/// Sends a new goroutine to a worker.
+/// Sends a new goroutine, or the first poll of an unpinned future, to a worker.
 #[inline(always)]
-pub(super) fn place(mut child: Unstarted, placement: Placement, workers: &'static [Worker]) {
+pub(super) fn place(child: Unstarted, placement: Placement, workers: &'static [Worker]) {
     let home = Worker::current();
-    let worker;
-    (worker, child.affinity) = match (home, placement) {
-        (Some(home), Placement::Near) => (home, Affinity::Pinned),
-        _ if workers.len() == 1 => (&workers[0], Affinity::Pinned),
-        // The poller starts it, and has chosen this worker by seeing its event.
-        (Some(home), _) if !coroutine::inside_coroutine() => (home, Affinity::Movable),
-        _ => choose(child.site, placement, home, workers),
+    let spawner = match home {
+        None => Spawner::Thread,
+        Some(home) if home.is_running() && home.running_site().is_some() => Spawner::Goroutine,
+        Some(_) => Spawner::Event,
     };
-    let wants_thief = is_stealable(&child) && worker.is_running();
-    worker.place(child);
-    if wants_thief {
+    let has_queue = home.is_some_and(|home| home.unstarted() > 0);
+    let home = home.map(|home| home.index);
+    let turn = match child.site {
+        _ if workers.len() == 1 => 0,
+        None => threads_next_turn(workers),
+        Some(site) => match choose(Spawn {
+            placement,
+            spawner,
+            profile: site.profile(),
+            has_queue,
+        }) {
+            Choice::Stay => home.unwrap_or_default(),
+            _ if spawner == Spawner::Event => threads_next_turn(workers),
+            choice => HISTORY.with(|history| {
+                let mut history = history.borrow_mut();
+                history.next_turn(site, choice, home, workers.len())
+            }),
+        },
+    };
+    let Some(worker) = send_from(turn, child, workers) else {
+        return;
+    };
+    // An event's first child is next to run, since the event is all but over.
+    let must_wait = worker.is_running() && (spawner != Spawner::Event || has_queue);
+    if worker.has_offer() && must_wait {
         wake_thief(workers);
     }
 }
 
+/// The first worker from number `turn` on, wrapping round, that is not stalled.
 #[inline]
-fn choose(
-    site: Site,
-    placement: Placement,
-    home: Option<&'static Worker>,
-    workers: &'static [Worker],
-) -> (&'static Worker, Affinity) {
-    let near = home.filter(|_| placement == Placement::Auto);
-    let accepts = placement == Placement::Auto && State::read(|state| state.accepts);
-    let max_live = if accepts { 0 } else { MAX_LIVE_LIGHT };
-    if let Some(home) = near.filter(|_| is_light_here(site, max_live)) {
-        return (home, Affinity::WhileLight { max_live });
+fn first_unstalled(turn: usize, workers: &[Worker]) -> Option<&Worker> {
+    let (before, after) = workers.split_at(turn);
+    let mut candidates = after.iter().chain(before);
+    candidates.find(|worker| worker.is_current() || !worker.is_stalled())
+}
+
+/// Sends work to the first worker from number `turn` on that is not stalled, and returns that worker.
+/// If all are, the work goes to the pool if it can, and otherwise waits.
+#[inline(always)]
+fn send_from(turn: usize, unstarted: Unstarted, workers: &[Worker]) -> Option<&Worker> {
+    let unstalled = first_unstalled(turn, workers);
+    if unstalled.is_none()
+        && let Some(thread) = thread_for(&unstarted)
+    {
+        start_on(thread, unstarted);
+        return None;
     }
-    if accepts {
-        return (next_in_round(workers), Affinity::Movable);
-    }
-    let first_stays = near.filter(|_| site.profile() != Profile::Computes);
-    let next = |history: &RefCell<History>| history.borrow_mut().next(site, first_stays, workers);
-    (HISTORY.with(next), Affinity::Movable)
+    let worker = unstalled.unwrap_or(&workers[turn]);
+    worker.place([unstarted]);
+    Some(worker)
 }
 
-impl History {
-    fn next(
-        &mut self,
-        site: Site,
-        first_stays: Option<&'static Worker>,
-        workers: &'static [Worker],
-    ) -> &'static Worker {
-        if let Some((_, turn)) = self.sites.iter_mut().find(|(own, _)| *own == site) {
-            let worker = first_unstalled(*turn, workers);
-            *turn = worker.index + 1;
-            return worker;
-        }
-        let worker = first_stays.unwrap_or_else(|| {
-            let turn = self.next_first.unwrap_or_else(|| first_turn(workers.len()));
-            let worker = first_unstalled(turn, workers);
-            self.next_first = Some(worker.index + 1);
-            worker
-        });
-        self.sites.truncate(REMEMBERED_SITES - 1);
-        self.sites.push_front((site, worker.index + 1));
-        worker
-    }
-}
-
-/// Where a spawner begins to spread: not on its own worker, and not where the last one began.
-fn first_turn(workers: usize) -> usize {
-    match Worker::current() {
-        Some(home) => home.index + 1 + ROTATION.replace(ROTATION.get() + 1) % (workers - 1),
-        None => fastrand::usize(..workers),
-    }
-}
-
-/// The first worker from number `turn` on, wrapping round, that is making progress.
-fn first_unstalled(turn: usize, workers: &'static [Worker]) -> &'static Worker {
-    let at = |offset| &workers[(turn + offset) % workers.len()];
-    let is_fit = |worker: &&Worker| worker.is_current() || !worker.is_stalled();
-    (0..workers.len()).map(at).find(is_fit).unwrap_or(at(0))
-}
-
-/// Plain turns would put every second connection on one of two workers, and a client's heavy ones
-/// may be just those. So each round begins at a random worker.
-fn next_in_round(workers: &'static [Worker]) -> &'static Worker {
-    let advance = || {
-        let Round { mut next, mut left } = ROUND.get();
-        if left == 0 {
-            (next, left) = (fastrand::usize(..workers.len()), workers.len());
-        }
-        ROUND.set(Round {
-            next: next + 1,
-            left: left - 1,
-        });
-        first_unstalled(next, workers)
-    };
-    let has_room = |worker: &&Worker| {
-        let one_fewer = |count: u32| count.checked_sub(1);
-        (worker.saturation.fetch_update(Relaxed, Relaxed, one_fewer)).is_err()
-    };
-    let candidates = (0..workers.len()).map(|_| advance());
-    { candidates }.find(has_room).unwrap_or_else(advance)
-}
-
-/// Whether a goroutine that is about to start on `home` should have been spread after all.
-#[inline]
-pub(super) fn is_misplaced(goroutine: &Unstarted, home: &Worker, workers: &[Worker]) -> bool {
-    let Affinity::WhileLight { max_live } = goroutine.affinity else {
-        return false;
-    };
-    let stays = is_light_here(goroutine.site, max_live);
-    if stays && max_live == 0 {
-        // It is a connection. If it turns out to live long, this worker has had its turn.
-        ROUND.set(Round {
-            next: home.index + 1,
-            left: workers.len() - 1,
-        });
-    }
-    !stays
-}
-
-/// Spreads a misplaced goroutine that `home` has taken from its queue, and its like behind it.
+/// A thread of the pool for work that has been queued on a worker, if it may leave the workers.
 #[cold]
-pub(super) fn spread_misplaced(first: Unstarted, home: &Worker, workers: &'static [Worker]) {
-    let kind = (first.site, first.affinity);
-    let rest = home.withdraw(|movable| {
-        home.count_departures(1);
-        drain_while(movable, |g| (g.site, g.affinity) == kind)
-    });
-    deal([first].into_iter().chain(rest), workers);
-}
-
-fn drain_while(
-    queue: &mut VecDeque<Unstarted>,
-    wanted: impl Fn(&Unstarted) -> bool,
-) -> Vec<Unstarted> {
-    let count = queue
-        .iter()
-        .take(MAX_MOVED)
-        .take_while(|g| wanted(g))
-        .count();
-    queue.drain(..count).collect()
-}
-
-/// Spreads goroutines as connections are spread, and sends each worker its share at once.
-fn deal(goroutines: impl IntoIterator<Item = Unstarted>, workers: &'static [Worker]) {
-    let mut shares = Vec::from_iter(workers.iter().map(|_| Vec::new()));
-    for mut goroutine in goroutines {
-        goroutine.affinity = Affinity::Movable;
-        shares[next_in_round(workers).index].push(goroutine);
+pub(super) fn thread_for(unstarted: &Unstarted) -> Option<ReservedThread> {
+    // A user's future would keep the thread for as long as it is pending.
+    if unstarted.is_pinned || matches!(unstarted.body, Body::Future(_)) {
+        return None;
     }
-    for (worker, share) in workers.iter().zip(shares) {
-        worker.place_all(share);
-    }
+    reserve_thread(&unstarted.stack)
 }
 
-fn sleeping(workers: &'static [Worker]) -> Option<&'static Worker> {
-    workers.iter().find(|worker| worker.queue.is_asleep())
+#[cold]
+pub(super) fn reserve_thread(stack: &Reservation) -> Option<ReservedThread> {
+    // Timers and sockets must work there as they do on a worker.
+    Poller::shared().ok()?;
+    ReservedThread::new(stack.size())
+}
+
+#[cold]
+pub(super) fn start_on(thread: ReservedThread, unstarted: Unstarted) {
+    unstarted.stack.cancel();
+    own_thread::spawn_pooled(thread, unstarted.identity, unstarted.body, unstarted.site);
 }
 
 /// Wakes a sleeping worker, which will look for something to steal.
 #[cold]
-pub(super) fn wake_thief(workers: &'static [Worker]) {
-    if let Some(thief) = sleeping(workers) {
+pub(super) fn wake_thief(workers: &[Worker]) {
+    if let Some(thief) = workers.iter().find(|worker| worker.queue.is_asleep()) {
         thief.send(|_| {});
     }
 }
 
-/// Moves to `thief`, which is idle, one goroutine that computes and waits behind a running one.
-///
-/// It takes none from the site `spared`. Goroutines that park as soon as they start would otherwise
-/// all gather on whichever worker was idle first.
-pub(super) fn steal(thief: &Worker, spared: Option<Site>, workers: &[Worker]) -> bool {
-    let pick = |movable: &mut VecDeque<Unstarted>| {
-        let is_wanted = |g: &Unstarted| is_stealable(g) && Some(g.site) != spared;
-        let at = movable.iter().take(STEAL_WINDOW).position(is_wanted)?;
-        movable.remove(at)
-    };
-    let (before, after) = workers.split_at(thief.index.min(workers.len()));
-    let mut victims =
-        (after.iter().chain(before)).filter(|victim| victim.has_stealable() && victim.is_running());
-    let stolen = victims.find_map(|victim| victim.withdraw(pick));
-    stolen.map(|goroutine| thief.place(goroutine)).is_some()
+/// Moves to `thief`, which is idle, half of what another worker has on offer.
+pub(super) fn steal(thief: &Worker, workers: &[Worker]) -> bool {
+    let (before, after) = workers.split_at(thief.index);
+    for victim in after.iter().chain(before) {
+        // A worker that is between two slices is about to start its first.
+        if victim.has_offer() && (victim.is_running() || victim.movable() > 1) {
+            let stolen = victim.with_work(|work| work.take_share(2));
+            if !stolen.is_empty() {
+                thief.place(stolen);
+                return true;
+            }
+        }
+    }
+    false
 }
 
-/// Gives half of the goroutines that wait to start on `home` to a sleeping worker, if there is one.
-#[cold]
-pub(super) fn share_backlog(home: &Worker, workers: &'static [Worker]) {
-    if let Some(idle) = sleeping(workers) {
-        let half = |movable: &mut VecDeque<_>| {
-            let count = movable.len().div_ceil(2).min(MAX_MOVED);
-            Vec::from_iter(movable.drain(..count))
+/// Deals out what waits to start on a stalled worker.
+pub(super) fn evacuate(stalled: &Worker, workers: &[Worker]) {
+    for unstarted in stalled.with_work(|work| work.take_share(1)) {
+        send_from(threads_next_turn(workers), unstarted, workers);
+    }
+}
+
+/// Keeps the polls of an unpinned future on one worker, whose poller then keeps its sockets, for as
+/// long as that worker can take them.
+pub(crate) struct HomeWorker {
+    workers: &'static [Worker],
+    stacks: &'static Pool,
+    /// The latest worker to poll it. Like `went_first`, it is a hint, and so `Relaxed`.
+    index: AtomicUsize,
+    /// Whether its latest poll went ahead of the others. The next then waits its turn.
+    went_first: AtomicBool,
+}
+
+impl HomeWorker {
+    pub(crate) fn new(workers: &'static [Worker], stacks: &'static Pool) -> Self {
+        Self {
+            workers,
+            stacks,
+            index: AtomicUsize::new(fastrand::usize(..workers.len())),
+            went_first: AtomicBool::new(false),
+        }
+    }
+}
+
+impl Dispatch for HomeWorker {
+    fn queue(&self, future: &Arc<Unpinned>, has_yielded: bool) {
+        let poll = Unstarted {
+            identity: future.identity.clone(),
+            body: Body::Poll(Arc::clone(future)),
+            stack: self.stacks.reserve(),
+            site: None,
+            is_pinned: false,
         };
-        idle.place_all(home.withdraw(half));
+        let home = &self.workers[self.index.load(Relaxed)];
+        if home.is_stalled() {
+            send_from(home.index, poll, self.workers);
+            return;
+        }
+        let is_from_poller = home.is_current() && !coroutine::inside_coroutine();
+        let goes_first = !has_yielded && !is_from_poller && !self.went_first.load(Relaxed);
+        self.went_first.store(goes_first, Relaxed);
+        let why = if goes_first {
+            Ready::Woken
+        } else {
+            Ready::Other
+        };
+        home.place_poll(poll, why);
+    }
+
+    fn begin_poll(&self) {
+        if let Some(worker) = Worker::current() {
+            self.index.store(worker.index, Relaxed);
+        }
     }
 }
 
-/// Deals out the goroutines, numbered up to `last_id`, that wait to start on a stalled worker.
-pub(super) fn evacuate(stalled: &Worker, last_id: u64, workers: &'static [Worker]) {
-    if workers.iter().all(Worker::is_stalled) {
-        return;
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::Choice::{Stay, TurnsElsewhere, TurnsFromHere};
+    use super::Profile::{Brief, Heavy, HeavyAtOnce, Light, Unknown};
+    use super::*;
+
+    /// The choice for each profile, from the lightest to the heaviest.
+    fn choices(placement: Placement, spawner: Spawner, has_queue: bool) -> [Choice; 5] {
+        [Brief, Light, Unknown, Heavy, HeavyAtOnce].map(|profile| {
+            choose(Spawn {
+                placement,
+                spawner,
+                profile,
+                has_queue,
+            })
+        })
     }
-    let overdue = |movable: &mut _| drain_while(movable, |g| g.identity.id <= last_id);
-    deal(stalled.withdraw(overdue), workers);
+
+    #[test]
+    fn a_goroutine_keeps_its_light_children_and_sends_heavy_ones_away() {
+        assert_eq!(
+            choices(Placement::Auto, Spawner::Goroutine, false),
+            [Stay, Stay, TurnsFromHere, TurnsElsewhere, TurnsElsewhere]
+        );
+    }
+
+    #[test]
+    fn a_burst_stays_only_if_its_goroutines_end_at_once() {
+        assert_eq!(
+            choices(Placement::Auto, Spawner::Goroutine, true)[..2],
+            [Stay, TurnsFromHere]
+        );
+    }
+
+    #[test]
+    fn a_handler_stays_with_its_conn_unless_it_is_heavy_and_would_queue() {
+        assert_eq!(choices(Placement::Auto, Spawner::Event, false), [Stay; 5]);
+        assert_eq!(
+            choices(Placement::Auto, Spawner::Event, true),
+            [Stay, Stay, Stay, TurnsElsewhere, TurnsElsewhere]
+        );
+    }
+
+    #[test]
+    fn a_placement_overrides_the_profile_but_a_thread_has_no_worker_to_stay_on() {
+        for has_queue in [false, true] {
+            for spawner in [Spawner::Goroutine, Spawner::Event] {
+                assert_eq!(choices(Placement::Near, spawner, has_queue), [Stay; 5]);
+                let spread = choices(Placement::Spread, spawner, has_queue);
+                assert_eq!(spread, [TurnsElsewhere; 5]);
+            }
+            for placement in [Placement::Auto, Placement::Near, Placement::Spread] {
+                let from_thread = choices(placement, Spawner::Thread, has_queue);
+                assert_eq!(from_thread, [TurnsElsewhere; 5]);
+            }
+        }
+    }
+
+    /// The workers, of four, that a spawner on worker 2 gives children from `sites`.
+    fn turns(sites: impl IntoIterator<Item = u16>, choice: Choice) -> Vec<usize> {
+        let mut history = History::default();
+        let next = |site| history.next_turn(Site(site), choice, Some(2), 4);
+        sites.into_iter().map(next).collect()
+    }
+
+    fn sorted(workers: &[usize]) -> Vec<usize> {
+        let mut workers = workers.to_vec();
+        workers.sort_unstable();
+        workers
+    }
+
+    #[test]
+    fn no_worker_has_a_second_child_of_a_site_before_each_has_one() {
+        for choice in [TurnsFromHere, TurnsElsewhere] {
+            let workers = turns([7; 40], choice);
+            assert_eq!(workers[0] == 2, choice == TurnsFromHere);
+            assert!(workers.chunks(4).all(|round| sorted(round) == [0, 1, 2, 3]));
+        }
+    }
+
+    #[test]
+    fn helpers_from_different_sites_stay_and_do_not_steer_a_pool() {
+        assert_eq!(turns(0..6, TurnsFromHere), [2; 6]);
+        assert_eq!(
+            turns([7, 1, 7, 2, 7, 3, 7], TurnsFromHere),
+            [2, 2, 3, 2, 0, 2, 1]
+        );
+    }
+
+    #[test]
+    fn stages_from_different_sites_and_their_spawner_get_a_worker_each() {
+        assert_eq!(turns(0..4, TurnsElsewhere), [3, 0, 1, 2]);
+    }
+
+    #[test]
+    fn every_second_conn_does_not_land_on_the_same_worker() {
+        let mut turns = Turns::default();
+        let workers = Vec::from_iter((0..200).map(|_| turns.take(2)));
+        let on_the_second: usize = workers.iter().step_by(2).sum();
+        assert!((1..100).contains(&on_the_second));
+    }
 }

@@ -3,98 +3,51 @@
 use std::time::Duration;
 use std::{hint, mem};
 
-use corosensei::CoroutineResult;
-
-use super::remote_queue::{Body, Unstarted};
-use super::run_queue::Ready;
-use super::site::{self, LONG_SLICE, Site};
-use super::spinning::{SPIN, Spinning};
-use super::worker::Worker;
-use super::{monitor, placement, slice};
-use crate::runtime::clock::{Nanos, recent_time, refresh_recent_time};
+use super::queues::{BATCH, NEXT_POLL, Ready, Unstarted};
+use super::slice::{self, MIN_SLICE};
+use super::worker::{Worker, take_wake_time};
+use super::{monitor, placement};
+use crate::runtime::clock::{Nanos, recent_time};
 use crate::runtime::netpoll::{Block, Events};
-use crate::runtime::stack::{self, Pool, PooledStack};
-use crate::runtime::task::coroutine::{Coroutine, Pause};
-use crate::runtime::task::future::Stackless;
-use crate::runtime::task::goroutine::{Goroutine, WaitReason};
+use crate::runtime::stack::{self, Pool};
+use crate::runtime::task::goroutine::Goroutine;
 use crate::runtime::task::locals;
 use crate::runtime::task::park::Waiter;
+use crate::runtime::task::site::{FirstSlice, Site, WAKE_COST};
 use crate::runtime::task::slot::{SlotIndex, TaskSlot};
+use crate::runtime::task::table::{Outcome, SlotTable};
 use crate::runtime::task::trace::TraceSink;
 
-/// A worker reads the clock, and runs the timers that are due, after every slice. While its slices
-/// are shorter than this, it does so ever less often, down to once in [`MAX_STRIDE`].
-const TIMED_SLICE: Duration = Duration::from_micros(2);
-const MAX_STRIDE: u32 = 16;
-/// After a long stretch that several slices shared, so many are timed singly, to find whose it was.
-const PROBED_SLICES: u32 = 32;
-/// It then polls the network too, if it has not for this long.
-const POLL_INTERVAL: Duration = Duration::from_micros(250);
-/// A worker that has run new goroutines to their end for this long, and has more, shares the rest.
-const BACKLOG_TIME: Duration = Duration::from_micros(200);
-const SPINS_PER_POLL: u32 = 64;
-/// The stack traces that it takes between two slices.
-const TRACES_PER_STEP: usize = 64;
+/// A worker reads the clock after every slice. Once so many in a row have together been shorter than
+/// a long one, it does so only after that many, until they are not.
+const STRIDE: u32 = 16;
+/// A worker that has had work that could move for this long, and got no nearer to idling, offers it.
+const BACKLOG_TIME: Duration = Duration::from_millis(1);
+/// The most chances to spin that are passed up after a spin that failed.
+const MAX_BACKOFF: u32 = 64;
 
-/// What the worker keeps for each slot.
-struct Entry {
-    record: &'static Goroutine,
-    slot: &'static TaskSlot,
-    site: Site,
+/// What the worker knows of each goroutine.
+struct Usage {
+    site: Option<Site>,
+    has_run: bool,
     had_long_slice: bool,
     /// What `served` was when it yielded, until it resumes.
     yielded_at: Option<Nanos>,
-    occupant: Occupant,
-}
-
-impl Entry {
-    /// Returns the stack of the coroutine, which has returned.
-    #[inline(always)]
-    fn replace_coroutine(&mut self, next: Occupant) -> PooledStack {
-        match mem::replace(&mut self.occupant, next) {
-            Occupant::OnStack(coroutine) => coroutine.into_stack(),
-            _ => unreachable!("it has just run"),
-        }
-    }
-}
-
-enum Occupant {
-    None,
-    /// It returns a future that is pending, or nothing if the goroutine has ended.
-    OnStack(Coroutine<Option<Box<Stackless>>>),
-    Future(Box<Stackless>),
-}
-
-/// How a time slice ended.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Outcome {
-    Paused(Pause),
-    Ended,
 }
 
 pub(crate) struct RunLoop {
     worker: &'static Worker,
     workers: &'static [Worker],
     stacks: &'static Pool,
-    /// By slot index.
-    entries: Vec<Entry>,
-    vacant: Vec<SlotIndex>,
-    /// The stack for the next poll of a future, so that futures go on when stacks have run out.
-    poll_stack: Option<PooledStack>,
-    /// Whether a future has ever been pending here, so that `poll_stack` is worth keeping.
-    polls_futures: bool,
-    /// The site of the latest goroutine to start here, if that is still alive.
-    lingering: Option<Site>,
-    /// Since when it has had new goroutines to start, none of which has parked.
+    table: SlotTable<Usage>,
+    /// When this worker began its current run of new goroutines that did not park.
     backlog_since: Option<Nanos>,
     /// Each request for stack traces, with the next slot to trace.
     trace_requests: Vec<(TraceSink, usize)>,
     events: Events,
-    /// How many slices there are between two readings of the clock.
-    stride: u32,
+    /// How many slices in a row have been too short to be worth timing singly, up to [`STRIDE`].
+    quick_slices: u32,
     slices_since_clock_read: u32,
-    /// How many more slices must be timed singly.
-    probes_left: u32,
     /// A clock that runs only during the slices of goroutines that are not CPU-bound.
     served: Nanos,
     next_poll: Nanos,
@@ -112,23 +65,22 @@ impl RunLoop {
         may_spin: bool,
     ) -> Self {
         worker.bind_to_thread();
+        let finish = || {
+            locals::drop_all();
+            Worker::current().inspect(|worker| worker.count_finished());
+        };
         Self {
             worker,
             workers,
             stacks,
-            entries: Vec::new(),
-            vacant: Vec::new(),
-            poll_stack: None,
-            polls_futures: false,
-            lingering: None,
+            table: SlotTable::new(stacks, finish),
             backlog_since: None,
             trace_requests: Vec::new(),
             events: Events::new(),
-            stride: 1,
-            probes_left: 0,
+            quick_slices: 0,
             slices_since_clock_read: 0,
             served: Nanos(0),
-            next_poll: refresh_recent_time(),
+            next_poll: worker.read_clock(),
             may_spin,
             spinning: Spinning::default(),
         }
@@ -137,17 +89,24 @@ impl RunLoop {
     /// Starts one new goroutine and resumes one old one, so that neither kind starves the other.
     #[inline(always)]
     pub(crate) fn step(&mut self) {
-        let worker = self.worker;
-        let has_other_work =
-            |this: &Self| worker.queue.is_notified() || !this.trace_requests.is_empty();
-        if has_other_work(self) && !self.take_remote_work() {
+        if self.has_remote_work() && !self.take_remote_work() {
             return;
         }
-        match worker.pop_ready() {
+        match self.worker.pop_ready() {
+            Some(NEXT_POLL) => {
+                if let Some(poll) = self.worker.with_work(|work| work.polls.pop_front()) {
+                    self.start(poll);
+                }
+            }
             Some(index) => _ = self.run_slice(index),
-            None if has_other_work(self) => {}
+            None if self.has_remote_work() => {}
             None => self.idle(),
         }
+    }
+
+    #[inline(always)]
+    fn has_remote_work(&self) -> bool {
+        self.worker.queue.is_notified() || !self.trace_requests.is_empty()
     }
 
     /// Returns whether an old goroutine should run before this is called again.
@@ -160,11 +119,14 @@ impl RunLoop {
                     worker.push_ready(slot.index, Ready::Woken);
                 }
             }
+            for _ in 0..mem::take(&mut work.unannounced_polls) {
+                worker.push_ready(NEXT_POLL, Ready::Woken);
+            }
             if let Some(sink) = work.trace_sinks.pop() {
                 self.trace_requests.push((sink, 0));
             }
-            let unstarted = work.pop_unstarted();
-            worker.count_unstarted(work);
+            let unstarted = work.pop_goroutine();
+            worker.summarise(work);
             unstarted
         });
         if !self.trace_requests.is_empty() {
@@ -179,221 +141,178 @@ impl RunLoop {
         has_old
     }
 
-    #[inline(always)]
-    fn start(&mut self, mut goroutine: Unstarted) {
-        let (worker, site) = (self.worker, goroutine.site);
-        if placement::is_misplaced(&goroutine, worker, self.workers) {
-            return placement::spread_misplaced(goroutine, worker, self.workers);
+    #[inline(never)]
+    fn start(&mut self, mut unstarted: Unstarted) {
+        let worker = self.worker;
+        // Its site may have shown what it does while this one waited.
+        if unstarted.site.is_some_and(Site::holds_threads)
+            && let Some(thread) = placement::thread_for(&unstarted)
+        {
+            placement::start_on(thread, unstarted);
+            // The time that this took belongs to no goroutine's slice.
+            worker.read_clock();
+            return;
         }
-        let Ok(stack) = goroutine.stack.redeem() else {
-            return worker.awaiting_stacks.lock().unstarted.push_back(goroutine);
+        let is_poll = unstarted.is_poll();
+        let stack = if is_poll {
+            self.table.stack_for_poll(&mut unstarted.stack)
+        } else {
+            unstarted.stack.redeem().ok()
         };
-        if worker.has_stealable() {
+        let Some(stack) = stack else {
+            return worker.awaiting_stacks.lock().unstarted.push_back(unstarted);
+        };
+        if !is_poll {
+            worker.count_started();
+        }
+        if worker.has_offer() {
             placement::wake_thief(self.workers);
         }
-        let index = self.vacant.pop().unwrap_or_else(|| self.add_slot(site));
-        let entry = &mut self.entries[index as usize];
-        entry.record.occupy(goroutine.identity);
-        (entry.site, entry.had_long_slice) = (site, false);
-        let body = goroutine.body;
-        entry.occupant = Occupant::OnStack(Coroutine::new(stack, move || match body {
-            Body::Closure(task) => {
-                task.run(&|| finish(worker));
-                // Dropping a result that nobody joins may have set a goroutine-local again.
-                locals::drop_all();
-                None
-            }
-            Body::Future(future) => poll(Stackless::new(future), worker),
-        }));
-        placement::count_start(site);
-        self.lingering = Some(site);
-
-        let parked = self.run_slice(index) == Outcome::Paused(Pause::Parked);
-        // Sending a goroutine to another core costs more than running one that is too short to time.
-        if parked || self.stride == MAX_STRIDE || worker.unstarted() == 0 {
-            self.backlog_since = None;
-        } else if recent_time() > *self.backlog_since.get_or_insert(recent_time()) + BACKLOG_TIME {
-            self.backlog_since = None;
-            placement::share_backlog(worker, self.workers);
-        }
-    }
-
-    #[cold]
-    fn add_slot(&mut self, site: Site) -> SlotIndex {
-        let index = SlotIndex::try_from(self.entries.len());
-        let index = index.expect("memory runs out before slot indices do");
-        let record = Goroutine::vacant(Some(TaskSlot::new(self.worker, index)));
-        self.worker.records.lock().push(record);
-        self.entries.push(Entry {
-            record,
-            slot: record.slot.as_ref().expect("it was given one just now"),
-            site,
+        let usage = Usage {
+            site: unstarted.site,
+            has_run: false,
             had_long_slice: false,
             yielded_at: None,
-            occupant: Occupant::None,
-        });
-        index
+        };
+        let new_record = |index| {
+            let record = Goroutine::vacant(Some(TaskSlot::new(worker, index)));
+            worker.records.lock().push(record);
+            record
+        };
+        let Unstarted { identity, body, .. } = unstarted;
+        let index = self.table.insert(identity, body, stack, usage, new_record);
+        let began = recent_time();
+        let outcome = self.run_slice(index);
+        self.note_backlog(began, outcome);
+    }
+
+    /// Offers unstarted work to other workers if it keeps waiting behind more of its kind.
+    ///
+    /// Goroutines that park as they start are left where their turns put them, or they would gather
+    /// on whichever worker was idle first. So are those that are too short to time.
+    #[inline]
+    fn note_backlog(&mut self, began: Nanos, outcome: Outcome) {
+        if outcome == Outcome::Parked || self.quick_slices == STRIDE || self.worker.movable() == 0 {
+            self.backlog_since = None;
+        } else if recent_time() > *self.backlog_since.get_or_insert(began) + BACKLOG_TIME {
+            self.backlog_since = None;
+            self.worker.with_work(|work| work.is_backlog = true);
+        }
     }
 
     #[inline(always)]
     fn run_slice(&mut self, index: SlotIndex) -> Outcome {
         let worker = self.worker;
-        if matches!(self.entries[index as usize].occupant, Occupant::Future(_)) {
-            self.lend_stack(index);
-        }
-        let entry = &mut self.entries[index as usize];
-        let Occupant::OnStack(coroutine) = &mut entry.occupant else {
-            debug_assert!(matches!(entry.occupant, Occupant::Future(_)));
-            return Outcome::Paused(Pause::Parked);
-        };
-        let waited = entry.yielded_at.take().map(|then| self.served.since(then));
+        let usage = self.table.data(index);
+        let waited = usage.yielded_at.take().map(|then| self.served.since(then));
         slice::begin(worker, waited.unwrap_or_default());
-        Goroutine::set_current(Some(entry.record));
-        worker.begin_slice(index);
-        let result = coroutine.resume();
+        worker.begin_slice(index, usage.site);
+        let outcome = self.table.resume(index);
         worker.end_slice();
-        Goroutine::set_current(None);
-
-        let outcome = match result {
-            CoroutineResult::Yield(pause) => Outcome::Paused(pause),
-            CoroutineResult::Return(Some(pending)) => self.suspend_future(index, pending),
-            CoroutineResult::Return(None) => Outcome::Ended,
-        };
         self.slices_since_clock_read += 1;
-        let yielded = outcome == Outcome::Paused(Pause::Yielded);
-        // One yield may only mean that the system took the core away for a while.
-        let is_cpu_bound = yielded && waited.is_some();
-        // Its slice was measured against the queue as it is. A poll can make that far longer, and
-        // a consumer that waited behind it all would let its channel overflow.
-        let goes_before_poll = yielded && slice::take_expiry() && !is_cpu_bound;
-        if goes_before_poll {
-            worker.push_ready(index, Ready::Other);
-        }
-        if yielded || self.slices_since_clock_read >= self.stride {
-            self.read_clock(index, is_cpu_bound);
-        }
-        if yielded {
-            self.entries[index as usize].yielded_at = Some(self.served);
-            // Whoever became ready during its slice goes first.
-            if is_cpu_bound {
-                worker.push_ready(index, Ready::CpuBound);
-            } else if !goes_before_poll {
-                worker.push_ready(index, Ready::Other);
+        match outcome {
+            Outcome::Parked => self.account(index, outcome, false),
+            Outcome::Yielded => self.requeue(index, waited.is_some()),
+            Outcome::LackedStack => {
+                let future = Waiter::of(self.table.parking(index));
+                worker.awaiting_stacks.lock().futures.push(future);
             }
-        } else if outcome == Outcome::Ended {
-            self.vacate(index);
+            Outcome::Ended => {
+                self.account(index, outcome, false);
+                // Going deep into a stack takes page faults, and so takes time.
+                let may_be_deep = self.table.data(index).had_long_slice;
+                self.table.vacate(index, may_be_deep);
+            }
         }
         outcome
     }
 
-    /// Readies a future for a poll, or parks it again if there is no stack for that.
-    fn lend_stack(&mut self, index: SlotIndex) {
-        let worker = self.worker;
-        let entry = &mut self.entries[index as usize];
-        entry.slot.end_park();
-        let stack = self.poll_stack.take();
-        let Some(stack) = stack.or_else(|| self.stacks.reserve().redeem().ok()) else {
-            entry.slot.begin_park();
-            return (worker.awaiting_stacks.lock().futures).push(Waiter::of(entry.slot));
-        };
-        entry.record.end_wait();
-        if let Occupant::Future(future) = mem::replace(&mut entry.occupant, Occupant::None) {
-            entry.occupant = Occupant::OnStack(Coroutine::new(stack, move || poll(future, worker)));
+    /// Queues a goroutine that has yielded. It is CPU-bound if its previous slice ended so too: one
+    /// yield may only mean that the system took the core away for a while.
+    fn requeue(&mut self, index: SlotIndex, is_cpu_bound: bool) {
+        // Its slice was measured against the queue as it is. A poll can make that far longer, and
+        // a consumer that waited behind it all would let its channel overflow.
+        let goes_before_poll = slice::take_expiry() && !is_cpu_bound;
+        if goes_before_poll {
+            self.worker.push_ready(index, Ready::Other);
+        }
+        self.account(index, Outcome::Yielded, is_cpu_bound);
+        self.table.data(index).yielded_at = Some(self.served);
+        if is_cpu_bound {
+            self.worker.push_ready(index, Ready::CpuBound);
+        } else if !goes_before_poll {
+            self.worker.push_ready(index, Ready::Other);
         }
     }
 
-    /// Takes the stack back from a future whose poll has returned `Pending`.
-    fn suspend_future(&mut self, index: SlotIndex, pending: Box<Stackless>) -> Outcome {
-        let entry = &mut self.entries[index as usize];
-        let stack = entry.replace_coroutine(Occupant::Future(pending));
-        entry.record.begin_wait(WaitReason::Future, None);
-        // A future that was woken during its poll has asked to yield.
-        let must_wait = entry.slot.begin_park();
-        self.polls_futures = true;
-        self.release_stack(stack, false);
-        Outcome::Paused(if must_wait {
-            Pause::Parked
-        } else {
-            Pause::Yielded
-        })
-    }
-
-    #[inline]
-    fn vacate(&mut self, index: SlotIndex) {
-        let entry = &mut self.entries[index as usize];
-        entry.record.vacate();
-        // Going deep into a stack takes page faults, and so takes time.
-        let may_be_deep = entry.had_long_slice;
-        let stack = entry.replace_coroutine(Occupant::None);
-        if !entry.had_long_slice {
-            entry.site.saw_light_end();
+    /// Tells a goroutine's site of the slice that has just ended.
+    #[inline(always)]
+    fn account(&mut self, index: SlotIndex, outcome: Outcome, is_cpu_bound: bool) {
+        let is_timed = outcome == Outcome::Yielded
+            || self.quick_slices < STRIDE
+            || self.slices_since_clock_read >= STRIDE;
+        let long = is_timed.then(|| self.read_clock(is_cpu_bound)).flatten();
+        let (usage, has_ended) = (self.table.data(index), outcome == Outcome::Ended);
+        if !is_timed && usage.has_run && !has_ended {
+            return;
         }
-        placement::count_end(entry.site);
-        self.lingering.take_if(|site| *site == entry.site);
-        self.vacant.push(index);
-        self.release_stack(stack, may_be_deep);
-    }
-
-    /// Refills `poll_stack` before the pool. Goroutines could otherwise take every stack, and then
-    /// wait for futures that have none to be polled on.
-    #[inline]
-    fn release_stack(&mut self, stack: PooledStack, may_be_deep: bool) {
-        if self.polls_futures && self.poll_stack.is_none() && stack.is_from(self.stacks) {
-            self.poll_stack = Some(stack);
-        } else {
-            stack.release(may_be_deep);
+        usage.had_long_slice |= long.is_some();
+        let had_run = mem::replace(&mut usage.has_run, true);
+        let Some(site) = usage.site else { return };
+        match long {
+            Some(length) => site.saw_long_slice(length),
+            None => site.saw_short_slice(has_ended && !usage.had_long_slice),
+        }
+        if !had_run {
+            let first = match long {
+                Some(_) => FirstSlice::Computed,
+                None if has_ended => FirstSlice::Ended,
+                None => FirstSlice::Waited,
+            };
+            site.saw_first_slice(first, has_ended);
+        } else if has_ended {
+            site.saw_later_end();
         }
     }
 
-    /// Learns from the time that has passed, and sees to the timers and the network. The slice of
-    /// `index` has just ended.
-    fn read_clock(&mut self, index: SlotIndex, is_cpu_bound: bool) {
-        let slices = mem::take(&mut self.slices_since_clock_read);
+    /// Sees to the timers and the network, and returns the length of the latest slice if that is
+    /// known to have been long.
+    fn read_clock(&mut self, is_cpu_bound: bool) -> Option<Duration> {
+        let slices = mem::take(&mut self.slices_since_clock_read).max(1);
         let before = recent_time();
-        let now = refresh_recent_time();
+        let now = self.worker.read_clock();
         let elapsed = now.since(before);
-        let entry = &mut self.entries[index as usize];
-        let own_time = elapsed.saturating_sub(site::take_wake_time());
-        if own_time < LONG_SLICE {
-            entry.site.saw_short_slice();
-        } else if slices == 1 {
-            entry.had_long_slice = true;
-            entry.site.saw_long_slice(own_time);
-        } else {
-            self.probes_left = PROBED_SLICES;
-        }
-        self.probes_left = self.probes_left.saturating_sub(1);
+        let own_time = elapsed.saturating_sub(take_wake_time());
         self.worker.note_slice(elapsed);
         let mean = Duration::from_nanos((now.0 - before.0) / u64::from(slices));
         if !is_cpu_bound {
             self.served = self.served + elapsed;
             slice::record_typical(mean);
         }
-        self.stride = match mean < TIMED_SLICE && self.probes_left == 0 {
-            true => (2 * self.stride).min(MAX_STRIDE),
-            false => 1,
+        self.quick_slices = if mean < WAKE_COST / STRIDE {
+            STRIDE.min(self.quick_slices + 1)
+        } else {
+            0
         };
         if now >= self.next_poll {
             self.poll();
         } else {
             self.worker.poller.run_timers(now);
         }
+        (slices == 1 && own_time >= WAKE_COST).then_some(own_time)
     }
 
     #[cold]
     fn send_traces(&mut self) {
-        let entries = &mut self.entries;
+        let table = &mut self.table;
         self.trace_requests.retain_mut(|(sink, next)| {
-            for entry in entries.iter_mut().skip(*next).take(TRACES_PER_STEP) {
-                if let Occupant::OnStack(coroutine) = &mut entry.occupant
-                    && let Some(trace) = coroutine.trace()
-                    && sink.send((entry.record.id(), trace)).is_err()
-                {
+            for trace in (*next..*next + BATCH).filter_map(|index| table.trace(index)) {
+                if sink.send(trace).is_err() {
                     return false;
                 }
             }
-            *next += TRACES_PER_STEP;
-            *next < entries.len()
+            *next += BATCH;
+            *next < table.slot_count()
         });
         self.poll();
     }
@@ -409,29 +328,25 @@ impl RunLoop {
     fn dispatch(&mut self) -> Nanos {
         self.worker.poller.dispatch(&self.events, Nanos::now());
         // The time that this took belongs to no goroutine's slice.
-        let now = refresh_recent_time();
-        site::take_wake_time();
+        let now = self.worker.read_clock();
+        take_wake_time();
         self.slices_since_clock_read = 0;
-        self.next_poll = now + POLL_INTERVAL;
+        self.next_poll = now + MIN_SLICE;
         now
-    }
-
-    fn steal(&self) -> bool {
-        placement::steal(self.worker, self.lingering, self.workers)
     }
 
     #[inline(never)]
     fn idle(&mut self) {
         let queue = &self.worker.queue;
-        self.worker.count_idle();
-        (self.stride, self.slices_since_clock_read) = (1, 0);
-        let since = refresh_recent_time();
-        if self.steal() {
+        (self.quick_slices, self.slices_since_clock_read) = (0, 0);
+        self.backlog_since = None;
+        let since = self.worker.read_clock();
+        if placement::steal(self.worker, self.workers) {
             return;
         }
         if self.may_spin && self.spinning.is_worth_trying() {
-            if self.spin(since + SPIN) {
-                refresh_recent_time();
+            if self.spin(since + WAKE_COST) {
+                self.worker.read_clock();
                 return self.spinning.found_work(queue.is_notified());
             }
             self.spinning.gave_up();
@@ -449,15 +364,18 @@ impl RunLoop {
 
     /// Returns whether work came before `until`.
     fn spin(&mut self, until: Nanos) -> bool {
+        let worker = self.worker;
         loop {
-            for _ in 0..SPINS_PER_POLL {
-                if self.worker.queue.is_notified() {
+            // Together, these take about as long as the poll.
+            for _ in 0..64 {
+                if worker.queue.is_notified() {
                     return true;
                 }
                 hint::spin_loop();
             }
             let now = self.poll();
-            if self.worker.ready() > 0 || self.worker.queue.is_notified() || self.steal() {
+            let has_work = worker.ready() > 0 || worker.queue.is_notified();
+            if has_work || placement::steal(worker, self.workers) {
                 return true;
             }
             if now >= until {
@@ -467,18 +385,69 @@ impl RunLoop {
     }
 }
 
-/// The last that a goroutine does before its result can be seen.
-#[inline]
-fn finish(worker: &Worker) {
-    locals::drop_all();
-    worker.count_finished();
+/// Whether a worker with nothing to do should spin before it sleeps.
+///
+/// Waking a sleeper costs both sides more than a short spin does. But a spin is worse than useless
+/// if the thread that would end it is waiting for the same core, and then the work comes just after
+/// each spin has been given up. So spins that fail are tried less and less often.
+#[derive(Debug, Default)]
+struct Spinning {
+    /// Whether another thread ended the last idle spell, and soon.
+    expects_remote_work: bool,
+    backoff: u32,
+    to_pass_up: u32,
 }
 
-#[inline]
-fn poll(future: Box<Stackless>, worker: &Worker) -> Option<Box<Stackless>> {
-    let pending = future.poll(&|| finish(worker));
-    if pending.is_none() {
-        locals::drop_all();
+impl Spinning {
+    /// Asked once for each idle spell.
+    fn is_worth_trying(&mut self) -> bool {
+        if self.expects_remote_work && self.to_pass_up > 0 {
+            self.to_pass_up -= 1;
+            return false;
+        }
+        self.expects_remote_work
     }
-    pending
+
+    fn found_work(&mut self, from_another_thread: bool) {
+        self.expects_remote_work = from_another_thread;
+        self.backoff /= 2;
+    }
+
+    fn gave_up(&mut self) {
+        self.to_pass_up = self.backoff;
+        self.backoff = (2 * self.backoff).clamp(1, MAX_BACKOFF);
+    }
+
+    fn woke_up(&mut self, from_another_thread: bool, idle_for: Duration) {
+        self.expects_remote_work = from_another_thread && idle_for < 2 * WAKE_COST;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of 1,000 brief idle spells begin with a spin.
+    fn spins(spinning: &mut Spinning, succeed: bool) -> usize {
+        let spell = |_: &u32| {
+            let spins = spinning.is_worth_trying();
+            if spins && succeed {
+                spinning.found_work(true);
+                return true;
+            }
+            if spins {
+                spinning.gave_up();
+            }
+            spinning.woke_up(true, WAKE_COST);
+            spins
+        };
+        (0..1000).filter(spell).count()
+    }
+
+    #[test]
+    fn spins_that_fail_become_rare_and_resume_once_one_succeeds() {
+        let mut spinning = Spinning::default();
+        assert!((10..30).contains(&spins(&mut spinning, false)));
+        assert!(spins(&mut spinning, true) >= 1000 - MAX_BACKOFF as usize);
+    }
 }

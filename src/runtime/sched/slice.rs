@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use super::run_queue::RunQueue;
+use super::queues::RunQueue;
 use super::worker::Worker;
 use crate::runtime::clock::{Nanos, recent_time};
 use crate::runtime::primitives::thread_local;
@@ -18,7 +18,7 @@ use crate::runtime::sim;
 use crate::runtime::task::coroutine;
 use crate::runtime::task::state::State;
 
-const MIN_SLICE: Duration = Duration::from_micros(250);
+pub(super) const MIN_SLICE: Duration = Duration::from_micros(250);
 const MAX_SLICE: Duration = Duration::from_millis(10);
 const MIN_OPERATIONS: u32 = 128;
 /// The operations of a slice at which it reads the clock, after which it does so at every

@@ -1,29 +1,24 @@
 //! Starting the workers, and spawning goroutines onto them.
 
 use std::panic::Location;
-use std::time::Duration;
 use std::{io, thread};
 
 use once_cell::sync::OnceCell;
 
 use super::monitor::{self, Watchdog};
-use super::placement::{self, Placement};
-use super::remote_queue::{Affinity, Body, Unstarted};
+use super::placement::{self, HomeWorker, Placement};
+use super::queues::{BATCH, Unstarted};
 use super::run_loop::RunLoop;
-use super::site::Site;
+use super::slice::MIN_SLICE;
 use super::worker::Worker;
 use crate::runtime::config::Settings;
 use crate::runtime::stack::{self, Pool, Reservation};
-use crate::runtime::standby::Standby;
-use crate::runtime::sys;
-use crate::runtime::task::goroutine::{self, Identity};
+use crate::runtime::sys::{self, ThreadProbe};
+use crate::runtime::task::future::Unpinned;
+use crate::runtime::task::goroutine::{self, Body, Identity};
+use crate::runtime::task::site::Site;
 use crate::runtime::task::slot::Host;
-
-/// Once so many goroutines wait to start on a worker, those that it spawns get no stack until they
-/// start. By then most can use one that another has finished with.
-const MAX_CLAIMING_BACKLOG: usize = 1024;
-/// How long a plain thread waits, when stacks have run out, before it tries for one again.
-const RETRY_AFTER: Duration = Duration::from_micros(200);
+use crate::runtime::threads::Standby;
 
 /// A goroutine to be.
 pub(crate) struct Request {
@@ -32,6 +27,22 @@ pub(crate) struct Request {
     pub(crate) stack_size: usize,
     pub(crate) placement: Placement,
     pub(crate) body: Body,
+    pub(crate) kind: Kind,
+}
+
+/// What the workers should know of a goroutine, beyond its options.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// It is like the others from its line of source. Its spawn fails if there is no stack.
+    #[default]
+    Plain,
+    /// It is like the others from this site, wherever they were spawned.
+    #[cfg(feature = "http")]
+    OfSite(Site),
+    /// Nobody could be told of a failure, so it waits for a stack if it must.
+    Detached,
+    /// It is one of gonet's own futures, which belong to no worker.
+    Unpinned,
 }
 
 /// All the workers. They run until the process ends.
@@ -70,6 +81,11 @@ impl Workers {
             .collect::<io::Result<Vec<_>>>()?;
         let monitor = Standby::spawn("gonet-monitor".into())?;
 
+        let probes = Vec::from_iter(
+            threads
+                .iter()
+                .map(|thread| thread.ask(ThreadProbe::current)),
+        );
         let all = &*all.leak();
         let default_stacks = Pool::of_size(settings.stack_size);
         let may_spin = settings.cores >= settings.workers.max(2);
@@ -83,7 +99,7 @@ impl Workers {
                 }
             });
         }
-        monitor.run(move || monitor::run(all, &watchdog));
+        monitor.run(move || monitor::run(all, probes, watchdog));
         Ok(Self {
             all,
             default_stack_size: settings.stack_size,
@@ -94,31 +110,58 @@ impl Workers {
     /// Fails if the system has no stack to give, and none is about to come free.
     #[inline]
     pub(crate) fn spawn(&self, request: Request) -> io::Result<()> {
-        let mut stack = self.reserve(request.stack_size);
-        let has_backlog = |home: &Worker| home.unstarted() >= MAX_CLAIMING_BACKLOG;
-        if !(stack.is_feasible() && Worker::current().is_some_and(has_backlog))
-            && stack.claim().is_err()
-        {
-            self.outlast_shortage(&mut stack)?;
+        let (kind, placement) = (request.kind, request.placement);
+        let site = match (kind, &request.body) {
+            #[cfg(feature = "http")]
+            (Kind::OfSite(site), _) => site,
+            (_, Body::Closure(task)) => Site::in_source(request.spawned_at, task.code_address()),
+            _ => Site::in_source(request.spawned_at, 0),
+        };
+        let mut stack = if request.stack_size == self.default_stack_size {
+            self.default_stacks.reserve()
+        } else {
+            Pool::of_size(request.stack_size).reserve()
+        };
+        let is_pinned = placement == Placement::Near && Worker::current().is_some();
+        let may_use_pool = !is_pinned && matches!(request.body, Body::Closure(_));
+        let thread = if may_use_pool && site.holds_threads() {
+            placement::reserve_thread(&stack)
+        } else {
+            None
+        };
+        if thread.is_none() && kind != Kind::Detached {
+            self.claim(&mut stack)?;
         }
-        self.place(request, stack);
+        let mut child = Unstarted {
+            identity: Identity::next(request.name, request.spawned_at),
+            body: request.body,
+            stack,
+            site: Some(site),
+            is_pinned,
+        };
+        if kind == Kind::Unpinned
+            && let Body::Future(future) = child.body
+        {
+            let home = Box::new(HomeWorker::new(self.all, self.default_stacks));
+            child.body = Body::Poll(Unpinned::new(future, child.identity.clone(), home));
+            child.site = None;
+        }
+        match thread {
+            Some(thread) => placement::start_on(thread, child),
+            None => placement::place(child, placement, self.all),
+        }
         Ok(())
     }
 
-    /// Spawns a goroutine that waits for a stack if it must.
+    /// Once many goroutines wait to start on a worker, those that it spawns get no stack until they
+    /// start. By then most can use one that another has finished with.
     #[inline]
-    pub(crate) fn spawn_without_stack(&self, request: Request) {
-        let stack = self.reserve(request.stack_size);
-        self.place(request, stack);
-    }
-
-    #[inline]
-    fn reserve(&self, stack_size: usize) -> Reservation {
-        if stack_size == self.default_stack_size {
-            self.default_stacks.reserve()
-        } else {
-            Pool::of_size(stack_size).reserve()
+    fn claim(&self, stack: &mut Reservation) -> io::Result<()> {
+        let has_backlog = Worker::current().is_some_and(|home| home.unstarted() >= BATCH);
+        if has_backlog && stack.is_feasible() || stack.claim().is_ok() {
+            return Ok(());
         }
+        self.outlast_shortage(stack)
     }
 
     /// Decides whether a spawn that found no stack goes ahead.
@@ -133,29 +176,12 @@ impl Workers {
             if Worker::current().is_some() || backlogs().all(Worker::is_stalled) {
                 return Ok(());
             }
-            thread::sleep(RETRY_AFTER);
+            thread::sleep(MIN_SLICE);
             if stack.claim().is_ok() {
                 return Ok(());
             }
         }
         // The backlog may have run to its end, and freed its stacks, since the claim that failed.
         stack.claim()
-    }
-
-    #[inline(always)]
-    fn place(&self, request: Request, stack: Reservation) {
-        let code = match &request.body {
-            Body::Closure(task) => task.code_address(),
-            Body::Future(_) => 0,
-        };
-        let child = Unstarted {
-            site: Site::new(request.spawned_at, code),
-            identity: Identity::next(request.name, request.spawned_at),
-            body: request.body,
-            stack,
-            affinity: Affinity::Movable,
-        };
-        Worker::current().inspect(|home| home.count_spawn());
-        placement::place(child, request.placement, self.all);
     }
 }

@@ -11,19 +11,20 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration;
 use std::{fmt, io, ptr};
 
-use super::remote_queue::{Affinity, RemoteQueue, Unstarted, Work};
-use super::run_queue::{Ready, RunQueue};
-use super::site::{self, Profile};
+use super::queues::{NEXT_POLL, Ready, RemoteQueue, RunQueue, Unstarted, Work};
+use crate::runtime::clock::{Nanos, refresh_recent_time};
 use crate::runtime::netpoll::Poller;
 use crate::runtime::primitives::{CacheLine, StaticMutex, thread_local};
 use crate::runtime::sys::ThreadId;
 use crate::runtime::task::coroutine;
 use crate::runtime::task::goroutine::{Goroutine, Identity};
 use crate::runtime::task::park::Waiter;
+use crate::runtime::task::site::Site;
 use crate::runtime::task::slot::{Host, SlotIndex, TaskSlot};
 use crate::runtime::task::trace::TraceSink;
 
 const NOBODY: SlotIndex = SlotIndex::MAX;
+const NO_SITE: u32 = u32::MAX;
 
 /// What the worker writes on every switch.
 #[derive(Default)]
@@ -31,25 +32,25 @@ pub(super) struct Progress {
     /// How many time slices have begun.
     slices: AtomicU64,
     running: AtomicU32,
+    running_site: AtomicU32,
+    /// Its latest reading of the clock, from the start of this slice or of a few short ones before.
+    clock: AtomicU64,
     /// The length of its run queue.
     ready: AtomicUsize,
     /// Operations that the running goroutine may do before it next looks at the clock. The monitor
     /// sets it to zero to have it look sooner.
     pub(super) countdown: AtomicU32,
-    /// How many goroutines its goroutines have spawned.
-    spawns: AtomicU64,
-    /// How often it has run out of work.
-    idles: AtomicU64,
+    /// How many goroutines have started here.
+    started: AtomicU64,
+    finished: AtomicU64,
 }
 
-/// What changes only under the lock of the remote queue.
+/// What can be read of the remote queue without its lock.
 #[derive(Default)]
-struct Arrivals {
-    /// Goroutines sent here, less those moved away.
-    total: AtomicU64,
-    unstarted: AtomicUsize,
-    /// Whether one of the unstarted may be from a site that computes.
-    may_compute: AtomicBool,
+struct QueueSummary {
+    goroutines: AtomicUsize,
+    movable: AtomicUsize,
+    is_on_offer: AtomicBool,
 }
 
 /// What waits because the system has no stack to give. The monitor keeps trying.
@@ -68,30 +69,37 @@ pub(crate) struct Worker {
     /// Its goroutines' records, by slot index.
     pub(super) records: StaticMutex<Vec<&'static Goroutine>>,
     pub(super) awaiting_stacks: StaticMutex<AwaitingStacks>,
-    arrivals: CacheLine<Arrivals>,
-    finished: CacheLine<AtomicU64>,
+    summary: CacheLine<QueueSummary>,
     pub(super) progress: CacheLine<Progress>,
-    /// The number of the latest slice that the monitor saw last a whole tick, or zero.
+    /// The number of the slice in which the monitor last found it stalled, or zero.
     pub(super) stalled_slice: AtomicU64,
-    /// How many more connections should go elsewhere. The monitor sets it while the worker is never
-    /// idle, to so few that a burst of connections is still spread evenly.
-    pub(super) saturation: AtomicU32,
     /// In nanoseconds.
     longest_slice: AtomicU64,
 }
 
 thread_local! {
     static CURRENT: Cell<Option<&'static Worker>> = const { Cell::new(None) };
+    /// What this thread has spent on waking workers since [`take_wake_time`].
+    static WAKE_TIME: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
 /// The number of the worker that runs the caller, from zero, or `None` on any other thread.
+///
+/// A goroutine that has started on [the pool](crate::runtime#sharing-a-thread) is on no worker.
 pub fn worker_index() -> Option<usize> {
     Worker::current().map(|worker| worker.index)
 }
 
+/// The kernel often gives the caller's core to the thread that it wakes. If that time counted as
+/// the caller's, a light site that has been spread once would look heavy, and stay spread.
+#[inline]
+pub(super) fn take_wake_time() -> Duration {
+    WAKE_TIME.take()
+}
+
 #[inline(always)]
 fn increment(counter: &AtomicU64) {
-    counter.store(counter.load(Relaxed) + 1, Relaxed);
+    counter.store(counter.load(Relaxed) + 1, Release);
 }
 
 impl Worker {
@@ -103,14 +111,12 @@ impl Worker {
             queue: CacheLine(RemoteQueue::new()),
             records: StaticMutex::default(),
             awaiting_stacks: StaticMutex::default(),
-            arrivals: CacheLine::default(),
-            finished: CacheLine::default(),
+            summary: CacheLine::default(),
             progress: CacheLine(Progress {
                 running: AtomicU32::new(NOBODY),
                 ..Progress::default()
             }),
             stalled_slice: AtomicU64::new(0),
-            saturation: AtomicU32::new(0),
             longest_slice: AtomicU64::new(0),
         })
     }
@@ -134,77 +140,95 @@ impl Worker {
     }
 }
 
-/// Sending it work, from any thread.
+/// Its remote queue, from any thread.
 impl Worker {
     #[inline(always)]
     pub(super) fn send(&self, add: impl FnOnce(&mut Work)) {
         if self.queue.push(add) {
-            site::time_wake(|| self.poller.wake());
+            self.wake_from_sleep();
         }
+    }
+
+    #[cold]
+    fn wake_from_sleep(&self) {
+        let start = Nanos::now();
+        self.poller.wake();
+        WAKE_TIME.set(WAKE_TIME.get() + Nanos::now().since(start));
     }
 
     #[inline(always)]
-    pub(crate) fn place(&self, goroutine: Unstarted) {
-        self.send(|work| self.admit(goroutine, work));
+    pub(crate) fn place(&self, all: impl IntoIterator<Item = Unstarted>) {
+        self.send(|work| {
+            for unstarted in all {
+                work.push(unstarted);
+            }
+            self.summarise(work);
+        });
     }
 
-    pub(super) fn place_all(&self, goroutines: Vec<Unstarted>) {
-        if !goroutines.is_empty() {
-            self.send(|work| goroutines.into_iter().for_each(|g| self.admit(g, work)));
+    /// Queues the poll of an unpinned future, ahead of the others if it was [`Ready::Woken`].
+    #[inline]
+    pub(super) fn place_poll(&self, poll: Unstarted, why: Ready) {
+        let add = |work: &mut Work| {
+            match why {
+                Ready::Woken => work.polls.push_front(poll),
+                Ready::CpuBound | Ready::Other => work.polls.push_back(poll),
+            }
+            self.summarise(work);
+        };
+        if self.is_current() {
+            self.queue.inspect(add);
+            self.push_ready(NEXT_POLL, why);
+        } else {
+            self.send(|work| {
+                work.unannounced_polls += 1;
+                add(work);
+            });
         }
     }
 
-    #[inline(always)]
-    fn admit(&self, goroutine: Unstarted, work: &mut Work) {
-        increment(&self.arrivals.total);
-        if is_stealable(&goroutine) {
-            self.arrivals.may_compute.store(true, Relaxed);
-        }
-        work.push_unstarted(goroutine);
-        self.count_unstarted(work);
-    }
-
-    /// Takes away the unstarted goroutines that `pick` removes from those that may move.
-    pub(super) fn withdraw<R>(&self, pick: impl FnOnce(&mut VecDeque<Unstarted>) -> R) -> R {
+    /// Changes its unstarted work, but adds none.
+    #[inline]
+    pub(super) fn with_work<R>(&self, change: impl FnOnce(&mut Work) -> R) -> R {
         self.queue.inspect(|work| {
-            let before = work.movable.len();
-            let picked = pick(&mut work.movable);
-            self.count_departures(before - work.movable.len());
-            self.count_unstarted(work);
-            picked
+            let result = change(work);
+            self.summarise(work);
+            result
         })
     }
 
     /// The caller holds the lock of the remote queue.
-    pub(super) fn count_departures(&self, count: usize) {
-        let total = &self.arrivals.total;
-        total.store(total.load(Relaxed) - count as u64, Relaxed);
+    #[inline]
+    pub(super) fn summarise(&self, work: &mut Work) {
+        work.is_backlog &= work.movable_count() > 0;
+        let summary = &self.summary;
+        summary.goroutines.store(work.goroutine_count(), Relaxed);
+        summary.movable.store(work.movable_count(), Relaxed);
+        summary.is_on_offer.store(work.is_on_offer(), Relaxed);
     }
 
+    /// How many goroutines wait to start.
     #[inline]
-    pub(super) fn count_unstarted(&self, work: &Work) {
-        (self.arrivals.unstarted).store(work.unstarted_count(), Relaxed);
-        if work.movable.is_empty() {
-            self.arrivals.may_compute.store(false, Relaxed);
-        }
+    pub(super) fn unstarted(&self) -> usize {
+        self.summary.goroutines.load(Relaxed)
     }
 
-    /// Whether an idle worker might find something to steal here.
+    /// How many goroutines and polls could be taken away.
     #[inline]
-    pub(super) fn has_stealable(&self) -> bool {
-        self.arrivals.may_compute.load(Relaxed)
+    pub(super) fn movable(&self) -> usize {
+        self.summary.movable.load(Relaxed)
+    }
+
+    /// Whether an idle worker should take some of those.
+    #[inline]
+    pub(super) fn has_offer(&self) -> bool {
+        self.summary.is_on_offer.load(Relaxed)
     }
 
     /// Has it send the stack trace of each of its goroutines, and then drop `sink`.
     pub(crate) fn request_traces(&self, sink: TraceSink) {
         self.send(|work| work.trace_sinks.push(sink));
     }
-}
-
-/// Whether it is worth waking another core to start `goroutine` sooner.
-#[inline]
-pub(super) fn is_stealable(goroutine: &Unstarted) -> bool {
-    goroutine.affinity != Affinity::Pinned && goroutine.site.profile() == Profile::Computes
 }
 
 /// What only its own thread calls.
@@ -227,8 +251,10 @@ impl Worker {
     }
 
     #[inline]
-    pub(super) fn begin_slice(&self, slot: SlotIndex) {
+    pub(super) fn begin_slice(&self, slot: SlotIndex, site: Option<Site>) {
         increment(&self.progress.slices);
+        let site = site.map_or(NO_SITE, |Site(index)| index.into());
+        self.progress.running_site.store(site, Relaxed);
         self.progress.running.store(slot, Relaxed);
     }
 
@@ -238,17 +264,20 @@ impl Worker {
     }
 
     #[inline]
-    pub(super) fn count_spawn(&self) {
-        increment(&self.progress.spawns);
+    pub(super) fn read_clock(&self) -> Nanos {
+        let now = refresh_recent_time();
+        self.progress.clock.store(now.0, Relaxed);
+        now
     }
 
-    pub(super) fn count_idle(&self) {
-        increment(&self.progress.idles);
+    #[inline]
+    pub(super) fn count_started(&self) {
+        increment(&self.progress.started);
     }
 
     #[inline]
     pub(super) fn count_finished(&self) {
-        (self.finished).store(self.finished.load(Relaxed) + 1, Release);
+        increment(&self.progress.finished);
     }
 }
 
@@ -256,19 +285,15 @@ impl Worker {
 impl Worker {
     /// How many live goroutines it has, started or not.
     pub(crate) fn goroutines(&self) -> usize {
+        let unstarted = self.unstarted() + self.awaiting_stacks.lock().unstarted.len();
         let finished = self.finished();
-        self.arrivals.total.load(Relaxed).saturating_sub(finished) as usize
+        unstarted + (self.progress.started.load(Relaxed) - finished) as usize
     }
 
     #[inline]
     pub(crate) fn finished(&self) -> u64 {
-        // Acquire pairs with `count_finished`: whoever sees a finish also sees its spawn.
-        self.finished.load(Acquire)
-    }
-
-    #[inline]
-    pub(super) fn unstarted(&self) -> usize {
-        self.arrivals.unstarted.load(Relaxed)
+        // Acquire pairs with `increment`: whoever sees a finish also sees its spawn and its start.
+        self.progress.finished.load(Acquire)
     }
 
     #[inline]
@@ -278,21 +303,20 @@ impl Worker {
 
     /// How many goroutines wait for nothing but this worker.
     pub(crate) fn runnable(&self) -> usize {
-        let is_unqueued = |slot: &&&TaskSlot| slot.was_parked();
-        let woken = (self.queue).inspect(|work| work.woken.iter().filter(is_unqueued).count());
-        self.ready() + self.unstarted() + woken
+        let unqueued = self.queue.inspect(|work| {
+            let woken = work.woken.iter().filter(|slot| slot.was_parked());
+            woken.count() + work.unannounced_polls
+        });
+        self.ready() + self.unstarted() + unqueued
     }
 
     pub(super) fn slices(&self) -> u64 {
         self.progress.slices.load(Relaxed)
     }
 
-    pub(super) fn spawns(&self) -> u64 {
-        self.progress.spawns.load(Relaxed)
-    }
-
-    pub(super) fn idles(&self) -> u64 {
-        self.progress.idles.load(Relaxed)
+    /// About when the running goroutine's slice began.
+    pub(super) fn slice_start(&self) -> Nanos {
+        Nanos(self.progress.clock.load(Relaxed))
     }
 
     #[inline]
@@ -303,6 +327,13 @@ impl Worker {
     pub(crate) fn running(&self) -> Option<Identity> {
         let slot = self.progress.running.load(Relaxed) as usize;
         self.records.lock().get(slot)?.identity()
+    }
+
+    /// The site of the latest goroutine to run, or `None` if that was the poll of an unpinned future.
+    #[inline]
+    pub(super) fn running_site(&self) -> Option<Site> {
+        let site = self.progress.running_site.load(Relaxed);
+        u16::try_from(site).ok().map(Site)
     }
 
     #[inline]
@@ -329,13 +360,13 @@ impl Worker {
     }
 
     pub(crate) fn unstarted_goroutines(&self) -> Vec<Identity> {
-        let identities = |work: &mut Work| work.unstarted().map(|g| g.identity.clone()).collect();
+        let identities = |work: &mut Work| work.goroutines().map(|g| g.identity.clone()).collect();
         self.queue.inspect(identities)
     }
 
     pub(crate) fn goroutines_awaiting_stacks(&self) -> Vec<Identity> {
         let awaiting = self.awaiting_stacks.lock();
-        (awaiting.unstarted.iter().map(|g| g.identity.clone())).collect()
+        Vec::from_iter(awaiting.unstarted.iter().map(|g| g.identity.clone()))
     }
 }
 
@@ -346,8 +377,7 @@ impl Host for Worker {
                 self.send(|work| work.woken.push(slot));
             }
         } else if slot.notify() {
-            let by_goroutine = coroutine::inside_coroutine();
-            let why = if by_goroutine {
+            let why = if coroutine::inside_coroutine() {
                 Ready::Woken
             } else {
                 Ready::Other

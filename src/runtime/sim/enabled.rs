@@ -12,19 +12,19 @@ use crate::runtime::{Nanos, stack};
 
 /// The parts of the runtime that a simulation's scheduler is built from.
 pub(crate) mod parts {
-    pub(crate) use crate::runtime::blocking::on_pool_thread;
     pub(crate) use crate::runtime::config::Settings;
     pub(crate) use crate::runtime::diagnostics::warn;
     pub(crate) use crate::runtime::netpoll::Poller;
-    pub(crate) use crate::runtime::sched::remote_queue::Body;
     pub(crate) use crate::runtime::sched::{Request, reset_usage};
     pub(crate) use crate::runtime::stack::{Pool, PooledStack};
     pub(crate) use crate::runtime::sys::monotonic_clock;
+    pub(crate) use crate::runtime::task::goroutine::Body;
     pub(crate) use crate::runtime::task::goroutine::{Goroutine, Identity};
     pub(crate) use crate::runtime::task::slot::{Host, SlotIndex, TaskSlot};
     pub(crate) use crate::runtime::task::state::State as GoroutineState;
     pub(crate) use crate::runtime::task::trace::Trace;
     pub(crate) use crate::runtime::task::{cell, coroutine, future, locals};
+    pub(crate) use crate::runtime::threads::on_pool_thread;
 }
 
 use parts::{Goroutine, Poller};

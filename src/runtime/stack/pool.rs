@@ -240,6 +240,22 @@ impl Reservation {
         self.pool.is_feasible.load(Relaxed)
     }
 
+    pub(crate) fn size(&self) -> usize {
+        self.pool.size
+    }
+
+    #[inline]
+    pub(crate) fn is_claimed(&self) -> bool {
+        self.claimed
+    }
+
+    /// The goroutine will run on a thread's stack instead.
+    pub(crate) fn cancel(self) {
+        if self.claimed {
+            self.pool.give_back(1, std::iter::empty());
+        }
+    }
+
     /// Makes sure that `redeem` will succeed.
     #[inline]
     pub(crate) fn claim(&mut self) -> io::Result<()> {

@@ -83,6 +83,31 @@ impl GuardMethod {
             max_stacks: max_mappings.saturating_sub(SPARE_MAPPINGS) / 2,
         })
     }
+
+    /// Fails if so many more stacks would leave the process too few mappings.
+    fn check_mappings(self, stacks: usize) -> io::Result<()> {
+        if let Self::Mprotect { max_stacks } = self
+            && Stack::mapped_count() + stacks > max_stacks
+        {
+            let why = "before Linux 6.13 each stack takes two mappings, and few are left";
+            return Err(io::Error::new(io::ErrorKind::OutOfMemory, why));
+        }
+        Ok(())
+    }
+}
+
+fn check_address_space(bytes: usize) -> io::Result<()> {
+    if getrlimit(Resource::As).current.is_some() {
+        Mapping::new(bytes)?;
+    }
+    Ok(())
+}
+
+/// Fails if a pool of so many threads would take what stacks leave to the allocator. Each thread has
+/// a signal stack besides its own, and may be given a heap.
+pub(crate) fn check_room_for_threads(threads: usize) -> io::Result<()> {
+    GuardMethod::get()?.check_mappings(2 * threads)?;
+    check_address_space(2 * SPARE_ADDRESS_SPACE)
 }
 
 /// Anonymous memory, unmapped on drop.
@@ -174,15 +199,10 @@ impl Stack {
             .ok_or(io::ErrorKind::OutOfMemory)?;
         let count = (SLAB_BYTES / stride).clamp(1, MAX_STACKS_IN_SLAB);
         let method = GuardMethod::get()?;
-        if let GuardMethod::Mprotect { max_stacks } = method
-            && Self::mapped_count() + count > max_stacks
-        {
-            let why = "before Linux 6.13 each stack takes two mappings, and few are left";
-            return Err(io::Error::new(io::ErrorKind::OutOfMemory, why));
-        }
+        method.check_mappings(count)?;
         let mapping = Mapping::new(stride * count)?;
-        if Self::mapped_count() > 0 && getrlimit(Resource::As).current.is_some() {
-            drop(Mapping::new(SPARE_ADDRESS_SPACE)?);
+        if Self::mapped_count() > 0 {
+            check_address_space(SPARE_ADDRESS_SPACE)?;
         }
         let offsets = (0..count).map(|index| index * stride);
         for offset in offsets.clone() {

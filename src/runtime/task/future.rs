@@ -2,17 +2,23 @@
 //!
 //! Each poll runs on a goroutine stack and never on the scheduler's, so a future may make a
 //! blocking call. It then keeps that stack until the poll returns.
+//!
+//! A user's future is [`Stackless`]: it keeps a slot on its worker. One of gonet's own is
+//! [`Unpinned`]: each of its polls is queued as a new goroutine is, and can move as one can.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::cell::{self, Promise, RawJoinHandle};
+use super::goroutine::{Identity, WaitReason};
+use super::locals;
 use super::park::Waiter;
+use super::roster::{Enrolment, Place};
 use super::state::{State, no_yield};
-use crate::runtime::primitives::AtomicBool;
+use crate::runtime::primitives::{AtomicBool, AtomicU8, Mutex};
 use crate::runtime::sim;
 
 /// The waker of a future that a goroutine or thread polls.
@@ -128,5 +134,86 @@ impl Stackless {
             self.signal.waiter.unpark();
         }
         Some(self)
+    }
+}
+
+/// Nobody is polling it, and no poll is queued.
+const IDLE: u8 = 0;
+const POLLING: u8 = 1;
+/// A poll is queued, or will be once the one in progress returns.
+const WOKEN: u8 = 2;
+
+/// Finds a thread for the polls of an [`Unpinned`] future.
+pub(crate) trait Dispatch: Send + Sync {
+    /// Queues a poll. If `has_yielded`, the future was woken during its last one.
+    fn queue(&self, future: &Arc<Unpinned>, has_yielded: bool);
+
+    /// The calling thread is about to poll the future.
+    fn begin_poll(&self);
+}
+
+/// A spawned future that belongs to no worker, and is its own waker.
+pub(crate) struct Unpinned {
+    /// Every change releases and acquires, so a poll sees what was written before any earlier wake.
+    state: AtomicU8,
+    /// It is taken out for each poll. The waker refers back to this value until the future ends.
+    future: Mutex<Option<(Box<dyn Spawned>, Waker)>>,
+    pub(crate) identity: Identity,
+    enrolment: Enrolment,
+    dispatch: Box<dyn Dispatch>,
+}
+
+impl Unpinned {
+    /// The caller must queue its first poll.
+    pub(crate) fn new(
+        future: Box<dyn Spawned>,
+        identity: Identity,
+        dispatch: Box<dyn Dispatch>,
+    ) -> Arc<Self> {
+        let this = Arc::new(Self {
+            state: AtomicU8::new(WOKEN),
+            future: Mutex::new(None),
+            enrolment: Enrolment::new(identity.clone(), Place::Anywhere),
+            identity,
+            dispatch,
+        });
+        *this.future.lock() = Some((future, Waker::from(Arc::clone(&this))));
+        this
+    }
+
+    /// Carries out a poll that was queued.
+    pub(crate) fn poll(self: Arc<Self>) {
+        self.dispatch.begin_poll();
+        self.state.swap(POLLING, AcqRel);
+        let taken = self.future.lock().take();
+        let (mut future, waker) = taken.expect("one poll is queued at a time");
+        self.enrolment.record.end_wait();
+        let finish = || {
+            locals::drop_all();
+            self.enrolment.finish();
+        };
+        let polled = future.poll(&mut Context::from_waker(&waker), &finish);
+        if polled.is_ready() {
+            // It never becomes idle again, so later wakes do nothing.
+            return;
+        }
+        self.enrolment.record.begin_wait(WaitReason::Future, None);
+        *self.future.lock() = Some((future, waker));
+        let idled = self.state.compare_exchange(POLLING, IDLE, AcqRel, Acquire);
+        if idled.is_err() {
+            self.dispatch.queue(&self, true);
+        }
+    }
+}
+
+impl Wake for Unpinned {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if self.state.swap(WOKEN, AcqRel) == IDLE {
+            self.dispatch.queue(self, false);
+        }
     }
 }

@@ -5,11 +5,14 @@
 use std::cell::Cell;
 use std::io::Write;
 use std::panic::Location;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use std::time::Duration;
 use std::{fmt, thread};
 
+use super::cell::Task;
+use super::future::{Spawned, Unpinned};
 use super::slot::TaskSlot;
 use crate::runtime::clock::{Nanos, recent_time};
 use crate::runtime::primitives::{CacheLine, thread_local};
@@ -21,6 +24,14 @@ static SPAWNED: CacheLine<AtomicU64> = CacheLine(AtomicU64::new(0));
 /// The number of the latest goroutine, which is how many have been spawned.
 pub(crate) fn latest_id() -> u64 {
     SPAWNED.load(SeqCst)
+}
+
+/// What a goroutine runs.
+pub(crate) enum Body {
+    Closure(Task<'static>),
+    Future(Box<dyn Spawned>),
+    /// One poll of a future that belongs to no worker.
+    Poll(Arc<Unpinned>),
 }
 
 /// How messages name a goroutine.
@@ -226,7 +237,8 @@ pub(crate) fn report_overflow(stack_size: usize) {
             stack_size >> 10,
         );
     };
-    if let Some(goroutine) = Goroutine::current() {
-        goroutine.peek_identity(report);
+    match Goroutine::current() {
+        Some(goroutine) => goroutine.peek_identity(report),
+        None => _ = RawStderr.write_all(b"\ngonet: a blocking call has overflowed its stack\n"),
     }
 }

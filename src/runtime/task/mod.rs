@@ -9,6 +9,8 @@ pub(super) mod goroutine;
 pub(super) mod hooks;
 pub(crate) mod locals;
 pub(super) mod park;
+pub(super) mod roster;
+pub(super) mod site;
 pub(super) mod slot;
 #[cfg_attr(not(feature = "tracing"), path = "no_spans.rs")]
 pub(super) mod spans;
@@ -16,5 +18,6 @@ pub(super) mod state;
 pub(crate) mod stuck;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod switch;
+pub(super) mod table;
 pub(super) mod trace;
 pub(super) mod wait_queue;

@@ -13,6 +13,7 @@ use std::task::Waker;
 use std::{mem, panic};
 
 use super::goroutine::{Goroutine, WaitReason};
+use super::site::PooledSlice;
 use super::slot::TaskSlot;
 use super::trace;
 use crate::runtime::primitives::thread::{self, Thread};
@@ -117,7 +118,7 @@ pub(crate) fn park_as(reason: WaitReason, poll_desc: Option<u32>, park_thread: i
     match &goroutine.slot {
         Some(slot) => slot.park(),
         None => {
-            park_thread();
+            PooledSlice::exclude(park_thread);
             trace::answer_thread_requests(goroutine.id());
         }
     }

@@ -45,8 +45,6 @@ pub(crate) struct State {
     pub(crate) no_yield: bool,
     /// Whether it is inside a switch hook, where a switch must not run the hooks again.
     pub(super) in_hook: bool,
-    /// Whether it has accepted a connection.
-    pub(crate) accepts: bool,
     /// Whether it has been seen to retry a send in a loop that does nothing else.
     pub(crate) retries_sends: bool,
 }
@@ -61,7 +59,6 @@ thread_local! {
             locals: Vec::new(),
             no_yield: false,
             in_hook: false,
-            accepts: false,
             retries_sends: false,
         }))
     };

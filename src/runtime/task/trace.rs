@@ -94,7 +94,8 @@ impl Call {
 impl fmt::Display for Trace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const STARTERS: &[&str] = &[
-            "gonet::runtime::sched::run_loop",
+            "gonet::runtime::task::table",
+            "gonet::runtime::own_thread::run",
             "gonet::sim::slots",
             "corosensei::",
         ];

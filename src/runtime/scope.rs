@@ -12,10 +12,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{fmt, io, mem, thread};
 
-use super::blocking::{on_pool_thread, spawn_blocking};
-use super::sched::remote_queue::Body;
 use super::spawn::{Builder, expect_spawned};
 use super::task::cell::{self, Observer, RawJoinHandle, Task};
+use super::task::goroutine::{Body, Goroutine};
+use super::task::site::PooledSlice;
+use super::task::spans;
+use super::threads::{on_pool_thread, spawn_blocking};
 use super::{WaitReason, Waiter, park};
 
 /// # Safety
@@ -28,9 +30,12 @@ unsafe fn erase(task: Task<'_>) -> Task<'static> {
 
 /// Runs `f` on a pool of threads and parks the caller until it returns.
 ///
-/// This is the place for calls that block a thread, such as file I/O, and for long computations.
-/// The pool has at most 512 threads, which leave after ten idle seconds; further calls wait in
-/// a queue. A call made on the pool runs where it is.
+/// This keeps a call that blocks its thread, or computes for long, from delaying the caller's
+/// [neighbours](crate::runtime#sharing-a-thread). `f` runs in the caller's `tracing` span.
+///
+/// Once 512 calls are running, another waits 10 ms for one of their threads before it gets a new one.
+/// The pool has at most 10,000 threads, which leave after ten idle seconds. A call that is made
+/// inside another runs where it is.
 ///
 /// ```
 /// let path = String::from("/proc/self/status");
@@ -43,12 +48,12 @@ unsafe fn erase(task: Task<'_>) -> Task<'static> {
 ///
 /// If `f` does, or if the pool has no thread and the system refuses it one.
 pub fn blocking<T: Send>(f: impl FnOnce() -> T + Send) -> T {
-    if on_pool_thread() {
+    if on_pool_thread() && Goroutine::current().is_none() {
         return f();
     }
     // This panics in the last destructors of a thread, which must be before `f` has gone.
     let caller = Waiter::current();
-    let (task, handle) = cell::task(f, None);
+    let (task, handle) = cell::task(spans::carry(f), None);
     // SAFETY: `join_as` waits until the closure has run and then takes the result. If the pool
     // refuses the job, it drops it, and with it the closure, before it returns.
     let job = unsafe { erase(task) };
@@ -64,7 +69,7 @@ pub fn blocking<T: Send>(f: impl FnOnce() -> T + Send) -> T {
 pub(crate) fn off_worker<T: Send>(f: impl FnOnce() -> T + Send) -> T {
     match super::worker_index() {
         Some(_) => blocking(f),
-        None => f(),
+        None => PooledSlice::exclude(f),
     }
 }
 
