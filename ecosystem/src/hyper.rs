@@ -9,7 +9,7 @@ use gonet::{runtime, time};
 use hyper::rt::{Executor, Sleep, Timer};
 use hyper_util::rt::TokioIo;
 
-/// Gives a conn hyper's I/O traits, by way of Tokio's. It needs gonet's feature `tokio`.
+/// Gives a conn hyper's I/O traits, by way of Tokio's.
 pub fn io(conn: DynConn) -> TokioIo<AsyncConn> {
     TokioIo::new(AsyncConn::new(conn))
 }

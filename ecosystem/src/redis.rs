@@ -1,5 +1,6 @@
 //! The commands and pipelines of the `redis` crate, over any gonet conn.
 
+use std::fmt;
 use std::io::Write;
 
 use gonet::net::{DynConn, Liveness};
@@ -58,5 +59,11 @@ impl ConnectionLike for Connection {
 
     fn is_open(&self) -> bool {
         self.conn.liveness() != Liveness::Dead
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Connection").field(&self.conn).finish()
     }
 }

@@ -1,4 +1,4 @@
-//! The claims of `docs/crates.md`.
+//! The claims of `docs/crates.md` and `docs/databases.md`.
 //!
 //! Every test runs in a child process with one worker, so a call that blocks the thread stops the
 //! goroutine that it waits for, and the test cannot pass by luck.
@@ -10,4 +10,6 @@ mod futures;
 mod hazards;
 mod http;
 mod hyper;
+mod postgres;
 mod unchanged;
+mod websocket;

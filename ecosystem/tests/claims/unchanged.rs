@@ -26,7 +26,7 @@ fn websocket() -> Result<WebSocket<DynConn>> {
 }
 
 /// Requires a message that is too large for the sockets' buffers to come back.
-pub fn assert_echoes(socket: &mut WebSocket<DynConn>) -> Result<()> {
+fn assert_echoes(socket: &mut WebSocket<DynConn>) -> Result<()> {
     let message = Message::binary(vec![7; 8 << 20]);
     socket.send(message.clone())?;
     assert!(socket.read()? == message);
