@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
 
-use super::decode::{self, BodyDecoder, RequestHead};
+use super::decode::{self, RequestHead};
+use crate::http::exchange::read_after_return;
+use crate::http::http1::BodyDecoder;
 use super::transport::{Framing, Http1Transport, MAX_DISCARD, poll_discard};
 use crate::http::Body;
 use crate::http::exchange::Exchange;
@@ -78,7 +80,7 @@ impl Http1Session<'_> {
 
         let (body, keeps_alive) = {
             let mut state = exchange.transport.lock();
-            (state.body.take(), state.keeps_alive)
+            (state.body.take(read_after_return), state.keeps_alive)
         };
         if !keeps_alive && body.remaining() == Some(0) && !self.has_unread() {
             return Err(Ending::Close);

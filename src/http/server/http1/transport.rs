@@ -11,12 +11,13 @@ use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, DATE, TRAILER, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 use http_body::Frame;
 
-use super::decode::{BodyDecoder, RequestHead};
+use super::decode::RequestHead;
+use crate::http::http1::{BodyDecoder, encode_fields};
 use crate::http::Result;
-use crate::http::exchange::{Head, Output, Then, Transport, already_hijacked, disconnected};
+use crate::http::exchange::{Head, Output, Then, Transport, already_hijacked, disconnected, read_after_return};
 use crate::http::fields::has_token;
 use crate::http::response_writer::allows_body;
 use crate::http::server::dispatch::{date, expects_continue};
@@ -128,7 +129,7 @@ impl Http1Transport {
         if let Then::End { trailers } = &output.then {
             state.suffix.extend_from_slice(b"0\r\n");
             if let Some(trailers) = trailers {
-                encode_fields(&mut state.suffix, trailers);
+                encode_fields(&mut state.suffix, trailers, &[]);
             }
             state.suffix.extend_from_slice(b"\r\n");
         }
@@ -194,7 +195,7 @@ impl TransportState {
             (Some(left), ..) => left <= MAX_DISCARD,
             // The rest is waited for only if it is known to be short, but it may have arrived.
             (None, Then::End { .. }, Some(wire)) => {
-                let (mut body, mut allowance) = (self.body.take(), MAX_DISCARD);
+                let (mut body, mut allowance) = (self.body.take(read_after_return), MAX_DISCARD);
                 poll_discard(&mut body, &mut allowance, wire, cx) == Poll::Ready(true)
             }
             (None, ..) => false,
@@ -316,27 +317,7 @@ fn encode_head(out: &mut Vec<u8>, version: Version, status: StatusCode, headers:
     for piece in [version, status.as_str(), " ", reason, "\r\n"] {
         out.extend_from_slice(piece.as_bytes());
     }
-    encode_fields(out, headers);
+    encode_fields(out, headers, &[]);
     out.extend_from_slice(b"\r\n");
 }
 
-/// The types of the names and values keep line ends out of them.
-fn encode_fields(out: &mut Vec<u8>, fields: &HeaderMap) {
-    for (name, value) in fields {
-        encode_name(out, name);
-        out.extend_from_slice(b": ");
-        out.extend_from_slice(value.as_bytes());
-        out.extend_from_slice(b"\r\n");
-    }
-}
-
-/// Capitalises each word, as Go does and as some clients need.
-fn encode_name(out: &mut Vec<u8>, name: &HeaderName) {
-    let start = out.len();
-    out.extend_from_slice(name.as_ref());
-    for word in out[start..].split_mut(|&byte| byte == b'-') {
-        if let Some(initial) = word.first_mut() {
-            initial.make_ascii_uppercase();
-        }
-    }
-}
