@@ -1,7 +1,7 @@
 //! `Error`, which handlers return and the client reports.
 
 use std::error::Error as StdError;
-use std::{fmt, io, iter};
+use std::{fmt, io};
 
 use http::StatusCode;
 
@@ -89,27 +89,6 @@ impl Error {
     /// The error of a read of a request's body whose deadline has passed.
     pub(super) fn read_timeout() -> Self {
         Self::other(ReadTimeout(net::Error::timeout()))
-    }
-
-    /// hyper's types are not part of this crate's interface, so this is not a `From`.
-    pub(super) fn from_hyper(error: hyper::Error) -> Self {
-        let causes = || iter::successors(error.source(), |&cause| cause.source());
-        let io_error = causes().find_map(|cause| cause.downcast_ref::<io::Error>());
-        let of_conn = io_error.and_then(|error| error.get_ref()?.downcast_ref::<net::Error>());
-        if let Some(of_conn) = of_conn {
-            return Self(of_conn.clone());
-        }
-        let kind = match io_error {
-            Some(io_error) => io_error.kind(),
-            None if error.is_incomplete_message() => io::ErrorKind::UnexpectedEof,
-            None if error.is_timeout() => io::ErrorKind::TimedOut,
-            None if error.is_parse() => io::ErrorKind::InvalidData,
-            None => io::ErrorKind::Other,
-        };
-        match kind {
-            io::ErrorKind::UnexpectedEof => Self(net::Cause::UnexpectedEof.into()),
-            _ => Self::new(kind, Protocol(error)),
-        }
     }
 
     /// Whether time ran out: a timeout, a deadline, a context or a name lookup.
@@ -301,16 +280,4 @@ struct WithStatus {
 struct Prefixed {
     prefix: String,
     source: net::Error,
-}
-
-/// Prints hyper's error with its causes, which hyper's own text leaves out.
-#[derive(Debug, thiserror::Error)]
-struct Protocol(#[source] hyper::Error);
-
-impl fmt::Display for Protocol {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "http: {}", self.0)?;
-        iter::successors(self.0.source(), |&cause| cause.source())
-            .try_for_each(|cause| write!(f, ": {cause}"))
-    }
 }

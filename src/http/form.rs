@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::iter;
 
 use bytes::{Bytes, BytesMut};
+use http::StatusCode;
 use percent_encoding::percent_decode;
 
 use super::error::{Error, Result};
@@ -54,7 +55,8 @@ impl Values {
         for (name, value) in encoded_pairs(encoded) {
             if pairs.len() == MAX_PAIRS {
                 let text = format!("http: a query or form has more than {MAX_PAIRS} values");
-                return Err(Error::new(ErrorKind::InvalidData, text));
+                let error = Error::new(ErrorKind::InvalidData, text);
+                return Err(error.with_status(StatusCode::BAD_REQUEST));
             }
             pairs.push((store(name), store(value)));
         }

@@ -25,7 +25,10 @@ const MAX_TRAILER_BYTES: usize = 16 << 10;
 const MAX_TRAILER_FIELDS: usize = 100;
 
 /// The fields that httparse has found, with the values that `own` makes of theirs.
-pub(super) fn field_map(fields: &[httparse::Header<'_>], own: impl Fn(&[u8]) -> Bytes) -> Option<HeaderMap> {
+pub(super) fn field_map(
+    fields: &[httparse::Header<'_>],
+    own: impl Fn(&[u8]) -> Bytes,
+) -> Option<HeaderMap> {
     let mut map = HeaderMap::with_capacity(fields.len());
     for field in fields {
         let name = HeaderName::from_bytes(field.name.as_bytes()).ok()?;
@@ -182,11 +185,7 @@ impl BodyDecoder {
         Poll::Ready(frame)
     }
 
-    fn poll_decode(
-        &mut self,
-        wire: &Wire,
-        cx: &mut Context<'_>,
-    ) -> Decoded<Option<Frame<Bytes>>> {
+    fn poll_decode(&mut self, wire: &Wire, cx: &mut Context<'_>) -> Decoded<Option<Frame<Bytes>>> {
         loop {
             match self.position {
                 Position::Sized { left } => {

@@ -35,6 +35,7 @@ mod body;
 mod error;
 mod fields;
 mod form;
+mod http1;
 mod http2;
 mod timer;
 pub mod url;
@@ -74,7 +75,7 @@ pub use ::http::{
 pub use bytes::Bytes;
 
 pub use body::Body;
-pub use client::{Client, Proxy, Response, get, head, post, post_form};
+pub use client::{Client, CookieJar, Proxy, Response, RoundTripper, get, head, post, post_form};
 pub use content::serve_content;
 pub use cookie::{Cookie, SameSite};
 pub use error::{Error, MaxBytesError, OrStatus, Result};

@@ -1,33 +1,24 @@
 //! `ReverseProxy`, a handler that passes each request on to another server.
 
+use std::borrow::Cow;
 use std::io::{BufRead, Write};
 use std::sync::Arc;
 use std::{fmt, mem};
 
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, FORWARDED, HOST, PROXY_AUTHENTICATE,
-    PROXY_AUTHORIZATION, TE, TRAILER, TRANSFER_ENCODING, UPGRADE,
+    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, FORWARDED, HOST, PROXY_AUTHENTICATE,
+    PROXY_AUTHORIZATION, TE, TRAILER, UPGRADE,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 
-use super::client::check_url;
-use super::fields::{has_token, items};
-use super::{Client, Error, Handler, Request, Response, ResponseWriter, Result, error};
+use super::client::Origin;
+use super::fields::{has_token, items, join_cookies, remove_conn_fields};
+use super::{
+    Client, Error, Handler, Request, Response, ResponseWriter, Result, RoundTripper, error, url,
+};
 use crate::context::{self, Context};
 use crate::io::copy_bidirectional;
 use crate::net::Addr;
-
-/// Fields about one conn, which a proxy must not pass on. `Connection` can name more.
-static HOP_BY_HOP: [HeaderName; 8] = [
-    CONNECTION,
-    HeaderName::from_static("keep-alive"),
-    PROXY_AUTHENTICATE,
-    PROXY_AUTHORIZATION,
-    HeaderName::from_static("proxy-connection"),
-    TE,
-    TRANSFER_ENCODING,
-    UPGRADE,
-];
 
 static FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 static FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -71,7 +62,7 @@ type OnError = dyn Fn(&mut ResponseWriter, &mut Request, Error) -> Result<()> + 
 #[must_use = "a proxy does nothing until a server is given it"]
 pub struct ReverseProxy {
     target: Uri,
-    client: Client,
+    client: Arc<dyn RoundTripper>,
     preserve_host: bool,
     rewrite: Option<Arc<Rewrite>>,
     modify: Option<Arc<Modify>>,
@@ -90,11 +81,11 @@ impl ReverseProxy {
     /// `target` is not an `http` or `https` URL.
     #[doc(alias("NewSingleHostReverseProxy", "SetURL", "SetXForwarded"))]
     pub fn new(target: &str) -> Result<Self> {
-        let target = mem::take(Request::new(Method::GET, target, "")?.uri_mut());
-        check_url(&target)?;
+        let target = url::parse_target(target)?;
+        Origin::of(&target)?;
         Ok(Self {
             target,
-            client: Client::new(),
+            client: Arc::new(Client::new()),
             preserve_host: false,
             rewrite: None,
             modify: None,
@@ -102,13 +93,13 @@ impl ReverseProxy {
         })
     }
 
-    /// Sends the requests with the [`round_trip`](Client::round_trip) of `client`.
+    /// Sends the requests with a [`Client`] of your own, or any other [`RoundTripper`].
     ///
-    /// Its [`timeout`](Client::timeout) would cut a long response short, so a
+    /// A client's [`timeout`](Client::timeout) would cut a long response short, so a
     /// [`response_header_timeout`](Client::response_header_timeout) usually suits better.
     #[doc(alias = "Transport")]
-    pub fn client(mut self, client: Client) -> Self {
-        self.client = client;
+    pub fn client(mut self, client: impl RoundTripper) -> Self {
+        self.client = Arc::new(client);
         self
     }
 
@@ -120,6 +111,10 @@ impl ReverseProxy {
 
     /// Calls `rewrite` with the request that came in and the one that is about to go out, which has
     /// had all of the proxy's own changes. It may change any part, the URL included.
+    ///
+    /// Servers disagree on what a pair of the query means if it has a semicolon or a malformed
+    /// escape, so the target might find a value there that `rewrite` did not. As in Go, a proxy with
+    /// this hook drops such pairs first.
     #[doc(alias("Rewrite", "Director", "ProxyRequest"))]
     pub fn rewrite(
         mut self,
@@ -192,7 +187,7 @@ impl ReverseProxy {
             headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
             headers.insert(UPGRADE, protocol.clone());
         }
-        join_cookies(&mut headers)?;
+        join_cookies(&mut headers);
         let host = HeaderValue::from_str(r.host())?;
         match self.preserve_host {
             true => headers.insert(HOST, host.clone()),
@@ -202,9 +197,36 @@ impl ReverseProxy {
 
         let mut outgoing = http::Request::new(mem::take(r.body()));
         *outgoing.method_mut() = r.method().clone();
-        *outgoing.uri_mut() = join(&self.target, r.uri())?;
+        *outgoing.uri_mut() = self.target_of(r.uri())?;
         *outgoing.headers_mut() = headers;
         Ok(Request::from(outgoing).with_context(r.context()))
+    }
+
+    /// The proxy's target, followed by the path and the query of `asked`.
+    fn target_of(&self, asked: &Uri) -> Result<Uri> {
+        let target = &self.target;
+        let is_dropped = |pair: &str| {
+            self.rewrite.is_some() && (pair.contains(';') || url::check_escapes(pair).is_err())
+        };
+        let mut query = Cow::from(asked.query().unwrap_or_default());
+        let is_filtered = is_dropped(&query);
+        if is_filtered {
+            let pairs = query.split('&').filter(|pair| !is_dropped(pair));
+            query = Vec::from_iter(pairs).join("&").into();
+        }
+        let mut parts = target.clone().into_parts();
+        let is_bare = target.path() == "/" && target.query().is_none();
+        parts.path_and_query = if is_bare && !is_filtered && asked.path().starts_with('/') {
+            asked.path_and_query().cloned()
+        } else {
+            let base = target.path().strip_suffix('/').unwrap_or(target.path());
+            let path = asked.path().strip_prefix('/').unwrap_or(asked.path());
+            let queries = [target.query().unwrap_or_default(), &query];
+            let query = Vec::from_iter(queries.into_iter().filter(|it| !it.is_empty())).join("&");
+            let mark = if query.is_empty() { "" } else { "?" };
+            Some(format!("{base}/{path}{mark}{query}").try_into()?)
+        };
+        Uri::from_parts(parts).map_err(Error::other)
     }
 }
 
@@ -290,25 +312,15 @@ fn relay_body(w: &mut ResponseWriter, response: Response) -> Result<()> {
     Ok(())
 }
 
+/// Removes the fields that are about one conn or for one proxy, with those that `Connection` names.
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    // Most messages have none, and comparing a few names is quicker than eight look-ups.
-    if !headers.keys().any(|name| HOP_BY_HOP.contains(name)) {
-        return;
-    }
     let named = items(headers, CONNECTION).filter_map(|name| HeaderName::from_bytes(name).ok());
-    for name in Vec::from_iter(named).iter().chain(&HOP_BY_HOP) {
+    for name in Vec::from_iter(named) {
         headers.remove(name);
     }
-}
-
-/// HTTP/2 lets a client split its cookies over several fields, and HTTP/1.1 does not.
-fn join_cookies(headers: &mut HeaderMap) -> Result<()> {
-    let cookies = headers.get_all(COOKIE);
-    if cookies.iter().nth(1).is_some() {
-        let joined = Vec::from_iter(cookies.iter().map(HeaderValue::as_bytes)).join(&b"; "[..]);
-        headers.insert(COOKIE, joined.try_into()?);
-    }
-    Ok(())
+    remove_conn_fields(headers);
+    headers.remove(PROXY_AUTHENTICATE);
+    headers.remove(PROXY_AUTHORIZATION);
 }
 
 fn set_forwarded(headers: &mut HeaderMap, r: &Request, host: HeaderValue) -> Result<()> {
@@ -349,21 +361,4 @@ fn check_upgrade(offered: Option<&HeaderValue>, chosen: Option<&HeaderValue>) ->
     Err(Error::other(format!(
         "backend tried to switch protocol {chosen:?} when {offered:?} was requested"
     )))
-}
-
-/// `target`, followed by the path and the query of `asked`.
-fn join(target: &Uri, asked: &Uri) -> Result<Uri> {
-    let mut parts = target.clone().into_parts();
-    let is_bare = target.path() == "/" && target.query().is_none();
-    parts.path_and_query = if is_bare && asked.path().starts_with('/') {
-        asked.path_and_query().cloned()
-    } else {
-        let base = target.path().strip_suffix('/').unwrap_or(target.path());
-        let path = asked.path().strip_prefix('/').unwrap_or(asked.path());
-        let queries = [target.query(), asked.query()].into_iter().flatten();
-        let query = Vec::from_iter(queries.filter(|query| !query.is_empty())).join("&");
-        let mark = if query.is_empty() { "" } else { "?" };
-        Some(format!("{base}/{path}{mark}{query}").try_into()?)
-    };
-    Uri::from_parts(parts).map_err(Error::other)
 }

@@ -270,7 +270,7 @@ impl Url {
     #[doc(alias = "JoinPath")]
     pub fn join_path(&self, elements: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let mut joined = self.path.clone();
-        let mut has_trailing_slash = joined.ends_with('/');
+        let mut has_trailing_slash = joined.is_empty() || joined.ends_with('/');
         for element in elements {
             let element = element.as_ref();
             check_escapes(element)?;
@@ -362,8 +362,7 @@ impl TryFrom<&Url> for Uri {
                 if let Some(userinfo) = &url.userinfo {
                     text.extend([userinfo, "@"]);
                 }
-                let (name, port) = split_port(url.host());
-                text.extend([&ascii_host(name)?, port]);
+                text.push_str(&ascii_host(url.host())?);
             }
             Some("http" | "https") => return Err(UrlError::NoHost.into()),
             scheme => return Err(UrlError::Scheme(scheme.unwrap_or_default().into()).into()),
@@ -510,15 +509,16 @@ fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || "-._~!$&'()*+,;=%".contains(c)
 }
 
-/// The form of a host name that goes into DNS and into a request. As in Go, one that is ASCII
-/// already is left exactly as it is.
-pub(super) fn ascii_host(name: &str) -> std::result::Result<Cow<'_, str>, UrlError> {
-    if name.starts_with('[') || name.is_ascii() && !name.contains('%') {
-        return Ok(name.into());
+/// The form of a host that goes into DNS and into a request. Its port stays. As in Go, a name that
+/// is ASCII already is left exactly as it is.
+pub(super) fn ascii_host(host: &str) -> std::result::Result<Cow<'_, str>, UrlError> {
+    if host.starts_with('[') || host.is_ascii() && !host.contains('%') {
+        return Ok(host.into());
     }
+    let (name, port) = split_port(host);
     let decoded = Vec::from_iter(percent_decode(name.as_bytes()));
     match idna::domain_to_ascii_cow(&decoded, idna::AsciiDenyList::URL) {
-        Ok(ascii) if !ascii.is_empty() => Ok(ascii.into_owned().into()),
+        Ok(ascii) if !ascii.is_empty() => Ok(format!("{ascii}{port}").into()),
         _ => Err(UrlError::International),
     }
 }

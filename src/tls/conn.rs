@@ -166,7 +166,6 @@ impl TlsConn {
     /// Makes a stream that ends between records read as `Ok(0)`, as in Go, though it had no
     /// `close_notify`. It is for protocols that mark their own ends.
     #[cfg(feature = "http")]
-    #[allow(dead_code)]
     pub(crate) fn accept_bare_eof(&self) {
         self.0.accept_bare_eof();
     }

@@ -1,21 +1,21 @@
 //! Dialling a server: through a proxy if there is one, and with TLS if the URL asks for it.
 
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use bytes::Bytes;
+use http::HeaderValue;
 use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT};
-use http::{Method, Uri};
 
+use super::conn::{self, Options, Owned, Security};
 use super::failure::Failure;
-use super::options::{self, Options};
+use super::http1::Http1Conn;
+use super::http2;
 use super::origin::Origin;
-use super::owned::Owned;
-use super::proxy::Hop;
-use super::upload::Payload;
-use super::{http1, socks};
+use super::proxy::{Hop, socks_tunnel};
+use super::upload::{Call, Timeouts};
 use crate::context::Context;
-use crate::http::Result;
+use crate::http::{Body, Result};
 use crate::net::{self, DynConn};
 #[cfg(feature = "tls")]
 use crate::tls;
@@ -23,70 +23,102 @@ use crate::tls;
 /// How long a proxy may take to open a tunnel.
 const TUNNEL_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A conn that is ready for HTTP.
-pub(super) struct Connected {
-    pub(super) conn: DynConn,
-    /// Whether ALPN chose HTTP/2.
-    pub(super) chose_http2: bool,
+/// The requests that can share a conn.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Route {
+    pub(super) origin: Origin,
+    pub(super) allows_http2: bool,
 }
 
-/// The conn does not depend on `ctx` once it is made.
+pub(super) enum NewConn {
+    Http1(Box<Http1Conn>),
+    Http2(Arc<http2::Conn>),
+}
+
+/// A conn that is ready for HTTP.
+struct Secured {
+    conn: DynConn,
+    security: Security,
+    is_http2: bool,
+}
+
+/// Makes a conn, which wakes `watcher` when the pool should look at it. It does not depend on `ctx`
+/// once it is made.
 pub(super) fn connect(
     ctx: &Context,
-    options: &Options,
-    origin: &Origin,
-    proxy: Option<&Hop>,
-    offer_http2: bool,
-) -> Result<Connected> {
+    options: &Arc<Options>,
+    route: &Route,
+    watcher: Waker,
+) -> Result<(NewConn, Security)> {
+    let origin = &route.origin;
+    let hop = options.proxy.hop_for(origin)?;
     #[cfg(not(feature = "tls"))]
-    if origin.is_tls || proxy.is_some_and(|proxy| proxy.origin.is_tls) {
+    if origin.is_tls || hop.is_some_and(|hop| hop.origin.is_tls) {
         return Err(Failure::NoTls.into());
     }
-    let dial = |origin: &Origin| options.dial.dial(ctx, "tcp", &origin.address());
-    let through = |proxy: &Hop| {
-        let conn = secure(ctx, options, dial(&proxy.origin)?, &proxy.origin, false)?.conn;
-        if proxy.forwards(origin) {
-            return Ok(conn);
+    let conn = match hop {
+        Some(hop) => {
+            through(ctx, options, hop, origin).map_err(|it| it.prefixed("proxyconnect"))?
         }
-        let (ctx, _) = ctx.with_timeout(TUNNEL_TIMEOUT);
-        if !proxy.is_socks {
-            return tunnel(&ctx, options, conn, proxy, origin);
-        }
-        let mut owned = Owned::new(&conn);
-        ctx.run(|| socks::tunnel(&conn, proxy.credentials.as_ref(), origin))?;
-        owned.release();
-        Ok(conn)
+        None => options.dial.dial(ctx, "tcp", &origin.address())?,
     };
-    let conn = match proxy {
-        Some(proxy) => through(proxy).map_err(|error| error.prefixed("proxyconnect"))?,
-        None => dial(origin)?,
+    let secured = secure(ctx, options, conn, origin, route.allows_http2)?;
+    let conn = if secured.is_http2 {
+        NewConn::Http2(http2::Conn::new(ctx, secured.conn, options, watcher)?)
+    } else {
+        NewConn::Http1(Http1Conn::new(secured.conn, options, watcher))
     };
-    secure(ctx, options, conn, origin, offer_http2)
+    Ok((conn, secured.security))
 }
 
-/// Asks an HTTP proxy for a tunnel to `origin`.
-fn tunnel(
-    ctx: &Context,
-    options: &Options,
+/// A conn to a proxy, which has made it a tunnel to `origin` unless it forwards the requests.
+fn through(ctx: &Context, options: &Arc<Options>, hop: &Hop, origin: &Origin) -> Result<DynConn> {
+    let conn = options.dial.dial(ctx, "tcp", &hop.origin.address())?;
+    let conn = secure(ctx, options, conn, &hop.origin, false)?.conn;
+    if hop.forwards(origin) {
+        return Ok(conn);
+    }
+    let (ctx, _) = ctx.with_timeout(TUNNEL_TIMEOUT);
+    if !hop.is_socks {
+        return http_tunnel(ctx, options, conn, hop, origin);
+    }
+    let mut owned = Owned::new(&conn);
+    ctx.run(|| socks_tunnel(&conn, hop.credentials.as_ref(), origin))?;
+    owned.release();
+    Ok(conn)
+}
+
+fn http_tunnel(
+    ctx: Context,
+    options: &Arc<Options>,
     conn: DynConn,
-    proxy: &Hop,
+    hop: &Hop,
     origin: &Origin,
 ) -> Result<DynConn> {
+    let conn = Http1Conn::new(conn, options, Waker::noop().clone());
     let target = net::join_host_port(origin.host(), origin.port);
-    let mut request = http::Request::builder()
-        .method(Method::CONNECT)
-        .uri(Uri::try_from(&target)?)
+    let mut request = http::Request::connect(&target)
         .header(HOST, target)
-        .header(USER_AGENT, options::USER_AGENT);
-    if let Some(credentials) = &proxy.credentials {
-        request = request.header(PROXY_AUTHORIZATION, credentials.basic());
+        .body(())?;
+    let headers = request.headers_mut();
+    headers.insert(USER_AGENT, HeaderValue::from_static(conn::USER_AGENT));
+    headers.extend(options.proxy.connect_headers.clone());
+    if let Some(credentials) = &hop.credentials {
+        headers.insert(PROXY_AUTHORIZATION, credentials.basic());
     }
-    let conn = http1::Conn::new(conn, options.head, Waker::noop().clone())?;
-    let mut payload = Payload::Bytes(Bytes::new());
-    let response = http1::exchange(ctx, conn, request.body(())?, &mut payload, None, drop);
+    let mut call = Call::new(ctx, Timeouts::default(), Body::empty(), headers)?;
+    let response = conn.exchange(&mut call, request, drop);
     match response.map_err(|attempt| attempt.error)? {
         response if response.status().is_success() => response.into_conn(),
         response => Err(Failure::TunnelRefused(response.status()).into()),
+    }
+}
+
+fn in_clear_text(options: &Options, conn: DynConn, allows_http2: bool) -> Secured {
+    Secured {
+        conn,
+        security: Security::default(),
+        is_http2: allows_http2 && options.unencrypted_http2,
     }
 }
 
@@ -97,33 +129,34 @@ fn secure(
     options: &Options,
     conn: DynConn,
     origin: &Origin,
-    offer_http2: bool,
-) -> Result<Connected> {
+    allows_http2: bool,
+) -> Result<Secured> {
     const HTTP2: &[u8] = b"h2";
     const HTTP1: &[u8] = b"http/1.1";
 
     if !origin.is_tls {
-        let chose_http2 = false;
-        return Ok(Connected { conn, chose_http2 });
+        return Ok(in_clear_text(options, conn, allows_http2));
     }
     let mut owned = Owned::new(&conn);
-    let config = options
-        .tls
-        .clone()
-        .map_or_else(tls::ClientConfig::system, Ok)?;
+    let config = match &options.tls {
+        Some(config) => config.clone(),
+        None => tls::ClientConfig::system()?,
+    };
     let config = match config.alpn() {
-        _ if !offer_http2 => config.with_alpn([HTTP1]),
+        _ if !allows_http2 => config.with_alpn([HTTP1]),
         [] => config.with_alpn([HTTP2, HTTP1]),
         _ => config,
     };
     let conn = tls::client(conn, config, origin.host())?;
+    // Many servers end a response by closing, with no `close_notify`. One that is framed and cut
+    // short still fails.
+    conn.accept_bare_eof();
     handshake(ctx, &conn, options.tls_handshake_timeout)?;
     owned.release();
-    let protocol = conn
-        .connection_state()
-        .and_then(|state| state.negotiated_protocol());
-    Ok(Connected {
-        chose_http2: protocol == Some(HTTP2),
+    let state = conn.connection_state().cloned().map(Arc::new);
+    Ok(Secured {
+        is_http2: state.as_ref().and_then(|state| state.negotiated_protocol()) == Some(HTTP2),
+        security: Security { tls: state },
         conn: DynConn::new(conn),
     })
 }
@@ -147,7 +180,12 @@ fn handshake(ctx: &Context, conn: &tls::TlsConn, timeout: Option<Duration>) -> R
 
 /// An origin with TLS has been refused before it is dialled.
 #[cfg(not(feature = "tls"))]
-fn secure(_: &Context, _: &Options, conn: DynConn, _: &Origin, _: bool) -> Result<Connected> {
-    let chose_http2 = false;
-    Ok(Connected { conn, chose_http2 })
+fn secure(
+    _: &Context,
+    options: &Options,
+    conn: DynConn,
+    _: &Origin,
+    allows_http2: bool,
+) -> Result<Secured> {
+    Ok(in_clear_text(options, conn, allows_http2))
 }

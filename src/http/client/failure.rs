@@ -8,12 +8,6 @@ use crate::http::Error;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Failure {
-    #[error("unsupported protocol scheme {0:?}")]
-    Scheme(String),
-    #[error("no Host in request URL")]
-    NoHost,
-    #[error("invalid port {0:?}")]
-    Port(String),
     #[error("invalid Host header")]
     HostHeader,
     #[error("invalid Content-Length header")]
@@ -29,6 +23,14 @@ pub(super) enum Failure {
     HandshakeTimeout,
     #[error("timeout awaiting response headers")]
     HeadTimeout,
+    #[error("timeout: the server has stopped reading the request")]
+    UploadStalled,
+    #[error("timeout: the server has stopped sending the response's body")]
+    DownloadStalled,
+    #[error("the dial ended without a result")]
+    DialAborted,
+    #[error("malformed HTTP response: {0}")]
+    MalformedHead(httparse::Error),
     #[error("server response headers exceeded {0} bytes")]
     HeadTooLarge(usize),
     #[error("unsupported transfer encoding: \"{0}\"")]
@@ -56,10 +58,7 @@ pub(super) enum Failure {
 impl Failure {
     fn kind(&self) -> ErrorKind {
         match self {
-            Self::Scheme(_)
-            | Self::NoHost
-            | Self::Port(_)
-            | Self::HostHeader
+            Self::HostHeader
             | Self::ContentLength
             | Self::BodyLength(_)
             | Self::ProxyAddress(_) => ErrorKind::InvalidInput,
@@ -69,11 +68,13 @@ impl Failure {
             Self::NotTls => ErrorKind::InvalidData,
             #[cfg(feature = "tls")]
             Self::HandshakeTimeout => ErrorKind::TimedOut,
-            Self::HeadTimeout => ErrorKind::TimedOut,
-            Self::HeadTooLarge(_) | Self::TransferCoding(_) | Self::TooManyInformational => {
-                ErrorKind::InvalidData
-            }
+            Self::HeadTimeout | Self::UploadStalled | Self::DownloadStalled => ErrorKind::TimedOut,
+            Self::HeadTooLarge(_)
+            | Self::MalformedHead(_)
+            | Self::TransferCoding(_)
+            | Self::TooManyInformational => ErrorKind::InvalidData,
             Self::UploadAborted
+            | Self::DialAborted
             | Self::TooManyRedirects(_)
             | Self::NotUpgraded
             | Self::ProxyUnderCgi

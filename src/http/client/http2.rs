@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
+use std::mem;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -13,14 +14,13 @@ use bytes::Bytes;
 use h2::client::{Connection, ResponseFuture, SendRequest};
 use h2::{Ping, PingPong, Reason, SendStream};
 use http::response::Parts;
-use http::{Method, StatusCode};
-use http_body::Frame;
+use http::{HeaderMap, Method, StatusCode};
 
+use super::conn::{Options, Owned};
 use super::download::{self, Download, Next};
 use super::failure::{Attempt, Failure, Retry};
-use super::owned::Owned;
 use super::response::Response;
-use super::upload::{Payload, Sink, Upload, await_head};
+use super::upload::{Call, Sink, Upload};
 use super::wait;
 use crate::context::Context;
 use crate::http::http2::{Agenda, DATA_FRAME_BUDGET, Inbox, Link, declared_len};
@@ -97,8 +97,7 @@ impl Conn {
     pub(super) fn new(
         ctx: &Context,
         socket: DynConn,
-        max_head: usize,
-        ping_interval: Option<Duration>,
+        options: &Options,
         watcher: Waker,
     ) -> Result<Arc<Self>> {
         let owned = Owned::new(&socket);
@@ -110,7 +109,7 @@ impl Conn {
             .data_frame_budget(DATA_FRAME_BUDGET)
             .max_local_error_reset_streams(Some(MAX_STRAY_FRAMES))
             .initial_max_send_streams(INITIAL_STREAMS)
-            .max_header_list_size(max_head.try_into().unwrap_or(u32::MAX))
+            .max_header_list_size(options.max_head_bytes.try_into().unwrap_or(u32::MAX))
             .handshake(link.clone());
         let (sender, mut h2) = wait::under(ctx, Box::pin(handshake))?.map_err(convert)?;
         let conn = Arc::new(Self {
@@ -133,7 +132,7 @@ impl Conn {
         let mut driver = Box::new(Driver {
             pinger: Pinger {
                 pings: h2.ping_pong().expect("nothing else takes it"),
-                interval: ping_interval,
+                interval: options.ping_interval,
                 sent_at: None,
                 bytes_read: 0,
                 heard_at: time::now(),
@@ -339,13 +338,12 @@ impl Stream {
     /// Sends a request and waits for the head of its response.
     pub(super) fn exchange(
         self,
-        ctx: &Context,
+        call: &mut Call,
         request: http::Request<()>,
-        payload: &mut Payload,
-        head_timeout: Option<Duration>,
     ) -> std::result::Result<Response, Attempt> {
         let is_head = request.method() == Method::HEAD;
-        let is_empty = matches!(payload, Payload::Bytes(bytes) if bytes.is_empty());
+        let inline = call.inline_body();
+        let is_empty = inline.as_ref().is_some_and(Bytes::is_empty);
         let sent = self.conn.sender.clone().send_request(request, is_empty);
         let (response, mut stream) = sent.map_err(|error| {
             self.conn.health.end();
@@ -358,28 +356,42 @@ impl Stream {
             Attempt { error, retry }
         })?;
         let incoming = Incoming::new(response, &self.conn.agenda);
-        let (upload, sending) = match payload {
-            Payload::Bytes(bytes) => {
+        let (upload, sending) = match inline {
+            Some(bytes) => {
                 if !is_empty {
                     // If this fails, so does the response.
-                    let _ = stream.send_data(bytes.clone(), true);
+                    let _ = stream.send_data(bytes, true);
                 }
                 (None, None)
             }
-            Payload::Stream { body, len } => {
+            None => {
                 let sending = Sending {
                     stream: Arc::new(Mutex::new(Some(stream))),
                     link: self.conn.link.clone(),
+                    awaited_offset: 0,
                 };
-                let upload = Upload::start(ctx, body.take(), *len, sending.clone())?;
+                let body = call.take_body()?;
+                let upload = Upload::start(call, body, sending.clone())?;
                 (Some(upload), Some(sending))
             }
         };
 
         let responses = self.conn.responses.load(SeqCst);
-        let head = poll_fn(|cx| incoming.poll_head(cx));
-        let head =
-            await_head(ctx, head_timeout, upload.as_ref(), head).inspect_err(|error| {
+        let answer = |status| {
+            if let Some(upload) = &upload {
+                upload.invitation.answer(status);
+            }
+        };
+        let head = poll_fn(|cx| {
+            let head = incoming.poll_head(cx);
+            if mem::take(&mut incoming.lock().has_continue) {
+                answer(StatusCode::CONTINUE);
+            }
+            head
+        });
+        let head = call
+            .await_head(upload.as_ref(), head)
+            .inspect_err(|error| {
                 if self.conn.responses.load(SeqCst) == responses {
                     self.conn.check_health(error);
                 }
@@ -390,6 +402,7 @@ impl Stream {
             error: Upload::explain(upload.as_ref(), convert(error)),
         })?;
         self.conn.resets.store(0, SeqCst);
+        answer(head.status);
         let len = declared_len(&head.headers);
         let len = len.filter(|_| !is_head && head.status != StatusCode::NOT_MODIFIED);
         let receiving = Receiving {
@@ -398,9 +411,9 @@ impl Stream {
             _sending: sending,
             _reservation: self,
         };
-        Ok(Response::new(
+        Ok(Response::received(
             head,
-            download::into_body(ctx, receiving, len),
+            download::into_body(call, receiving, len),
         ))
     }
 
@@ -455,6 +468,8 @@ struct Arrived {
     /// `None` once the head has come.
     awaited: Option<ResponseFuture>,
     informational: usize,
+    /// Whether a `100 Continue` has come that the caller has not seen.
+    has_continue: bool,
     head: Option<HeadResult>,
     caller: Option<Waker>,
     body: Inbox,
@@ -483,6 +498,8 @@ impl Incoming {
         let mut caller = None;
         if let Poll::Ready(head) = arrived.poll_final_head(cx) {
             (arrived.awaited, arrived.head) = (None, Some(head));
+        }
+        if arrived.head.is_some() || arrived.has_continue {
             caller = arrived.caller.take();
         }
         arrived.body.fill(cx, convert);
@@ -508,7 +525,8 @@ impl Arrived {
         let Some(response) = &mut self.awaited else {
             return Poll::Pending;
         };
-        while let Some(Ok(_)) = ready!(response.poll_informational(cx)) {
+        while let Some(Ok(interim)) = ready!(response.poll_informational(cx)) {
+            self.has_continue |= interim.status() == StatusCode::CONTINUE;
             self.informational += 1;
             if self.informational > MAX_INFORMATIONAL {
                 return Poll::Ready(Err(Failure::TooManyInformational.into()));
@@ -531,50 +549,60 @@ impl Arrived {
 struct Sending {
     stream: Arc<Mutex<Option<SendStream<Bytes>>>>,
     link: Link,
+    /// How much the conn had written when this stream last sent. What other streams send after that
+    /// is no progress for this one.
+    awaited_offset: u64,
 }
 
 impl Sending {
     fn stream(&self) -> MutexGuard<'_, Option<SendStream<Bytes>>> {
         self.stream.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    /// Sends no more at a time than there is room for, since h2 would queue it all.
-    fn poll_send(&self, cx: &mut task::Context<'_>, data: &mut Bytes) -> Poll<bool> {
-        let Some(stream) = &mut *self.stream() else {
-            return Poll::Ready(false);
-        };
-        while !data.is_empty() {
-            let Some(room) = ready!(self.link.poll_room(stream, data.len(), cx)) else {
-                return Poll::Ready(false);
-            };
-            if stream.send_data(data.split_to(room), false).is_err() {
-                return Poll::Ready(false);
-            }
-        }
-        Poll::Ready(true)
-    }
 }
 
 impl Sink for Sending {
-    async fn send(&mut self, frame: Option<Frame<Bytes>>) -> bool {
-        let trailers = match frame.map(Frame::into_data) {
-            Some(Ok(mut data)) => return poll_fn(|cx| self.poll_send(cx, &mut data)).await,
-            Some(Err(frame)) => frame.into_trailers().ok(),
-            None => None,
+    /// Sends no more at a time than there is room for, since h2 would queue it all.
+    fn poll_data(&mut self, cx: &mut task::Context<'_>, data: &mut Bytes) -> Poll<Result<bool>> {
+        let Some(stream) = &mut *self.stream.lock().unwrap_or_else(PoisonError::into_inner) else {
+            return Poll::Ready(Ok(false));
         };
-        let ended = self.stream().take().map(|mut stream| match trailers {
-            Some(trailers) => stream.send_trailers(trailers),
-            None => stream.send_data(Bytes::new(), true),
-        });
-        matches!(ended, Some(Ok(())))
+        while !data.is_empty() {
+            let Some(room) = ready!(self.link.poll_room(stream, data.len(), cx)) else {
+                return Poll::Ready(Ok(false));
+            };
+            if stream.send_data(data.split_to(room), false).is_err() {
+                return Poll::Ready(Ok(false));
+            }
+            self.awaited_offset = self.link.bytes_written() + room as u64;
+        }
+        Poll::Ready(Ok(true))
+    }
+
+    fn finish(&mut self, trailers: Option<HeaderMap>) {
+        if let Some(mut stream) = self.stream().take() {
+            // If this fails, so does the response.
+            let _ = match trailers {
+                Some(trailers) => stream.send_trailers(trailers),
+                None => stream.send_data(Bytes::new(), true),
+            };
+        }
+    }
+
+    fn fail(&mut self) {
+        if let Some(mut stream) = self.stream().take() {
+            stream.send_reset(Reason::CANCEL);
+        }
+    }
+
+    fn backlog(&self) -> usize {
+        self.awaited_offset
+            .saturating_sub(self.link.bytes_delivered()) as usize
     }
 }
 
 impl Drop for Sending {
     fn drop(&mut self) {
-        if let Some(mut stream) = self.stream().take() {
-            stream.send_reset(Reason::CANCEL);
-        }
+        self.fail();
     }
 }
 

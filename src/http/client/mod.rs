@@ -3,10 +3,10 @@
 // From the bottom up. Code uses only its own group and those before it.
 
 // Small parts.
+mod conn;
 mod failure;
 mod origin;
-mod owned;
-mod signal;
+mod proxy;
 mod wait;
 
 // Bodies and responses.
@@ -20,21 +20,17 @@ mod http2;
 
 // Finding a conn.
 mod connect;
-mod message;
-mod options;
 mod pool;
-mod proxy;
-mod socks;
 mod transport;
 
 // A whole call.
-mod functions;
-mod gzip;
-mod handle;
+#[expect(clippy::module_inception, reason = "it is named for its type")]
+mod client;
+mod jar;
 mod redirect;
 
-pub use functions::{get, head, post, post_form};
-pub use handle::Client;
-pub(super) use origin::check_url;
+pub use client::{Client, RoundTripper, get, head, post, post_form};
+pub use jar::CookieJar;
+pub(super) use origin::Origin;
 pub use proxy::Proxy;
 pub use response::Response;

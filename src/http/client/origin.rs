@@ -3,17 +3,18 @@
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use http::uri::{Authority, Scheme};
 use http::{HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 
-use super::failure::Failure;
+use crate::http::Result;
+use crate::http::request::basic_credentials;
+use crate::http::url::{self, UrlError};
 use crate::net;
 
 /// A scheme, a host and a port. Requests to one origin share conns.
 #[derive(Clone, Debug, Eq)]
-pub(super) struct Origin {
+pub(in crate::http) struct Origin {
     pub(super) is_tls: bool,
     /// As the URL has it, without the credentials.
     pub(super) authority: Authority,
@@ -21,32 +22,31 @@ pub(super) struct Origin {
 }
 
 impl Origin {
-    pub(super) fn of(url: &Uri) -> Result<Self, Failure> {
+    /// It fails unless a client could send a request to `url`.
+    pub(in crate::http) fn of(url: &Uri) -> std::result::Result<Self, UrlError> {
         match url.scheme_str() {
             Some("http") => Self::new(url, false, 80),
             Some("https") => Self::new(url, true, 443),
-            other => Err(Failure::Scheme(other.unwrap_or_default().into())),
+            other => Err(UrlError::Scheme(other.unwrap_or_default().into())),
         }
     }
 
-    pub(super) fn new(url: &Uri, is_tls: bool, default_port: u16) -> Result<Self, Failure> {
-        let authority = url.authority().ok_or(Failure::NoHost)?;
+    pub(super) fn new(
+        url: &Uri,
+        is_tls: bool,
+        default_port: u16,
+    ) -> std::result::Result<Self, UrlError> {
+        let authority = url.authority().ok_or(UrlError::NoHost)?;
         let authority = match authority.as_str().rsplit_once('@') {
-            Some((_, server)) => server.parse().map_err(|_| Failure::NoHost)?,
+            Some((_, server)) => server.parse().map_err(|_| UrlError::NoHost)?,
             None => authority.clone(),
         };
-        let host = authority.host();
-        if host.is_empty() || host == "[]" {
-            return Err(Failure::NoHost);
-        }
-        // `Authority::port` takes a port that is not a number for no port at all.
-        let port = match &authority.as_str()[host.len()..] {
-            "" | ":" => default_port,
-            text => {
-                let digits = text.strip_prefix(':').filter(|d| !d.starts_with('+'));
-                let port = digits.and_then(|digits| digits.parse().ok());
-                port.ok_or_else(|| Failure::Port(text.into()))?
-            }
+        // A `Uri` may have anything in its brackets, and as its port.
+        url::check_host(authority.as_str())?;
+        let port = match authority.as_str().split_at(authority.host().len()) {
+            ("", _) => return Err(UrlError::NoHost),
+            (_, "" | ":") => default_port,
+            (_, port) => port[1..].parse().map_err(|_| UrlError::Port(port.into()))?,
         };
         Ok(Self {
             is_tls,
@@ -78,13 +78,13 @@ impl Origin {
     }
 
     /// The value of the Host header. A zone means nothing to another host, so it is left out.
-    pub(super) fn host_header(&self) -> Result<HeaderValue, Failure> {
-        let text = self.authority.as_str();
-        let text: Cow<'_, str> = match self.host_and_zone() {
-            (_, None) => text.trim_end_matches(':').into(),
-            (host, Some(_)) => net::join_host_port(host, self.port).into(),
-        };
-        HeaderValue::from_str(&text).map_err(|_| Failure::HostHeader)
+    pub(super) fn host_header(&self) -> Result<Authority> {
+        let port = &self.authority.as_str()[self.authority.host().len()..];
+        Ok(match (self.host_and_zone(), port) {
+            ((ip, Some(_)), port) => format!("[{ip}]{}", port.trim_end_matches(':')).parse()?,
+            (_, ":") => self.authority.host().parse()?,
+            _ => self.authority.clone(),
+        })
     }
 
     fn host_and_zone(&self) -> (&str, Option<&str>) {
@@ -111,9 +111,10 @@ impl Hash for Origin {
     }
 }
 
-/// Whether a client could send a request to `url`.
-pub(in crate::http) fn check_url(url: &Uri) -> crate::http::Result<()> {
-    Ok(Origin::of(url).map(drop)?)
+/// Whether `host` is `domain`, or a name under it. Both are in lower case.
+pub(super) fn is_within(host: &str, domain: &str) -> bool {
+    let rest = host.strip_suffix(domain);
+    rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.') && !rest.starts_with('['))
 }
 
 /// The user and password in a URL, decoded.
@@ -140,20 +141,6 @@ impl Credentials {
 
     /// The value of an Authorization or Proxy-Authorization header.
     pub(super) fn basic(&self) -> HeaderValue {
-        let pair = [&self.user[..], b":", &self.password].concat();
-        let text = format!("Basic {}", BASE64_STANDARD.encode(pair));
-        let mut value = HeaderValue::try_from(text).expect("base64 is valid in a header");
-        value.set_sensitive(true);
-        value
-    }
-}
-
-/// The text of `url`, with its password hidden.
-pub(super) fn redacted(url: &Uri) -> String {
-    let text = url.to_string();
-    let credentials = url.authority().and_then(|a| a.as_str().rsplit_once('@'));
-    match credentials.and_then(|(all, _)| Some((all, all.split_once(':')?.0))) {
-        Some((all, user)) => text.replacen(&format!("{all}@"), &format!("{user}:***@"), 1),
-        None => text,
+        basic_credentials(&self.user, &self.password)
     }
 }

@@ -1,14 +1,16 @@
-//! Choosing the proxy, if any, that a request goes through.
+//! Choosing the proxy, if any, that a request goes through, and the SOCKS5 protocol.
 
+use std::io::Read;
 use std::net::IpAddr;
 use std::{env, fmt};
 
-use http::Uri;
+use http::{HeaderMap, Uri};
 
 use super::failure::Failure;
-use super::origin::{Credentials, Origin};
-use crate::http::{Result, url};
-use crate::net::{self, IpNet};
+use super::origin::{Credentials, Origin, is_within};
+use crate::http::Result;
+use crate::http::url::{self, UrlError};
+use crate::net::{self, DynConn, IpNet};
 
 /// Which proxy a [`Client`](super::Client) uses for which URL.
 ///
@@ -29,6 +31,7 @@ pub struct Proxy {
     http: Choice,
     https: Choice,
     exceptions: Vec<Exception>,
+    pub(super) connect_headers: HeaderMap,
 }
 
 #[derive(Clone, Debug)]
@@ -100,7 +103,7 @@ impl Proxy {
         let proxy = Self {
             http,
             https: choose(&["HTTPS_PROXY", "https_proxy"]),
-            exceptions: Vec::new(),
+            ..Self::none()
         };
         let listed = read(&["NO_PROXY", "no_proxy"]).unwrap_or_default();
         proxy.except("localhost,127.0.0.0/8,::1").except(&listed)
@@ -113,6 +116,7 @@ impl Proxy {
             http: Choice::Direct,
             https: Choice::Direct,
             exceptions: Vec::new(),
+            connect_headers: HeaderMap::new(),
         }
     }
 
@@ -127,7 +131,7 @@ impl Proxy {
         Ok(Self {
             http: choice.clone(),
             https: choice,
-            exceptions: Vec::new(),
+            ..Self::none()
         })
     }
 
@@ -149,12 +153,26 @@ impl Proxy {
         self
     }
 
+    /// Sends `headers` with each `CONNECT` that asks an HTTP proxy for a tunnel. The server at the
+    /// other end never sees them.
+    #[doc(alias("ProxyConnectHeader", "GetProxyConnectHeader"))]
+    #[must_use]
+    pub fn connect_headers(mut self, mut headers: HeaderMap) -> Self {
+        for value in headers.values_mut() {
+            // That keeps a token out of the `Debug` text.
+            value.set_sensitive(true);
+        }
+        self.connect_headers = headers;
+        self
+    }
+
     pub(super) fn hop_for(&self, origin: &Origin) -> Result<Option<&Hop>> {
-        match if origin.is_tls {
+        let choice = if origin.is_tls {
             &self.https
         } else {
             &self.http
-        } {
+        };
+        match choice {
             Choice::Direct => Ok(None),
             _ if self.excepts(origin) => Ok(None),
             Choice::Through(hop) => Ok(Some(hop)),
@@ -169,14 +187,15 @@ impl Proxy {
             .ok()
             .map(|ip: IpAddr| ip.to_canonical());
         let name = origin.host().to_ascii_lowercase();
-        let is_under = |domain| name.strip_suffix(domain).is_some_and(|s| s.ends_with('.'));
         self.exceptions.iter().any(|exception| {
             exception.port.is_none_or(|port| port == origin.port)
                 && match (&exception.hosts, ip) {
                     (Hosts::All, _) => true,
                     (Hosts::Network(network), Some(ip)) => network.contains(&ip),
-                    (Hosts::Domain(domain), None) => name == *domain || is_under(domain),
-                    (Hosts::Subdomains(domain), None) => is_under(domain),
+                    (Hosts::Domain(domain), None) => is_within(&name, domain),
+                    (Hosts::Subdomains(domain), None) => {
+                        name != *domain && is_within(&name, domain)
+                    }
                     _ => false,
                 }
         })
@@ -206,7 +225,7 @@ impl Hop {
         };
         Ok(Self {
             origin: origin.map_err(|failure| match failure {
-                Failure::Port(_) => invalid(&"invalid port"),
+                UrlError::Port(_) => invalid(&"invalid port"),
                 failure => invalid(&failure),
             })?,
             is_socks,
@@ -246,5 +265,98 @@ impl Exception {
             Hosts::Domain(ascii(host)?)
         };
         Some(Self { hosts, port })
+    }
+}
+
+// SOCKS5, of RFC 1928 and RFC 1929.
+
+const VERSION: u8 = 5;
+const CONNECT: u8 = 1;
+const SUCCEEDED: u8 = 0;
+
+const NO_AUTHENTICATION: u8 = 0;
+const PASSWORD: u8 = 2;
+const PASSWORD_VERSION: u8 = 1;
+
+const IPV4: u8 = 1;
+const NAME: u8 = 3;
+const IPV6: u8 = 4;
+
+/// Makes `proxy` a conn to `origin`. The proxy looks the name up.
+pub(super) fn socks_tunnel(
+    mut proxy: &DynConn,
+    credentials: Option<&Credentials>,
+    origin: &Origin,
+) -> Result<()> {
+    authenticate(proxy, credentials)?;
+    let address = match origin.host().parse() {
+        Ok(IpAddr::V4(ip)) => [&[IPV4], &ip.octets()[..]].concat(),
+        Ok(IpAddr::V6(ip)) => [&[IPV6], &ip.octets()[..]].concat(),
+        Err(_) => [vec![NAME], with_length(origin.host().as_bytes())?].concat(),
+    };
+    proxy.write(
+        &[
+            &[VERSION, CONNECT, 0],
+            &address[..],
+            &origin.port.to_be_bytes(),
+        ]
+        .concat(),
+    )?;
+
+    let bound_address_len = match read(proxy)? {
+        [VERSION, SUCCEEDED, _, IPV4] => 4,
+        [VERSION, SUCCEEDED, _, IPV6] => 16,
+        [VERSION, SUCCEEDED, _, NAME] => usize::from(read::<1>(proxy)?[0]),
+        [VERSION, code @ 1..=u8::MAX, ..] => return Err(Failure::Socks(refusal(code)).into()),
+        _ => return Err(Failure::Socks("malformed reply").into()),
+    };
+    Ok(proxy.read_exact(&mut vec![0; bound_address_len + size_of::<u16>()])?)
+}
+
+fn authenticate(proxy: &DynConn, credentials: Option<&Credentials>) -> Result<()> {
+    proxy.write(match credentials {
+        Some(_) => &[VERSION, 2, NO_AUTHENTICATION, PASSWORD],
+        None => &[VERSION, 1, NO_AUTHENTICATION],
+    })?;
+    match (read(proxy)?, credentials) {
+        ([VERSION, NO_AUTHENTICATION], _) => Ok(()),
+        ([VERSION, PASSWORD], Some(Credentials { user, password })) => {
+            let fields = [
+                vec![PASSWORD_VERSION],
+                with_length(user)?,
+                with_length(password)?,
+            ];
+            proxy.write(&fields.concat())?;
+            match read(proxy)? {
+                [_, SUCCEEDED] => Ok(()),
+                _ => Err(Failure::Socks("username/password authentication failed").into()),
+            }
+        }
+        ([VERSION, _], _) => Err(Failure::Socks("no acceptable authentication methods").into()),
+        _ => Err(Failure::Socks("unexpected protocol version").into()),
+    }
+}
+
+fn read<const N: usize>(mut proxy: &DynConn) -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    proxy.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn with_length(field: &[u8]) -> Result<Vec<u8>> {
+    let too_long = |_| Failure::Socks("a name or password is longer than 255 bytes");
+    Ok([&[u8::try_from(field.len()).map_err(too_long)?], field].concat())
+}
+
+fn refusal(code: u8) -> &'static str {
+    match code {
+        2 => "connection not allowed by ruleset",
+        3 => "network unreachable",
+        4 => "host unreachable",
+        5 => "connection refused",
+        6 => "TTL expired",
+        7 => "command not supported",
+        8 => "address type not supported",
+        _ => "general SOCKS server failure",
     }
 }

@@ -1,19 +1,17 @@
 //! Go's rules for following a redirect.
 
+use std::mem;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::header::{HOST, LOCATION, REFERER};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use percent_encoding::{AsciiSet, percent_encode};
 
 use super::failure::Failure;
-use super::message::Message;
+use super::origin::is_within;
 use super::response::Response;
-use super::upload::Payload;
-use crate::context::Context;
 use crate::http::url::Url;
-use crate::http::{Error, Request, Result};
+use crate::http::{Body, Error, Request, Result};
 
 /// The most requests that one call makes by default, as in Go.
 const MAX_REQUESTS: usize = 10;
@@ -29,18 +27,16 @@ const SENSITIVE: [&str; 6] = [
 ];
 
 /// These are dropped with the body that they describe.
-const ABOUT_BODY: [&str; 4] = [
+const ABOUT_BODY: [&str; 5] = [
     "content-encoding",
     "content-language",
+    "content-length",
     "content-location",
     "content-type",
 ];
 
-type Check = dyn Fn(&mut Request, &[Uri]) -> Result<bool> + Send + Sync;
-
-/// Decides whether to follow each redirect. `None` follows up to the limit.
-#[derive(Clone, Default)]
-pub(super) struct Policy(pub(super) Option<Arc<Check>>);
+/// Decides whether to follow each redirect, in place of the limit.
+pub(super) type Check = Arc<dyn Fn(&mut Request, &[Uri]) -> Result<bool> + Send + Sync>;
 
 /// The redirects of one call.
 #[derive(Default)]
@@ -52,55 +48,58 @@ pub(super) struct Chain {
 }
 
 impl Chain {
-    /// Turns `message` into the request that `response` redirects to. It returns false if there is
-    /// none to follow.
+    /// Turns `request` into the one that `response` redirects to. It returns false if there is none
+    /// to follow. `has_body` is false if the request has lost its body by being sent.
     pub(super) fn follow(
         &mut self,
-        ctx: &Context,
-        policy: &Policy,
-        message: &mut Message,
+        check: Option<&Check>,
+        request: &mut Request,
+        has_body: bool,
         response: &Response,
     ) -> Result<bool> {
         let keeps_body = match response.status() {
             StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND | StatusCode::SEE_OTHER => false,
-            StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT => true,
+            StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT if has_body => true,
             _ => return Ok(false),
         };
-        let location = response.headers().get(LOCATION).filter(|it| !it.is_empty());
-        let Some(location) = location.filter(|_| !keeps_body || message.payload.is_replayable())
-        else {
+        let Some(location) = response.headers().get(LOCATION).filter(|it| !it.is_empty()) else {
             return Ok(false);
         };
         let location = parse_location(location)?;
         let is_absolute = location.scheme().is_some();
-        let next = Uri::try_from(&Url::from(&message.url).resolve_parsed(location))?;
+        let last = request.uri().clone();
+        let next = Uri::try_from(&Url::from(&last).resolve_parsed(location))?;
         if self.via.is_empty() {
-            self.sets_referer = !message.headers.contains_key(REFERER);
+            self.sets_referer = !request.headers().contains_key(REFERER);
         }
-        self.via.push(message.url.clone());
-        if policy.0.is_none() && self.via.len() >= MAX_REQUESTS {
+        self.via.push(last.clone());
+        if check.is_none() && self.via.len() >= MAX_REQUESTS {
             return Err(Failure::TooManyRedirects(MAX_REQUESTS).into());
         }
 
+        let mut body = mem::take(request.body());
         if !keeps_body {
-            if message.method != Method::HEAD {
-                message.method = Method::GET;
+            if request.method() != Method::HEAD {
+                *request.method_mut() = Method::GET;
             }
-            message.payload = Payload::Bytes(Bytes::new());
-            remove(&mut message.headers, ABOUT_BODY);
+            body = Body::empty();
+            remove(request.headers_mut(), &ABOUT_BODY);
         }
-        self.adapt(&mut message.headers, &message.url, &next, is_absolute);
-        message.url = next;
-        match &policy.0 {
-            Some(check) => self.ask(ctx, &**check, message),
-            None => Ok(true),
-        }
+        self.adapt(request.headers_mut(), &last, &next, is_absolute);
+        *request.uri_mut() = next;
+        let follows = match check {
+            Some(check) => check(request, &self.via)?,
+            None => true,
+        };
+        *request.body() = body;
+        Ok(follows)
     }
 
     /// Changes the fields that depend on where the request goes.
     fn adapt(&self, headers: &mut HeaderMap, last: &Uri, next: &Uri, is_absolute: bool) {
-        if !is_within(next, &self.via[0]) {
-            remove(headers, SENSITIVE);
+        let host = |url: &Uri| url.host().unwrap_or_default().to_ascii_lowercase();
+        if !is_within(&host(next), &host(&self.via[0])) {
+            remove(headers, &SENSITIVE);
         }
         if is_absolute || next.host() != last.host() {
             headers.remove(HOST);
@@ -109,31 +108,15 @@ impl Chain {
             headers.remove(REFERER);
             let is_downgrade =
                 last.scheme_str() == Some("https") && next.scheme_str() == Some("http");
-            headers.extend(
-                referer(last)
-                    .filter(|_| !is_downgrade)
-                    .map(|it| (REFERER, it)),
-            );
+            if !is_downgrade && let Some(referer) = referer(last) {
+                headers.insert(REFERER, referer);
+            }
         }
     }
-
-    fn ask(&self, ctx: &Context, check: &Check, message: &mut Message) -> Result<bool> {
-        let mut request = Request::from(http::Request::new("")).with_context(ctx);
-        swap_head(&mut request, message);
-        let verdict = check(&mut request, &self.via);
-        swap_head(&mut request, message);
-        verdict
-    }
 }
 
-fn swap_head(request: &mut Request, message: &mut Message) {
-    std::mem::swap(request.method_mut(), &mut message.method);
-    std::mem::swap(request.uri_mut(), &mut message.url);
-    std::mem::swap(request.headers_mut(), &mut message.headers);
-}
-
-fn remove<const N: usize>(headers: &mut HeaderMap, names: [&str; N]) {
-    for name in names {
+fn remove(headers: &mut HeaderMap, names: &[&str]) {
+    for &name in names {
         headers.remove(name);
     }
 }
@@ -144,17 +127,6 @@ fn parse_location(location: &HeaderValue) -> Result<Url> {
     Url::split(&text).map_err(|error| {
         Error::from(error).prefixed(format_args!("failed to parse Location header {text:?}"))
     })
-}
-
-/// Whether the host of `url` is that of `first`, or a name under it. Ports do not count.
-fn is_within(url: &Uri, first: &Uri) -> bool {
-    let [host, parent] =
-        [url, first].map(|url| url.host().unwrap_or_default().to_ascii_lowercase());
-    host == parent
-        || !host.starts_with('[')
-            && host
-                .strip_suffix(&parent)
-                .is_some_and(|it| it.ends_with('.'))
 }
 
 /// `url` without its credentials.

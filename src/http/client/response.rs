@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use http::header::CONTENT_LENGTH;
+use http::header::{CONTENT_LENGTH, SET_COOKIE};
 use http::response::Parts;
 use http::{HeaderMap, StatusCode, Uri, Version};
 
+use super::conn::Security;
 use super::failure::Failure;
-use crate::http::{Body, Result};
+use crate::http::{Body, Cookie, Result, fields};
 use crate::net::DynConn;
 
 /// The head of a response, and its body, which is read as it arrives.
@@ -22,19 +23,30 @@ pub struct Response {
     headers: HeaderMap,
     body: Body,
     pub(super) url: Uri,
+    pub(super) security: Security,
     /// The conn, after a switch of protocols.
     conn: Option<DynConn>,
 }
 
 impl Response {
-    pub(super) fn new(head: Parts, body: Body) -> Self {
+    /// A response with no fields, for a [`RoundTripper`](super::RoundTripper) or a test to return.
+    pub fn new(status: StatusCode, body: impl Into<Body>) -> Self {
         Self {
-            status: head.status,
+            status,
+            version: Version::HTTP_11,
+            headers: HeaderMap::new(),
+            body: body.into(),
+            url: Uri::default(),
+            security: Security::default(),
+            conn: None,
+        }
+    }
+
+    pub(super) fn received(head: Parts, body: Body) -> Self {
+        Self {
             version: head.version,
             headers: head.headers,
-            body,
-            url: Uri::default(),
-            conn: None,
+            ..Self::new(head.status, body)
         }
     }
 
@@ -71,6 +83,25 @@ impl Response {
         &mut self.headers
     }
 
+    /// The first value of the field `name`, if it is UTF-8.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        fields::get(&self.headers, name)
+    }
+
+    /// The cookies that the response sets, without any that are malformed.
+    #[doc(alias = "Cookies")]
+    pub fn cookies(&self) -> impl Iterator<Item = Cookie> {
+        let lines = self.headers.get_all(SET_COOKIE).into_iter();
+        lines.filter_map(|line| Cookie::parse(line).ok())
+    }
+
+    /// What the TLS handshake with the server settled, for an `https` URL. Needs the `tls` feature.
+    #[cfg(feature = "tls")]
+    #[doc(alias = "TLS")]
+    pub fn tls(&self) -> Option<&crate::tls::ConnectionState> {
+        self.security.tls.as_deref()
+    }
+
     /// The URL that answered, which is the last one if there were redirects.
     #[doc(alias("URL", "Request"))]
     pub fn uri(&self) -> &Uri {
@@ -80,12 +111,7 @@ impl Response {
     /// The length that the server declared. There is none for a body that the client decompresses.
     #[doc(alias = "ContentLength")]
     pub fn content_length(&self) -> Option<u64> {
-        self.headers
-            .get(CONTENT_LENGTH)?
-            .to_str()
-            .ok()?
-            .parse()
-            .ok()
+        self.header(CONTENT_LENGTH.as_str())?.parse().ok()
     }
 
     /// The body, which has the [trailers](Body::trailers) too.

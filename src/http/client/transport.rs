@@ -1,145 +1,223 @@
-//! One request and one response: finding a conn, and trying again where that is safe.
+//! One request and one response: the form that the request takes in each protocol, and trying
+//! again where that is safe.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::connect::connect;
-use super::failure::{Attempt, Retry};
-use super::message::{Additions, Message};
-use super::options::Options;
-use super::origin::Origin;
+use http::header::{
+    AUTHORIZATION, CONNECTION, CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION, TE, UPGRADE, USER_AGENT,
+};
+use http::request::Parts;
+use http::uri::{Authority, PathAndQuery};
+use http::{HeaderMap, HeaderValue, Method, Uri, Version};
+
+use super::connect::Route;
+use super::failure::{Attempt, Failure, Retry};
+use super::origin::{Credentials, Origin};
 use super::pool::{Lease, Pool};
 use super::proxy::Hop;
 use super::response::Response;
-use super::{http1, http2, wait};
-use crate::context::Context;
-use crate::http::Result;
+use super::upload::{Call, Timeouts};
+use super::wait;
+use crate::http::fields::{has_token, remove_conn_fields};
+use crate::http::{Request, Result, url};
 use crate::time;
 
 /// The pause before each retry. The first is for a conn that died while idle, and the later ones
 /// are for an HTTP/2 server that keeps refusing the stream.
 const RETRY_PAUSES_MS: [u64; 5] = [0, 0, 10, 100, 1000];
 
-/// Go's `http.Transport`: a pool, and the options that its conns were made with.
-pub(super) struct Transport {
-    pub(super) options: Options,
-    pub(super) pool: Arc<Pool>,
+/// Sends `request` over a conn of `pool`. It is the `RoundTrip` of Go's `http.Transport`.
+pub(super) fn round_trip(
+    pool: &Arc<Pool>,
+    timeouts: Timeouts,
+    request: Request,
+) -> Result<Response> {
+    let (mut head, body, ctx) = request.into_parts();
+    let mut call = Call::new(ctx, timeouts, body, &mut head.headers)?;
+    let origin = Origin::of(&head.uri)?;
+    wait::check(&call.ctx)?;
+    let hop = pool.options.proxy.hop_for(&origin)?;
+    let forwarder = hop.filter(|hop| hop.forwards(&origin));
+    let allows_http2 = forwarder.is_none() && !takes_conn(&head);
+    let trip = Trip {
+        pool,
+        head,
+        route: Route {
+            origin,
+            allows_http2,
+        },
+        forwarder,
+    };
+
+    let mut pauses = RETRY_PAUSES_MS.into_iter();
+    let mut is_retry = false;
+    loop {
+        let Attempt { error, retry } = match trip.attempt(&mut call, is_retry) {
+            Ok(response) => return Ok(response),
+            Err(attempt) => attempt,
+        };
+        let is_safe = retry == Retry::Safe || retry == Retry::IfIdempotent && trip.is_idempotent();
+        match pauses.next() {
+            Some(pause) if is_safe && !call.is_spent() => {
+                wait::under(&call.ctx, time::sleep_async(Duration::from_millis(pause)))?;
+            }
+            _ => return Err(error),
+        }
+        is_retry = true;
+    }
+}
+
+/// Whether a request asks for the conn itself, which HTTP/2 cannot give.
+fn takes_conn(head: &Parts) -> bool {
+    head.method == Method::CONNECT
+        || head.headers.contains_key(UPGRADE) && has_token(&head.headers, CONNECTION, "upgrade")
 }
 
 /// What stays the same through the attempts at one request.
 struct Trip<'a> {
-    transport: &'a Transport,
-    ctx: &'a Context,
-    origin: Origin,
-    proxy: Option<&'a Hop>,
-    additions: Additions,
-    head_timeout: Option<Duration>,
-}
-
-impl Transport {
-    pub(super) fn new(options: Options) -> Arc<Self> {
-        let pool = Pool::new(options.pool);
-        Arc::new(Self { options, pool })
-    }
-
-    pub(super) fn round_trip(
-        &self,
-        ctx: &Context,
-        message: &mut Message,
-        additions: Additions,
-        head_timeout: Option<Duration>,
-    ) -> Result<Response> {
-        let origin = Origin::of(&message.url)?;
-        wait::check(ctx)?;
-        let trip = Trip {
-            transport: self,
-            ctx,
-            proxy: self.options.proxy.hop_for(&origin)?,
-            origin,
-            additions,
-            head_timeout,
-        };
-        let mut pauses = RETRY_PAUSES_MS.into_iter();
-        let mut is_retry = false;
-        loop {
-            let Attempt { error, retry } = match trip.attempt(message, is_retry) {
-                Ok(mut response) => {
-                    response.url = message.url.clone();
-                    return Ok(response);
-                }
-                Err(attempt) => attempt,
-            };
-            let is_safe =
-                retry == Retry::Safe || retry == Retry::IfIdempotent && message.is_idempotent();
-            let pause = pauses
-                .next()
-                .filter(|_| is_safe && !message.payload.is_spent());
-            let pause = Duration::from_millis(pause.ok_or(error)?);
-            wait::under(ctx, time::sleep_async(pause))?;
-            is_retry = true;
-        }
-    }
+    pool: &'a Arc<Pool>,
+    head: Parts,
+    route: Route,
+    /// The proxy, if it is sent the request itself.
+    forwarder: Option<&'a Hop>,
 }
 
 impl Trip<'_> {
-    fn attempt(
-        &self,
-        message: &mut Message,
-        is_retry: bool,
-    ) -> std::result::Result<Response, Attempt> {
-        match self.lease(message, is_retry)? {
-            Lease::Http1(conn) => {
-                let request = message.for_http1(&self.origin, self.proxy, self.additions)?;
-                let (pool, origin) = (Arc::downgrade(&self.transport.pool), self.origin.clone());
-                let release = move |conn| {
-                    if let Some(pool) = pool.upgrade() {
-                        pool.put(origin, conn);
-                    }
-                };
-                let payload = &mut message.payload;
-                http1::exchange(self.ctx, conn, request, payload, self.head_timeout, release)
+    fn attempt(&self, call: &mut Call, is_retry: bool) -> std::result::Result<Response, Attempt> {
+        let (mut response, security) = match self.lease(call, is_retry)? {
+            Lease::Http1(conn, slot) => {
+                let (request, security) = (self.for_http1(call)?, slot.security.clone());
+                let release = move |conn| slot.release(conn);
+                (conn.exchange(call, request, release)?, security)
             }
-            Lease::Http2(stream) => {
-                let request = message.for_http2(&self.origin, self.additions)?;
-                stream.exchange(self.ctx, request, &mut message.payload, self.head_timeout)
+            Lease::Http2(stream, security) => {
+                let request = self.for_http2(call)?;
+                (stream.exchange(call, request)?, security)
+            }
+        };
+        response.security = security;
+        Ok(response)
+    }
+
+    fn lease(&self, call: &Call, is_retry: bool) -> Result<Lease> {
+        loop {
+            let lease = self.pool.acquire(&call.ctx, &self.route, is_retry)?;
+            let conn = match &lease {
+                Lease::Http1(conn, _) if conn.is_reused => conn,
+                _ => return Ok(lease),
+            };
+            // A request that could not be sent again is worth the system call.
+            let can_retry = self.is_idempotent() && call.is_replayable();
+            let can_carry = call.len.is_some() || !conn.is_http_10;
+            if can_carry && conn.stays_idle() && (can_retry || !conn.is_dead()) {
+                return Ok(lease);
             }
         }
     }
 
-    fn lease(&self, message: &Message, is_retry: bool) -> Result<Lease> {
-        let Transport { options, pool } = self.transport;
-        let is_forwarded = self.proxy.is_some_and(|proxy| proxy.forwards(&self.origin));
-        let allows_http2 = !is_forwarded && !message.needs_http1();
-        let assumes_http2 = allows_http2 && options.unencrypted_http2 && !self.origin.is_tls;
-        // What killed one idle conn may have killed the others, so a retry takes none.
-        let takes_idle = !is_retry && !assumes_http2;
-        while let Some(mut lease) = pool.take(&self.origin, takes_idle, allows_http2) {
-            let Lease::Http1(conn) = &mut lease else {
-                return Ok(lease);
-            };
-            // A request that could not be sent again is worth the system call.
-            let can_retry = message.payload.is_replayable() && message.is_idempotent();
-            let can_carry = message.payload.len().is_some() || conn.can_chunk();
-            if can_carry && conn.is_reusable() && (can_retry || !conn.is_dead()) {
-                return Ok(lease);
-            }
+    /// Go's rule, which leaves out `PUT` and `DELETE` since many servers make them count twice.
+    fn is_idempotent(&self) -> bool {
+        self.head.method.is_safe()
+            || self.head.headers.contains_key("idempotency-key")
+            || self.head.headers.contains_key("x-idempotency-key")
+    }
+
+    fn for_http1(&self, call: &Call) -> Result<http::Request<()>> {
+        let (head, options) = (&self.head, &self.pool.options);
+        let authority = self.authority()?;
+        // Host comes first, as RFC 9110 recommends.
+        let mut headers = HeaderMap::with_capacity(head.headers.len() + 3);
+        headers.insert(HOST, authority.as_str().try_into()?);
+        self.fill(&mut headers, call)?;
+        if options.idle_room() == 0
+            && !takes_conn(head)
+            && !has_token(&headers, CONNECTION, "close")
+        {
+            headers.append(CONNECTION, HeaderValue::from_static("close"));
         }
-        let connected = connect(self.ctx, options, &self.origin, self.proxy, allows_http2)?;
-        Ok(if connected.chose_http2 || assumes_http2 {
-            let conn = http2::Conn::new(
-                self.ctx,
-                connected.conn,
-                options.head.bytes,
-                None,
-                pool.waker(),
-            )?;
-            Lease::Http2(pool.share(self.origin.clone(), conn))
+        if let Some(credentials) = self.forwarder.and_then(|hop| hop.credentials.as_ref()) {
+            headers.insert(PROXY_AUTHORIZATION, credentials.basic());
+        }
+        let target = if head.method == Method::CONNECT && head.uri.path() == "/" {
+            authority.into()
+        } else if self.forwarder.is_some() {
+            self.absolute(self.route.origin.host_header()?)?
         } else {
-            Lease::Http1(http1::Conn::new(
-                connected.conn,
-                options.head,
-                pool.waker(),
-            )?)
+            self.path()?.into()
+        };
+        Ok(self.request(Version::HTTP_11, target, headers))
+    }
+
+    fn for_http2(&self, call: &Call) -> Result<http::Request<()>> {
+        let mut headers = HeaderMap::with_capacity(self.head.headers.len() + 2);
+        self.fill(&mut headers, call)?;
+        remove_conn_fields(&mut headers);
+        if has_token(&self.head.headers, TE, "trailers") {
+            headers.insert(TE, HeaderValue::from_static("trailers"));
+        }
+        let target = self.absolute(self.authority()?)?;
+        Ok(self.request(Version::HTTP_2, target, headers))
+    }
+
+    /// Adds the fields that the protocols have in common.
+    fn fill(&self, headers: &mut HeaderMap, call: &Call) -> Result<()> {
+        for (name, value) in &self.head.headers {
+            if name == HOST || name == USER_AGENT && value.is_empty() {
+                continue;
+            }
+            // An HTTP/2 server must refuse a value with a space at either end.
+            match value.as_bytes().trim_ascii() {
+                trimmed if trimmed.len() < value.len() => headers.append(name, trimmed.try_into()?),
+                _ => headers.append(name, value.clone()),
+            };
+        }
+        if let Some(credentials) = Credentials::of(&self.head.uri) {
+            let entry = headers.entry(AUTHORIZATION);
+            entry.or_insert_with(|| credentials.basic());
+        }
+        let expects_body = matches!(self.head.method, Method::POST | Method::PUT | Method::PATCH);
+        if let Some(len) = call.len.filter(|&len| len > 0 || expects_body) {
+            headers.insert(CONTENT_LENGTH, len.into());
+        }
+        Ok(())
+    }
+
+    /// The request's own `Host`, or else that of its URL.
+    fn authority(&self) -> Result<Authority> {
+        let Some(host) = self.head.headers.get(HOST).filter(|host| !host.is_empty()) else {
+            return self.route.origin.host_header();
+        };
+        let host = str::from_utf8(host.as_bytes()).map_err(|_| Failure::HostHeader)?;
+        let host = Authority::try_from(&*url::ascii_host(host)?);
+        Ok(host.map_err(|_| Failure::HostHeader)?)
+    }
+
+    /// A `Uri` may hold what a path must not, such as a brace, and may have a query with no path.
+    fn path(&self) -> Result<PathAndQuery> {
+        let uri = &self.head.uri;
+        let path = url::escape_path(uri.path());
+        Ok(match (uri.path_and_query(), uri.query()) {
+            (Some(target), _) if target.as_str().starts_with(&*path) && path == uri.path() => {
+                target.clone()
+            }
+            (_, Some(query)) => format!("{path}?{query}").try_into()?,
+            (_, None) => path.parse()?,
         })
+    }
+
+    fn absolute(&self, authority: Authority) -> Result<Uri> {
+        let uri = Uri::builder().scheme(self.route.origin.scheme());
+        let uri = uri.authority(authority).path_and_query(self.path()?);
+        Ok(uri.build()?)
+    }
+
+    fn request(&self, version: Version, target: Uri, headers: HeaderMap) -> http::Request<()> {
+        let mut request = http::Request::new(());
+        *request.method_mut() = self.head.method.clone();
+        *request.uri_mut() = target;
+        *request.version_mut() = version;
+        *request.headers_mut() = headers;
+        request
     }
 }

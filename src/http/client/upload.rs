@@ -1,77 +1,203 @@
 //! A request's body, and the goroutine that reads a streamed one.
 
-use std::future::poll_fn;
-use std::pin::pin;
+use std::future::{pending, poll_fn};
+use std::io::BufRead;
+use std::mem;
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::task::Poll;
+use std::task::{self, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::HeaderMap;
-use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING};
+use http::{HeaderMap, Method, StatusCode};
 use http_body::Frame;
 
 use super::failure::Failure;
 use super::wait;
 use crate::context::{Cancel, Context};
+use crate::http::body::Source;
+use crate::http::fields::has_token;
+use crate::http::timer::StallClock;
 use crate::http::{Body, Error, Result};
 use crate::runtime::Builder;
-use crate::time;
+use crate::sync::{self, Chan, Receiver};
 
-/// A request's body, through retries and redirects.
-pub(super) enum Payload {
-    /// It can be sent any number of times.
-    Bytes(Bytes),
-    Stream {
-        /// `None` once an attempt has begun to read it.
-        body: Option<Body>,
-        len: Option<u64>,
-    },
+/// A body in memory of up to this size is handed to the conn whole, with no goroutine.
+const MAX_INLINE: usize = 64 << 10;
+/// How long a body waits for `100 Continue`. Many servers never send one.
+const CONTINUE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// How long a request waits to learn whether it has a body at all.
+const PROBE_TIMEOUT: Duration = Duration::from_millis(200);
+
+/// The limits on each exchange of a client.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Timeouts {
+    pub(super) head: Option<Duration>,
+    pub(super) stall: Option<Duration>,
 }
 
-impl Payload {
+/// What every attempt at one request needs, beside its head.
+pub(super) struct Call {
+    pub(super) ctx: Context,
+    pub(super) timeouts: Timeouts,
+    /// `None` once an attempt has taken a body of which there is no copy.
+    body: Option<Body>,
+    pub(super) len: Option<u64>,
+    pub(super) expects_continue: bool,
+}
+
+impl Call {
     /// Takes the framing fields out of `headers`, since they could contradict the body. A
     /// `Content-Length` counts only for a body that does not know its own.
-    pub(super) fn new(body: Body, headers: &mut HeaderMap) -> Result<Self> {
+    pub(super) fn new(
+        ctx: Context,
+        timeouts: Timeouts,
+        mut body: Body,
+        headers: &mut HeaderMap,
+    ) -> Result<Self> {
         headers.remove(TRANSFER_ENCODING);
-        let declared = headers.remove(CONTENT_LENGTH);
-        if let Some(bytes) = body.as_bytes() {
-            return Ok(Self::Bytes(bytes.clone()));
-        }
-        let len = match (body.remaining(), declared) {
-            (Some(0), _) => return Ok(Self::Bytes(Bytes::new())),
+        let len = match (body.remaining(), headers.remove(CONTENT_LENGTH)) {
             (None, Some(declared)) => {
                 let len = declared.to_str().ok().and_then(|len| len.parse().ok());
                 Some(len.ok_or(Failure::ContentLength)?)
             }
             (len, _) => len,
         };
-        let body = Some(body);
-        Ok(Self::Stream { body, len })
-    }
-
-    pub(super) fn len(&self) -> Option<u64> {
-        match self {
-            Self::Bytes(bytes) => Some(bytes.len() as u64),
-            Self::Stream { len, .. } => *len,
+        if body.remaining() == Some(0) {
+            body = Body::empty();
         }
+        Ok(Self {
+            ctx,
+            timeouts,
+            body: Some(body),
+            len,
+            expects_continue: len != Some(0) && has_token(headers, EXPECT, "100-continue"),
+        })
     }
 
+    /// The whole body, unless it needs an [`Upload`].
+    pub(super) fn inline_body(&self) -> Option<Bytes> {
+        let bytes = self.body.as_ref()?.as_bytes()?;
+        (bytes.len() <= MAX_INLINE && !self.expects_continue).then(|| bytes.clone())
+    }
+
+    /// Whether the body will still be there after an attempt.
     pub(super) fn is_replayable(&self) -> bool {
-        matches!(self, Self::Bytes(_))
+        self.body.as_ref().and_then(Body::try_clone).is_some()
     }
 
     pub(super) fn is_spent(&self) -> bool {
-        matches!(self, Self::Stream { body: None, .. })
+        self.body.is_none()
+    }
+
+    /// The body for an [`Upload`]: a copy if there can be one.
+    pub(super) fn take_body(&mut self) -> Result<Body> {
+        let copy = self.body.as_ref().and_then(Body::try_clone);
+        Ok(copy
+            .or_else(|| self.body.take())
+            .ok_or(Failure::UploadAborted)?)
+    }
+
+    /// Finds out whether a body of unknown length is empty, if `method` seldom has one. Many servers
+    /// refuse a chunked `GET`.
+    pub(super) fn probe_body(&mut self, method: &Method) -> Result<()> {
+        let seldom_has_body = ["GET", "HEAD", "DELETE", "OPTIONS", "PROPFIND", "SEARCH"];
+        if self.len.is_some()
+            || self.expects_continue
+            || !seldom_has_body.contains(&method.as_str())
+        {
+            return Ok(());
+        }
+        let mut body = self.take_body()?;
+        let (ctx, cancel) = self.ctx.with_cancel();
+        let (sender, probed) = sync::channel(1);
+        Builder::new().name("http upload").go(move || {
+            let filled = ctx.run(|| body.fill_buf().map(drop));
+            let _ = sender.send(filled.map(|()| body).map_err(Error::from));
+        })?;
+        let late = LateBody {
+            probed,
+            body: None,
+            cancel,
+        };
+        match wait::within(
+            &self.ctx,
+            Some(PROBE_TIMEOUT),
+            |_| true,
+            late.probed.recv_async(),
+        )? {
+            Some(probed) => {
+                let body = probed.ok_or(Failure::UploadAborted)??;
+                if body.remaining() == Some(0) && body.trailers().is_none() {
+                    (self.body, self.len) = (Some(Body::empty()), Some(0));
+                }
+                self.body.get_or_insert(body);
+            }
+            None => _ = self.body.get_or_insert(Body::from_source(late, None)),
+        }
+        Ok(())
+    }
+
+    /// Waits for the head of the response. Its timeout starts once the upload has ended.
+    pub(super) fn await_head<T>(
+        &self,
+        upload: Option<&Upload>,
+        head: impl Future<Output = T>,
+    ) -> Result<T> {
+        let mut uploading = upload.map(|upload| upload.ctx.done_async());
+        let is_sent = |cx: &mut task::Context<'_>| {
+            uploading.take_if(|ended| Pin::new(ended).poll(cx).is_ready());
+            uploading.is_none()
+        };
+        let head = wait::within(&self.ctx, self.timeouts.head, is_sent, head)?;
+        head.ok_or_else(|| Failure::HeadTimeout.into())
     }
 }
 
-/// Where an upload puts the frames that it reads.
+/// A body whose first read is still going on, on the goroutine that probed it.
+struct LateBody {
+    probed: Receiver<Result<Body>>,
+    body: Option<Body>,
+    cancel: Cancel,
+}
+
+impl Source for LateBody {
+    fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>> {
+        if self.body.is_none() {
+            let probed = Context::current().block_on(self.probed.recv_async())?;
+            self.body = probed.transpose()?;
+        }
+        let body = self.body.as_mut().ok_or(Failure::UploadAborted)?;
+        Ok(match body.next_chunk()? {
+            Some(chunk) => Some(Frame::data(chunk)),
+            None => mem::take(body).trailers().cloned().map(Frame::trailers),
+        })
+    }
+}
+
+impl Drop for LateBody {
+    fn drop(&mut self) {
+        self.cancel.cancel();
+    }
+}
+
+/// Where an upload puts what it reads.
 pub(super) trait Sink: Send + 'static {
-    /// Waits for room and sends `frame`, where `None` is the end. It returns false if the conn takes
-    /// no more, for a reason that the response will tell. A sink that is dropped before the end must
-    /// make the server see a failure.
-    fn send(&mut self, frame: Option<Frame<Bytes>>) -> impl Future<Output = bool>;
+    /// Takes `data` from its front as there is room, and is ready once all that it has been given is
+    /// on its way. It returns false if the conn takes no more, for a reason that the response will
+    /// tell.
+    fn poll_data(&mut self, cx: &mut task::Context<'_>, data: &mut Bytes) -> Poll<Result<bool>>;
+
+    /// Ends the body.
+    fn finish(&mut self, trailers: Option<HeaderMap>);
+
+    /// Makes the server see a failure, and fails the response.
+    fn fail(&mut self);
+
+    /// A number that changes when the server takes some of what is on its way.
+    fn backlog(&self) -> usize;
 }
 
 /// The goroutine that reads a streamed body. Dropping this cancels it.
@@ -83,41 +209,49 @@ pub(super) struct Upload {
     ctx: Context,
     cancel: Cancel,
     error: Arc<OnceLock<Error>>,
+    pub(super) invitation: Invitation,
 }
 
 impl Upload {
-    pub(super) fn start(
-        ctx: &Context,
-        body: Option<Body>,
-        len: Option<u64>,
-        mut sink: impl Sink,
-    ) -> Result<Self> {
-        let body = body.ok_or(Failure::UploadAborted)?;
-        let (ctx, cancel) = ctx.with_cancel();
+    pub(super) fn start(call: &Call, body: Body, sink: impl Sink) -> Result<Self> {
+        let (len, stall_timeout) = (body.remaining().or(call.len), call.timeouts.stall);
+        let (ctx, cancel) = call.ctx.with_cancel();
         let error = Arc::<OnceLock<Error>>::default();
+        let invitation = Invitation(call.expects_continue.then(|| Chan::new(1)));
         let upload = Self {
             ctx: ctx.clone(),
             cancel: cancel.clone(),
             error: Arc::clone(&error),
+            invitation: invitation.clone(),
         };
         Builder::new().name("http upload").go(move || {
-            // The guard also runs if the reader panics. It stores the error before the sink is
-            // dropped, which is what fails the response.
-            let mut outcome = scopeguard::guard(None, |outcome: Option<Result<()>>| {
+            // The guard also runs if the reader panics.
+            let mut guard = scopeguard::guard((sink, None), |(mut sink, outcome)| {
                 if let Err(cause) = outcome.unwrap_or_else(|| Err(Failure::UploadAborted.into())) {
                     error.get_or_init(|| cause);
+                    sink.fail();
                 }
                 cancel.cancel();
             });
-            *outcome = Some(ctx.run(|| copy(&ctx, body, len, &mut sink)));
+            let (sink, outcome) = &mut *guard;
+            let pump = Pump {
+                ctx: &ctx,
+                sink,
+                stall_timeout,
+            };
+            *outcome = Some(ctx.run(|| pump.run(body, len, &invitation)));
         })?;
         Ok(upload)
     }
 
+    /// Why the upload has failed, if it has.
+    pub(super) fn error(&self) -> Option<Error> {
+        self.error.get().cloned()
+    }
+
     /// The error to report for an exchange that failed with `symptom`.
     pub(super) fn explain(upload: Option<&Self>, symptom: Error) -> Error {
-        let cause = upload.and_then(|upload| upload.error.get());
-        cause.cloned().unwrap_or(symptom)
+        upload.and_then(Self::error).unwrap_or(symptom)
     }
 }
 
@@ -127,45 +261,78 @@ impl Drop for Upload {
     }
 }
 
-fn copy(ctx: &Context, mut body: Body, len: Option<u64>, sink: &mut impl Sink) -> Result<()> {
-    let mut sent = 0;
-    while let Some(chunk) = body.next_chunk()? {
-        sent += chunk.len() as u64;
-        if len.is_some_and(|len| sent > len) {
-            break;
+/// Tells an upload with `Expect: 100-continue` whether the server wants its body. The body is not
+/// read before that, so a proxy does not invite what its own server will refuse.
+#[derive(Clone)]
+pub(super) struct Invitation(Option<Chan<bool>>);
+
+impl Invitation {
+    /// Is given the status of each response, informational or final. The first that decides counts.
+    pub(super) fn answer(&self, status: StatusCode) {
+        let is_wanted = status == StatusCode::CONTINUE || status.is_success();
+        if let Some(answers) = &self.0
+            && (is_wanted || !status.is_informational())
+        {
+            let _ = answers.try_send(is_wanted);
         }
-        if !ctx.block_on(sink.send(Some(Frame::data(chunk))))? {
+    }
+
+    fn wait(&self, ctx: &Context) -> Result<()> {
+        let Some(answers) = &self.0 else {
             return Ok(());
+        };
+        let answer = wait::within(ctx, Some(CONTINUE_TIMEOUT), |_| true, answers.recv_async())?;
+        if answer.flatten() == Some(false) {
+            // Ending now would fail the response, which is still being read.
+            return wait::under(ctx, pending());
         }
+        Ok(())
     }
-    if let Some(len) = len.filter(|&len| len != sent) {
-        return Err(Failure::BodyLength(len).into());
-    }
-    // Trailers end a body too.
-    ctx.block_on(sink.send(body.trailers().cloned().map(Frame::trailers)))?;
-    Ok(())
 }
 
-/// Waits for the head of a response. The `timeout` starts once the upload, if any, has ended.
-pub(super) fn await_head<T>(
-    ctx: &Context,
-    timeout: Option<Duration>,
-    upload: Option<&Upload>,
-    head: impl Future<Output = T>,
-) -> Result<T> {
-    // It is boxed so that a call without a timeout has no large future to move around.
-    let mut too_late = timeout.map(|timeout| {
-        Box::pin(async move {
-            if let Some(upload) = upload {
-                upload.ctx.done_async().await;
+/// Moves a body into a sink.
+struct Pump<'a, S> {
+    ctx: &'a Context,
+    sink: &'a mut S,
+    stall_timeout: Option<Duration>,
+}
+
+impl<S: Sink> Pump<'_, S> {
+    fn run(mut self, mut body: Body, len: Option<u64>, invitation: &Invitation) -> Result<()> {
+        // The head goes out before the reader is called, since that may wait for the response.
+        if !self.send(Bytes::new())? {
+            return Ok(());
+        }
+        invitation.wait(self.ctx)?;
+        let mut sent = 0;
+        while let Some(chunk) = body.next_chunk()? {
+            sent += chunk.len() as u64;
+            if len.is_some_and(|len| sent > len) {
+                break;
             }
-            time::sleep_async(timeout).await;
-        })
-    });
-    let mut head = pin!(head);
-    let in_time = poll_fn(|cx| match head.as_mut().poll(cx) {
-        Poll::Pending => wait::poll_timeout(&mut too_late, cx).map(|()| None),
-        ready => ready.map(Some),
-    });
-    wait::under(ctx, in_time)?.ok_or_else(|| Failure::HeadTimeout.into())
+            if !self.send(chunk)? {
+                return Ok(());
+            }
+        }
+        if let Some(len) = len.filter(|&len| len != sent) {
+            return Err(Failure::BodyLength(len).into());
+        }
+        self.sink.finish(body.trailers().cloned());
+        self.send(Bytes::new()).map(drop)
+    }
+
+    /// Returns false if the conn takes no more.
+    fn send(&mut self, mut data: Bytes) -> Result<bool> {
+        let mut clock = None;
+        self.ctx.block_on(poll_fn(|cx| {
+            if let ready @ Poll::Ready(_) = self.sink.poll_data(cx, &mut data) {
+                return ready;
+            }
+            let clock = clock.get_or_insert_with(|| StallClock::new(self.stall_timeout));
+            match clock.has_stalled(|| (data.len(), self.sink.backlog()), cx) {
+                true => Poll::Ready(Err(Failure::UploadStalled.into())),
+                false => Poll::Pending,
+            }
+        }))?
+    }
 }

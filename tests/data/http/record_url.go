@@ -43,7 +43,7 @@ var references = []string{
 	"%2e%2e/g", "a%2Fb/../c", "\\\\g", "/\\g", "a b", "?f=UTF-8''a.txt", "//v@g", "./a:b", "%zz",
 }
 
-var joins = []string{"http://h", "http://h/", "http://h/a?q#f", "http://h/a%2Fb/", "a", "/a", ""}
+var joins = []string{"http://h", "http://h/", "http://h/a?q#f", "http://h/a%20b/", "a", "/a", ""}
 
 var elements = [][]string{
 	{}, {""}, {"/"}, {"b"}, {"b/"}, {"/b", "/c"}, {"b/", ""}, {"b//c"}, {".."}, {"../../b"}, {"b", "../"}, {"./b"},

@@ -10,9 +10,13 @@ use crate::common::{from_both, refusing_port, spawn};
 
 /// The head that `request` is sent with, and the address that is dialled for it.
 fn sent(request: Request) -> (String, String) {
+    sent_by(client(), request)
+}
+
+fn sent_by(client: http::Client, request: Request) -> (String, String) {
     let mock = Mock::new();
     let dials = Dials::to(mock.listener.addr());
-    let client = client().dial(dials.dial_fn());
+    let client = client.dial(dials.dial_fn());
     let call = spawn(move || client.send(request));
     let mut peer = mock.accept();
     let head = peer.head();
@@ -27,7 +31,9 @@ fn sent(request: Request) -> (String, String) {
 fn request(method: Method, url: &str, fields: &[(&'static str, &str)]) -> Request {
     let mut request = Request::new(method, url, "").unwrap();
     for (name, value) in fields {
-        request.headers_mut().append(*name, value.parse().unwrap());
+        request
+            .headers_mut()
+            .append(*name, value.as_bytes().try_into().unwrap());
     }
     request
 }
@@ -54,6 +60,19 @@ fn urls_give_their_target_host_and_address() {
                 "a.example:81",
                 "a.example:81",
             ),
+            (
+                "http://[fe80::1%25lo]/",
+                "/",
+                "[fe80::1]",
+                "[fe80::1%lo]:80",
+            ),
+            (
+                "http://0x7f.1/b/x/../my k",
+                "/b/x/../my%20k",
+                "0x7f.1",
+                "0x7f.1:80",
+            ),
+            ("http://h/\\|{}?'|{}", "/%5C%7C%7B%7D?'|{}", "h", "h:80"),
             ("http://[::1]:81/", "/", "[::1]:81", "[::1]:81"),
             (
                 "http://[fe80::1%25lo]:81/",
@@ -135,6 +154,11 @@ fn a_bad_url_is_refused_by_name_and_never_dialled() {
         ("ftp://a.example/", "unsupported protocol scheme \"ftp\""),
         ("/path", "unsupported protocol scheme \"\""),
         ("a.example:80", "unsupported protocol scheme \"\""),
+        ("http:///users/7", "no Host in request URL"),
+        ("http:/users/7", "no Host in request URL"),
+        ("http://[name.invalid]/", "invalid IP-literal"),
+        ("http://a.example\\@b.example/", "invalid userinfo"),
+        ("http://a.example/%zz", "invalid URL escape"),
         ("http://:80/", "no Host in request URL"),
         ("http://a.example:65536/", "invalid port \":65536\""),
         ("http://a.example:http/", "invalid port \":http\""),
@@ -326,4 +350,56 @@ fn a_test_servers_client_reaches_it_as_example_com() {
             }
         }
     });
+}
+
+#[test]
+fn a_uri_that_was_made_by_hand_follows_the_same_rules() {
+    let with_uri = |uri: &str| {
+        let mut request = request(Method::GET, "/", &[]);
+        *request.uri_mut() = uri.parse().unwrap();
+        request
+    };
+    let (head, _) = sent(with_uri("http://h/a|é?|"));
+    assert!(head.starts_with("GET /a%7C%C3%A9?| HTTP/1.1\n"), "{head}");
+    let client = client().dial(DialFn::new(|_, _, address| panic!("dialled {address}")));
+    let error = client.send(with_uri("http://[name.invalid]/")).unwrap_err();
+    assert!(error.to_string().ends_with("invalid IP-literal"), "{error}");
+}
+
+#[test]
+fn fields_are_trimmed_and_spelled_as_asked_and_a_client_with_no_pool_says_so() {
+    let fields = [
+        ("soapaction", " a "),
+        ("x-other", "b"),
+        ("host", "bücher.example:81"),
+    ];
+    let client = client().header_case(["SOAPAction"]).max_idle_conns(0);
+    let (head, _) = sent_by(client, request(Method::GET, "http://h/", &fields));
+    for line in [
+        "SOAPAction: a",
+        "X-Other: b",
+        "Connection: close",
+        "Host: xn--bcher-kva.example:81",
+    ] {
+        assert!(head.lines().any(|it| it == line), "{head}");
+    }
+}
+
+#[test]
+fn the_slips_of_real_devices_are_accepted() {
+    let cookies = "Set-Cookie: a=b\r\n".repeat(120);
+    for head in [
+        "HTTP/1.1  200  OK\r\nA: b c",
+        "HTTP/1.1 200\r\nA : b c",
+        "HTTP/1.1 200 OK\nA: b\n\tc",
+        "HTTP/1.1 200 OK\r\nDevice Name: d\r\nA: b\r\n c",
+        "HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked\r\nA: b c",
+        &format!("HTTP/1.1 200 OK\r\n{cookies}A: b c"),
+    ] {
+        let response = format!("{head}\r\nContent-Length: 2\r\n\r\nok");
+        let response = Mock::new().answer(&client(), &response).0.unwrap();
+        assert_eq!(response.header("a"), Some("b c"), "{head}");
+        assert_eq!(response.cookies().count(), head.matches("a=b").count());
+        assert_eq!(text(Ok(response)), "ok");
+    }
 }

@@ -33,7 +33,7 @@ const BAD_BODIES: [&str; 5] = [
 fn a_malformed_head_is_an_error_and_closes_the_conn() {
     from_both(|| {
         let (mock, client) = (Mock::new(), client());
-        let many_fields = format!("HTTP/1.1 200 OK\r\n{}\r\n", "A: b\r\n".repeat(101));
+        let many_fields = format!("HTTP/1.1 200 OK\r\n{}\r\n", "A: b\r\n".repeat(1001));
         for head in BAD_HEADS.into_iter().chain([&*many_fields]) {
             let (response, mut peer) = mock.answer(&client, head);
             assert_eq!(
@@ -52,7 +52,7 @@ fn the_limit_on_fields_is_exact_and_can_be_changed() {
         let (mock, default) = (Mock::new(), client());
         let limited = |count| client().max_response_header_fields(count);
         for (client, most) in [
-            (default, 100),
+            (default, 1000),
             (limited(300), 300),
             (limited(usize::MAX), 10_000),
         ] {

@@ -112,6 +112,9 @@ fn a_location_is_resolved_against_the_last_url() {
         for (location, expected) in [
             ("end", "http://a.example/dir/end"),
             ("../end?q=1#part", "http://a.example/end?q=1"),
+            ("/f?n=UTF-8''a.txt", "http://a.example/f?n=UTF-8''a.txt"),
+            ("\\\\b.example", "http://a.example/dir/%5C%5Cb.example"),
+            ("//bücher.example", "http://xn--bcher-kva.example/"),
             ("?q", "http://a.example/dir/from?q"),
             ("//b.example:81", "http://b.example:81/"),
             ("/a b/é", "http://a.example/a%20b/%C3%A9"),
@@ -129,6 +132,7 @@ fn a_location_is_resolved_against_the_last_url() {
                 "http://[::1",
                 "failed to parse Location header \"http://[::1\"",
             ),
+            ("http:///b.example/", "no Host in request URL"),
             ("file:///a", "unsupported protocol scheme \"file\""),
             ("ftp://b.example/", "unsupported protocol scheme \"ftp\""),
         ] {

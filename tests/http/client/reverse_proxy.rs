@@ -319,3 +319,21 @@ fn an_upgrade_outlives_a_context_that_a_half_close_has_ended() {
         assert_eq!(user.take(2), b"hi");
     });
 }
+
+#[test]
+fn the_target_gets_no_pair_of_the_query_that_a_rewrite_hook_could_misread() {
+    watchdog(|| {
+        let backend = serve(http::handler_func(|w, r| Ok(write!(w, "{}", r.uri())?)));
+        let plain = proxy_to(backend.url());
+        let hooked = plain.clone().rewrite(|_, _| Ok(()));
+        for (proxy, expected) in [
+            (plain, "/a%7Cb?a=1;role=x&b=%ff+'&c=%z"),
+            (hooked, "/a%7Cb?b=%ff+'"),
+        ] {
+            let front = serve(proxy);
+            let mut peer = ask(&front, "GET /a|b?a=1;role=x&b=%ff+'&c=%z HTTP/1.0\n\n");
+            peer.head();
+            assert_eq!(std::io::read_to_string(peer.reader).unwrap(), expected);
+        }
+    });
+}

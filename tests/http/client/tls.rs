@@ -21,6 +21,11 @@ fn trusting() -> ClientConfig {
     ClientConfig::trusting_pem(httptest::Server::CERTIFICATE).unwrap()
 }
 
+fn server_config() -> ServerConfig {
+    let key_file = CERTIFICATE_FILE.replace("certificate.pem", "insecure_test_key.pem");
+    ServerConfig::from_pem_files(CERTIFICATE_FILE, key_file).unwrap()
+}
+
 fn describe(w: &mut ResponseWriter, r: &mut Request) -> http::Result<()> {
     let has_secret = r.headers().contains_key("proxy-authorization");
     Ok(write!(
@@ -156,11 +161,7 @@ fn https_goes_through_a_proxy_in_a_tunnel_that_alone_has_its_credentials() {
             );
             let mut conn = mock.listener.accept().unwrap();
             if scheme == "https" {
-                let config = ServerConfig::from_pem_files(
-                    CERTIFICATE_FILE,
-                    CERTIFICATE_FILE.replace("certificate.pem", "insecure_test_key.pem"),
-                );
-                conn = net::DynConn::new(tls::server(conn, config.unwrap()).unwrap());
+                conn = net::DynConn::new(tls::server(conn, server_config()).unwrap());
             }
             let mut proxy = Peer::new(conn);
             let head = proxy.head();
@@ -220,4 +221,56 @@ fn a_reverse_proxy_streams_between_tls_on_both_sides() {
             front.url(),
         );
     });
+}
+
+#[test]
+fn a_response_has_the_tls_state_of_its_conn_each_time() {
+    let server = quiet_server();
+    for protocol in ["h2", "http/1.1"] {
+        let client = client().tls_config(trusting().with_alpn([protocol]));
+        for _ in 0..2 {
+            let response = client.get(server.url()).unwrap();
+            let chosen = response.tls().unwrap().negotiated_protocol();
+            assert_eq!(chosen, Some(protocol.as_bytes()));
+        }
+    }
+    let (response, _) = Mock::new().answer(&client(), super::mock::OK);
+    assert!(response.unwrap().tls().is_none());
+}
+
+#[test]
+fn a_close_without_close_notify_ends_only_a_body_with_no_framing() {
+    from_both(|| {
+        for (framing, last_bytes, is_whole) in [
+            ("", &b""[..], true),
+            ("", b"\x17\x03\x03\x00\x20part of a record", false),
+            ("Content-Length: 9\r\n", b"", false),
+        ] {
+            let mock = Mock::new();
+            let url = mock.url.replace("http", "https");
+            let call = start_get(&client().tls_config(trusting()), &url);
+            let socket = mock.listener.accept().unwrap();
+            let conn = tls::server(socket.clone(), server_config()).unwrap();
+            let mut peer = Peer::new(net::DynConn::new(conn));
+            peer.head();
+            peer.send(format!("HTTP/1.0 200 OK\r\n{framing}\r\nall"));
+            socket.write(last_bytes).unwrap();
+            socket.close_write().unwrap();
+            let body = std::io::read_to_string(call.join().unwrap().unwrap().body());
+            assert_eq!(body.ok().as_deref(), is_whole.then_some("all"));
+        }
+    });
+}
+
+#[test]
+fn a_connect_has_the_fields_that_are_meant_for_the_proxy() {
+    let mock = Mock::new();
+    let mut fields = http::HeaderMap::new();
+    fields.insert("x-token", "secret".parse().unwrap());
+    let proxy = http::Proxy::all(&mock.url).unwrap().connect_headers(fields);
+    let client = client().proxy(proxy);
+    assert!(!format!("{client:?}").contains("secret"));
+    let call = start_get(&client, "https://example.com/");
+    assert!(mock.accept().head().contains("X-Token: secret\n"));
+    call.join().unwrap().unwrap_err();
 }

@@ -12,12 +12,12 @@ use http::{Method, StatusCode, Uri, Version};
 use httparse::Status;
 use percent_encoding::{AsciiSet, percent_encode};
 
+use crate::http::Error;
 use crate::http::exchange::Disconnected;
 use crate::http::fields::{self, has_token};
+use crate::http::http1::{BodyDecoder, BodyFault, content_length, field_map};
 use crate::http::server::config::Config;
 use crate::http::server::dispatch::Refusal;
-use crate::http::Error;
-use crate::http::http1::{BodyDecoder, BodyFault, content_length, field_map};
 
 /// The longest target that a [`Uri`] can hold.
 const MAX_TARGET: usize = u16::MAX as usize - 1;

@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use bytes::{Buf, BytesMut};
 
 use super::decode::{self, RequestHead};
-use crate::http::exchange::read_after_return;
-use crate::http::http1::BodyDecoder;
 use super::transport::{Framing, Http1Transport, MAX_DISCARD, poll_discard};
 use crate::http::Body;
 use crate::http::exchange::Exchange;
+use crate::http::exchange::read_after_return;
+use crate::http::http1::BodyDecoder;
 use crate::http::server::dispatch::{Dispatcher, Ending, Refusal};
 use crate::http::timer::{Timer, after};
 use crate::http::wire::Wire;

@@ -15,10 +15,12 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 use http_body::Frame;
 
 use super::decode::RequestHead;
-use crate::http::http1::{BodyDecoder, encode_fields};
 use crate::http::Result;
-use crate::http::exchange::{Head, Output, Then, Transport, already_hijacked, disconnected, read_after_return};
+use crate::http::exchange::{
+    Head, Output, Then, Transport, already_hijacked, disconnected, read_after_return,
+};
 use crate::http::fields::has_token;
+use crate::http::http1::{BodyDecoder, encode_fields};
 use crate::http::response_writer::allows_body;
 use crate::http::server::dispatch::{date, expects_continue};
 use crate::http::server::lifecycle::Lifecycle;
@@ -320,4 +322,3 @@ fn encode_head(out: &mut Vec<u8>, version: Version, status: StatusCode, headers:
     encode_fields(out, headers, &[]);
     out.extend_from_slice(b"\r\n");
 }
-
