@@ -5,23 +5,34 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
-use rustls::crypto::aws_lc_rs::{self, Ticketer, kx_group};
+use rustls::crypto::aws_lc_rs::{self, Ticketer, cipher_suite, kx_group};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{NoClientAuth, NoServerSessionStorage};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{NamedGroup, ServerConnection, SupportedProtocolVersion, version};
+use rustls::{CipherSuite, NamedGroup, ServerConnection, SupportedProtocolVersion, version};
 
 use super::error::invalid_config;
 use super::pem;
 use super::trust::{ClientVerifier, Roots, ServerVerifier};
 use crate::net::{Addr, DynConn, Result};
 
-/// The cryptography of gonet's own configurations.
+/// The cryptography of gonet's own configurations, in Go's order of preference.
 fn provider() -> CryptoProvider {
     // With two providers compiled in, rustls's builders panic until the process has a default.
     // This does nothing if it has one.
     let _ = aws_lc_rs::default_provider().install_default();
     CryptoProvider {
+        cipher_suites: vec![
+            cipher_suite::TLS13_AES_128_GCM_SHA256,
+            cipher_suite::TLS13_AES_256_GCM_SHA384,
+            cipher_suite::TLS13_CHACHA20_POLY1305_SHA256,
+            cipher_suite::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,
+            cipher_suite::TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,
+            cipher_suite::TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,
+            cipher_suite::TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,
+            cipher_suite::TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,
+            cipher_suite::TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
+        ],
         kx_groups: vec![
             kx_group::X25519MLKEM768,
             kx_group::X25519,
@@ -415,12 +426,7 @@ impl ServerConfig {
     }
 
     fn build(settings: ServerSettings) -> Result<Self> {
-        // Whatever the provider's order, rustls prefers P-384 to X25519. OpenSSL would have to send
-        // a second hello for it, and it is several times slower. So it is a last resort.
-        let mut provider = provider();
-        let groups = &mut provider.kx_groups;
-        groups.retain(|group| group.name() != NamedGroup::secp384r1);
-        let mut built = settings.build(provider)?;
+        let mut built = settings.build(ClientNeeds::default())?;
         if !settings.verifier.offer_client_auth() {
             built.ticketer = Ticketer::new().map_err(invalid_config)?;
         }
@@ -450,11 +456,11 @@ impl ServerConfig {
             ServerSource::Fixed {
                 built,
                 settings: Some(settings),
-            } if hello.needs_p384() => {
-                let mut with_p384 = settings.build(provider())?;
-                with_p384.alpn_protocols = built.alpn_protocols.clone();
-                with_p384.ticketer = Arc::clone(&built.ticketer);
-                Ok(with_p384.into())
+            } if hello.needs() != ClientNeeds::default() => {
+                let mut special = settings.build(hello.needs())?;
+                special.alpn_protocols = built.alpn_protocols.clone();
+                special.ticketer = Arc::clone(&built.ticketer);
+                Ok(special.into())
             }
             ServerSource::Fixed { built, .. } => Ok(Arc::clone(built)),
             ServerSource::Chosen { choose, alpn } => {
@@ -496,7 +502,12 @@ struct ServerSettings {
 }
 
 impl ServerSettings {
-    fn build(&self, provider: CryptoProvider) -> Result<rustls::ServerConfig> {
+    fn build(&self, needs: ClientNeeds) -> Result<rustls::ServerConfig> {
+        let mut provider = provider();
+        // Whatever the provider's order, rustls prefers P-384 to X25519. OpenSSL would have to send
+        // a second hello for it, and it is several times slower. So it is a last resort.
+        let groups = &mut provider.kx_groups;
+        groups.retain(|group| needs.p384 || group.name() != NamedGroup::secp384r1);
         let mut built = rustls::ServerConfig::builder_with_provider(provider.into())
             .with_protocol_versions(self.min_version.and_later())
             .map_err(invalid_config)?
@@ -505,8 +516,18 @@ impl ServerSettings {
         // As in Go, a session is kept in one ticket that its client holds, and not on the server.
         built.session_storage = Arc::new(NoServerSessionStorage {});
         built.send_tls13_tickets = 1;
+        built.ignore_client_order = !needs.chacha;
         Ok(built)
     }
+}
+
+/// How a client differs from most.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct ClientNeeds {
+    /// It has neither of the faster curves.
+    p384: bool,
+    /// It prefers ChaCha20, as a device does that has no instructions for AES.
+    chacha: bool,
 }
 
 /// Whether a client must present a certificate. Needs the `tls` feature.
@@ -553,8 +574,21 @@ impl ClientHello<'_> {
         self.transport.remote_addr()
     }
 
-    fn needs_p384(&self) -> bool {
-        let offered = self.message.named_groups().unwrap_or_default();
-        !offered.contains(&NamedGroup::X25519) && !offered.contains(&NamedGroup::secp256r1)
+    fn needs(&self) -> ClientNeeds {
+        let groups = self.message.named_groups().unwrap_or_default();
+        // Browsers start their list with a number that stands for no suite.
+        let mut suites = self.message.cipher_suites().iter();
+        let favourite = suites.find(|suite| !matches!(suite, CipherSuite::Unknown(_)));
+        ClientNeeds {
+            p384: !groups.contains(&NamedGroup::X25519) && !groups.contains(&NamedGroup::secp256r1),
+            chacha: matches!(
+                favourite,
+                Some(
+                    CipherSuite::TLS13_CHACHA20_POLY1305_SHA256
+                        | CipherSuite::TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256
+                        | CipherSuite::TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256
+                )
+            ),
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gonet::net;
-use gonet::tls::rustls::crypto::{CryptoProvider, SupportedKxGroup, aws_lc_rs};
+use gonet::tls::rustls::crypto::{CryptoProvider, aws_lc_rs};
 use gonet::tls::rustls::{self, ClientConnection, HandshakeKind, NamedGroup, RootCertStore};
 use gonet::tls::{self, ClientAuth, ClientConfig, ServerConfig, Version};
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
@@ -13,15 +13,11 @@ use crate::common::{Child, spawn, tcp_pair, watchdog};
 use crate::pairs::{converse, fresh_over, shake_hands, tls_error};
 use crate::pki::{NAME, client_config_for, roots};
 
-/// How a handshake goes with a client that offers `groups`, and sends a share of the first.
-fn key_exchange(groups: &[&'static dyn SupportedKxGroup]) -> (NamedGroup, HandshakeKind) {
+/// A client with `provider`, after its handshake with a server of gonet's.
+fn visit_with(provider: CryptoProvider) -> ClientConnection {
     let own = self_signed(&[]);
     let mut roots = RootCertStore::empty();
     roots.add(own.der().clone()).unwrap();
-    let provider = CryptoProvider {
-        kx_groups: groups.to_vec(),
-        ..aws_lc_rs::default_provider()
-    };
     let config = rustls::ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
         .unwrap()
@@ -33,8 +29,7 @@ fn key_exchange(groups: &[&'static dyn SupportedKxGroup]) -> (NamedGroup, Handsh
     let mut client = ClientConnection::new(config.into(), NAME.try_into().unwrap()).unwrap();
     client.complete_io(&mut near).unwrap();
     serving.join().unwrap().unwrap();
-    let group = client.negotiated_key_exchange_group().unwrap().name();
-    (group, client.handshake_kind().unwrap())
+    client
 }
 
 #[test]
@@ -48,8 +43,34 @@ fn a_server_takes_the_first_key_share_of_go_of_openssl_and_of_a_client_with_one_
             &[SECP256R1, SECP384R1],
             &[SECP384R1],
         ] {
-            let without_retry = (groups[0].name(), HandshakeKind::Full);
-            assert_eq!(key_exchange(groups), without_retry);
+            let client = visit_with(CryptoProvider {
+                kx_groups: groups.to_vec(),
+                ..aws_lc_rs::default_provider()
+            });
+            let chosen = client.negotiated_key_exchange_group().unwrap();
+            assert_eq!(chosen.name(), groups[0].name());
+            assert_eq!(client.handshake_kind(), Some(HandshakeKind::Full));
+        }
+    });
+}
+
+#[test]
+fn a_server_prefers_aes_128_unless_the_client_prefers_chacha() {
+    use aws_lc_rs::cipher_suite::{
+        TLS13_AES_128_GCM_SHA256 as AES_128, TLS13_AES_256_GCM_SHA384 as AES_256,
+        TLS13_CHACHA20_POLY1305_SHA256 as CHACHA,
+    };
+
+    watchdog(|| {
+        for (offered, chosen) in [
+            ([AES_256, CHACHA, AES_128], AES_128),
+            ([CHACHA, AES_128, AES_256], CHACHA),
+        ] {
+            let client = visit_with(CryptoProvider {
+                cipher_suites: offered.to_vec(),
+                ..aws_lc_rs::default_provider()
+            });
+            assert_eq!(client.negotiated_cipher_suite(), Some(chosen));
         }
     });
 }
