@@ -37,6 +37,10 @@ mod porting_tls {}
 mod http {}
 
 #[cfg(feature = "http")]
+#[doc = include_str!("../docs/http-client.md")]
+mod http_client {}
+
+#[cfg(feature = "http")]
 #[doc = include_str!("../docs/web.md")]
 mod web {}
 

@@ -183,7 +183,13 @@ pub(super) fn query_value<'a>(query: &'a str, name: &str) -> Option<Cow<'a, str>
 }
 
 fn encoded_pairs(encoded: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    let pairs = encoded.split(|&byte| byte == b'&');
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'&', encoded).chain([encoded.len()]);
+    let pairs = ends.map(move |end| {
+        let pair = &encoded[start..end];
+        start = end + 1;
+        pair
+    });
     pairs.filter(|pair| !pair.is_empty()).map(|pair| {
         match pair.iter().position(|&byte| byte == b'=') {
             Some(equals) => (&pair[..equals], &pair[equals + 1..]),

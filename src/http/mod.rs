@@ -13,8 +13,8 @@
 //! # Ok::<(), http::Error>(())
 //! ```
 //!
-//! hyper and h2 speak the protocols, on gonet's own workers. No async runtime runs. The crate's
-//! `docs/http.md` is a guide, and lists the differences from Go.
+//! It all runs on gonet's own workers, with no async runtime. The crate's `docs/http.md` and
+//! `docs/http-client.md` are guides, and list the differences from Go.
 //!
 //! | for | see |
 //! | --- | --- |
@@ -23,7 +23,7 @@
 //! | middleware | [`gzip_handler`], [`recover_handler`], [`ResponseWrapper`] |
 //! | routing | [`ServeMux`], [`strip_prefix`] |
 //! | timeouts, limits, TLS and shutdown | [`Server`], [`timeout_handler`], [`max_bytes_handler`] |
-//! | sending a request | [`get`], [`post`], [`Client`] |
+//! | sending a request | [`get`], [`post`], [`Client`], [`RoundTripper`], [`CookieJar`] |
 //! | URLs, queries and forms | [`url`], [`Values`] |
 //! | passing requests on | [`ReverseProxy`], [`service_handler`] |
 //! | tests | [`httptest`] |

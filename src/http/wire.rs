@@ -2,16 +2,12 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, IoSlice};
+use std::io::IoSlice;
 use std::mem;
-use std::ops::Deref;
-use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
-use hyper::rt::ReadBufCursor;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::io::{BufReader, stream_socket};
 use crate::net::{AsyncConn, DynConn, Result};
@@ -240,70 +236,5 @@ impl AsRef<[u8]> for ReadBuffer {
 impl Drop for ReadBuffer {
     fn drop(&mut self) {
         let _ = SPARE_BUFFER.try_with(|spare| spare.set(mem::take(&mut self.0)));
-    }
-}
-
-/// A pointer to a [`Wire`], as hyper and h2 take it. A shutdown only flushes: the owner closes.
-pub(super) struct Io<W>(pub(super) W);
-
-impl<W: Deref<Target = Wire>> hyper::rt::Read for Io<W> {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        mut buf: ReadBufCursor<'_>,
-    ) -> Poll<io::Result<()>> {
-        let read = self
-            .0
-            .poll_read(cx, buf.remaining(), |it| buf.put_slice(it));
-        read.map_err(Into::into)
-    }
-}
-
-impl<W: Deref<Target = Wire>> hyper::rt::Write for Io<W> {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        AsyncWrite::poll_write(self, cx, buf)
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        AsyncWrite::poll_flush(self, cx)
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        AsyncWrite::poll_flush(self, cx)
-    }
-}
-
-impl<W: Deref<Target = Wire>> AsyncRead for Io<W> {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let read = self
-            .0
-            .poll_read(cx, buf.remaining(), |it| buf.put_slice(it));
-        read.map_err(Into::into)
-    }
-}
-
-impl<W: Deref<Target = Wire>> AsyncWrite for Io<W> {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.0.poll_write(cx, buf).map_err(Into::into)
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.0.poll_flush(cx).map_err(Into::into)
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        AsyncWrite::poll_flush(self, cx)
     }
 }
