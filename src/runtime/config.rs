@@ -2,8 +2,9 @@
 
 use std::num::NonZero;
 use std::ops::RangeInclusive;
+use std::path::Path;
 use std::time::Duration;
-use std::{env, io, thread};
+use std::{env, fs, io, thread};
 
 use once_cell::sync::OnceCell;
 
@@ -37,7 +38,7 @@ pub enum Scheduler {
 ///
 /// | variable | values | default |
 /// | --- | --- | --- |
-/// | `GONET_WORKERS` | 1 to 1024 | the available parallelism |
+/// | `GONET_WORKERS` | 1 to 1024 | the number of cores, or a CPU quota rounded up to at least 2 |
 /// | `GONET_STACK_SIZE` | 16 KiB to 1 GiB: `65536`, `64k`, `1MiB` | 256 KiB, or 2 MiB in a debug build |
 /// | `GONET_SCHED` | `workers`, `threads` | `workers` |
 /// | `GONET_WATCHDOG` | `on`, `off` | `on` |
@@ -162,7 +163,7 @@ impl Config {
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         Ok(Settings {
             cores,
-            workers: workers.unwrap_or(cores),
+            workers: workers.unwrap_or_else(|| default_workers(cores)),
             stack_size: Settings::mapped_size(stack_size.unwrap_or(DEFAULT_STACK_SIZE)),
             scheduler: scheduler.unwrap_or_default(),
             watchdog: (watchdog != Some(false))
@@ -176,6 +177,7 @@ impl Config {
 /// A [`Config`] with every gap filled.
 #[derive(Debug)]
 pub(crate) struct Settings {
+    /// How many threads can run all the time. A CPU quota is rounded down.
     pub(crate) cores: usize,
     pub(crate) workers: usize,
     pub(crate) stack_size: usize,
@@ -203,6 +205,35 @@ impl Settings {
     pub(crate) fn get() -> io::Result<&'static Self> {
         SETTINGS.get_or_try_init(|| Config::new().resolve())
     }
+}
+
+/// std rounds a CPU quota down to give `cores`, which would leave a part of it unused.
+fn default_workers(cores: usize) -> usize {
+    let allowed = rustix::thread::sched_getaffinity(None).map_or(cores, |set| set.count() as usize);
+    if cores >= allowed {
+        return cores.min(*WORKERS.end());
+    }
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let quota = cpu_quota(Path::new("/sys/fs/cgroup"), &groups);
+    quota.unwrap_or(cores).clamp(2, allowed.max(2))
+}
+
+/// The least quota, rounded up to whole cores, of the cgroups that `groups` lists and their parents.
+fn cpu_quota(root: &Path, groups: &str) -> Option<usize> {
+    let quota_of = |group: &Path| {
+        let read = |root: &Path, file| fs::read_to_string(root.join(group).join(file)).ok();
+        let of_version_1 = || {
+            let root = root.join("cpu");
+            Some(read(&root, "cpu.cfs_quota_us")? + &read(&root, "cpu.cfs_period_us")?)
+        };
+        let text = read(root, "cpu.max").or_else(of_version_1)?;
+        let mut numbers = text.split_whitespace().map(str::parse::<NonZero<usize>>);
+        let (quota, period) = (numbers.next()?.ok()?, numbers.next()?.ok()?);
+        Some(quota.get().div_ceil(period.get()))
+    };
+    let paths = groups.lines().filter_map(|line| line.split_once(":/"));
+    let ancestors = paths.flat_map(|(_, path)| Path::new(path).ancestors());
+    ancestors.filter_map(quota_of).min()
 }
 
 fn variable<T>(name: &str, expected: &str, parse: fn(&str) -> Option<T>) -> io::Result<Option<T>> {
@@ -262,5 +293,45 @@ fn parse_switch(text: &str) -> Option<bool> {
         "on" | "1" | "true" => Some(true),
         "off" | "0" | "false" => Some(false),
         _ => None,
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    fn quota(groups: &str, files: &[(&str, &str)]) -> Option<usize> {
+        let root = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        cpu_quota(root.path(), groups)
+    }
+
+    #[test]
+    fn a_cpu_quota_is_rounded_up() {
+        for (text, cores) in [
+            ("190000 100000\n", Some(2)),
+            ("400000 100000\n", Some(4)),
+            ("max 100000\n", None),
+        ] {
+            assert_eq!(quota("0::/\n", &[("cpu.max", text)]), cores);
+        }
+        let version_1 = [
+            ("cpu/cpu.cfs_quota_us", "250000\n"),
+            ("cpu/cpu.cfs_period_us", "100000\n"),
+        ];
+        assert_eq!(quota("4:cpu,cpuacct:/docker/1f\n", &version_1), Some(3));
+    }
+
+    #[test]
+    fn the_quota_of_a_parent_binds_too() {
+        let files = [
+            ("pod/cpu.max", "210000 100000\n"),
+            ("pod/app/cpu.max", "800000 100000\n"),
+        ];
+        assert_eq!(quota("0::/pod/app\n", &files), Some(3));
     }
 }
