@@ -23,7 +23,7 @@ use crate::runtime::primitives::StaticMutex;
 use crate::runtime::sim;
 
 static SYSTEM: Lazy<Resolver> = Lazy::new(|| {
-    let resolver = Resolver::with_runner(System, Runner::on_blocking_pool());
+    let resolver = Resolver::with_runner(System, Runner::on_pool());
     #[cfg(feature = "dns")]
     let resolver = Resolver {
         records: super::DnsConfig::new().build().records,
@@ -92,7 +92,7 @@ impl Resolver {
 
     /// A resolver that asks `source`.
     pub fn new(source: impl Lookup) -> Self {
-        Self::with_runner(source, Runner::on_own_threads())
+        Self::with_runner(source, Runner::on_pool())
     }
 
     /// A resolver that asks a function for the addresses of a host, and supports no other lookup.

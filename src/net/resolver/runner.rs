@@ -7,10 +7,8 @@ use std::sync::Arc;
 use crate::runtime::primitives::StaticMutex;
 use crate::runtime::{Builder, spawn_blocking};
 
-/// A quarter of the blocking pool, so that hung lookups leave room for its other users.
+/// Lookups that hang must not take all of the pool's threads.
 const MAX_THREADS: usize = 128;
-/// As much as std gives a thread, since a source may call the C library.
-const THREAD_STACK_SIZE: usize = 2 << 20;
 
 /// It must not panic.
 type Job = Box<dyn FnOnce() + Send>;
@@ -24,10 +22,7 @@ pub(super) enum Runner {
     /// A goroutine for each, for a source that waits only through gonet.
     Goroutines,
     /// At most [`MAX_THREADS`] at a time, for a source that may block its thread.
-    Threads {
-        start_thread: fn(Job) -> io::Result<()>,
-        queue: Arc<StaticMutex<Queue>>,
-    },
+    Threads(Arc<StaticMutex<Queue>>),
 }
 
 #[derive(Default)]
@@ -38,37 +33,19 @@ pub(super) struct Queue {
 }
 
 impl Runner {
-    pub(super) fn on_blocking_pool() -> Self {
-        Self::on_threads(spawn_blocking)
-    }
-
-    /// There can be any number of users' sources, so no share of the pool would be small enough.
-    pub(super) fn on_own_threads() -> Self {
-        Self::on_threads(|job| {
-            let thread = goroutine().own_thread().stack_size(THREAD_STACK_SIZE);
-            thread.go(job).map(drop)
-        })
-    }
-
-    fn on_threads(start_thread: fn(Job) -> io::Result<()>) -> Self {
-        Self::Threads {
-            start_thread,
-            queue: Arc::default(),
-        }
+    pub(super) fn on_pool() -> Self {
+        Self::Threads(Arc::default())
     }
 
     /// Starts or queues `job` without waiting.
     pub(super) fn submit(&self, job: Job) -> io::Result<JobId> {
         match self {
             Self::Goroutines => goroutine().go(job).map(|_| JobId::default()),
-            Self::Threads {
-                start_thread,
-                queue: shared,
-            } => {
+            Self::Threads(shared) => {
                 let mut queue = shared.lock();
                 if queue.threads < MAX_THREADS {
                     let shared = Arc::clone(shared);
-                    match start_thread(Box::new(move || serve(&shared))) {
+                    match spawn_blocking(move || serve(&shared)) {
                         Ok(()) => queue.threads += 1,
                         Err(error) if queue.threads == 0 => return Err(error),
                         // A thread that is already serving will come to it.
@@ -87,7 +64,7 @@ impl Runner {
     pub(super) fn withdraw(&self, id: JobId) {
         match self {
             Self::Goroutines => {}
-            Self::Threads { queue, .. } => {
+            Self::Threads(queue) => {
                 // It is dropped after the lock is released, since it holds a user's source.
                 let _job = queue.lock().waiting.remove(&id);
             }

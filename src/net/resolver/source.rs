@@ -9,7 +9,7 @@ use crate::net::{Cause, Result, ZonedIp};
 /// A source of answers for [`Resolver::new`](super::Resolver::new): a cache, a service registry,
 /// a mock.
 ///
-/// Methods run on threads of their own, at most 128 at a time, so they may block in any way.
+/// Methods run on threads of the pool, at most 128 at a time, so they may block in any way.
 /// They are never given an empty name or one with a NUL. The resolver merges identical
 /// questions, sorts the records, drops those with malformed names, and turns an empty list or a
 /// panic into an error.
