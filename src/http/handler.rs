@@ -168,7 +168,8 @@ pub fn timeout_handler(
         let mut recorder = ResponseWriter::recorder_until(&ctx);
         *recorder.headers_mut() = w.headers().clone();
         // On this worker, a handler that computes would keep the timeout from being noticed.
-        let goroutine = Builder::new().placement(Placement::Spread).go(move || {
+        let builder = Builder::new().placement(Placement::Spread);
+        let goroutine = builder.site_within_route().go(move || {
             let served = next.serve_http(&mut recorder, &mut request);
             (served, recorder, request)
         })?;

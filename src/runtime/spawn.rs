@@ -196,7 +196,7 @@ impl Builder {
 
     /// Like [`spawn_future`](Self::spawn_future), for a future of gonet's own, which belongs to no
     /// worker. Each poll runs wherever there is room, so none may block or rely on its thread.
-    #[allow(dead_code)]
+    #[cfg(feature = "http")]
     #[track_caller]
     pub(crate) fn spawn_unpinned<F>(self, future: F) -> io::Result<JoinHandle<F::Output>>
     where
@@ -205,10 +205,28 @@ impl Builder {
         self.kind(Kind::Unpinned).spawn_future(future)
     }
 
-    /// Places it by what the goroutines of `site` have done, and not those of the calling line.
+    /// Makes the spawn fail if stacks have run out, where it might have waited for one.
+    #[cfg(feature = "http")]
+    #[allow(dead_code)]
+    pub(crate) fn stack_now(self) -> Self {
+        self.kind(Kind::Awaited)
+    }
+
+    /// Places it by what the goroutines of `site` have done, and not those of the calling line. It
+    /// implies [`stack_now`](Self::stack_now).
     #[cfg(feature = "http")]
     pub(crate) fn site(self, site: super::Site) -> Self {
         self.kind(Kind::OfSite(site))
+    }
+
+    /// For middleware that runs a handler on a goroutine of its own: tells apart the routes that
+    /// share the calling line.
+    #[cfg(feature = "http")]
+    pub(crate) fn site_within_route(self) -> Self {
+        match super::sched::worker::callers_site() {
+            Some(super::Site(route)) => self.site(super::Site::of_route(route.into())),
+            None => self,
+        }
     }
 
     pub(super) fn kind(mut self, kind: Kind) -> Self {

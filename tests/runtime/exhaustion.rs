@@ -285,10 +285,30 @@ fn blocking_calls_share_the_threads_that_there_are_when_no_more_can_start() {
     Child::new().workers(2).run(|| {
         warm_up();
         blocking(|| ());
+        let (threads, gate) = (stats().blocking_threads, Gate::new());
         if forbid_threads().is_some() {
-            let calls: Vec<_> = (0..20).map(|n| go(move || blocking(|| n))).collect();
+            let call = |n| go!([gate] { blocking(|| (gate.wait(), n).1) });
+            let calls = Vec::from_iter((0..20).map(call));
+            wait_for_stderr(
+                "the thread pool cannot grow, so work will wait: cannot start a thread",
+            );
+            gate.open();
             assert!(join_all(calls).into_iter().eq(0..20));
-            assert_eq!(stats().blocking_threads, 1);
+            assert_eq!(stats().blocking_threads, threads);
+        }
+    });
+}
+
+#[test]
+fn goroutines_that_block_run_on_the_workers_when_the_pool_can_get_no_thread() {
+    Child::new().workers(2).run(|| {
+        warm_up();
+        tcp_pair();
+        if forbid_threads().is_some() {
+            let block = |n| go(move || (thread::sleep(ms(15)), n).1);
+            let goroutines = Vec::from_iter((0..20).map(block));
+            assert!(join_all(goroutines).into_iter().eq(0..20));
+            wait_for_stderr("the thread pool cannot grow");
         }
     });
 }

@@ -8,6 +8,7 @@ mod diagnostics;
 mod exhaustion;
 mod fairness;
 mod futures;
+mod holding_threads;
 mod idleness;
 mod locals;
 mod memory;

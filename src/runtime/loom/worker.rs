@@ -4,12 +4,13 @@ use std::panic::Location;
 use std::slice;
 
 use crate::runtime::WaitReason;
+use crate::runtime::sched::placement::HomeWorker;
 use crate::runtime::sched::queues::Unstarted;
 use crate::runtime::sched::run_loop::RunLoop;
 use crate::runtime::sched::worker::Worker;
 use crate::runtime::stack::Pool;
 use crate::runtime::task::cell::{self, RawJoinHandle};
-use crate::runtime::task::future;
+use crate::runtime::task::future::{self, Unpinned};
 use crate::runtime::task::goroutine::{Body, Identity};
 
 const STACK_SIZE: usize = 256 << 10;
@@ -51,6 +52,18 @@ impl ModelWorker {
             output
         });
         self.place(Body::Future(future));
+        handle
+    }
+
+    /// It does not count among the goroutines that the worker waits for.
+    pub(crate) fn spawn_unpinned<T: Send + 'static>(
+        self,
+        future: impl Future<Output = T> + Send + 'static,
+    ) -> RawJoinHandle<'static, T> {
+        let (future, handle) = future::joinable(future);
+        let home = HomeWorker::new(slice::from_ref(self.worker), Pool::of_size(STACK_SIZE));
+        let identity = Identity::next(None, Location::caller());
+        self.place(Body::Poll(Unpinned::new(future, identity, Box::new(home))));
         handle
     }
 

@@ -1,9 +1,9 @@
 //! Parking against waking, and a worker that falls asleep against its remote queue.
 
+use std::future;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
-use std::{future, mem};
 
 use loom::thread::{self, JoinHandle};
 
@@ -138,8 +138,8 @@ fn a_goroutine_that_is_withdrawn_and_placed_again_runs_once() {
         let model = ModelWorker::new(1);
         let goroutine = model.go(|| 7);
         let monitor = thread::spawn(move || {
-            let moved = model.worker.withdraw(mem::take);
-            model.worker.place_all(moved.into());
+            let moved = model.worker.with_work(|work| work.take_share(1));
+            model.worker.place(moved);
         });
         model.run();
         monitor.join().unwrap();
@@ -183,5 +183,30 @@ fn a_wake_reaches_a_future_that_is_giving_up_its_stack() {
 fn a_blocking_wait_inside_a_poll_does_not_use_up_the_futures_wake() {
     explore_with(2, || {
         run_future(woken_by_a_thread(|| join_all(wait_for_threads::<1>())))
+    });
+}
+
+/// Runs a future that belongs to no worker, and `meanwhile` on another thread.
+fn run_unpinned(meanwhile: Option<fn(ModelWorker)>) {
+    let model = ModelWorker::new(1);
+    let future = model.spawn_unpinned(woken_by_a_thread(|| ()));
+    let joiner = model.go(|| join(future));
+    let other = meanwhile.map(|f| thread::spawn(move || f(model)));
+    model.run();
+    join_all(other.into_iter().chain([join(joiner)]));
+}
+
+#[test]
+fn a_wake_reaches_an_unpinned_future_during_its_poll_and_after() {
+    explore(|| run_unpinned(None));
+}
+
+#[test]
+fn a_poll_that_is_taken_away_and_placed_again_is_made_once() {
+    explore_with(2, || {
+        run_unpinned(Some(|model| {
+            let moved = model.worker.with_work(|work| work.take_share(1));
+            model.worker.place(moved);
+        }));
     });
 }

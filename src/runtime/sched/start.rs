@@ -36,7 +36,10 @@ pub(crate) enum Kind {
     /// It is like the others from its line of source. Its spawn fails if there is no stack.
     #[default]
     Plain,
-    /// It is like the others from this site, wherever they were spawned.
+    /// Others that hold stacks wait for it, so its spawn fails unless it gets one at once.
+    #[cfg(feature = "http")]
+    Awaited,
+    /// Like `Awaited`, and it is like the others from this site, wherever they were spawned.
     #[cfg(feature = "http")]
     OfSite(Site),
     /// Nobody could be told of a failure, so it waits for a stack if it must.
@@ -129,8 +132,12 @@ impl Workers {
         } else {
             None
         };
-        if thread.is_none() && kind != Kind::Detached {
-            self.claim(&mut stack)?;
+        match kind {
+            _ if thread.is_some() => {}
+            Kind::Plain | Kind::Unpinned => self.claim(&mut stack)?,
+            #[cfg(feature = "http")]
+            Kind::Awaited | Kind::OfSite(_) => stack.claim()?,
+            Kind::Detached => {}
         }
         let mut child = Unstarted {
             identity: Identity::next(request.name, request.spawned_at),

@@ -90,6 +90,15 @@ pub fn worker_index() -> Option<usize> {
     Worker::current().map(|worker| worker.index)
 }
 
+/// The site of the calling goroutine, if it runs on a worker or on the pool.
+#[cfg(feature = "http")]
+pub(crate) fn callers_site() -> Option<Site> {
+    match Worker::current() {
+        Some(worker) => worker.running_site(),
+        None => crate::runtime::task::site::PooledSlice::site(),
+    }
+}
+
 /// The kernel often gives the caller's core to the thread that it wakes. If that time counted as
 /// the caller's, a light site that has been spread once would look heavy, and stay spread.
 #[inline]

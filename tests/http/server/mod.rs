@@ -8,6 +8,7 @@ mod helpers;
 mod hijacking;
 mod peer;
 mod responses;
+mod stalls;
 mod stopping;
 mod streams;
 mod support;
