@@ -185,7 +185,9 @@ impl Delays {
         if !self.held.is_empty() {
             self.credit = self.credit.saturating_sub(step);
         } else if self.credit < self.longest {
-            self.credit = self.longest.min(self.credit + step / SHARE_OF_TIME);
+            self.credit = self
+                .longest
+                .min(self.credit.saturating_add(step / SHARE_OF_TIME));
         }
         for (_, delay) in &mut self.held {
             delay.advances -= 1;

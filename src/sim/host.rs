@@ -168,7 +168,7 @@ impl Host {
     /// Cuts its power.
     ///
     /// Its goroutines never run again, not even their destructors, so a `join` of one never returns
-    /// and a lock that one holds stays locked. They do not count as a leak. Its sockets are gone,
+    /// and a lock that one holds or waits for stays locked. They do not count as a leak. Its sockets are gone,
     /// with all that they had not yet put on the wire, and its peers hear nothing, as in a
     /// [partition](super::Link::partition). Whatever should survive, as a disk would, is for the
     /// test to keep.

@@ -34,6 +34,7 @@
 mod config;
 mod delays;
 mod explore;
+mod hooks;
 mod host;
 mod interpose;
 mod kernel;
@@ -41,7 +42,6 @@ mod library;
 mod link;
 mod run_loop;
 mod scheduler;
-mod slots;
 mod trace;
 mod watchdog;
 

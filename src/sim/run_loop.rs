@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use super::host::HostTable;
 use super::scheduler::{self, Core, Scheduler, THREAD_STACK_SIZE, with};
-use super::slots::{Outcome, Slots};
 use super::trace::{self, Line};
 use super::watchdog::{Progress, Watchdog};
 use super::{Config, Failure, interpose, kernel};
 use crate::net::fd::simulated::NETWORK;
-use crate::runtime::sim::parts::{Settings, SlotIndex, reset_usage};
+use crate::runtime::sim::parts::{
+    Outcome, Settings, SlotIndex, SlotTable, drop_goroutine_locals, reset_usage,
+};
 use crate::runtime::sim::{self, Boot};
 use crate::runtime::{Builder, Nanos, drop_on_goroutine, dump_with_stacks, go_detached};
 
@@ -71,11 +72,15 @@ pub(super) fn run<T: Send + 'static>(
     let _watchdog = settings
         .watchdog
         .map(|threshold| Watchdog::start(core, seed, progress, threshold));
+    let mut slots = scopeguard::guard(
+        SlotTable::new(stacks, drop_goroutine_locals),
+        SlotTable::abandon,
+    );
     let mut run_loop = RunLoop {
         core,
         config,
         progress,
-        slots: Slots::new(core, stacks),
+        slots: &mut slots,
         steps: 0,
         returned_at: None,
     };
@@ -114,7 +119,7 @@ struct RunLoop<'a> {
     core: &'static Core,
     config: &'a Config,
     progress: &'a Progress,
-    slots: Slots,
+    slots: &'a mut SlotTable<()>,
     steps: u64,
     /// When the simulation's function returned.
     returned_at: Option<Nanos>,
@@ -158,9 +163,12 @@ impl RunLoop<'_> {
         if !scheduler.spawned.is_empty() {
             for new in mem::take(&mut scheduler.spawned) {
                 let spawned_at = new.identity.spawned_at;
-                let slot = self.slots.insert(new.identity, new.body, new.stack);
-                let record = self.slots.record(slot);
-                scheduler.admit(slot, record, spawned_at, new.home, new.is_blocking_call);
+                let slot = self
+                    .slots
+                    .insert(new.identity, new.body, new.stack, (), |slot| {
+                        self.core.record(slot)
+                    });
+                scheduler.admit(slot, spawned_at, new.home, new.is_blocking_call);
             }
         }
         let elapsed = scheduler.elapsed;
@@ -191,15 +199,24 @@ impl RunLoop<'_> {
             outcome = self.slots.resume(slot);
         }
         let host = sim::replace_host(Boot::default());
-        with(|scheduler| match outcome {
-            Outcome::Ended => scheduler.remove(slot),
-            _ => scheduler.suspend(slot, host, outcome == Outcome::Yielded),
-        });
+        match outcome {
+            Outcome::Ended => {
+                self.slots.vacate(slot, false);
+                with(|scheduler| scheduler.remove(slot));
+            }
+            Outcome::LackedStack => {
+                return Err("there is no stack left to poll a future on".to_owned());
+            }
+            Outcome::Parked | Outcome::Yielded => {
+                with(|scheduler| scheduler.suspend(slot, host, outcome == Outcome::Yielded));
+            }
+        }
         Ok(())
     }
 
     fn take_traces(&mut self) {
-        let traces = self.slots.traces();
+        let slots = 0..self.slots.slot_count();
+        let traces = slots.filter_map(|slot| self.slots.trace(slot)).collect();
         with(|scheduler| scheduler.traces = traces);
     }
 

@@ -1,42 +1,31 @@
-//! The goroutines of this thread's simulation: which host each is on, which runs next, and what
-//! they may ask of the simulation.
+//! The goroutines of this thread's simulation: which host each is on, and which runs next.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::panic::{Location, PanicHookInfo};
+use std::panic::Location;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use std::{io, mem, ptr, thread};
+use std::{mem, ptr};
 
 use fastrand::Rng;
 
 use super::delays::{Delay, Delays};
+use super::hooks::Hooks;
 use super::kernel::topology::HostId;
-use super::{Config, kernel, trace};
+use super::{Config, trace};
 use crate::runtime::primitives::{StaticMutex, with_inline};
 use crate::runtime::sim::parts::{
-    Body, Goroutine, GoroutineState, Host, Identity, Poller, Pool, PooledStack, Request, SlotIndex,
-    TaskSlot, Trace, cell, coroutine, monotonic_clock,
+    Body, Goroutine, Host, Identity, Poller, Pool, PooledStack, SlotIndex, TaskSlot, Trace,
+    coroutine, monotonic_clock,
 };
-use crate::runtime::sim::{
-    self, Boot, Descriptor, Local, LocalKey, SimulatedGoroutine, Simulation, SwitchPoint,
-};
-use crate::runtime::{Nanos, Stats, WaitReason, Waiter, park};
+use crate::runtime::sim::{self, Boot, Local, LocalKey, SwitchPoint};
+use crate::runtime::{Nanos, WaitReason, Waiter, park};
 
 /// As much as std gives a thread.
 pub(super) const THREAD_STACK_SIZE: usize = 2 << 20;
-/// The operations after which a goroutine yields, whatever the seed.
-const MAX_OPERATIONS: u32 = 128;
-/// By the seed modulo 4, one in how many operations yields sooner. Some bugs need many switches
-/// close together, and others a long run without one.
-const PREEMPTION_ODDS: [Option<u32>; 4] = [None, Some(2), Some(8), Some(32)];
-/// How often a goroutine may read the clock without a switch before it is taken to be waiting for
-/// the clock to move.
-const MAX_CLOCK_READS: u32 = 5_000_000;
 
 const NOBODY: SlotIndex = SlotIndex::MAX;
 
@@ -46,7 +35,7 @@ const NOBODY: SlotIndex = SlotIndex::MAX;
 pub(super) struct Core {
     pub(super) poller: Poller,
     /// By slot index.
-    pub(super) records: StaticMutex<Vec<&'static Goroutine>>,
+    records: StaticMutex<Vec<&'static Goroutine>>,
     /// A slot that was woken from outside. `Relaxed`, since nothing else is passed with it.
     intruded: AtomicU32,
 }
@@ -69,6 +58,20 @@ impl Core {
 
     pub(super) fn give_back(&'static self) {
         SPARE_CORES.lock().push(self);
+    }
+
+    /// The record for a slot that no goroutine has run in yet, or whose goroutine has ended.
+    pub(super) fn record(&'static self, index: SlotIndex) -> &'static Goroutine {
+        let mut records = self.records.lock();
+        if records.len() == index as usize {
+            records.push(Goroutine::vacant(Some(TaskSlot::new(self, index))));
+        }
+        let record = records[index as usize];
+        // A wake that an earlier simulation left must not reach into this one.
+        if let Some(slot) = &record.slot {
+            slot.end_park();
+        }
+        record
     }
 
     /// The goroutine that something outside the simulation has tried to wake.
@@ -122,7 +125,7 @@ pub(super) struct Spawned {
 pub(super) struct Resident {
     pub(super) record: &'static Goroutine,
     /// The host whose crash or pause stops it.
-    home: HostId,
+    pub(super) home: HostId,
     /// The host that it is on, which is another inside `Host::run`.
     pub(super) host: Boot,
     /// Its spawn site, as [`Delays`] numbers them.
@@ -130,24 +133,24 @@ pub(super) struct Resident {
     /// Whether a delay has just ended, so that no other may begin before it has run.
     was_delayed: bool,
     /// Whether it runs a call of `blocking`, whose panic goes to the caller.
-    is_blocking_call: bool,
+    pub(super) is_blocking_call: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Power {
+pub(super) enum Power {
     On,
     Paused,
     Off,
 }
 
 /// What a host has, apart from its kernel.
-struct Machine {
+pub(super) struct Machine {
     boot: Boot,
-    power: Power,
+    pub(super) power: Power,
     /// Its goroutines that would run if it were not paused.
     frozen: Vec<SlotIndex>,
-    locals: Vec<(LocalKey, Local)>,
-    random: Rng,
+    pub(super) locals: Vec<(LocalKey, Local)>,
+    pub(super) random: Rng,
     /// For `getrandom`. Dependencies call that once a process, which must not change `random`.
     system_random: Rng,
     /// What its wall clock was set to, since 1970, and how long after the start.
@@ -183,8 +186,8 @@ pub(super) struct Panic {
 #[derive(Default)]
 pub(super) struct Step {
     slot: SlotIndex,
-    operations: u32,
-    clock_reads: u32,
+    pub(super) operations: u32,
+    pub(super) clock_reads: u32,
     /// The delay that begins if it yields.
     delay: Option<Delay>,
     /// Whether it has yielded only to have the others' stacks traced.
@@ -195,7 +198,7 @@ pub(super) struct Scheduler {
     pub(super) core: &'static Core,
     pub(super) seed: u64,
     pub(super) random: Rng,
-    default_stack_size: usize,
+    pub(super) default_stack_size: usize,
     pub(super) stacks: &'static Pool,
     /// Virtual time since the start.
     pub(super) elapsed: Duration,
@@ -203,20 +206,20 @@ pub(super) struct Scheduler {
     wall_start: Duration,
 
     /// By host.
-    machines: Vec<Machine>,
-    locals: Vec<(LocalKey, Local)>,
+    pub(super) machines: Vec<Machine>,
+    pub(super) locals: Vec<(LocalKey, Local)>,
     pub(super) spawned: Vec<Spawned>,
     last_id: u64,
     /// By slot index. A goroutine whose host has crashed keeps its slot for ever, and has none.
-    residents: Vec<Option<Resident>>,
+    pub(super) residents: Vec<Option<Resident>>,
     pub(super) live: usize,
     /// How many goroutines crashes have stopped.
     pub(super) lost: usize,
 
-    ready: Vec<SlotIndex>,
+    pub(super) ready: Vec<SlotIndex>,
     pub(super) delays: Delays,
     /// Calls of `blocking` that have not started.
-    blocking_calls: VecDeque<SlotIndex>,
+    pub(super) blocking_calls: VecDeque<SlotIndex>,
     /// The callers of [`wait`], each with the flag that releases it.
     pub(super) waiting: VecDeque<(Waiter, Rc<Cell<bool>>)>,
     pub(super) step: Step,
@@ -304,7 +307,6 @@ impl Scheduler {
     pub(super) fn admit(
         &mut self,
         slot: SlotIndex,
-        record: &'static Goroutine,
         spawned_at: &'static Location<'static>,
         home: Boot,
         is_blocking_call: bool,
@@ -314,7 +316,7 @@ impl Scheduler {
             self.residents.resize_with(at + 1, || None);
         }
         self.residents[at] = Some(Resident {
-            record,
+            record: self.core.record(slot),
             home: home.host,
             host: home,
             site: self.delays.site(spawned_at),
@@ -414,13 +416,13 @@ impl Scheduler {
         true
     }
 
-    fn running(&self) -> Option<&Resident> {
+    pub(super) fn running(&self) -> Option<&Resident> {
         self.residents.get(self.step.slot as usize)?.as_ref()
     }
 
     /// Returns whether the running goroutine is to yield here, and begin a delay.
     #[inline]
-    fn draw_delay(&mut self, point: SwitchPoint) -> bool {
+    pub(super) fn draw_delay(&mut self, point: SwitchPoint) -> bool {
         if !self.delays.uses(point) {
             return false;
         }
@@ -431,7 +433,7 @@ impl Scheduler {
         self.step.delay.is_some()
     }
 
-    fn spawn(&mut self, request: Spawned) {
+    pub(super) fn spawn(&mut self, request: Spawned) {
         let machine = &self.machines[request.home.host];
         if machine.boot != request.home || machine.power == Power::Off {
             // A timer or a callback from before a crash. Its stack has not been used.
@@ -442,7 +444,7 @@ impl Scheduler {
         self.spawned.push(request);
     }
 
-    fn next_identity(
+    pub(super) fn next_identity(
         &mut self,
         name: Option<Box<str>>,
         at: &'static Location<'static>,
@@ -526,7 +528,7 @@ impl Scheduler {
         self.machines[host].wall_clock = (since_1970, self.elapsed);
     }
 
-    fn current_machine(&mut self) -> &mut Machine {
+    pub(super) fn current_machine(&mut self) -> &mut Machine {
         &mut self.machines[current_boot().host]
     }
 
@@ -575,196 +577,4 @@ pub(super) fn wait() {
     while !is_released.get() {
         park(WaitReason::Sleep);
     }
-}
-
-/// How the runtime reaches the scheduler of the calling thread.
-struct Hooks;
-
-impl Simulation for Hooks {
-    fn spawn(&self, request: Request) -> io::Result<()> {
-        let pool = with(|scheduler| match request.stack_size {
-            size if size == scheduler.default_stack_size => scheduler.stacks,
-            size => Pool::of_size(size),
-        });
-        let stack = pool.reserve().redeem()?;
-        with(|scheduler| {
-            let identity = scheduler.next_identity(request.name, request.spawned_at);
-            scheduler.spawn(Spawned {
-                identity,
-                body: request.body,
-                stack,
-                home: current_boot(),
-                is_blocking_call: false,
-            });
-        });
-        Ok(())
-    }
-
-    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) -> io::Result<()> {
-        let stack = Pool::of_size(THREAD_STACK_SIZE).reserve().redeem()?;
-        let body = Body::Closure(cell::task(job, None).0);
-        with(|scheduler| {
-            let identity = scheduler.next_identity(Some("blocking".into()), Location::caller());
-            scheduler.spawn(Spawned {
-                identity,
-                body,
-                stack,
-                home: current_boot(),
-                is_blocking_call: true,
-            });
-        });
-        Ok(())
-    }
-
-    fn slice_is_over(&self) -> bool {
-        with(|scheduler| {
-            scheduler.step.operations = scheduler.step.operations.saturating_add(1);
-            if scheduler.draw_delay(SwitchPoint::Wait) || scheduler.step.operations > MAX_OPERATIONS
-            {
-                return true;
-            }
-            let is_alone = scheduler.ready.is_empty() && scheduler.spawned.is_empty();
-            match PREEMPTION_ODDS[(scheduler.seed % 4) as usize] {
-                Some(odds) if !is_alone => scheduler.random.u32(..odds) == 0,
-                _ => false,
-            }
-        })
-    }
-
-    fn switch_point(&self, point: SwitchPoint) {
-        let may_switch = || {
-            coroutine::inside_coroutine()
-                && !GoroutineState::read(|state| state.no_yield)
-                && !thread::panicking()
-        };
-        let is_delayed = |scheduler: &mut Scheduler| {
-            scheduler.delays.uses(point) && may_switch() && scheduler.draw_delay(point)
-        };
-        if try_with(is_delayed) == Some(true) {
-            coroutine::yield_now();
-        }
-    }
-
-    fn local(&self, key: LocalKey, made: Option<Local>) -> Option<Local> {
-        with(|scheduler| {
-            let locals = match key.is_per_host {
-                true => &mut scheduler.current_machine().locals,
-                false => &mut scheduler.locals,
-            };
-            if let Some((_, value)) = locals.iter().find(|(own, _)| *own == key) {
-                return Some(value.clone());
-            }
-            locals.push((key, made.clone()?));
-            made
-        })
-    }
-
-    fn has_crashed(&self, slot: &TaskSlot) -> bool {
-        let is_lost = |scheduler: &mut Scheduler| {
-            let resident = scheduler.residents.get(slot.index as usize);
-            scheduler.lost > 0 && matches!(resident, Some(None))
-        };
-        try_with(is_lost) == Some(true)
-    }
-
-    fn random(&self) -> u64 {
-        with(|scheduler| scheduler.current_machine().random.u64(..))
-    }
-
-    fn note_clock_read(&self) {
-        let reads = with(|scheduler| {
-            scheduler.step.clock_reads = scheduler.step.clock_reads.wrapping_add(1);
-            scheduler.step.clock_reads
-        });
-        assert!(
-            reads != MAX_CLOCK_READS,
-            "a goroutine keeps reading the clock, but virtual time moves only while all wait"
-        );
-    }
-
-    fn note_panic(&self, info: &PanicHookInfo<'_>) {
-        let goroutine = Goroutine::current().and_then(Goroutine::identity);
-        let panic = goroutine.map(|goroutine| Panic {
-            goroutine,
-            place: info.location().map(ToString::to_string).unwrap_or_default(),
-            message: message_of(info.payload()),
-            trace: Trace::capture(),
-        });
-        try_with(|scheduler| scheduler.latest_panic = panic);
-    }
-
-    fn goroutine_panicked(&self, payload: &(dyn Any + Send)) {
-        try_with(|scheduler| {
-            let resident = scheduler.running()?;
-            if !resident.is_blocking_call && scheduler.panicked.is_none() {
-                let identity = resident.record.identity()?;
-                scheduler.panicked = Some((identity, resident.home, message_of(payload)));
-            }
-            Some(())
-        });
-    }
-
-    fn goroutines(&self) -> Vec<SimulatedGoroutine> {
-        let mut found = Vec::new();
-        with(|scheduler| {
-            let mut add = |identity, record, host: HostId| {
-                let is_paused = scheduler.machines[host].power == Power::Paused;
-                found.push((identity, record, host, is_paused));
-            };
-            for resident in scheduler.residents.iter().flatten() {
-                if let Some(identity) = resident.record.identity() {
-                    add(identity, Some(resident.record), resident.home);
-                }
-            }
-            for spawned in &scheduler.spawned {
-                add(spawned.identity.clone(), None, spawned.home.host);
-            }
-        });
-        let describe = |(identity, record, host, is_paused)| SimulatedGoroutine {
-            identity,
-            record,
-            host: kernel::host_name(host) + if is_paused { " (paused)" } else { "" },
-        };
-        found.into_iter().map(describe).collect()
-    }
-
-    /// The slots are the run loop's, so a goroutine yields to have it take the traces.
-    fn traces(&self) -> HashMap<u64, Trace> {
-        if coroutine::inside_coroutine() {
-            with(|scheduler| scheduler.step.wants_traces = true);
-            coroutine::yield_now();
-        }
-        HashMap::from_iter(with(|scheduler| mem::take(&mut scheduler.traces)))
-    }
-
-    /// A simulation is like a runtime with one worker.
-    fn stats(&self) -> Stats {
-        with(|scheduler| {
-            let is_pending_future = |resident: &&Resident| {
-                let wait = resident.record.wait();
-                wait.is_some_and(|wait| wait.reason == WaitReason::Future)
-            };
-            let residents = scheduler.residents.iter().flatten();
-            Stats {
-                goroutines: scheduler.live,
-                workers: 1,
-                goroutines_by_worker: vec![scheduler.live],
-                poll_descriptors: Descriptor::here(),
-                timers: scheduler.core.poller.timer_count(),
-                stacks: scheduler.live - residents.filter(is_pending_future).count(),
-                blocking_threads: 0,
-                goroutines_on_pool: 0,
-                blocking_queued: scheduler.blocking_calls.len(),
-                runnable: scheduler.ready.len() + scheduler.spawned.len() + scheduler.delays.held(),
-                stalled_workers: 0,
-                longest_slice: Duration::ZERO,
-            }
-        })
-    }
-}
-
-fn message_of(payload: &(dyn Any + Send)) -> String {
-    let formatted = payload.downcast_ref::<String>().map(String::as_str);
-    let message = formatted.or_else(|| payload.downcast_ref::<&str>().copied());
-    message.unwrap_or("its payload is not text").to_owned()
 }

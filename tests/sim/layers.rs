@@ -48,14 +48,14 @@ fn go_when_readable_waits_for_data_or_the_deadline_with_no_goroutine() {
 }
 
 #[cfg(feature = "tls")]
-mod tls {
+pub(crate) mod tls {
     use gonet::tls::{self, ClientConfig, ServerConfig};
     use gonet::{go, io, sim};
 
     use crate::common::ms;
     use crate::support::{remote, taking};
 
-    pub(super) fn configs() -> (ServerConfig, ClientConfig) {
+    pub(crate) fn configs() -> (ServerConfig, ClientConfig) {
         let identity = rcgen::generate_simple_self_signed(["server".to_owned()]).unwrap();
         let (cert, key) = (identity.cert.pem(), identity.signing_key.serialize_pem());
         let server = ServerConfig::from_pem(&cert, key).unwrap();

@@ -102,3 +102,53 @@ fn the_trace_has_the_packets_and_the_faults() {
     ];
     assert_has(&child.stderr, &lines);
 }
+
+#[cfg(all(feature = "http", feature = "tls"))]
+#[test]
+fn http_and_tls_replay_and_outlast_delays_and_a_crash_of_the_server() {
+    use std::io::{Write, read_to_string};
+
+    use gonet::http::{self, Client, Server};
+
+    let child = Child::new().run(|| {
+        let (server_config, client_config) = crate::layers::tls::configs();
+        let config = sim::Config::new().max_delay(ms(100)).check_replay(true);
+        config.explore(0..24, move || {
+            let (host, link) = (sim::Host::new("server"), Link::all());
+            link.set_latency(ms(5));
+            link.set_loss(0.02);
+            let boot = || {
+                let server = Server::new(http::handler_func(|w, _| {
+                    // The real date would differ between two runs.
+                    w.headers_mut().insert("date", "today".parse()?);
+                    Ok(w.write_all(b"hello")?)
+                }));
+                let tls = server_config.clone();
+                host.run(|| {
+                    let listen = |address| net::listen("tcp", address).unwrap();
+                    let (plain, secure) = (listen(":80"), listen(":443"));
+                    gonet::go!([server] server.serve(plain));
+                    gonet::go(move || server.serve_tls(secure, tls));
+                });
+            };
+            let user = sim::Host::new("user");
+            let client = user.run(|| Client::new().tls_config(client_config.clone()));
+            for _ in 0..2 {
+                boot();
+                let urls = ["http://server/", "https://server/", "https://server/"];
+                let get = |url| {
+                    let client = client.clone();
+                    // A conn from before the crash may be reset in the middle of the request.
+                    user.go(move || client.get(url).or_else(|_| client.get(url)).unwrap())
+                };
+                for response in urls.map(get) {
+                    let body = response.join().unwrap().into_body();
+                    assert_eq!(read_to_string(body).unwrap(), "hello");
+                }
+                host.restart();
+            }
+            user.crash();
+        });
+    });
+    assert!(!child.stderr.contains("gave up"), "{}", child.stderr);
+}

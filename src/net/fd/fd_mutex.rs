@@ -125,8 +125,12 @@ impl<T> FdMutex<T> {
     /// Shuts out new users, evicts the present ones and the queues, and waits for users to leave.
     ///
     /// Only the first caller gets the socket.
+    ///
+    /// # Safety
+    ///
+    /// If its descriptor has been lent for longer than a guard lasts, the caller must keep it open.
     #[doc(alias = "increfAndClose")]
-    pub(super) fn close(&self, poll: &Registration) -> Option<T> {
+    pub(super) unsafe fn close(&self, poll: &Registration) -> Option<T> {
         let before = self.users.state.fetch_or(CLOSED, AcqRel);
         if before & CLOSED != 0 {
             return None;

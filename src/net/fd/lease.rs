@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::ops::Deref;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,11 +15,10 @@ use once_cell::sync::OnceCell;
 use rustix::io::{DupFlags, dup3};
 use socket2::SockRef;
 
-use super::fd_mutex::{FdMutex, Guard};
+use super::fd_mutex::FdMutex;
 use super::{Socket, as_simulated};
-use crate::runtime::netpoll::{Mode, PollError, Registration, WatchId, Watcher};
+use crate::runtime::netpoll::Registration;
 use crate::runtime::primitives::AtomicBool;
-use crate::runtime::{Nanos, WaitReason};
 
 /// The reading end of a pipe with no writer: at its end at once, and no socket.
 static PLACEHOLDER: OnceCell<OwnedFd> = OnceCell::new();
@@ -49,44 +49,6 @@ impl Lease {
         })
     }
 
-    #[inline]
-    pub(super) fn is_closed(&self) -> bool {
-        self.socket.is_closed()
-    }
-
-    pub(super) fn reference(&self) -> Result<Guard<'_, Socket>, PollError> {
-        self.socket.reference()
-    }
-
-    #[inline]
-    pub(super) fn lock(
-        &self,
-        mode: Mode,
-        reason: WaitReason,
-        poll: &Registration,
-    ) -> Result<Guard<'_, Socket>, PollError> {
-        self.socket.lock(mode, reason, poll)
-    }
-
-    #[inline]
-    pub(super) fn poll_lock(
-        &self,
-        mode: Mode,
-        poll: &Registration,
-        watcher: Watcher<'_>,
-    ) -> Result<Option<Guard<'_, Socket>>, PollError> {
-        self.socket.poll_lock(mode, poll, watcher)
-    }
-
-    pub(super) fn unwatch(&self, mode: Mode, id: WatchId) {
-        self.socket.unwatch(mode, id);
-    }
-
-    #[inline]
-    pub(super) fn deadline_moved_earlier(&self, mode: Mode, deadline: Nanos) {
-        self.socket.deadline_moved_earlier(mode, deadline);
-    }
-
     pub(super) fn lend(&self) -> BorrowedFd<'_> {
         let Ok(socket) = self.socket.reference() else {
             return self.number.get().map_or(self.placeholder, AsFd::as_fd);
@@ -102,14 +64,25 @@ impl Lease {
 
     /// Waits for the socket's users to leave, as [`FdMutex::close`] does.
     pub(super) fn close(&self, poll: &Registration) -> Option<Closing<'_>> {
+        // SAFETY: `Closing` keeps the number open if it has been lent.
+        let socket = unsafe { self.socket.close(poll) }?;
         Some(Closing {
-            socket: Some(self.socket.close(poll)?),
+            socket: Some(socket),
             lease: self,
         })
     }
 
     pub(super) fn take(&mut self) -> Option<Socket> {
         self.socket.take()
+    }
+}
+
+impl Deref for Lease {
+    type Target = FdMutex<Socket>;
+
+    #[inline]
+    fn deref(&self) -> &FdMutex<Socket> {
+        &self.socket
     }
 }
 

@@ -18,12 +18,13 @@ pub(crate) mod parts {
     pub(crate) use crate::runtime::sched::{Request, reset_usage};
     pub(crate) use crate::runtime::stack::{Pool, PooledStack};
     pub(crate) use crate::runtime::sys::monotonic_clock;
-    pub(crate) use crate::runtime::task::goroutine::Body;
-    pub(crate) use crate::runtime::task::goroutine::{Goroutine, Identity};
+    pub(crate) use crate::runtime::task::goroutine::{Body, Goroutine, Identity};
+    pub(crate) use crate::runtime::task::locals::drop_all as drop_goroutine_locals;
     pub(crate) use crate::runtime::task::slot::{Host, SlotIndex, TaskSlot};
     pub(crate) use crate::runtime::task::state::State as GoroutineState;
+    pub(crate) use crate::runtime::task::table::{Outcome, SlotTable};
     pub(crate) use crate::runtime::task::trace::Trace;
-    pub(crate) use crate::runtime::task::{cell, coroutine, future, locals};
+    pub(crate) use crate::runtime::task::{cell, coroutine};
     pub(crate) use crate::runtime::threads::on_pool_thread;
 }
 

@@ -4,10 +4,10 @@
 
 pub(crate) mod cell;
 pub(crate) mod coroutine;
-pub(crate) mod future;
+pub(super) mod future;
 pub(super) mod goroutine;
 pub(super) mod hooks;
-pub(crate) mod locals;
+pub(super) mod locals;
 pub(super) mod park;
 pub(super) mod roster;
 pub(super) mod site;

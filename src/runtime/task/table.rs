@@ -210,6 +210,16 @@ impl<T> SlotTable<T> {
         }
     }
 
+    /// Ends the table. The goroutines that are left are leaked, since their destructors are the
+    /// user's code and their stacks may have been borrowed from.
+    #[cfg_attr(not(feature = "sim"), allow(dead_code))]
+    pub(crate) fn abandon(self) {
+        self.slots.into_iter().for_each(mem::forget);
+        if let Some(stack) = self.poll_stack {
+            stack.release(false);
+        }
+    }
+
     /// How many slots there are, vacant or not.
     pub(crate) fn slot_count(&self) -> usize {
         self.slots.len()

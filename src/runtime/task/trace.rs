@@ -96,7 +96,6 @@ impl fmt::Display for Trace {
         const STARTERS: &[&str] = &[
             "gonet::runtime::task::table",
             "gonet::runtime::own_thread::run",
-            "gonet::sim::slots",
             "corosensei::",
         ];
         const PLUMBING: &[&str] = &[
@@ -104,7 +103,7 @@ impl fmt::Display for Trace {
             "core::panic::",
             "gonet::runtime::diagnostics::",
             "gonet::runtime::sim::",
-            "gonet::sim::scheduler::Hooks",
+            "gonet::sim::hooks::",
             "gonet::runtime::task::",
             "std::panic",
             "__rust_try",

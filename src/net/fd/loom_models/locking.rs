@@ -69,7 +69,9 @@ fn beside<T: 'static>(fd: &Arc<Shared>, f: fn(&Arc<Shared>) -> T) -> JoinHandle<
 
 /// Returns how many uses there were.
 fn close(fd: &Arc<Shared>) -> Option<u8> {
-    let socket = fd.mutex.close(&fd.poll)?;
+    // SAFETY: it has no descriptor.
+    #[allow(unsafe_code)]
+    let socket = unsafe { fd.mutex.close(&fd.poll) }?;
     Some(socket.0.iter().map(loom::cell::Cell::get).sum())
 }
 
