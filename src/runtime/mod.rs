@@ -70,11 +70,11 @@ pub(crate) use scope::off_worker;
 pub(crate) use task::cell::unjoined_panic;
 pub(crate) use task::goroutine::WaitReason;
 pub(crate) use task::park::{Waiter, park};
-#[cfg(feature = "http")]
-pub(crate) use task::site::Site;
 pub(crate) use task::state::{
     Interrupt, InterruptSource, interrupt_source, interrupted, replace_interrupt_source,
 };
 pub(crate) use task::stuck;
 pub(crate) use task::wait_queue::{Ticket, WaitQueue};
+#[cfg(feature = "http")]
+pub(crate) use task::{site::Site, spans::carry};
 pub(crate) use threads::spawn_blocking;

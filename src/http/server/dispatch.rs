@@ -1,8 +1,6 @@
 //! Running a request's handler on a goroutine, and dealing with its failure.
 
-use std::any::Any;
 use std::cell::RefCell;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,6 +14,7 @@ use httpdate::HttpDate;
 use super::config::Config;
 use super::lifecycle::{Count, Lifecycle};
 use crate::http::exchange::{Exchange, Output};
+use crate::http::handler::recover;
 use crate::http::request::Origin;
 use crate::http::{Body, Error, Request, ResponseWriter, Result, reply};
 use crate::runtime::Builder;
@@ -82,12 +81,11 @@ impl Dispatcher {
         self.unstarted.fetch_sub(1, Relaxed);
         let mut w = ResponseWriter::new(Arc::clone(exchange), &r);
         let (method, uri, version) = (r.method().clone(), r.uri().clone(), r.version());
-        let served = panic::catch_unwind(AssertUnwindSafe(|| {
+        let served = recover(|| {
             let served = self.serve(&mut w, &mut r);
             drop(r);
             served.and_then(|()| w.finish())
-        }));
-        let served = served.unwrap_or_else(|payload| Err(from_panic(&*payload)));
+        });
         let log = |error| {
             // The query is left out, since it often holds credentials.
             let (path, client) = (uri.path(), &self.origin.remote_addr);
@@ -200,14 +198,6 @@ fn answer_failure(
         reply::error(w, status, status).ok()?;
     }
     w.finish().ok()
-}
-
-fn from_panic(payload: &(dyn Any + Send)) -> Error {
-    let formatted = payload.downcast_ref::<String>().map(String::as_str);
-    match formatted.or_else(|| payload.downcast_ref::<&str>().copied()) {
-        Some(message) => Error::other(format!("panic: {message}")),
-        None => Error::other("panic"),
-    }
 }
 
 /// The value of the `Date` field, which each thread formats once a second.
