@@ -320,11 +320,17 @@ impl Exchange {
         &self,
         mut poll: impl FnMut(&mut task::Context<'_>) -> (Poll<Result<T>>, usize),
     ) -> Result<T> {
-        let written = self.begin_write().and_then(|ctx| {
-            no_yield(|| match poll(&mut no_waker()) {
+        let ctx = Context::current();
+        let written = self.begin_write(&ctx).and_then(|takes_turns| {
+            let written = no_yield(|| match poll(&mut no_waker()) {
                 (Poll::Ready(written), _) => written,
                 (Poll::Pending, _) => self.wait_to_write(&ctx, poll),
-            })
+            });
+            // Afterwards, so that a slow neighbour cannot make this write miss its deadline.
+            if takes_turns {
+                maybe_yield();
+            }
+            written
         });
         if let Err(error) = &written {
             self.lock_and_cancel(|state| {
@@ -335,21 +341,15 @@ impl Exchange {
         written
     }
 
-    /// Returns the context that the caller runs under, unless the write must fail.
-    fn begin_write(&self) -> Result<Context> {
+    /// Counts a write, unless it must fail. Returns whether the response now takes turns.
+    fn begin_write(&self, ctx: &Context) -> Result<bool> {
+        if let Some(error) = ctx.err() {
+            return Err(error.into());
+        }
         let mut state = self.lock();
         state.check_writable()?;
         state.sends = state.sends.saturating_add(1);
-        let takes_turns = state.sends > UNINTERRUPTED_SENDS;
-        drop(state);
-        if takes_turns {
-            maybe_yield();
-        }
-        let ctx = Context::current();
-        match ctx.err() {
-            Some(error) => Err(error.into()),
-            None => Ok(ctx),
-        }
+        Ok(state.sends > UNINTERRUPTED_SENDS)
     }
 
     fn wait_to_write<T>(

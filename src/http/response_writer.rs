@@ -19,6 +19,8 @@ use crate::net::{Cause, DynConn};
 
 /// A response of at most this many bytes goes out in one piece, with a `Content-Length`.
 const BUFFER_SIZE: usize = 16 << 10;
+/// The buffer of a response that has begun, which a client that stops reading makes the server keep.
+const STREAMING_BUFFER_SIZE: usize = 8 << 10;
 /// A larger write is sent in pieces of this size, between which other goroutines can have a turn.
 const MAX_SEND: usize = 1 << 20;
 /// How much of a body [`detect_content_type`] looks at.
@@ -425,7 +427,11 @@ impl ResponseWriter {
     }
 
     fn has_room_for(&self, len: usize) -> bool {
-        self.buf.len() + len <= BUFFER_SIZE || self.is_recorder()
+        let size = match self.stage {
+            Stage::Sent => STREAMING_BUFFER_SIZE,
+            _ => BUFFER_SIZE,
+        };
+        self.buf.len() + len <= size || self.is_recorder()
     }
 
     fn change_deadlines(&self, change: impl FnOnce(&mut Deadlines)) -> Result<()> {
@@ -506,6 +512,7 @@ impl ResponseWriter {
         };
         self.stage = Stage::Sent;
         self.buf.clear();
+        self.buf.shrink_to(STREAMING_BUFFER_SIZE);
         sent.inspect_err(|error| self.failure = Some(error.clone()))
     }
 

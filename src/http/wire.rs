@@ -1,16 +1,16 @@
 //! A conn that is polled, with the bytes that were read ahead of its protocol.
 
 use std::cell::Cell;
-use std::fs::File;
 use std::io::IoSlice;
 use std::mem;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 
-use crate::io::{BufReader, stream_socket};
+use crate::io::BufReader;
 use crate::net::{AsyncConn, DynConn, Result};
+use crate::runtime::netpoll::Watcher;
 
 /// The most that one read takes from the conn.
 const MAX_READ: usize = 64 << 10;
@@ -121,26 +121,6 @@ impl Wire {
         self.lock().is_blocked
     }
 
-    /// Gives `take` up to `most` bytes, or none at the end of the stream.
-    pub(super) fn poll_read<T>(
-        &self,
-        cx: &mut Context<'_>,
-        most: usize,
-        take: impl FnOnce(&[u8]) -> T,
-    ) -> Poll<Result<T>> {
-        let mut state = self.lock();
-        if state.unread.is_empty() {
-            let mut buffer = ReadBuffer::of_thread();
-            let buf = &mut buffer.0[..most.min(MAX_READ)];
-            return state.poll_conn(cx, buf).map_ok(|count| take(&buf[..count]));
-        }
-        let count = most.min(state.unread.len());
-        let taken = take(&state.unread[..count]);
-        state.unread.advance(count);
-        state.free_if_drained();
-        Poll::Ready(Ok(taken))
-    }
-
     pub(super) fn poll_write(&self, cx: &mut Context<'_>, buf: &[u8]) -> Poll<Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
@@ -157,23 +137,9 @@ impl Wire {
         })
     }
 
-    /// Has the kernel send up to `most` bytes from the position of `file`. Zero means that the file
-    /// has ended, or that this conn and file do not allow it.
-    pub(super) fn poll_send_file(
-        &self,
-        cx: &mut Context<'_>,
-        file: &File,
-        most: u64,
-    ) -> Poll<Result<u64>> {
-        // The lock is not held, since this waits for the disk.
-        let (conn, watcher) = {
-            let state = self.lock();
-            (state.conn.get_ref().clone(), state.conn.write_watcher(cx))
-        };
-        match stream_socket(&*conn) {
-            Some(socket) => socket.poll_send_file(watcher, file, most),
-            None => Poll::Ready(Ok(0)),
-        }
+    /// What a write that goes around the wire must leave with the conn, to be woken.
+    pub(super) fn write_watcher<'a>(&self, cx: &Context<'a>) -> Watcher<'a> {
+        self.lock().conn.write_watcher(cx)
     }
 
     pub(super) fn poll_flush(&self, cx: &mut Context<'_>) -> Poll<Result<()>> {

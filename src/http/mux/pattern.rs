@@ -1,9 +1,17 @@
-//! A pattern's syntax, and how two patterns compare.
+//! A pattern's syntax, how two patterns compare, and what a request keeps of the one that it matched.
 
-use http::Method;
+use std::borrow::Cow;
+use std::str::Utf8Error;
+use std::sync::Arc;
 
-use super::path;
+use http::uri::PathAndQuery;
+use http::{Method, Uri};
+use percent_encoding::percent_decode_str;
+
 use crate::http::url::clean_path;
+
+/// The segment that stands for the slash at the end of a path.
+pub(super) const TRAILING_SLASH: &[u8] = b"/";
 
 /// A parsed `[METHOD ][HOST]/PATH`.
 #[derive(Debug)]
@@ -19,7 +27,7 @@ pub(super) struct Pattern {
 
 #[derive(Debug)]
 pub(super) enum Segment {
-    /// Text with its escapes decoded. `{$}` is the literal [`path::TRAILING_SLASH`].
+    /// Text with its escapes decoded. `{$}` is the literal [`TRAILING_SLASH`].
     Literal(Box<[u8]>),
     /// `{name}`.
     Wildcard(Box<str>),
@@ -166,7 +174,7 @@ impl Pattern {
         for segment in (0..len).filter_map(narrower) {
             path.push('/');
             match segment {
-                Segment::Literal(text) if **text != *path::TRAILING_SLASH => {
+                Segment::Literal(text) if **text != *TRAILING_SLASH => {
                     path.push_str(&String::from_utf8_lossy(text));
                 }
                 Segment::Wildcard(name) => path.push_str(name),
@@ -183,7 +191,7 @@ impl Segment {
             return Ok(Self::Rest(None));
         }
         if !text.contains('{') {
-            return Ok(Self::Literal(path::decode(text).into()));
+            return Ok(Self::Literal(decode(text).into()));
         }
         let inner = text
             .strip_prefix('{')
@@ -192,7 +200,7 @@ impl Segment {
             .strip_suffix('}')
             .ok_or(SyntaxError::TextAfterWildcard)?;
         match (inner, inner.strip_suffix("...")) {
-            ("$", _) if is_last => Ok(Self::Literal(path::TRAILING_SLASH.into())),
+            ("$", _) if is_last => Ok(Self::Literal(TRAILING_SLASH.into())),
             ("$", _) => Err(SyntaxError::EndNotLast),
             (_, Some(name)) if is_last => Ok(Self::Rest(Some(parse_name(name)?))),
             (_, Some(_)) => Err(SyntaxError::RestNotLast),
@@ -215,4 +223,96 @@ fn parse_name(name: &str) -> Result<Box<str>, SyntaxError> {
         return Err(SyntaxError::BadName(name.into()));
     }
     Ok(name.into())
+}
+
+/// The matched pattern and the values of its wildcards.
+///
+/// A value without escapes is a slice of the path, which is found when it is asked for, so routing
+/// such a request allocates nothing.
+#[derive(Clone, Debug, Default)]
+pub(in crate::http) struct Route {
+    pattern: Option<Arc<Pattern>>,
+    /// The path as it was matched, since a handler may change the request's. It is kept only if
+    /// the pattern has a wildcard.
+    path: Option<PathAndQuery>,
+    /// Values that were decoded or set, by name. They outrank the path.
+    values: Vec<(Box<str>, String)>,
+}
+
+impl Route {
+    /// Records that `uri` matched `pattern`. It fails if a value, once decoded, is not UTF-8.
+    pub(super) fn enter(&mut self, pattern: &Arc<Pattern>, uri: &Uri) -> Result<(), Utf8Error> {
+        // Only a value that middleware has set, for a name of its own, passes through a mux.
+        let outer = self.pattern.replace(Arc::clone(pattern));
+        let wildcard_names = || outer.iter().chain([pattern]).flat_map(|it| it.names());
+        self.values
+            .retain(|(name, _)| wildcard_names().all(|taken| taken != &**name));
+        self.path = None;
+        if pattern.names().next().is_none() {
+            return Ok(());
+        }
+        self.path = uri.path_and_query().cloned();
+        if uri.path().contains('%') {
+            for (name, value) in wildcards(pattern, uri.path()) {
+                let value = percent_decode_str(value).decode_utf8()?;
+                self.values.push((name.into(), value.into()));
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::http) fn pattern(&self) -> Option<&str> {
+        Some(&self.pattern.as_ref()?.text)
+    }
+
+    pub(in crate::http) fn value(&self, name: &str) -> Option<&str> {
+        if let Some((_, value)) = self.values.iter().find(|(known, _)| **known == *name) {
+            return Some(value);
+        }
+        wildcards(self.pattern.as_ref()?, self.path.as_ref()?.path())
+            .find_map(|(known, value)| (known == name).then_some(value))
+    }
+
+    pub(in crate::http) fn set_value(&mut self, name: &str, value: String) {
+        self.values.retain(|(known, _)| **known != *name);
+        self.values.push((name.into(), value));
+    }
+}
+
+/// The name of each wildcard of `pattern`, with the part of `path` that it matches.
+fn wildcards<'a>(pattern: &'a Pattern, path: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let segments = &pattern.segments;
+    // The last part is all that is left, which is what `{name...}` matches.
+    let parts = path.splitn(segments.len() + 1, '/').skip(1);
+    let names = segments.iter().map(Segment::name);
+    names
+        .zip(parts)
+        .filter_map(|(name, part)| Some((name?, part)))
+}
+
+/// The first segment of a path, decoded, and the path after it. `None` if the path is empty.
+pub(super) fn split_first(path: &str) -> Option<(Cow<'_, [u8]>, &str)> {
+    let path = path.strip_prefix('/')?;
+    if path.is_empty() {
+        return Some((TRAILING_SLASH.into(), ""));
+    }
+    let end = path.bytes().position(|byte| byte == b'/');
+    let (segment, rest) = path.split_at(end.unwrap_or(path.len()));
+    Some((decode(segment), rest))
+}
+
+/// Decodes percent escapes. Text with a malformed one is taken as it stands.
+fn decode(text: &str) -> Cow<'_, [u8]> {
+    if text.bytes().any(|byte| byte == b'%') && has_valid_escapes(text) {
+        percent_decode_str(text).into()
+    } else {
+        text.as_bytes().into()
+    }
+}
+
+/// Whether two hexadecimal digits follow each `%`.
+pub(super) fn has_valid_escapes(text: &str) -> bool {
+    text.split('%').skip(1).all(|after| {
+        matches!(after.as_bytes(), [a, b, ..] if a.is_ascii_hexdigit() && b.is_ascii_hexdigit())
+    })
 }

@@ -9,8 +9,7 @@ use std::sync::Arc;
 use http::header::{ALLOW, CONNECTION};
 use http::{HeaderValue, Method, StatusCode, Version};
 
-use super::path;
-use super::pattern::Pattern;
+use super::pattern::{Pattern, has_valid_escapes};
 use super::tree::Tree;
 use crate::http::url::clean_path;
 use crate::http::{Error, Handler, Request, ResponseWriter, Result, error, not_found, redirect};
@@ -221,7 +220,7 @@ impl Handler for ServeMux {
             w.write_header(BAD_REQUEST);
             return Ok(());
         }
-        if !path::has_valid_escapes(r.uri().path()) {
+        if !has_valid_escapes(r.uri().path()) {
             return error(w, "400 Bad Request: invalid URL escape", BAD_REQUEST);
         }
         match self.answer(r) {

@@ -7,8 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use http::Method;
 
-use super::path;
-use super::pattern::{Pattern, Segment};
+use super::pattern::{Pattern, Segment, TRAILING_SLASH, split_first};
 
 /// Maps patterns to the numbers that they were inserted with.
 #[derive(Default)]
@@ -117,7 +116,7 @@ impl Methods {
 impl Node {
     /// The recursion is no deeper than the longest pattern, whatever the path.
     fn find(&self, path: &str) -> Option<usize> {
-        let Some((segment, rest)) = path::split_first(path) else {
+        let Some((segment, rest)) = split_first(path) else {
             return self.end;
         };
         self.literals
@@ -141,7 +140,7 @@ impl Node {
             }
             Segment::Wildcard(_) => {
                 for (text, child) in self.children() {
-                    if text != Some(path::TRAILING_SLASH) {
+                    if text != Some(TRAILING_SLASH) {
                         child.overlapping(later, found);
                     }
                 }
@@ -165,6 +164,6 @@ impl Node {
 
     fn wildcard_for(&self, segment: &[u8]) -> Option<&Self> {
         let child = self.wildcard.as_deref();
-        child.filter(|_| segment != path::TRAILING_SLASH)
+        child.filter(|_| segment != TRAILING_SLASH)
     }
 }

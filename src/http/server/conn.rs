@@ -145,7 +145,7 @@ async fn linger(wire: &Wire, lifecycle: &Lifecycle) {
             ready!(wire.poll_close_write(cx))?;
             is_shut = true;
         }
-        while ready!(wire.poll_read(cx, usize::MAX, |bytes| !bytes.is_empty()))? {}
+        while !ready!(wire.poll_chunk(cx, usize::MAX))?.is_empty() {}
         Poll::Ready(net::Result::Ok(()))
     };
     poll_fn(|cx| {

@@ -5,10 +5,9 @@
 //! [`Exchange`](super::exchange::Exchange).
 
 // From the bottom up.
-mod routes;
-
 mod config;
 mod lifecycle;
+mod routes;
 
 mod dispatch;
 
@@ -18,8 +17,9 @@ mod http2;
 mod conn;
 
 mod accept;
-mod handle;
+#[expect(clippy::module_inception, reason = "it is named for its type")]
+mod server;
 
 #[cfg(feature = "tls")]
-pub use handle::listen_and_serve_tls;
-pub use handle::{Server, listen_and_serve};
+pub use server::listen_and_serve_tls;
+pub use server::{Server, listen_and_serve};

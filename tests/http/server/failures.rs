@@ -1,17 +1,17 @@
 //! Handlers that fail, and shortages.
 
-use std::io::{ErrorKind, Write, read_to_string};
+use std::io::{ErrorKind, Read, Write, read_to_string};
 
-use gonet::http::{self, Handler, Server, StatusCode};
+use gonet::http::{self, Client, Handler, Proxy, ReverseProxy, Server, StatusCode};
 use gonet::net;
 
 use super::peer::{
     Peer,
     Protocol::{Http1, Http2},
 };
-use super::support::{for_both, hello, reports, serve};
+use super::support::{echo, for_both, hello, reports, serve, start};
 use crate::common::{
-    Child, HOUR, Limit, emulated, in_child, set_limit, skip, tcp_listener, watchdog,
+    Child, HOUR, Limit, emulated, eventually, in_child, set_limit, skip, tcp_listener, watchdog,
 };
 
 fn fail(how: &str) -> http::Result<()> {
@@ -219,6 +219,14 @@ fn the_accept_loop_outlasts_a_shortage_of_descriptors() {
     });
 }
 
+/// For stacks of 64 MiB. There is still room to allocate.
+fn leave_no_room_for_a_stack() {
+    let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
+    let pages: u64 = sizes.split(' ').next().unwrap().parse().unwrap();
+    let used = pages * rustix::param::page_size() as u64;
+    set_limit(Limit::AddressSpace, used + (48 << 20));
+}
+
 #[test]
 fn without_stacks_a_request_gets_a_503_and_a_new_conn_waits() {
     if emulated() {
@@ -235,13 +243,7 @@ fn without_stacks_a_request_gets_a_503_and_a_new_conn_waits() {
         let mut peer = server.connect(Http2);
         let mut held = vec![peer.get("/")];
         held[0].head();
-        let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
-        let pages: u64 = sizes.split(' ').next().unwrap().parse().unwrap();
-        // There is room to allocate, and none for another stack.
-        set_limit(
-            Limit::AddressSpace,
-            pages * rustix::param::page_size() as u64 + (48 << 20),
-        );
+        leave_no_room_for_a_stack();
         let refusal = (0..200).find_map(|_| {
             held.push(peer.get("/"));
             Some(held.last_mut()?.head().status).filter(|&status| status != 200)
@@ -260,5 +262,45 @@ fn without_stacks_a_request_gets_a_503_and_a_new_conn_waits() {
         set_limit(Limit::AddressSpace, u64::MAX);
         go_on.close();
         assert_eq!(waiting.response().0, 200);
+    });
+}
+
+#[test]
+fn without_stacks_a_proxy_answers_a_crowd_of_uploads_and_queues_none() {
+    const CROWD: usize = 2500;
+    if emulated() || gonet::runtime::raise_fd_limit().unwrap() < 3 * CROWD as u64 {
+        return skip("it needs an address space of its own, and many descriptors");
+    }
+    let child = Child::new().workers(1).env("GONET_SCHED", "workers");
+    child.env("GONET_STACK_SIZE", "64MiB").run(|| {
+        let target = serve(echo);
+        let proxy = ReverseProxy::new(&format!("http://{}", target.address)).unwrap();
+        let proxy = proxy.client(Client::new().proxy(Proxy::none()));
+        let front = start(Server::new(proxy).read_header_timeout(None));
+        let conns = Vec::from_iter((0..CROWD).map(|_| front.dial()));
+        // Conns are accepted in order, so after this all have been.
+        assert_eq!(front.connect(Http1).post("/", &[], b"hi").response().0, 200);
+        leave_no_room_for_a_stack();
+
+        // An upload that waits for its last byte keeps its stacks, so few can start.
+        for conn in &conns {
+            conn.write(b"POST / HTTP/1.0\r\nContent-Length: 2\r\n\r\nh")
+                .unwrap();
+        }
+        eventually("most requests are refused", || {
+            let answered = conns
+                .iter()
+                .filter(|it| it.liveness() != net::Liveness::Idle);
+            answered.count() > CROWD - 200
+        });
+        let mut refusals = 0;
+        for mut conn in conns {
+            let mut line = [0; 12];
+            let _ = conn.write(b"i");
+            conn.read_exact(&mut line).unwrap();
+            assert!(matches!(&line[9..], b"200" | b"502" | b"503"));
+            refusals += usize::from(line.ends_with(b"503"));
+        }
+        assert!(refusals > 0);
     });
 }

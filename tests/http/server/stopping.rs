@@ -6,9 +6,10 @@ use gonet::context::Context;
 use gonet::http::Server;
 use gonet::net::{self, DynListener, PipeListener};
 
+use super::peer::Peer;
 use super::peer::Protocol::Http1;
 use super::support::{for_both, hello, reports, serve, start};
-use crate::common::{HOUR, blocked, ms, tcp_listener, watchdog};
+use crate::common::{Child, HOUR, blocked, ms, tcp_listener, watchdog};
 
 #[test]
 fn shutdown_waits_for_a_request_and_lets_it_finish() {
@@ -163,4 +164,41 @@ fn serving_ends_with_the_context_of_its_caller() {
             assert!(listener.accept().unwrap_err().is_closed());
         }
     });
+}
+
+#[test]
+fn a_handler_that_blocks_the_only_worker_holds_up_neither_clients_nor_a_stop() {
+    Child::new()
+        .workers(1)
+        .env("GONET_SCHED", "workers")
+        .run(|| {
+            let (report, started) = reports();
+            let release = std::sync::Arc::new(std::sync::Barrier::new(2));
+            let released = release.clone();
+            let server = serve(move |w, r| {
+                if r.uri().path() == "/stuck" {
+                    report.send(r.context().clone()).unwrap();
+                    released.wait();
+                }
+                hello(w, r)
+            });
+            let (pipes, handle) = (PipeListener::new(4096), server.server.clone());
+            let listener = DynListener::new(pipes.clone());
+            gonet::go(move || handle.serve(listener));
+            let over_pipe = || Peer::new(Http1, pipes.dial().unwrap()).get("/").response();
+            let mut idle = server.connect(Http1);
+            assert_eq!((idle.get("/").response().0, over_pipe().0), (200, 200));
+
+            let mut stuck = server.get(Http1, "/stuck");
+            let its_context = started.recv().unwrap();
+            assert_eq!(idle.get("/").response().0, 200);
+            assert_eq!(server.get(Http1, "/").response().0, 200);
+            assert_eq!(over_pipe().0, 200);
+
+            let (ctx, _cancel) = Context::background().with_timeout(ms(20));
+            assert!(server.server.shutdown(&ctx).unwrap_err().is_timeout());
+            server.server.close().unwrap();
+            assert!(stuck.try_head().is_err() && its_context.err().is_some());
+            release.wait();
+        });
 }

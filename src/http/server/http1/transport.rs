@@ -14,8 +14,7 @@ use http::header::{CONNECTION, CONTENT_LENGTH, DATE, TRAILER, TRANSFER_ENCODING}
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 use http_body::Frame;
 
-use super::decode::RequestHead;
-use crate::http::Result;
+use super::head::RequestHead;
 use crate::http::exchange::{
     Head, Output, Then, Transport, already_hijacked, disconnected, read_after_return,
 };
@@ -25,10 +24,16 @@ use crate::http::response_writer::allows_body;
 use crate::http::server::dispatch::{date, expects_continue};
 use crate::http::server::lifecycle::Lifecycle;
 use crate::http::wire::Wire;
+use crate::http::{Result, disk};
+use crate::io::stream_socket;
 use crate::net::{self, DynConn};
 
 /// The most of a body that is read and discarded after its handler, to keep the conn.
 pub(super) const MAX_DISCARD: u64 = 256 << 10;
+/// Up to this size, copying the pieces of a send together costs less than a vectored write.
+const MAX_JOINED: usize = 2 << 10;
+/// The most that one `sendfile` is asked for, which is about what a socket can take.
+const MAX_SEND_FILE: u64 = 4 << 20;
 
 pub(super) struct Http1Transport {
     lifecycle: Arc<Lifecycle>,
@@ -211,10 +216,21 @@ impl TransportState {
         output: &mut Output<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<net::Result<()>> {
+        if output.len() <= MAX_JOINED {
+            let [first, second] = output.borrowed;
+            for piece in [first, second, &output.data, &self.suffix] {
+                self.prefix.extend_from_slice(piece);
+            }
+            output.advance(output.len());
+            self.suffix.clear();
+        }
         while self.prefix.len() + output.len() + self.suffix.len() > 0 {
             let [first, second] = output.borrowed;
             let pieces = [&self.prefix[..], first, second, &output.data, &self.suffix];
-            let count = ready!(wire.poll_write_vectored(cx, &pieces.map(IoSlice::new)))?;
+            let count = ready!(match output.len() + self.suffix.len() {
+                0 => wire.poll_write(cx, &self.prefix),
+                _ => wire.poll_write_vectored(cx, &pieces.map(IoSlice::new)),
+            })?;
             let of_prefix = count.min(self.prefix.len());
             let of_body = output.len().min(count - of_prefix);
             self.prefix.drain(..of_prefix);
@@ -239,7 +255,16 @@ impl Transport for Http1Transport {
 
     fn poll_send_file(&self, file: &File, most: u64, cx: &mut Context<'_>) -> Poll<Result<u64>> {
         let wire = self.lock().wire()?;
-        wire.poll_send_file(cx, file, most).map_err(|error| {
+        let (conn, watcher) = (wire.conn(), wire.write_watcher(cx));
+        let Some(socket) = stream_socket(&*conn) else {
+            return Poll::Ready(Ok(0));
+        };
+        // No lock is held, since this may wait for the disk.
+        let len = most.min(MAX_SEND_FILE);
+        let sent = disk::send_next(file, len, || {
+            socket.poll_send_file(watcher, file, len as usize)
+        });
+        sent.map_ok(|count| count as u64).map_err(|error| {
             // Any other error is the disk's, and is worth logging.
             match error.raw_os_error() {
                 Some(libc::EPIPE | libc::ECONNRESET | libc::ETIMEDOUT) | None => disconnected(),
@@ -315,7 +340,7 @@ fn encode_head(out: &mut Vec<u8>, version: Version, status: StatusCode, headers:
         _ => "HTTP/1.1 ",
     };
     let reason = status.canonical_reason().unwrap_or_default();
-    out.reserve(64 + 48 * headers.len());
+    out.reserve(128 + 48 * headers.len());
     for piece in [version, status.as_str(), " ", reason, "\r\n"] {
         out.extend_from_slice(piece.as_bytes());
     }

@@ -63,23 +63,22 @@ impl NetFd {
         })
     }
 
-    /// Like [`send_file`](Self::send_file), for a caller that waits for room in its own way. It
-    /// parks only for the disk. A count of 0 also means that the call does not suit the file.
+    /// A future's form of [`send_file`](Self::send_file), whose caller must keep it off a worker if
+    /// it may wait for the disk. A count of 0 also means that the call does not suit the file.
     #[cfg(feature = "http")]
     pub(crate) fn poll_send_file(
         &self,
         watcher: runtime::netpoll::Watcher<'_>,
         file: &File,
-        limit: u64,
-    ) -> std::task::Poll<Result<u64>> {
-        let len = limit.min(MAX_SENDFILE as u64) as usize;
-        let mode = runtime::netpoll::Mode::Write;
-        let sent = runtime::off_worker(|| {
-            self.poll_io(mode, watcher, "sendfile", |socket| {
-                self.sendfile(socket.as_fd(), file, len)
-            })
-        });
-        sent.map_ok(|count| count.unwrap_or(0) as u64)
+        len: usize,
+    ) -> std::task::Poll<Result<usize>> {
+        let sent = self.poll_io(
+            runtime::netpoll::Mode::Write,
+            watcher,
+            "sendfile",
+            |socket| self.sendfile(socket.as_fd(), file, len),
+        );
+        sent.map_ok(|count| count.unwrap_or(0))
     }
 
     fn sendfile(

@@ -1,15 +1,17 @@
 //! The task of an HTTP/1 conn: it reads each head, and watches the client while the handler runs.
 
+mod head;
+mod transport;
+
 use std::future::poll_fn;
-use std::io::IoSlice;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
 
-use super::decode::{self, RequestHead};
-use super::transport::{Framing, Http1Transport, MAX_DISCARD, poll_discard};
+use self::head::{RequestHead, take_head};
+use self::transport::{Framing, Http1Transport, MAX_DISCARD, poll_discard};
 use crate::http::Body;
 use crate::http::exchange::Exchange;
 use crate::http::exchange::read_after_return;
@@ -35,7 +37,7 @@ struct Http1Session<'a> {
 }
 
 /// Serves a conn that was accepted at `start`, and has sent its first bytes.
-pub(in crate::http::server) async fn serve(
+pub(super) async fn serve(
     dispatcher: &Arc<Dispatcher>,
     wire: &Arc<Wire>,
     task: &Waker,
@@ -104,7 +106,7 @@ impl Http1Session<'_> {
         }
         let head = self.wire.poll_parse(cx, |unread| {
             skip_empty_lines(unread);
-            let head = decode::take_head(unread, *seen, config);
+            let head = take_head(unread, *seen, config);
             *seen = unread.len();
             head
         });
@@ -216,7 +218,7 @@ impl Http1Session<'_> {
         let (wire, mut rest) = (self.wire, response.as_bytes());
         let mut poll_write = |cx: &mut Context<'_>| {
             while !rest.is_empty() {
-                rest.advance(ready!(wire.poll_write_vectored(cx, &[IoSlice::new(rest)]))?);
+                rest.advance(ready!(wire.poll_write(cx, rest))?);
             }
             Poll::Ready(net::Result::Ok(()))
         };
