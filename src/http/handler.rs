@@ -9,7 +9,7 @@ use http::{StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 
 use super::{Error, Request, ResponseWriter, Result, reply};
-use crate::runtime::{Builder, Placement};
+use crate::runtime::{Builder, Placement, carry};
 
 /// Answers HTTP requests.
 ///
@@ -149,10 +149,7 @@ pub(super) fn recover<T>(serve: impl FnOnce() -> Result<T>) -> Result<T> {
 /// `next` runs on a goroutine of its own, under a context that ends at the timeout. It is not
 /// stopped then, but its writes fail. Its response is kept in memory until it returns, so
 /// a flush sends nothing and a hijack fails.
-///
-/// Like any new goroutine, that one starts with no `tracing` span. Put the middleware that enters a
-/// span inside this handler, or pass `Span::current()` in the request's
-/// [extensions](super::Request::extensions_mut) and enter it in `next`.
+/// It runs in the caller's `tracing` span.
 #[doc(alias = "TimeoutHandler")]
 pub fn timeout_handler(
     timeout: Duration,
@@ -169,10 +166,10 @@ pub fn timeout_handler(
         *recorder.headers_mut() = w.headers().clone();
         // On this worker, a handler that computes would keep the timeout from being noticed.
         let builder = Builder::new().placement(Placement::Spread);
-        let goroutine = builder.site_within_route().go(move || {
+        let goroutine = builder.site_within_route().go(carry(move || {
             let served = next.serve_http(&mut recorder, &mut request);
             (served, recorder, request)
-        })?;
+        }))?;
         match ctx.block_on(goroutine) {
             Ok(Err(payload)) => panic::resume_unwind(payload),
             // A handler that returns because the time is up has not finished in time.

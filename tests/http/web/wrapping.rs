@@ -283,3 +283,22 @@ fn head_has_the_fields_of_get_under_gzip() {
         assert_eq!(response.content_length(), None);
     });
 }
+
+#[cfg(feature = "tracing")]
+#[test]
+fn timeout_handler_carries_the_span() {
+    let handler = http::handler_func(|w, _| {
+        gonet::runtime::gosched();
+        let span = tracing::Span::current();
+        Ok(write!(
+            w,
+            "{}",
+            span.metadata().map_or("none", |it| it.name())
+        )?)
+    });
+    let handler = http::timeout_handler(Duration::from_secs(3600), "", handler);
+    tracing::subscriber::with_default(tracing_subscriber::registry(), || {
+        let _span = tracing::info_span!("request").entered();
+        assert_eq!(text(&call(&handler, "/", &[])), "request");
+    });
+}
