@@ -42,9 +42,9 @@
 //!   Dropping the last handle of a socket closes it.
 //! - **A blocked call can be ended from outside**: by a [deadline](net::Conn#deadlines), by a
 //!   [`close`](net::Conn::close), or by a context through [`run`](context::Context::run).
-//! - **Nothing is preempted.** A goroutine that blocks its *thread* holds up the others on that
-//!   thread. Use the locks of [`sync`] and [`time::sleep`] in place of std's, and put file I/O and
-//!   long computations in [`blocking`]. [`runtime`] has the whole list.
+//! - **Goroutines share threads, and nothing is preempted.** Code that blocks its *thread* moves to a
+//!   pool by itself, but use the locks of [`sync`] in place of std's. See
+//!   [what sharing costs](runtime#sharing-a-thread).
 //!
 //! Coming from Go, search these pages for the Go name, such as `SetDeadline`. The crate's `docs`
 //! folder has a guide, `porting.md`, and a table of all of Go's `net`, `go-api.md`.

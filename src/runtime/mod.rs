@@ -7,21 +7,14 @@
 //!
 //! # Sharing a thread
 //!
-//! Goroutines have stacks of their own and share a few worker threads. One that has started never
-//! changes thread and is never preempted. The compiler warns of none of what follows from that.
+//! Goroutines share a few worker threads. One that has started never changes thread and is never
+//! preempted. A spawn site that is seen to block its thread, or to compute for long, starts its later
+//! goroutines on a pool of threads instead.
 //!
-//! | hazard | way out |
-//! | --- | --- |
-//! | A call that blocks the *thread*, such as file I/O, std's `sleep` or a long computation, holds up every goroutine of that worker. | [`blocking`], [`time::sleep`](crate::time::sleep), [`gosched`] |
-//! | A std lock that is held across a call that can wait, even one that need not, deadlocks the worker if another goroutine there wants it. | the locks in [`sync`](crate::sync), `try_send`, [`no_yield`] |
-//! | A worker's goroutines share its thread-locals. A thread-local `RefCell` that is borrowed across a switch panics in the next borrower. | [`goroutine_local!`](crate::goroutine_local), [`add_switch_hook`], [`Builder::own_thread`] |
-//! | *Scoped* thread-locals assume that scopes end in the reverse order of their start, so they are **unsound** across a switch. | [`Builder::own_thread`] |
-//! | While a destructor waits in the middle of a panic, the worker's other goroutines seem to be panicking too, and can poison a std lock that they release. | the locks in [`sync`](crate::sync) |
-//! | A panic hook that waits or yields lets other goroutines run, and std aborts the process if one of them panics meanwhile. | in a hook, use std's I/O and channels, not gonet's |
-//! | `process::exit` destroys the calling worker's thread-locals. If one of their destructors waits or yields, other goroutines resume, which is **unsound** if they have borrowed one. | exit from `main`, or inside [`blocking`] |
-//! | A stack is 256 KiB by default and does not grow. An overflow aborts the process. | [`Builder::stack_size`], [`Config::stack_size`] |
-//!
-//! With [`Scheduler::Threads`] every goroutine is a thread, which leaves only the last.
+//! Those that have started on one worker still delay each other, can deadlock on a std lock that is
+//! held across a wait, and share thread-locals, of which *scoped* ones are **unsound** across a wait.
+//! "What sharing a thread costs" in `docs/scheduling.md` has the whole list. [`blocking`] avoids it all
+//! for one call, [`Builder::own_thread`] for one goroutine, and [`Scheduler::Threads`] for a program.
 
 mod block_on;
 mod clock;
