@@ -8,13 +8,14 @@
 //! have closed and those that have been idle for too long. It polls a conn under the lock, which
 //! never waits, so that a needless wake cannot hide a good conn from a request.
 
+use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
 use std::future::poll_fn;
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::mem;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::task::{Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::conn::{Options, Security};
 use super::connect::{NewConn, Route, connect};
@@ -25,12 +26,15 @@ use super::wait::{self, Signal};
 use crate::context::{Cancel, Context};
 use crate::http::timer::{self, Timer};
 use crate::http::{Error, Result};
-use crate::runtime::{self, Builder};
+use crate::runtime::{self, Builder, Placement};
 use crate::sync::Chan;
 use crate::time;
 
 /// How many of the newest idle conns are searched for one that the caller's worker used last.
 const AFFINITY_SEARCH: usize = 16;
+/// How long a request relies on a dial that was started for another. That one may have lost a
+/// packet, or share its thread with a goroutine that blocks.
+const SPARE_DIAL_PATIENCE: Duration = Duration::from_millis(100);
 
 pub(super) struct Pool {
     pub(super) options: Arc<Options>,
@@ -158,7 +162,7 @@ impl Pool {
             Err((*last_id, grants))
         });
         found.or_else(|(id, grants)| {
-            let lease = self.await_lease(ctx, &grants);
+            let lease = self.await_lease(ctx, route, id, &grants);
             if lease.is_err() {
                 self.withdraw(route, id, &grants);
             }
@@ -176,22 +180,55 @@ impl Pool {
         });
     }
 
-    fn await_lease(&self, ctx: &Context, grants: &Chan<Grant>) -> Result<Lease> {
+    fn await_lease(
+        self: &Arc<Self>,
+        ctx: &Context,
+        route: &Route,
+        id: u64,
+        grants: &Chan<Grant>,
+    ) -> Result<Lease> {
+        let mut patience = Some(SPARE_DIAL_PATIENCE);
         loop {
-            match wait::under(ctx, grants.recv_async())?.expect("the channel is never closed") {
-                Grant::Outcome(outcome) => return outcome,
-                Grant::Dial(slot, ctx) => {
-                    let options = Arc::clone(&self.options);
-                    let watcher = Waker::from(Arc::clone(&self.changed));
-                    Builder::new().name("http dial").go(move || {
-                        let dialled = connect(&ctx, &options, &slot.route, watcher);
-                        if let Some(pool) = slot.pool.upgrade() {
-                            pool.add(slot, dialled);
-                        }
-                    })?;
-                }
+            match wait::within(ctx, patience.take(), |_| true, grants.recv_async())? {
+                Some(Some(Grant::Outcome(outcome))) => return outcome,
+                Some(Some(Grant::Dial(slot, ctx))) => self.start_dial(slot, ctx)?,
+                _ => self.replace_spare_dial(route, id),
             }
         }
+    }
+
+    /// The dial runs where its request does, so that it waits behind no goroutine that the request
+    /// would not.
+    fn start_dial(&self, slot: Slot, ctx: Context) -> Result<()> {
+        let options = Arc::clone(&self.options);
+        let watcher = Waker::from(Arc::clone(&self.changed));
+        let builder = Builder::new().name("http dial").stack_now();
+        let builder = match runtime::worker_index() {
+            Some(_) => builder.placement(Placement::Near),
+            None => builder.own_thread(),
+        };
+        builder.go(move || {
+            let dialled = connect(&ctx, &options, &slot.route, watcher);
+            if let Some(pool) = slot.pool.upgrade() {
+                pool.add(slot, dialled);
+            }
+        })?;
+        Ok(())
+    }
+
+    /// Gives a waiter that has taken over a spare dial one of its own, if the limit allows.
+    fn replace_spare_dial(self: &Arc<Self>, route: &Route, id: u64) {
+        self.update(route, |host, last_id, _| {
+            if host.slots < self.options.max_conns_per_host
+                && let Ok(index) = host.waiters.binary_search_by_key(&id, |waiter| waiter.id)
+                // A waiter's own dial is younger than it is.
+                && let Some(spare) = host.waiters[index].dial.take_if(|dial| dial.id < id)
+            {
+                host.abandon(spare);
+                host.slots += 1;
+                self.grant_dial(route, &mut host.waiters[index], last_id);
+            }
+        });
     }
 
     /// Takes a request out of the queue, and passes on whatever it was granted at the last moment.
@@ -199,9 +236,8 @@ impl Pool {
         self.update(route, |host, _, _| {
             let index = host.waiters.binary_search_by_key(&id, |waiter| waiter.id);
             let waiter = index.ok().and_then(|index| host.waiters.remove(index));
-            if let Some(mut dial) = waiter.and_then(|waiter| waiter.dial) {
-                dial.is_abandoned = true;
-                host.spare_dials.push_back(dial);
+            if let Some(dial) = waiter.and_then(|waiter| waiter.dial) {
+                host.abandon(dial);
             }
         });
         while let Ok(grant) = grants.try_recv() {
@@ -298,21 +334,25 @@ impl Pool {
                 return;
             }
             host.slots += 1;
-            *last_id += 1;
-            let (ctx, cancel) = waiter.ctx.without_cancel().with_cancel();
-            waiter.dial = Some(Dial {
-                id: *last_id,
-                cancel,
-                is_abandoned: false,
-            });
-            let slot = Slot {
-                pool: Arc::downgrade(self),
-                route: route.clone(),
-                id: *last_id,
-                security: Security::default(),
-            };
-            waiter.grant(Grant::Dial(slot, ctx));
+            self.grant_dial(route, waiter, last_id);
         }
+    }
+
+    fn grant_dial(self: &Arc<Self>, route: &Route, waiter: &mut Waiter, last_id: &mut u64) {
+        *last_id += 1;
+        let (ctx, cancel) = waiter.ctx.without_cancel().with_cancel();
+        waiter.dial = Some(Dial {
+            id: *last_id,
+            cancel,
+            is_abandoned: false,
+        });
+        let slot = Slot {
+            pool: Arc::downgrade(self),
+            route: route.clone(),
+            id: *last_id,
+            security: Security::default(),
+        };
+        waiter.grant(Grant::Dial(slot, ctx));
     }
 
     /// Removes the conns that are dead or have expired, and gives free streams to waiters. It
@@ -380,7 +420,7 @@ impl Conns {
 
     fn remove_oldest(&mut self, removed: &mut Removed) {
         // Several can be of the same age, above all in a simulation, and only one must go.
-        let oldest = std::cell::Cell::new(self.oldest());
+        let oldest = Cell::new(self.oldest());
         let is_oldest = |since| oldest.get() == Some(since) && oldest.take().is_some();
         self.remove(
             removed,
@@ -467,6 +507,11 @@ impl HostConns {
         let mut waiter = self.waiters.pop_front().expect("the caller has checked");
         self.spare_dials.extend(waiter.dial.take());
         waiter.finish(Ok(lease));
+    }
+
+    fn abandon(&mut self, mut dial: Dial) {
+        dial.is_abandoned = true;
+        self.spare_dials.push_back(dial);
     }
 
     /// Forgets the dial of a slot, and takes the request that waits for it out of the queue.

@@ -9,7 +9,7 @@ use http::{HeaderMap, Uri};
 use super::failure::Failure;
 use super::origin::{Credentials, Origin, is_within};
 use crate::http::Result;
-use crate::http::url::{self, UrlError};
+use crate::http::url::{self, Url, UrlError};
 use crate::net::{self, DynConn, IpNet};
 
 /// Which proxy a [`Client`](super::Client) uses for which URL.
@@ -206,6 +206,10 @@ impl Hop {
     /// The errors do not quote the address, since it may hold a password.
     fn parse(address: &str) -> std::result::Result<Self, Failure> {
         let invalid = |reason: &dyn fmt::Display| Failure::ProxyAddress(reason.to_string());
+        let invalid_url = |error| match error {
+            UrlError::Port(_) => invalid(&"invalid port"),
+            error => invalid(&error),
+        };
         let address = address.trim();
         let (scheme, rest) = (address.split_once("://"))
             .filter(|(scheme, _)| !scheme.contains([':', '@']))
@@ -215,8 +219,8 @@ impl Hop {
             Some((credentials, server)) => (Some(Credentials::parse(credentials)), server),
             None => (None, rest),
         };
-        let url = format!("{}://{server}", scheme.to_ascii_lowercase());
-        let url = Uri::try_from(url).map_err(|error| invalid(&error))?;
+        let url = Url::split(&format!("{scheme}://{server}")).map_err(invalid_url)?;
+        let url = Uri::try_from(&url).map_err(|error| invalid(&error))?;
         let is_socks = matches!(url.scheme_str(), Some("socks5" | "socks5h"));
         let origin = if is_socks {
             Origin::new(&url, false, 1080)
@@ -224,10 +228,7 @@ impl Hop {
             Origin::of(&url)
         };
         Ok(Self {
-            origin: origin.map_err(|failure| match failure {
-                UrlError::Port(_) => invalid(&"invalid port"),
-                failure => invalid(&failure),
-            })?,
+            origin: origin.map_err(invalid_url)?,
             is_socks,
             credentials,
         })

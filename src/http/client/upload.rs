@@ -113,7 +113,7 @@ impl Call {
         let mut body = self.take_body()?;
         let (ctx, cancel) = self.ctx.with_cancel();
         let (sender, probed) = sync::channel(1);
-        Builder::new().name("http upload").go(move || {
+        Builder::new().name("http upload").stack_now().go(move || {
             let filled = ctx.run(|| body.fill_buf().map(drop));
             let _ = sender.send(filled.map(|()| body).map_err(Error::from));
         })?;
@@ -224,7 +224,7 @@ impl Upload {
             error: Arc::clone(&error),
             invitation: invitation.clone(),
         };
-        Builder::new().name("http upload").go(move || {
+        Builder::new().name("http upload").stack_now().go(move || {
             // The guard also runs if the reader panics.
             let mut guard = scopeguard::guard((sink, None), |(mut sink, outcome)| {
                 if let Err(cause) = outcome.unwrap_or_else(|| Err(Failure::UploadAborted.into())) {

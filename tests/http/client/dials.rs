@@ -1,14 +1,15 @@
 //! Requests that wait for a conn, and the dials that serve them.
 
 use std::io::Write;
+use std::sync::mpsc;
 
 use gonet::context::Context;
-use gonet::http::{self, Client, httptest};
+use gonet::http::{self, Client, StatusCode, httptest};
 use gonet::net::{DialFn, Dialer};
 use gonet::sync::Chan;
 
-use super::mock::{Dials, Mock, OK, client, start_get, text};
-use crate::common::{blocked, from_both, spawn};
+use super::mock::{Dials, Mock, OK, Peer, client, start_get, text};
+use crate::common::{Child, blocked, from_both, spawn};
 
 /// A dial that has begun. It connects when `go_on` is closed, and fails when `ctx` ends.
 struct HeldDial {
@@ -48,7 +49,7 @@ fn a_request_that_waits_for_its_dial_takes_a_conn_that_becomes_idle() {
         assert_eq!(text(first.join().unwrap()), "ok");
         peer.head();
 
-        // The dial goes on, and a later request has its conn with no dial of its own.
+        // The dial goes on, and a later request has its conn.
         let third = start_get(&client, &mock.url);
         held.go_on.close();
         let mut other = mock.accept();
@@ -203,5 +204,76 @@ fn a_dial_that_fails_or_panics_frees_its_place() {
                 assert_eq!(error.ends_with("no route"), !panics, "{error}");
             }
         }
+    });
+}
+
+#[test]
+fn a_request_does_not_wait_for_ever_on_a_dial_that_another_has_left() {
+    from_both(|| {
+        let mock = Mock::new();
+        let (client, dials) = holding(&mock);
+        let first = start_get(&client, &mock.url);
+        dials.recv().unwrap().go_on.close();
+        let mut peer = mock.accept();
+        peer.head();
+        let _second = start_get(&client, &mock.url);
+        let _stuck = dials.recv().unwrap();
+        peer.send(OK);
+        assert_eq!(text(first.join().unwrap()), "ok");
+        peer.head();
+
+        let third = start_get(&client, &mock.url);
+        dials.recv().unwrap().go_on.close();
+        let mut other = mock.accept();
+        other.head();
+        other.send(OK);
+        assert_eq!(text(third.join().unwrap()), "ok");
+    });
+}
+
+/// The goroutine that made the conn keeps the only worker, until the test's thread has finished.
+#[test]
+fn a_goroutine_that_blocks_after_using_a_client_delays_no_other_caller() {
+    Child::new().env("GONET_WORKERS", "1").run(|| {
+        // A HEADERS frame that has the status 200 and ends its stream.
+        let response = |stream: u8| [0, 0, 1, 1, 5, 0, 0, 0, stream, 0x88];
+        let await_request = |peer: &mut Peer| {
+            loop {
+                let header = peer.take(9);
+                peer.take(usize::from(header[2]));
+                if header[3] == 1 {
+                    break header[8];
+                }
+            }
+        };
+        let (mock, client) = (Mock::new(), client().unencrypted_http2(true));
+        let (held, release) = (mpsc::channel(), mpsc::channel::<()>());
+        let (first, url) = (client.clone(), mock.url.clone());
+        gonet::go(move || {
+            held.0.send(first.get(&url).unwrap().status()).unwrap();
+            let _ = release.1.recv();
+        });
+        let mut peer = mock.accept();
+        peer.take(24);
+        peer.send([0, 0, 0, 4, 0, 0, 0, 0, 0]);
+        let stream = await_request(&mut peer);
+        peer.send(response(stream));
+        assert_eq!(held.1.recv().unwrap(), 200);
+
+        let url = mock.url.clone();
+        let second = std::thread::spawn(move || {
+            let status = client.get(&url).unwrap().status();
+            // A new conn needs a dial, and a task to drive it.
+            (status, client.max_idle_conns(1).get(&url).unwrap().status())
+        });
+        let stream = await_request(&mut peer);
+        peer.send(response(stream));
+        let mut peer = mock.accept();
+        peer.take(24);
+        peer.send([0, 0, 0, 4, 0, 0, 0, 0, 0]);
+        let stream = await_request(&mut peer);
+        peer.send(response(stream));
+        assert_eq!(second.join().unwrap(), (StatusCode::OK, StatusCode::OK));
+        drop(release.0);
     });
 }
