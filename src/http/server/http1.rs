@@ -27,6 +27,8 @@ const MAX_READ_AHEAD: usize = 16 << 10;
 /// How often the task asks whether the client has left, while it cannot read and find out.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
+type Http1Exchange = Exchange<Http1Transport>;
+
 struct Http1Session<'a> {
     dispatcher: &'a Arc<Dispatcher>,
     wire: &'a Arc<Wire>,
@@ -99,7 +101,7 @@ impl Http1Session<'_> {
         start: Instant,
         seen: &mut usize,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<Result<Arc<Exchange<Http1Transport>>, Refusal>, Ending>> {
+    ) -> Poll<Result<Result<Arc<Http1Exchange>, Refusal>, Ending>> {
         let config = &self.dispatcher.config;
         if self.dispatcher.lifecycle.is_closed() {
             return Poll::Ready(Err(Ending::Cut));
@@ -120,7 +122,7 @@ impl Http1Session<'_> {
         }
     }
 
-    fn start(&self, head: RequestHead, start: Instant) -> Arc<Exchange<Http1Transport>> {
+    fn start(&self, head: RequestHead, start: Instant) -> Arc<Http1Exchange> {
         let (dispatcher, len) = (self.dispatcher, head.body.remaining());
         let (wire, lifecycle) = (self.wire.clone(), dispatcher.lifecycle.clone());
         let (transport, parts) = Http1Transport::new(head, wire, lifecycle, self.task.clone());
@@ -137,7 +139,7 @@ impl Http1Session<'_> {
     /// Ready once the handler has sent its response, or the conn must end.
     fn poll_handler(
         &mut self,
-        exchange: &Exchange<Http1Transport>,
+        exchange: &Http1Exchange,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Ending>> {
         let status = exchange.status();

@@ -293,3 +293,12 @@ fn a_handlers_transfer_coding_is_declared_or_the_response_fails() {
         assert_eq!(server.get(Http2, "/").response().0, 500);
     });
 }
+
+#[test]
+fn a_query_with_too_many_values_is_a_bad_request() {
+    watchdog(|| {
+        let server = serve(|_, r| r.query().map(drop));
+        let reply = server.exchange(format!("GET /?{} HTTP/1.0\r\n\r\n", "a&".repeat(10_001)));
+        assert_eq!(statuses(&reply), ["400"]);
+    });
+}
