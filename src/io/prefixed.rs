@@ -50,14 +50,17 @@ impl<C: Conn> Conn for Prefixed<C> {
     crate::embed!(Conn from self.inner, except read, close, liveness, set_read_deadline, __polled);
 
     fn read(&self, buf: &mut [u8]) -> Result<usize> {
-        maybe_yield();
         let check_context = || {
             Context::current()
                 .err()
                 .map_or(Ok(()), |error| Err(error.into()))
         };
         let from_prefix = self.read_prefix(buf, check_context);
-        from_prefix.unwrap_or_else(|| self.inner.read(buf))
+        let Some(result) = from_prefix else {
+            return self.inner.read(buf);
+        };
+        maybe_yield();
+        result
     }
 
     fn close(&self) -> Result<()> {

@@ -85,12 +85,13 @@ impl<T: ?Sized> Mutex<T> {
     }
 
     /// Like [`lock`](Self::lock), but the wait ends if `give_up` returns a reason, which it is
-    /// asked for before each park.
+    /// asked for before each park. It does not yield, which a conn's call does when it has finished.
     pub(crate) fn lock_unless<E>(
         &self,
         give_up: impl Fn() -> Option<E>,
     ) -> Result<MutexGuard<'_, T>, E> {
-        self.lock_within(&give_up)
+        self.raw.lock_within(&give_up, WaitReason::Mutex)?;
+        Ok(MutexGuard::of_locked(self))
     }
 
     pub(crate) fn lock_within<L: WaitLimit>(

@@ -9,7 +9,7 @@ use gonet::go;
 use gonet::net::{self, Datagram, DynConn, Resolver};
 use gonet::time::from_now;
 
-use crate::common::{Child, HOUR, ms, on_goroutine, past, refusing_port};
+use crate::common::{Child, HOUR, ms, on_goroutine, past, refusing_port, tcp_pair};
 use crate::kinds::{conns, handed_on, pass_a_byte, read, servers, streams};
 
 /// Many times the calls of the shortest time slice.
@@ -81,6 +81,41 @@ fn reads_of_what_has_arrived_still_yield() {
         }
         let (conn, _peer) = handed_on(&[0; REPEATS]);
         assert_yields(|| conn.read(&mut [0]).unwrap());
+    });
+}
+
+/// Repeats `operation` under a context, until it yields to a neighbour that ends the context.
+/// It must succeed even then, since it began in time and had no need to wait.
+#[track_caller]
+fn assert_tries_before_it_yields<T>(mut operation: impl FnMut() -> net::Result<T>) {
+    // Each start puts the end of the slice at another place in the call.
+    for head_start in 0..4 {
+        gonet::time::sleep(ms(1));
+        let free = gonet::sync::Mutex::new(());
+        (0..head_start).for_each(|_| drop(free.lock()));
+        let (ctx, cancel) = Context::background().with_cancel();
+        let neighbour = go(move || cancel.cancel());
+        while ctx.err().is_none() {
+            ctx.run(&mut operation).unwrap();
+        }
+        neighbour.join().unwrap();
+    }
+}
+
+#[test]
+fn a_call_that_need_not_wait_is_not_failed_by_its_own_yield() {
+    on_the_only_worker(|| {
+        for kind in streams().filter(|kind| kind.name != "pipe") {
+            let (conn, peer) = (kind.open)();
+            peer.write(&[0; REPEATS]).unwrap();
+            assert_tries_before_it_yields(|| conn.read(&mut [0]));
+        }
+        let (conn, _peer) = handed_on(&[0; REPEATS]);
+        assert_tries_before_it_yields(|| conn.read(&mut [0]));
+        let (conn, _peer) = net::buffered_pipe(REPEATS);
+        assert_tries_before_it_yields(|| conn.write(b"x"));
+        let (conn, _peer) = tcp_pair();
+        assert_tries_before_it_yields(|| conn.write(b"x"));
     });
 }
 

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
+use std::thread;
 
 use super::Kind;
 use super::Socket;
@@ -46,6 +47,33 @@ pub(crate) struct LockedDirection<'a> {
     pub(super) poll: &'a Registration,
     pub(super) kind: Kind,
     pub(super) intent: Intent,
+    /// It comes last, so that the lock has been released.
+    pub(super) _yield: YieldAfterCall,
+}
+
+/// Ends a call by yielding if the time slice is over. Were that to come first, a slow neighbour
+/// could use up the deadline of a call that has no need to wait.
+pub(super) struct YieldAfterCall {
+    /// A worker's goroutines share `thread::panicking`, so only a change means that the call unwinds.
+    was_panicking: bool,
+}
+
+impl YieldAfterCall {
+    #[inline]
+    pub(super) fn new() -> Self {
+        Self {
+            was_panicking: thread::panicking(),
+        }
+    }
+}
+
+impl Drop for YieldAfterCall {
+    #[inline]
+    fn drop(&mut self) {
+        if self.was_panicking || !thread::panicking() {
+            maybe_yield();
+        }
+    }
 }
 
 impl LockedDirection<'_> {

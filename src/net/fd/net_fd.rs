@@ -10,7 +10,7 @@ use std::{fmt, io};
 
 use socket2::Domain;
 
-use super::direction::{Intent, LockedDirection, poll_error};
+use super::direction::{Intent, LockedDirection, YieldAfterCall, poll_error};
 use super::lease::Lease;
 use super::{Kind, Socket, as_simulated};
 use crate::net::addr::Network;
@@ -173,13 +173,14 @@ impl NetFd {
     #[inline]
     pub(crate) fn lock(&self, intent: Intent) -> Result<LockedDirection<'_>> {
         self.origin.check("socket");
-        runtime::maybe_yield();
+        let _yield = YieldAfterCall::new();
         let socket = self.socket.lock(intent.mode(), intent.reason(), &self.poll);
         Ok(LockedDirection {
             socket: socket.map_err(poll_error)?,
             poll: &self.poll,
             kind: self.kind,
             intent,
+            _yield,
         })
     }
 

@@ -51,8 +51,12 @@ impl Direction {
     pub(super) fn exclusively(&self, call: impl FnOnce() -> Result<usize>) -> Result<usize> {
         // A free lock is taken even under an ended context, so that `call` can rank a close above it.
         let locked = self.lock.lock_unless(interrupted);
-        let _alone = locked.map_err(Error::interrupted)?;
-        call()
+        let result = match locked {
+            Ok(_alone) => call(),
+            Err(interrupt) => Err(Error::interrupted(interrupt)),
+        };
+        maybe_yield();
+        result
     }
 
     /// Writes all of `buf` under the lock, by calling `send` with the rest at least once.

@@ -84,11 +84,12 @@ impl PipeListener {
             self.0.dials.fetch_add(1, SeqCst) + 1
         ));
         let (client, server) = connect(self.0.capacity, &local, &self.addr());
-        self.named("dial", self.enqueue(server).map(|()| client))
+        let queued = self.enqueue(server);
+        maybe_yield();
+        self.named("dial", queued.map(|()| client))
     }
 
     fn enqueue(&self, conn: DynConn) -> Result<()> {
-        maybe_yield();
         let (ctx, mut conn) = (Context::current(), Some(conn));
         loop {
             check_context()?;
@@ -102,7 +103,6 @@ impl PipeListener {
     }
 
     fn dequeue(&self) -> Result<DynConn> {
-        maybe_yield();
         let ctx = Context::current();
         loop {
             self.check_open()?;
@@ -131,7 +131,9 @@ impl PipeListener {
 impl_with_own_methods! {
     impl Listener for PipeListener {
         fn accept(&self) -> Result<DynConn> {
-            self.named("accept", self.dequeue())
+            let conn = self.dequeue();
+            maybe_yield();
+            self.named("accept", conn)
         }
 
         fn close(&self) -> Result<()> {

@@ -100,7 +100,6 @@ impl End {
     }
 
     fn receive(&self, buf: &mut [u8]) -> Result<usize> {
-        maybe_yield();
         let ctx = Context::current();
         loop {
             if let Err(error) = self.check_unbroken() {
@@ -164,7 +163,9 @@ fn op_error(op: &'static str, error: Error) -> Error {
 
 impl Conn for End {
     fn read(&self, buf: &mut [u8]) -> Result<usize> {
-        self.receive(buf).map_err(|error| op_error("read", error))
+        let result = self.receive(buf);
+        maybe_yield();
+        result.map_err(|error| op_error("read", error))
     }
 
     fn write(&self, buf: &[u8]) -> Result<usize> {
