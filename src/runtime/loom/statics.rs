@@ -59,10 +59,6 @@ impl<T: Copy + Default> LocalKey<Cell<T>> {
         self.with(|cell| cell.set(value));
     }
 
-    pub(crate) fn replace(&self, value: T) -> T {
-        self.with(|cell| cell.replace(value))
-    }
-
     pub(crate) fn take(&self) -> T {
         self.with(Cell::take)
     }
