@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::time::Duration;
 
-use gonet::http::{self, Body, Method, Request, ReverseProxy, StatusCode, httptest};
+use gonet::http::{self, Body, Method, Request};
 use gonet::sync::Chan;
 use gonet::time;
 
@@ -32,15 +32,15 @@ fn a_body_that_is_refused_is_never_read_even_behind_a_proxy() {
         http::handler_func(|w, r| {
             time::sleep(ms(100));
             if r.uri().path() == "/refuse" {
-                return http::error(w, "too large", StatusCode::PAYLOAD_TOO_LARGE);
+                return http::error(w, "too large", http::StatusCode::PAYLOAD_TOO_LARGE);
             }
             let len = std::io::copy(r.body(), &mut std::io::sink())?;
             Ok(write!(w, "{len}")?)
         })
     };
     simulated(refusing_or_counting, |direct, url| {
-        let proxy = ReverseProxy::new(url).unwrap().client(direct.clone());
-        let front = httptest::Server::new(proxy).unwrap();
+        let proxy = http::ReverseProxy::new(url).unwrap().client(direct.clone());
+        let front = http::httptest::Server::new(proxy).unwrap();
         for (client, url) in [(direct, url), (client(), front.url())] {
             let (zeros, start) = (Counted::default(), time::now());
             let body = Body::from_reader(zeros.clone(), 1 << 30);

@@ -160,3 +160,26 @@ fn set_takes_the_place_of_the_first_value_and_removes_the_others() {
     values.add("a", "5");
     assert_eq!(values.encode(), "a=1&b=x&c=3&d=%FF&a=5");
 }
+
+#[test]
+fn one_value_of_a_query_is_what_parsing_all_of_it_gives() {
+    let query = "ab=1&a=2&a=3&%62=4&c+d=5+6&e%2Bf=7&g%=8&=9&h&v=%9f%01%c3&";
+    let request = http::Request::new(http::Method::GET, &format!("/?{query}"), "").unwrap();
+    let values = Values::parse(query).unwrap();
+    for (name, expected) in [
+        ("a", Some("2")),
+        ("abc", None),
+        ("b", Some("4")),
+        ("%62", None),
+        ("c d", Some("5 6")),
+        ("c+d", None),
+        ("e+f", Some("7")),
+        ("g%", Some("8")),
+        ("", Some("9")),
+        ("h", Some("")),
+        ("v", None),
+    ] {
+        assert_eq!(request.query_value(name).as_deref(), expected, "{name}");
+        assert_eq!(values.get(name), expected, "{name}");
+    }
+}
