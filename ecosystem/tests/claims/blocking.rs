@@ -6,11 +6,13 @@ use std::convert::Infallible;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
+use std::sync::{Arc, Barrier};
 use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Result, ensure};
 use gonet::context::Context;
+use gonet::http::{self, ServeMux};
 use gonet::sync::Chan;
 use gonet::{go, time};
 
@@ -78,6 +80,30 @@ fn an_exhausted_r2d2_pool_blocks_the_worker() {
 #[test]
 fn r2d2_works_inside_blocking() {
     succeeds(|| exhausted_pool(Place::Blocking));
+}
+
+#[test]
+fn a_handler_that_blocks_its_thread_does_not_stop_the_server() {
+    succeeds(|| {
+        let (entered, meeting) = (Chan::new(2), Arc::new(Barrier::new(2)));
+        let (arrivals, mut mux) = (entered.clone(), ServeMux::new());
+        let meet = http::handler_func(move |_, _| {
+            arrivals.try_send(()).unwrap();
+            meeting.wait();
+            Ok(())
+        });
+        mux.handle("/", meet);
+        let url = format!("http://{}/", crate::http::serve(mux)?);
+        let visit = || crate::adapted::agent(None).get(&url).call().map(drop);
+        gonet::blocking(|| {
+            thread::scope(|threads| {
+                let first = threads.spawn(visit);
+                entered.recv();
+                visit()?;
+                Ok(first.join().unwrap()?)
+            })
+        })
+    });
 }
 
 fn std_socket(place: Place) -> Result<()> {
