@@ -207,7 +207,6 @@ impl Builder {
 
     /// Makes the spawn fail if stacks have run out, where it might have waited for one.
     #[cfg(feature = "http")]
-    #[allow(dead_code)]
     pub(crate) fn stack_now(self) -> Self {
         self.kind(Kind::Awaited)
     }

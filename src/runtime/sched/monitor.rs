@@ -215,7 +215,8 @@ impl WorkerWatch {
         if (is_stalled || holding.is_some()) && worker.keeps_others_waiting() {
             self.starved_for += TICK;
             reporter.consider(self, age);
-        } else {
+        } else if !is_long || holding.is_some() {
+            // A long slice that is not known to hold the thread may only be waiting for a core.
             self.starved_for = self.starved_for.saturating_sub(TICK);
         }
         has_progressed || worker.is_running()

@@ -158,6 +158,14 @@ impl Worker {
         }
     }
 
+    /// It is kept out of line, so that a wake between neighbours saves no registers for it.
+    #[inline(never)]
+    fn wake_remotely(&self, slot: &'static TaskSlot) {
+        if slot.enter_remote_queue() {
+            self.send(|work| work.woken.push(slot));
+        }
+    }
+
     #[cold]
     fn wake_from_sleep(&self) {
         let start = Nanos::now();
@@ -382,9 +390,7 @@ impl Worker {
 impl Host for Worker {
     fn wake(&self, slot: &'static TaskSlot) {
         if !self.is_current() {
-            if slot.enter_remote_queue() {
-                self.send(|work| work.woken.push(slot));
-            }
+            self.wake_remotely(slot);
         } else if slot.notify() {
             let why = if coroutine::inside_coroutine() {
                 Ready::Woken

@@ -174,11 +174,15 @@ impl Site {
         }
     }
 
-    /// One of its goroutines has held its thread for `time`.
+    /// One of its goroutines has held its thread for `time`. However many do so, only a few such
+    /// times are remembered, so that the site soon returns to the workers once they stop.
     pub(crate) fn charge(self, time: Duration) {
         let debt = &self.record().debt;
-        let owed = Duration::from_micros(debt.load(Relaxed).into()) + time;
-        debt.store(owed.min(MAX_DEBT).as_micros() as u32, Relaxed);
+        let owed = Duration::from_micros(debt.load(Relaxed).into());
+        let most = (TICK + 4 * time).min(MAX_DEBT);
+        if owed < most {
+            debt.store((owed + time).min(most).as_micros() as u32, Relaxed);
+        }
     }
 
     /// This site's goroutines were those of `former` until now. If that one is on the pool, the first
@@ -322,6 +326,18 @@ mod tests {
             assert!(!site.holds_threads());
             run_brief(site, 200);
         }
+    }
+
+    #[test]
+    fn short_holds_are_forgotten_soon_however_many_there_were() {
+        let site = site(5);
+        for _ in 0..1000 {
+            site.charge(MILLISECOND);
+        }
+        run_brief(site, 159);
+        assert!(site.holds_threads());
+        run_brief(site, 1);
+        assert!(!site.holds_threads());
     }
 
     #[test]
