@@ -5,9 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use gonet::runtime::{self, Builder, JoinHandle};
+use gonet::runtime::{self, Builder, JoinHandle, Placement};
 
 use super::{eventually, watchdog};
+
+/// Spawns goroutines that wait for the caller's worker, however long it is kept.
+pub fn near() -> Builder {
+    Builder::new().placement(Placement::Near)
+}
 
 /// Runs `body` on a goroutine, under the watchdog.
 pub fn on_goroutine<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> T {

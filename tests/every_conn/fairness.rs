@@ -9,7 +9,7 @@ use gonet::go;
 use gonet::net::{self, Datagram, DynConn, Resolver};
 use gonet::time::from_now;
 
-use crate::common::{Child, HOUR, ms, on_goroutine, past, refusing_port, tcp_pair};
+use crate::common::{Child, HOUR, ms, near, on_goroutine, past, refusing_port, tcp_pair};
 use crate::kinds::{conns, handed_on, pass_a_byte, read, servers, streams};
 
 /// Many times the calls of the shortest time slice.
@@ -20,7 +20,7 @@ const REPEATS: usize = 1000;
 fn assert_yields<T>(mut operation: impl FnMut() -> T) {
     // After a yield, a slice is as long as the wait for it was. After a sleep it is the shortest.
     gonet::time::sleep(ms(1));
-    let neighbour = go(|| ());
+    let neighbour = near().go(|| ()).unwrap();
     let has_yielded = (0..REPEATS).any(|_| {
         operation();
         neighbour.is_finished()
@@ -94,7 +94,7 @@ fn assert_tries_before_it_yields<T>(mut operation: impl FnMut() -> net::Result<T
         let free = gonet::sync::Mutex::new(());
         (0..head_start).for_each(|_| drop(free.lock()));
         let (ctx, cancel) = Context::background().with_cancel();
-        let neighbour = go(move || cancel.cancel());
+        let neighbour = near().go(move || cancel.cancel()).unwrap();
         while ctx.err().is_none() {
             ctx.run(&mut operation).unwrap();
         }
@@ -203,7 +203,7 @@ fn no_drop_gives_up_the_worker_even_with_a_peer_that_does_not_read() {
     fn assert_drops_in_one_turn<T>(mut make: impl FnMut() -> T) {
         // More than a turn's budget.
         let things = Vec::from_iter((0..130).map(|_| make()));
-        let neighbour = go(|| NEIGHBOUR_RAN.set(true));
+        let neighbour = near().go(|| NEIGHBOUR_RAN.set(true)).unwrap();
         drop(things);
         assert!(!NEIGHBOUR_RAN.get());
         neighbour.join().unwrap();

@@ -3,7 +3,7 @@
 use gonet::sync::{Mutex, Once, RwLock, Semaphore, WaitGroup};
 use gonet::{runtime, time};
 
-use crate::common::{Child, blocked, ms, on_goroutine};
+use crate::common::{Child, blocked, ms, near, on_goroutine};
 
 fn on_the_only_worker(body: impl FnOnce() + Send + 'static) {
     Child::new().workers(1).run(|| on_goroutine(body));
@@ -47,7 +47,7 @@ fn a_loop_of_lock_calls_that_never_wait_lets_neighbours_run() {
             &|| wg.wait(),
         ];
         for call in calls {
-            let neighbour = gonet::go(|| ());
+            let neighbour = near().go(|| ()).unwrap();
             while !neighbour.is_finished() {
                 call();
             }
@@ -61,7 +61,7 @@ fn a_call_that_cannot_wait_never_switches_when_it_succeeds() {
         let (mutex, rwlock, once) = (Mutex::new(()), RwLock::new(()), Once::new());
         let semaphore = Semaphore::new(1);
         once.call_once(|| ());
-        let neighbour = gonet::go(|| ());
+        let neighbour = near().go(|| ()).unwrap();
         for _ in 0..20_000 {
             assert!(mutex.try_lock().is_some());
             assert!(rwlock.try_read().is_some());

@@ -11,7 +11,7 @@ use gonet::runtime::JoinHandle;
 use gonet::select;
 use gonet::sync::{Chan, Cond, Mutex, Once, RwLock, Semaphore};
 
-use crate::common::{Child, blocked, ms, on_goroutine};
+use crate::common::{Child, blocked, ms, near, on_goroutine};
 
 /// When the worker gets stuck, relative to the wake of its goroutine.
 #[derive(Clone, Copy, Debug)]
@@ -42,11 +42,13 @@ fn wake_and_stick(when: Stuck, wake: impl FnOnce() + Send + 'static) -> mpsc::Se
     let ((unstick, unstuck), (start, started)) = (mpsc::channel(), mpsc::channel());
     let mut wake = Some(wake);
     let on_the_worker = wake.take_if(|_| matches!(when, Stuck::JustAfter));
-    gonet::go(move || {
+    let stick = move || {
         on_the_worker.into_iter().for_each(|wake| wake());
         start.send(()).unwrap();
         unstuck.recv().unwrap_err();
-    });
+    };
+    // A site that has blocked before would otherwise start it on the pool.
+    gonet::go(|| near().go(stick).unwrap());
     started.recv().unwrap();
     if let Stuck::LongBefore = when {
         thread::sleep(ms(100));

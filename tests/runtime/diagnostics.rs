@@ -9,8 +9,8 @@ use gonet::time::sleep;
 use gonet::{block_on, blocking, go};
 use signal_hook::low_level::raise;
 
-use crate::common::{Child, HOUR, LATE, dial_to, eventually, in_child, ms, tcp_listener};
-use crate::support::{Gate, Hog, dump_line, join_all, near};
+use crate::common::{Child, HOUR, LATE, dial_to, eventually, in_child, ms, near, tcp_listener};
+use crate::support::{Gate, Hog, dump_line, join_all};
 
 #[test]
 fn a_dump_gives_the_name_the_spawn_site_the_worker_and_the_time_waited() {

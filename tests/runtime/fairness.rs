@@ -15,9 +15,9 @@ use gonet::time::{self, from_now, sleep};
 use gonet::{block_on, go, select};
 
 use crate::common::{
-    Child, HOUR, blocked, dial_to, eventually, ms, on_goroutine, past, tcp_listener, tcp_pair,
+    Child, HOUR, blocked, dial_to, eventually, ms, near, on_goroutine, past, tcp_listener, tcp_pair,
 };
-use crate::support::{Gate, Hog, compute, join_all, near};
+use crate::support::{Gate, Hog, compute, join_all};
 
 /// Repeats an operation that never has to wait, until a neighbour on the same worker has slept
 /// and has read from a socket. Unless the operation yields, that is never.
@@ -133,7 +133,7 @@ fn channels_locks_and_futures_that_are_always_ready_do_not_starve_the_worker() {
             until_a_neighbour_has_run("future", || block_on(future::ready(())));
             until_a_neighbour_has_run("empty sleep", || sleep(ms(0)));
 
-            let neighbour = go(|| sleep(ms(1)));
+            let neighbour = near().go(|| sleep(ms(1))).unwrap();
             block_on(future::poll_fn(|cx| {
                 cx.waker().wake_by_ref();
                 if neighbour.is_finished() {

@@ -7,8 +7,8 @@ use gonet::runtime::{Builder, Placement, stats, worker_index};
 use gonet::sync::WaitGroup;
 use gonet::{go, gosched};
 
-use crate::common::{Child, eventually, ms, on_goroutine};
-use crate::support::{Hog, compute, join_all, near};
+use crate::common::{Child, eventually, ms, near, on_goroutine};
+use crate::support::{Hog, compute, join_all};
 
 const WORKERS: usize = 4;
 

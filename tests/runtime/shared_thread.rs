@@ -13,7 +13,8 @@ use gonet::runtime::{self, Builder};
 use gonet::{go, sync};
 
 use crate::common::{
-    Child, blocked, dial_to, from_both, ms, on_goroutine, panic_message, tcp_listener, tcp_pair,
+    Child, blocked, dial_to, from_both, ms, near, on_goroutine, panic_message, tcp_listener,
+    tcp_pair,
 };
 use crate::support::{Gate, join_all};
 
@@ -151,7 +152,7 @@ fn dropping_what_gonet_hands_out_never_gives_up_the_worker() {
                 )
             };
             let things: Vec<_> = (0..200).map(things).collect();
-            let neighbour = go(|| NEIGHBOUR_RAN.set(true));
+            let neighbour = near().go(|| NEIGHBOUR_RAN.set(true)).unwrap();
             drop(things);
             assert!(!NEIGHBOUR_RAN.get());
             neighbour.join().unwrap();

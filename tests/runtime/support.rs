@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use gonet::runtime::{self, Builder, JoinHandle, Placement};
+use gonet::runtime::{self, Builder, JoinHandle};
 use gonet::sync::WaitGroup;
 
 use crate::common::eventually;
@@ -80,11 +80,6 @@ impl Hog {
             value,
         )
     }
-}
-
-/// Spawns goroutines that wait for the caller's worker, however long it is kept.
-pub(crate) fn near() -> Builder {
-    Builder::new().placement(Placement::Near)
 }
 
 pub(crate) fn join_all<T>(handles: impl IntoIterator<Item = JoinHandle<T>>) -> Vec<T> {

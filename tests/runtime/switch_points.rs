@@ -7,8 +7,8 @@ use gonet::sync::{Chan, Mutex, Once, RwLock};
 use gonet::time::sleep;
 use gonet::{go, gosched, select};
 
-use crate::common::{Child, ms, on_goroutine, tcp_pair};
-use crate::support::{compute, join_all, near};
+use crate::common::{Child, ms, near, on_goroutine, tcp_pair};
+use crate::support::{compute, join_all};
 
 #[track_caller]
 fn on_the_only_worker(body: impl FnOnce() + Send + 'static) {

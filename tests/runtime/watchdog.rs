@@ -11,8 +11,8 @@ use gonet::go;
 use gonet::runtime::{Builder, Config, dump_with_stacks, set_stall_handler};
 use gonet::time::sleep;
 
-use crate::common::{Child, HOUR, blocked, emulated, ms, on_goroutine, tcp_pair};
-use crate::support::{Hog, compute, dump_line, near, wait_for_stderr};
+use crate::common::{Child, HOUR, blocked, emulated, ms, near, on_goroutine, tcp_pair};
+use crate::support::{Hog, compute, dump_line, wait_for_stderr};
 
 const REPORT: &str = "for over a second while other goroutines wait";
 
@@ -104,7 +104,7 @@ fn a_report_says_whether_it_computes_or_sleeps_and_on_which_thread() {
                 leave_one_waiting();
                 println!("-p {}", rustix::thread::gettid().as_raw_nonzero());
                 match env::var("STATE").unwrap().as_str() {
-                    "is computing" => _ = compute(HOUR),
+                    "is computing" => compute(HOUR),
                     _ => thread::sleep(HOUR),
                 }
             });

@@ -13,7 +13,7 @@ use gonet::time::{self, Ticker, Timer};
 use gonet::{go, runtime, select};
 
 use crate::common::{
-    Child, HOUR, blocked, eventually, from_both, in_child, ms, on_goroutine, watchdog,
+    Child, HOUR, blocked, eventually, from_both, in_child, ms, near, on_goroutine, watchdog,
 };
 
 #[derive(Default)]
@@ -258,7 +258,7 @@ fn a_spawned_future_whose_channel_is_always_ready_lets_its_neighbours_run() {
     Child::new().workers(1).run(|| {
         let ch = Chan::new(1);
         let busy = runtime::spawn_future(async move {
-            let neighbour = go(|| ());
+            let neighbour = near().go(|| ()).unwrap();
             while !neighbour.is_finished() {
                 ch.send_async(()).await.unwrap();
                 ch.recv_async().await;

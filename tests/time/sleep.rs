@@ -6,7 +6,7 @@ use gonet::context::Context;
 use gonet::time::{self, Ticker, Timer};
 use gonet::{go, select};
 
-use crate::common::{Child, HOUR, LATE, blocked, eventually, from_both, ms, past};
+use crate::common::{Child, HOUR, LATE, blocked, eventually, from_both, ms, near, past};
 
 #[test]
 fn tiny_sleeps_and_timers_are_neither_early_nor_lost() {
@@ -39,7 +39,9 @@ fn sleepers_leave_their_worker_to_others() {
     Child::new().workers(1).run(|| {
         go(|| time::sleep(HOUR));
         go(|| (0..u64::MAX).for_each(|_| time::sleep(Duration::ZERO)));
-        let neighbour = go(|| (0..3).for_each(|_| time::sleep(ms(1))));
+        let neighbour = near()
+            .go(|| (0..3).for_each(|_| time::sleep(ms(1))))
+            .unwrap();
         eventually("the neighbour finishes", || neighbour.is_finished());
     });
 }

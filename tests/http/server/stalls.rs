@@ -149,7 +149,8 @@ fn assert_only_the_slow_route_is_pooled(server: &Running) {
         (pooled_of_twenty("orders"), pooled_of_twenty("avatar")) == (20, 0)
     });
     IS_SLOW.store(false, SeqCst);
-    eventually("it is back", || pooled_of_twenty("orders") == 0);
+    let is_back = (0..500).any(|_| pooled_of_twenty("orders") == 0);
+    assert!(is_back, "the route is still on the pool");
 }
 
 #[test]
