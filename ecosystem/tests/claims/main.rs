@@ -11,5 +11,6 @@ mod hazards;
 mod http;
 mod hyper;
 mod postgres;
+mod runtime;
 mod unchanged;
 mod websocket;
