@@ -63,6 +63,7 @@ pub(crate) use scope::off_worker;
 pub(crate) use task::cell::unjoined_panic;
 pub(crate) use task::goroutine::WaitReason;
 pub(crate) use task::park::{Waiter, park};
+pub(crate) use task::slot::TaskSlot;
 pub(crate) use task::state::{
     Interrupt, InterruptSource, interrupt_source, interrupted, replace_interrupt_source,
 };

@@ -59,19 +59,25 @@ impl Waiter {
     #[inline]
     pub(crate) fn unpark(&self) {
         match &self.0 {
-            Parked::OnWorker(slot) => slot.host.wake(slot),
+            Parked::OnWorker(slot) => slot.wake(),
             Parked::Thread(thread) => thread.unpark(),
             Parked::Future(waker) => wake(waker),
+        }
+    }
+
+    /// Its slot, if it is a goroutine on a worker.
+    #[inline]
+    pub(crate) fn slot(&self) -> Option<&'static TaskSlot> {
+        match self.0 {
+            Parked::OnWorker(slot) => Some(slot),
+            _ => None,
         }
     }
 
     /// The number of the worker that it runs on, if it is pinned to one.
     #[inline]
     pub(crate) fn worker(&self) -> Option<usize> {
-        match &self.0 {
-            Parked::OnWorker(slot) => slot.host.index(),
-            _ => None,
-        }
+        self.slot()?.host.index()
     }
 
     /// Whether it is a goroutine of a simulated host that has crashed, and so will never run.

@@ -56,6 +56,12 @@ impl TaskSlot {
         }
     }
 
+    /// Unparks its goroutine, from any thread.
+    #[inline]
+    pub(crate) fn wake(&'static self) {
+        self.host.wake(self);
+    }
+
     /// Parks the calling goroutine, whose slot this is.
     #[inline(always)]
     pub(super) fn park(&self) {

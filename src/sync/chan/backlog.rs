@@ -39,6 +39,9 @@ impl Patience {
     /// Whether to spin and try again. A receiver on the caller's own thread could not run meanwhile.
     #[inline]
     pub(super) fn lasts(&mut self, backlog: &mut Backlog) -> bool {
+        if backlog.admitter.is_none() {
+            return false;
+        }
         self.spins += 1;
         if self.admitted.replace(backlog.admitted) == Some(backlog.admitted) {
             // The receiver has stopped, so the next sender need not spin to learn that.

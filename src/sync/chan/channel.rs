@@ -20,7 +20,9 @@ use super::schedule::Schedule;
 use super::wait_list::{Node, Sleeper, Verdict, WaitList};
 use crate::runtime::sim::{self, Origin, SwitchPoint};
 use crate::runtime::stuck::{Reassign, Watch, is_stuck};
-use crate::runtime::{WaitReason, Waiter, maybe_yield, poll_failed, poll_succeeded, send_failed};
+use crate::runtime::{
+    TaskSlot, WaitReason, Waiter, maybe_yield, poll_failed, poll_succeeded, send_failed,
+};
 
 /// What the handles of one channel share. It is always in an `Arc`.
 pub struct Channel<T> {
@@ -75,14 +77,16 @@ impl<T> Channel<T> {
             #[inline(always)]
             |state| change(state, &mut wakeups),
         );
-        self.wake(&wakeups);
+        self.wake(&mut wakeups);
         result
     }
 
     /// The lock must not be held.
     #[inline(always)]
-    pub(super) fn wake(&self, wakeups: &Wakeups) {
-        if wakeups.must_watch {
+    pub(super) fn wake(&self, wakeups: &mut Wakeups) {
+        if let Some(unusual) = &*wakeups.unusual
+            && unusual.must_watch
+        {
             // SAFETY: the constructors put each channel in an `Arc` that nothing moves it out of,
             // and need `T: Send`. The watch is the first field to be dropped.
             unsafe { self.watch.turn_on(self) };
@@ -123,7 +127,7 @@ impl<T> Channel<T> {
                 |state| state.attempt(side, slot, &mut wakeups),
             ) {
                 drop(key);
-                self.wake(&wakeups);
+                self.wake(&mut wakeups);
                 return maybe_yield();
             }
             if side == Side::Send
@@ -452,61 +456,70 @@ impl<T> ChannelState<T> {
     }
 }
 
-/// The waiters to wake. There is usually at most one, which needs no allocation.
+/// What an operation leaves to do once the channel's lock is released.
 ///
-/// It is passed by reference only. Copying it just after it was written stalls the processor for a
-/// good part of what an exchange costs.
+/// That is usually to wake one goroutine, which takes a single word. It has no destructor to keep
+/// the usual case short, and [`wake`](Self::wake) frees what it holds.
 #[derive(Default)]
 pub(super) struct Wakeups {
+    goroutine: Option<&'static TaskSlot>,
+    unusual: ManuallyDrop<Option<UnusualWakeups>>,
+}
+
+#[derive(Default)]
+struct UnusualWakeups {
+    /// One thread or future needs no allocation either.
     first: Option<Waiter>,
-    /// It is freed by hand, so that the usual drop is small enough to be inlined.
-    others: ManuallyDrop<Vec<Waiter>>,
+    rest: Vec<Waiter>,
     /// Whether the channel must turn on its watch for stuck workers.
-    pub(super) must_watch: bool,
+    must_watch: bool,
 }
 
 impl Wakeups {
+    /// Copies `waiter`, so it must not be a future's.
     #[inline(always)]
-    pub(super) fn push(&mut self, waiter: Waiter) {
-        match self.first {
-            None => self.first = Some(waiter),
-            Some(_) => self.push_another(waiter),
-        }
-    }
-
-    #[cold]
-    fn push_another(&mut self, waiter: Waiter) {
-        self.others.push(waiter);
-    }
-
-    #[inline(always)]
-    pub(super) fn wake(&self) {
-        if let Some(first) = &self.first {
-            first.unpark();
-            if !self.others.is_empty() {
-                wake_all(&self.others);
+    pub(super) fn push_parked(&mut self, waiter: &Waiter) {
+        match waiter.slot() {
+            Some(slot) if self.goroutine.is_none() && self.unusual.is_none() => {
+                self.goroutine = Some(slot);
             }
+            _ => self.push_copy(waiter),
         }
     }
-}
 
-impl Drop for Wakeups {
+    #[inline(never)]
+    fn push_copy(&mut self, waiter: &Waiter) {
+        self.push(waiter.clone());
+    }
+
+    pub(super) fn push(&mut self, waiter: Waiter) {
+        let unusual = self.unusual.get_or_insert_default();
+        match unusual.first {
+            None => unusual.first = Some(waiter),
+            Some(_) => unusual.rest.push(waiter),
+        }
+    }
+
+    pub(super) fn turn_on_watch(&mut self) {
+        self.unusual.get_or_insert_default().must_watch = true;
+    }
+
     #[inline(always)]
-    fn drop(&mut self) {
-        #[cold]
-        fn free(waiters: &mut Vec<Waiter>) {
-            *waiters = Vec::new();
+    pub(super) fn wake(&mut self) {
+        if let Some(slot) = self.goroutine.take() {
+            slot.wake();
         }
-
-        if !self.others.is_empty() {
-            free(&mut self.others);
+        if self.unusual.is_some() {
+            self.wake_unusual();
         }
     }
-}
 
-#[cold]
-fn wake_all(waiters: &[Waiter]) {
-    waiters.iter().for_each(Waiter::unpark);
+    #[inline(never)]
+    fn wake_unusual(&mut self) {
+        if let Some(UnusualWakeups { first, rest, .. }) = self.unusual.take() {
+            first.iter().chain(&rest).for_each(Waiter::unpark);
+        }
+    }
 }
 
 impl Extend<Waiter> for Wakeups {

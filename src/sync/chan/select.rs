@@ -180,7 +180,7 @@ trait Case {
 
     fn attempt(&mut self, key: &mut Key<'_>, wakeups: &mut Wakeups) -> bool;
 
-    fn wake(&self, wakeups: &Wakeups);
+    fn wake(&self, wakeups: &mut Wakeups);
 
     fn expect_waiter(&self, key: &mut Key<'_>);
 
@@ -222,7 +222,7 @@ impl<T> Case for Operation<'_, T> {
         )
     }
 
-    fn wake(&self, wakeups: &Wakeups) {
+    fn wake(&self, wakeups: &mut Wakeups) {
         self.target().0.wake(wakeups);
     }
 
@@ -330,7 +330,7 @@ fn run<'a>(
                 && arm.case.attempt(keys.of(at), &mut wakeups)
             {
                 keys.release();
-                arm.case.wake(&wakeups);
+                arm.case.wake(&mut wakeups);
                 if may_park {
                     maybe_yield()
                 } else {

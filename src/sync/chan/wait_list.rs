@@ -135,15 +135,16 @@ impl<T> WaitList<T> {
         if self.is_mixed && self.can_revoke && !self.is_empty() {
             self.complete_revocably(node, self.arrivals, wakeups);
         } else {
-            wakeups.push(node.decide(Verdict::Done));
+            node.decide(Verdict::Done, wakeups);
         }
         true
     }
 
     /// Completes every operation and leaves its value as it is, which is what a close does.
     pub(super) fn complete_all(&mut self, wakeups: &mut Wakeups) {
-        let claimed = iter::from_fn(|| self.claim_first());
-        wakeups.extend(claimed.map(|node| node.decide(Verdict::Done)));
+        while let Some(node) = self.claim_first() {
+            node.decide(Verdict::Done, wakeups);
+        }
     }
 
     /// Tells the stuck waiters at the front to retry, for a caller that can do without a partner.
@@ -199,12 +200,15 @@ impl<T> WaitList<T> {
     fn complete_revocably(&mut self, node: Lent<T>, arrivals: u64, wakeups: &mut Wakeups) {
         let can_get_stuck = node.waiter().worker().is_some();
         if !can_get_stuck {
-            return wakeups.push(node.decide(Verdict::Done));
+            return node.decide(Verdict::Done, wakeups);
         }
         node.set_arrivals(arrivals);
         self.completed.push_back(node);
-        wakeups.must_watch |= !mem::replace(&mut self.is_watched, true);
-        wakeups.push(node.decide(Verdict::Revocable));
+        if !self.is_watched {
+            self.is_watched = true;
+            wakeups.turn_on_watch();
+        }
+        node.decide(Verdict::Revocable, wakeups);
     }
 
     /// Dismisses the stuck waiters at the front, if there is one behind them who is not stuck.
@@ -230,7 +234,7 @@ impl<T> WaitList<T> {
     fn dismiss(&mut self, node: Lent<T>, wakeups: &mut Wakeups) {
         self.waiting.unlink(node);
         if node.claim() {
-            wakeups.push(node.decide(Verdict::Retry));
+            node.decide(Verdict::Retry, wakeups);
         }
     }
 }
@@ -276,15 +280,16 @@ impl Sleeper {
         loop {
             // Acquire pairs with the store in `Lent::decide`.
             let decision = self.decision.load(Acquire);
-            if decision != UNDECIDED {
-                let verdict = match decision % (1 << VERDICT_BITS) {
-                    bits if bits == Verdict::Done as usize => Verdict::Done,
-                    bits if bits == Verdict::Revocable as usize => Verdict::Revocable,
-                    _ => Verdict::Retry,
-                };
-                return (verdict, decision >> VERDICT_BITS);
-            }
-            park(reason);
+            let verdict = match decision % (1 << VERDICT_BITS) {
+                bits if bits == Verdict::Done as usize => Verdict::Done,
+                bits if bits == Verdict::Revocable as usize => Verdict::Revocable,
+                bits if bits == Verdict::Retry as usize => Verdict::Retry,
+                _ => {
+                    park(reason);
+                    continue;
+                }
+            };
+            return (verdict, decision >> VERDICT_BITS);
         }
     }
 }
@@ -396,14 +401,14 @@ impl<T> Lent<T> {
         claimed.is_none_or(|claimed| !claimed.swap(true, Relaxed))
     }
 
-    /// Ends the wait, and returns whom to wake once the lock is released.
+    /// Ends the wait, and notes whom to wake once the lock is released.
     #[inline(always)]
-    fn decide(self, verdict: Verdict) -> Waiter {
+    fn decide(self, verdict: Verdict, wakeups: &mut Wakeups) {
         let decision = self.edit(|entry| entry.owner.1) << VERDICT_BITS | verdict as usize;
-        let waiter = self.waiter().clone();
+        let sleeper = self.sleeper();
+        wakeups.push_parked(&sleeper.waiter);
         // Release pairs with the load in `Sleeper::wait`.
-        self.sleeper().decision.store(decision, Release);
-        waiter
+        sleeper.decision.store(decision, Release);
     }
 }
 
