@@ -1,9 +1,9 @@
 //! What the HTTP/2 server and client both put around h2.
 //!
 //! h2 queues whatever it is given and whatever arrives, frame by frame. Here it is left holding
-//! nothing. What it writes goes at once into the [`Link`], and senders give it data only when the
-//! link has room. What it reads is moved into an [`Inbox`] for each stream before it may read more.
-//! So a stream costs what its window allows and no more, however small its frames are.
+//! nothing. What it writes goes at once into the [`Link`], and an [`Outbox`] gives it data only when
+//! the link has room. What it reads is moved into an [`Inbox`] for each stream before it may read
+//! more. So the memory of a stream follows its window, however small its frames are.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -21,10 +21,13 @@ use http::header::CONTENT_LENGTH;
 use http_body::Frame;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::fields::remove_conn_fields;
 use super::wire::Wire;
 use super::{Error, Result};
 use crate::net;
 use crate::runtime::no_yield;
+
+pub(super) type H2Result<T> = std::result::Result<T, h2::Error>;
 
 /// h2's limit on the small `DATA` frames that it holds, which is turned off. h2 also counts the
 /// frames of streams that have been reset, for ever, so any limit would end a long-lived conn. One
@@ -128,34 +131,6 @@ impl Link {
     /// Whether senders must wait for a flush.
     pub(super) fn is_full(&self) -> bool {
         self.lock().is_full()
-    }
-
-    /// Ready with how many of `wanted` bytes both the link and the peer's windows have room for,
-    /// which the caller must then send. `None` if the stream has been closed.
-    pub(super) fn poll_room(
-        &self,
-        stream: &mut SendStream<Bytes>,
-        wanted: usize,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<usize>> {
-        let wanted = wanted.min(WRITE_SIZE);
-        stream.reserve_capacity(wanted);
-        let mut capacity = stream.capacity();
-        if capacity == 0 {
-            match ready!(stream.poll_capacity(cx)) {
-                Some(Ok(granted)) => capacity = granted,
-                _ => return Poll::Ready(None),
-            }
-        }
-        let mut buffers = self.lock();
-        if buffers.is_full() {
-            buffers.wait_for_flush(cx);
-            drop(buffers);
-            return stream.poll_reset(cx).map(|_| None);
-        }
-        let room = wanted.min(capacity);
-        buffers.promised += room;
-        Poll::Ready(Some(room))
     }
 
     /// Sends what h2 has written.
@@ -315,6 +290,67 @@ impl AsyncWrite for Link {
     }
 }
 
+/// A body that is being sent. It takes no more than can go out at once, so it holds no data.
+pub(super) struct Outbox {
+    pub(super) stream: SendStream<Bytes>,
+    link: Link,
+    /// The sender is making progress while the link delivers the bytes before this offset.
+    awaited_offset: u64,
+}
+
+impl Outbox {
+    pub(super) fn new(stream: SendStream<Bytes>, link: &Link) -> Self {
+        Self {
+            stream,
+            link: link.clone(),
+            awaited_offset: 0,
+        }
+    }
+
+    /// Ready with how many of `wanted` bytes both the link and the peer's windows have room for,
+    /// which the caller must then send. `None` if the stream has been closed.
+    pub(super) fn poll_room(&mut self, wanted: usize, cx: &mut Context<'_>) -> Poll<Option<usize>> {
+        let wanted = wanted.min(WRITE_SIZE);
+        self.stream.reserve_capacity(wanted);
+        let mut capacity = self.stream.capacity();
+        if capacity == 0 {
+            match ready!(self.stream.poll_capacity(cx)) {
+                Some(Ok(granted)) => capacity = granted,
+                _ => return Poll::Ready(None),
+            }
+        }
+        let mut buffers = self.link.lock();
+        if buffers.is_full() {
+            // It waits for the bytes of all streams. For a window, it waits only for its own.
+            self.awaited_offset = u64::MAX;
+            buffers.wait_for_flush(cx);
+            drop(buffers);
+            return self.stream.poll_reset(cx).map(|_| None);
+        }
+        let room = wanted.min(capacity);
+        buffers.promised += room;
+        self.awaited_offset = buffers.bytes_written + buffers.promised as u64;
+        Poll::Ready(Some(room))
+    }
+
+    /// A number that falls while the peer takes the bytes that a waiting sender is behind.
+    pub(super) fn backlog(&self) -> usize {
+        let delivered = self.link.bytes_delivered();
+        self.awaited_offset.saturating_sub(delivered) as usize
+    }
+
+    /// Ends the body.
+    pub(super) fn finish(&mut self, trailers: Option<HeaderMap>) -> H2Result<()> {
+        match trailers {
+            Some(mut trailers) => {
+                remove_conn_fields(&mut trailers);
+                self.stream.send_trailers(trailers)
+            }
+            None => self.stream.send_data(Bytes::new(), true),
+        }
+    }
+}
+
 /// The part of a body that has arrived and has not been read. The conn's task fills it, and the
 /// peer's window opens as the reader takes from it.
 #[derive(Default)]
@@ -338,11 +374,6 @@ impl Inbox {
         }
     }
 
-    /// Whether the peer may send more.
-    pub(super) fn is_arriving(&self) -> bool {
-        self.stream.is_some() && self.end.is_none()
-    }
-
     /// Whether all of the body has arrived.
     pub(super) fn is_whole(&self) -> bool {
         matches!(self.end, Some(Ok(())))
@@ -360,7 +391,7 @@ impl Inbox {
         }
     }
 
-    fn poll_end(&mut self, cx: &mut Context<'_>) -> Poll<std::result::Result<(), h2::Error>> {
+    fn poll_end(&mut self, cx: &mut Context<'_>) -> Poll<H2Result<()>> {
         let Some(stream) = &mut self.stream else {
             return Poll::Pending;
         };

@@ -60,6 +60,24 @@ fn curl_can_tell_a_failure_from_a_response() {
 }
 
 #[test]
+fn curl_gets_a_response_that_comes_during_its_upload() {
+    let site = Site::start();
+    fs::write(site.directory.path().join("upload"), vec![0; 3_000_000]).unwrap();
+    fs::write(site.directory.path().join("short"), vec![0; 900_000]).unwrap();
+    for (curl, version) in curls(&site) {
+        if version == "2.0" {
+            for _ in 0..20 {
+                let output = site.output(&format!("{curl}/refuse --data-binary @upload"));
+                assert_eq!(output, "no\n");
+                let upload = "-X GET --data-binary @short";
+                let output = site.output(&format!("{curl}/hello/curl {upload}"));
+                assert_eq!(output, "hello, curl over HTTP/2.0");
+            }
+        }
+    }
+}
+
+#[test]
 fn h2load_gets_every_response() {
     let site = Site::start();
     for base in [&site.http, &site.https] {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use h2::client::{Connection, ResponseFuture, SendRequest};
-use h2::{Ping, PingPong, Reason, SendStream};
+use h2::{Ping, PingPong, Reason};
 use http::response::Parts;
 use http::{HeaderMap, Method, StatusCode};
 
@@ -23,7 +23,7 @@ use super::response::Response;
 use super::upload::{Call, Sink, Upload};
 use super::wait;
 use crate::context::Context;
-use crate::http::http2::{Agenda, DATA_FRAME_BUDGET, Inbox, Link, declared_len};
+use crate::http::http2::{Agenda, DATA_FRAME_BUDGET, H2Result, Inbox, Link, Outbox, declared_len};
 use crate::http::timer::Timer;
 use crate::http::wire::Wire;
 use crate::http::{Error, Result};
@@ -365,11 +365,8 @@ impl Stream {
                 (None, None)
             }
             None => {
-                let sending = Sending {
-                    stream: Arc::new(Mutex::new(Some(stream))),
-                    link: self.conn.link.clone(),
-                    awaited_offset: 0,
-                };
+                let outbox = Outbox::new(stream, &self.conn.link);
+                let sending = Sending(Arc::new(Mutex::new(Some(outbox))));
                 let body = call.take_body()?;
                 let upload = Upload::start(call, body, sending.clone())?;
                 (Some(upload), Some(sending))
@@ -461,7 +458,7 @@ struct Incoming {
 }
 
 /// The outer error is the client's own, which says nothing about the conn.
-type HeadResult = Result<std::result::Result<Parts, h2::Error>>;
+type HeadResult = Result<H2Result<Parts>>;
 
 #[derive(Default)]
 struct Arrived {
@@ -546,57 +543,45 @@ impl Arrived {
 /// Dropping any clone before that resets the stream. The exchange keeps one, since the upload's
 /// goroutine may be blocked in a reader for long after the request has been given up.
 #[derive(Clone)]
-struct Sending {
-    stream: Arc<Mutex<Option<SendStream<Bytes>>>>,
-    link: Link,
-    /// How much the conn had written when this stream last sent. What other streams send after that
-    /// is no progress for this one.
-    awaited_offset: u64,
-}
+struct Sending(Arc<Mutex<Option<Outbox>>>);
 
 impl Sending {
-    fn stream(&self) -> MutexGuard<'_, Option<SendStream<Bytes>>> {
-        self.stream.lock().unwrap_or_else(PoisonError::into_inner)
+    fn outbox(&self) -> MutexGuard<'_, Option<Outbox>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Sink for Sending {
-    /// Sends no more at a time than there is room for, since h2 would queue it all.
     fn poll_data(&mut self, cx: &mut task::Context<'_>, data: &mut Bytes) -> Poll<Result<bool>> {
-        let Some(stream) = &mut *self.stream.lock().unwrap_or_else(PoisonError::into_inner) else {
+        let Some(outbox) = &mut *self.outbox() else {
             return Poll::Ready(Ok(false));
         };
         while !data.is_empty() {
-            let Some(room) = ready!(self.link.poll_room(stream, data.len(), cx)) else {
+            let Some(room) = ready!(outbox.poll_room(data.len(), cx)) else {
                 return Poll::Ready(Ok(false));
             };
-            if stream.send_data(data.split_to(room), false).is_err() {
+            if outbox.stream.send_data(data.split_to(room), false).is_err() {
                 return Poll::Ready(Ok(false));
             }
-            self.awaited_offset = self.link.bytes_written() + room as u64;
         }
         Poll::Ready(Ok(true))
     }
 
     fn finish(&mut self, trailers: Option<HeaderMap>) {
-        if let Some(mut stream) = self.stream().take() {
+        if let Some(mut outbox) = self.outbox().take() {
             // If this fails, so does the response.
-            let _ = match trailers {
-                Some(trailers) => stream.send_trailers(trailers),
-                None => stream.send_data(Bytes::new(), true),
-            };
+            let _ = outbox.finish(trailers);
         }
     }
 
     fn fail(&mut self) {
-        if let Some(mut stream) = self.stream().take() {
-            stream.send_reset(Reason::CANCEL);
+        if let Some(mut outbox) = self.outbox().take() {
+            outbox.stream.send_reset(Reason::CANCEL);
         }
     }
 
     fn backlog(&self) -> usize {
-        self.awaited_offset
-            .saturating_sub(self.link.bytes_delivered()) as usize
+        self.outbox().as_ref().map_or(0, Outbox::backlog)
     }
 }
 

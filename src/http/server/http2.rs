@@ -11,8 +11,8 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::mem;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -266,12 +266,13 @@ impl Session<'_> {
         join_cookies(&mut head.headers);
         let body = (!body.is_end_stream()).then_some(body);
         let has_body = body.is_some();
-        let stream = Stream::new(&self.conn, &head.headers, body, respond, waker.clone());
+        let len = body.as_ref().and_then(|_| declared_len(&head.headers));
+        let stream = Stream::new(&self.conn, &head.headers, body, len, respond, waker.clone());
         let deadlines = self.dispatcher.config.deadlines(self.now, self.now);
         let exchange = Exchange::new(stream, waker, deadlines);
         let body = if has_body {
             let exchange: Arc<Exchange> = exchange.clone();
-            exchange.body(declared_len(&head.headers))
+            exchange.body(len)
         } else {
             Body::empty()
         };

@@ -396,3 +396,32 @@ fn a_conn_is_replaced_only_if_it_does_not_answer_a_ping() {
         server.close().unwrap();
     });
 }
+
+#[cfg(feature = "sim")]
+#[test]
+fn periodic_pings_keep_a_quiet_conn_and_end_a_silent_one() {
+    use gonet::{sim, time};
+
+    sim::run(|| {
+        let mock = Mock::new();
+        let call = start_get(&h2c().http2_ping_interval(ms(30_000)), &mock.url);
+        let frames = Frames::accept(&mock);
+        frames.send(
+            HEADERS,
+            END_HEADERS,
+            frames.next(HEADERS).stream,
+            STATUS_200,
+        );
+        let mut response = call.join().unwrap().unwrap();
+        for _ in 0..3 {
+            let start = time::now();
+            let ping = frames.next(PING);
+            assert_eq!(time::since(start).as_secs(), 30);
+            frames.send(PING, ACK, 0, &ping.payload);
+        }
+        let start = time::now();
+        let error = body_error(&mut response);
+        assert!(error.is_timeout(), "{error}");
+        assert_eq!(time::since(start).as_secs(), 45);
+    });
+}

@@ -341,9 +341,12 @@ fn shutdown_does_not_wait_long_for_a_client_that_ignores_it() {
 }
 
 #[test]
-fn the_reset_after_an_early_response_comes_later_or_after_a_window_of_data() {
+fn the_reset_after_an_early_refusal_comes_later_or_after_a_window_of_data() {
     watchdog(|| {
-        let server = serve(hello);
+        let server = serve(|w, r| {
+            w.write_header(http::StatusCode::UNAUTHORIZED);
+            hello(w, r)
+        });
         let frames = Frames::open(server.dial(), WIDE);
         let start = time::now();
         frames.write(&post(1));
@@ -367,5 +370,16 @@ fn the_reset_after_an_early_response_comes_later_or_after_a_window_of_data() {
             }
         }
         assert!(sent <= 3 << 20, "{sent}");
+    });
+}
+
+#[test]
+fn an_endless_body_is_reset_after_an_early_success() {
+    watchdog(|| {
+        let server = serve(hello);
+        let frames = Frames::open(server.dial(), WIDE);
+        frames.write(&post(1));
+        assert_eq!(frames.body(), b"hello");
+        assert_eq!(frames.next(RST_STREAM).code(), NO_ERROR);
     });
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use h2::server::{Connection, SendResponse};
-use h2::{Reason, RecvStream, SendStream};
+use h2::{Reason, RecvStream};
 use http::header::{CONNECTION, DATE};
 use http::{HeaderMap, Response, StatusCode};
 use http_body::Frame;
@@ -17,13 +17,14 @@ use crate::http::exchange::{
     Head, Output, Status, Then, Transport, disconnected, read_after_return,
 };
 use crate::http::fields::{has_token, remove_conn_fields};
-use crate::http::http2::{Inbox, Link};
+use crate::http::http2::{Inbox, Link, Outbox};
 use crate::http::server::dispatch::{date, expects_continue};
 use crate::http::{Error, Result};
 
-/// How long the rest of a request's body is discarded after the response, before the stream is
-/// reset. Some clients, such as curl 7, lose a response that arrives together with its reset.
+/// How long the rest of a body is discarded after its response, before the stream is reset.
 const LINGER: Duration = Duration::from_millis(500);
+/// How much of it is. A client that has sent more than a window since has seen the response.
+const MAX_DISCARDED: usize = 2 * STREAM_WINDOW as usize;
 
 /// What the streams of a conn write to.
 pub(super) struct Conn {
@@ -74,20 +75,24 @@ struct StreamState {
     sender: Sender,
     /// The handler, while it waits for room.
     writer: Option<Waker>,
-    /// The stream is making progress while the link delivers the bytes before this offset.
-    awaited_offset: u64,
     /// The response says `Connection: close`, which HTTP/2 expresses with a `GOAWAY`.
     closes_conn: bool,
 
     body: Inbox,
     /// Whether the client is waiting to be told to send the body.
     is_withheld: bool,
+    /// Whether a body that outlasts the response is discarded for a while before the reset.
+    ///
+    /// curl 7 loses a response that comes together with its reset. After a refusal it ends the stream
+    /// itself. After a success it sends the rest and reads no more, so a body that is longer than the
+    /// window would hang it, where a prompt reset only fails it.
+    lingers: bool,
     unwanted: Option<UnwantedBody>,
 }
 
 enum Sender {
     Head(SendResponse<Bytes>),
-    Body(SendStream<Bytes>),
+    Body(Outbox),
     Ended,
     Reset,
 }
@@ -109,16 +114,17 @@ impl Stream {
         conn: &Arc<Conn>,
         headers: &HeaderMap,
         body: Option<RecvStream>,
+        body_len: Option<u64>,
         respond: SendResponse<Bytes>,
         waker: Waker,
     ) -> Self {
         let state = StreamState {
             sender: Sender::Head(respond),
             writer: None,
-            awaited_offset: 0,
             closes_conn: false,
             is_withheld: body.is_some() && expects_continue(headers),
             body: body.map(Inbox::new).unwrap_or_default(),
+            lingers: body_len.is_some_and(|len| len <= STREAM_WINDOW.into()),
             unwanted: None,
         };
         Self {
@@ -140,7 +146,7 @@ impl Stream {
 
         let is_reset_by_client = match &mut state.sender {
             Sender::Head(respond) => Some(respond.poll_reset(cx).is_ready()),
-            Sender::Body(stream) => Some(stream.poll_reset(cx).is_ready()),
+            Sender::Body(outbox) => Some(outbox.stream.poll_reset(cx).is_ready()),
             Sender::Ended | Sender::Reset => None,
         };
         let mut progress = Progress {
@@ -170,7 +176,7 @@ impl Stream {
 
     /// Gives h2 the body of `output`, as fast as the link and the client's windows take it.
     fn poll_data(&self, state: &mut StreamState, output: &mut Output<'_>) -> Poll<Result<()>> {
-        let Sender::Body(stream) = &mut state.sender else {
+        let Sender::Body(outbox) = &mut state.sender else {
             return Poll::Ready(Ok(()));
         };
         let (link, cx) = (&self.conn.link, &mut Context::from_waker(&self.waker));
@@ -178,22 +184,15 @@ impl Stream {
             if link.is_full() && !link.is_blocked() {
                 self.conn.flush()?;
             }
-            let Poll::Ready(room) = link.poll_room(stream, output.len(), cx) else {
-                // Without a window it waits for its own bytes to be read, and with one for all.
-                if stream.capacity() > 0 {
-                    state.awaited_offset = u64::MAX;
-                }
-                return Poll::Pending;
-            };
+            let room = ready!(outbox.poll_room(output.len(), cx));
             let data = output.take(room.ok_or_else(disconnected)?);
             if output.len() == 0 && matches!(output.then, Then::End { trailers: None }) {
-                stream.send_data(data, true).map_err(refused)?;
+                outbox.stream.send_data(data, true).map_err(refused)?;
                 state.sender = Sender::Ended;
                 break;
             }
-            stream.send_data(data, false).map_err(refused)?;
+            outbox.stream.send_data(data, false).map_err(refused)?;
             self.conn.flush()?;
-            state.awaited_offset = link.bytes_written();
         }
         Poll::Ready(Ok(()))
     }
@@ -209,7 +208,7 @@ impl Transport for Stream {
         if let Some(head) = output.head.take() {
             let has_no_data = output.len() == 0;
             let is_end = has_no_data && matches!(output.then, Then::End { trailers: None });
-            state.send_head(head, is_end)?;
+            state.send_head(head, is_end, &self.conn.link)?;
             if state.closes_conn {
                 self.waker.wake_by_ref();
             }
@@ -223,30 +222,31 @@ impl Transport for Stream {
         }
         ready!(sent)?;
         if let Then::End { trailers } = &mut output.then
-            && let Sender::Body(stream) = &mut state.sender
+            && let Sender::Body(outbox) = &mut state.sender
         {
-            match trailers.take() {
-                Some(mut trailers) => {
-                    remove_conn_fields(&mut trailers);
-                    stream.send_trailers(*trailers).map_err(refused)?;
-                }
-                None => stream.send_data(Bytes::new(), true).map_err(refused)?,
-            }
+            let trailers = trailers.take().map(|trailers| *trailers);
+            outbox.finish(trailers).map_err(refused)?;
             state.sender = Sender::Ended;
+        }
+        if matches!(state.sender, Sender::Ended) && !state.lingers {
+            // The reset then goes out with the response.
+            drop(state.end_body());
         }
         Poll::Ready(Ok(()))
     }
 
     fn backlog(&self) -> usize {
-        let awaited = self.lock().awaited_offset;
-        awaited.saturating_sub(self.conn.link.bytes_delivered()) as usize
+        match &self.lock().sender {
+            Sender::Body(outbox) => outbox.backlog(),
+            _ => 0,
+        }
     }
 
     fn poll_frame(&self, cx: &mut Context<'_>) -> Poll<Result<Option<Frame<Bytes>>>> {
         let mut state = self.lock();
         if state.is_withheld {
             let (status, headers) = (StatusCode::CONTINUE, HeaderMap::new());
-            state.send_head(Head { status, headers }, false)?;
+            state.send_head(Head { status, headers }, false, &self.conn.link)?;
         }
         state.body.poll_frame(cx)
     }
@@ -257,7 +257,7 @@ impl Transport for Stream {
 }
 
 impl StreamState {
-    fn send_head(&mut self, head: Head, is_end: bool) -> Result<()> {
+    fn send_head(&mut self, head: Head, is_end: bool, link: &Link) -> Result<()> {
         let Head {
             status,
             mut headers,
@@ -279,12 +279,13 @@ impl StreamState {
         if status.is_informational() {
             return respond.send_informational(response).map_err(refused);
         }
+        self.lingers |= !status.is_success();
         response.headers_mut().entry(DATE).or_insert_with(date);
         let stream = respond.send_response(response, is_end).map_err(refused)?;
         self.sender = if is_end {
             Sender::Ended
         } else {
-            Sender::Body(stream)
+            Sender::Body(Outbox::new(stream, link))
         };
         Ok(())
     }
@@ -293,25 +294,31 @@ impl StreamState {
     fn reset(&mut self, reason: Reason) {
         match mem::replace(&mut self.sender, Sender::Reset) {
             Sender::Head(mut respond) => respond.send_reset(reason),
-            Sender::Body(mut stream) => stream.send_reset(reason),
+            Sender::Body(mut outbox) => outbox.stream.send_reset(reason),
             Sender::Ended | Sender::Reset => {}
         }
     }
 
+    /// Ends the body for its reader, and returns its stream if it is still arriving. h2 resets one
+    /// that is dropped after its response, with `NO_ERROR`.
+    fn end_body(&mut self) -> Option<RecvStream> {
+        let stream = self.body.detach()?;
+        if self.body.is_whole() {
+            return None;
+        }
+        self.body.end(Err(read_after_return()));
+        Some(stream)
+    }
+
     /// Discards what comes of the body after the handler has returned. Returns until when it will.
     fn discard_body(&mut self, now: Instant, cx: &mut Context<'_>) -> Option<Instant> {
-        let is_arriving = self.body.is_arriving();
-        if let Some(stream) = self.body.detach()
-            && is_arriving
-        {
-            self.body.end(Err(read_after_return()));
+        if let Some(stream) = self.end_body() {
             self.unwanted = Some(UnwantedBody {
                 stream,
                 until: now + LINGER,
-                allowance: 2 * STREAM_WINDOW as usize,
+                discarded: 0,
             });
         }
-        // h2 resets a stream that is dropped after its response, with `NO_ERROR`.
         self.unwanted.take_if(|body| !body.discard(now, cx));
         self.unwanted.as_ref().map(|body| body.until)
     }
@@ -321,8 +328,7 @@ impl StreamState {
 struct UnwantedBody {
     stream: RecvStream,
     until: Instant,
-    /// More than a window, so a client that has sent all of it has seen the response.
-    allowance: usize,
+    discarded: usize,
 }
 
 impl UnwantedBody {
@@ -335,8 +341,10 @@ impl UnwantedBody {
         }
         let window = self.stream.flow_control();
         let received = window.used_capacity();
-        self.allowance = self.allowance.saturating_sub(received);
-        now < self.until && self.allowance > 0 && window.release_capacity(received).is_ok()
+        self.discarded += received;
+        now < self.until
+            && self.discarded < MAX_DISCARDED
+            && window.release_capacity(received).is_ok()
     }
 }
 
