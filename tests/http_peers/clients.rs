@@ -35,7 +35,11 @@ fn curl_gets_and_posts() {
                 .contains("content-length: 25\r\n")
         );
         assert_eq!(fetch("/form --data-urlencode q=a&b"), "Some(\"a&b\")");
-        assert!(fetch("/trailer --dump-header -").contains("x-sum: 4"));
+        assert!(
+            fetch("/trailer --dump-header -")
+                .to_lowercase()
+                .contains("x-sum: 4")
+        );
         // If the server did not say to continue, curl would outwait the limit on the command.
         let patient = "-H Expect:100-continue --expect100-timeout 1000";
         assert!(fetch(&format!("/echo --data-binary @upload {patient}")) == upload);

@@ -45,15 +45,9 @@ impl Conn {
     }
 
     /// Writes the frames that h2 has queued. The task sends what the socket has no room for.
-    fn flush(&self) -> Result<()> {
+    fn flush(&self, h2: &mut Connection<Link, Bytes>) -> Result<()> {
         let cx = &mut Context::from_waker(&self.task);
-        let mut h2 = self.h2();
-        if h2
-            .as_mut()
-            .ok_or_else(disconnected)?
-            .poll_closed(cx)
-            .is_ready()
-        {
+        if h2.poll_closed(cx).is_ready() {
             self.task.wake_by_ref();
         }
         match self.link.poll_flush(cx) {
@@ -175,14 +169,19 @@ impl Stream {
     }
 
     /// Gives h2 the body of `output`, as fast as the link and the client's windows take it.
-    fn poll_data(&self, state: &mut StreamState, output: &mut Output<'_>) -> Poll<Result<()>> {
+    fn poll_data(
+        &self,
+        state: &mut StreamState,
+        h2: &mut Connection<Link, Bytes>,
+        output: &mut Output<'_>,
+    ) -> Poll<Result<()>> {
         let Sender::Body(outbox) = &mut state.sender else {
             return Poll::Ready(Ok(()));
         };
         let (link, cx) = (&self.conn.link, &mut Context::from_waker(&self.waker));
         while output.len() > 0 {
             if link.is_full() && !link.is_blocked() {
-                self.conn.flush()?;
+                self.conn.flush(h2)?;
             }
             let room = ready!(outbox.poll_room(output.len(), cx));
             let data = output.take(room.ok_or_else(disconnected)?);
@@ -192,7 +191,7 @@ impl Stream {
                 break;
             }
             outbox.stream.send_data(data, false).map_err(refused)?;
-            self.conn.flush()?;
+            self.conn.flush(h2)?;
         }
         Poll::Ready(Ok(()))
     }
@@ -205,6 +204,9 @@ impl Transport for Stream {
         if matches!(state.sender, Sender::Reset) {
             return Poll::Ready(Err(disconnected()));
         }
+        // Holding this keeps the task from sending a short response's head without its body.
+        let mut h2 = self.conn.h2();
+        let h2 = h2.as_mut().ok_or_else(disconnected)?;
         if let Some(head) = output.head.take() {
             let has_no_data = output.len() == 0;
             let is_end = has_no_data && matches!(output.then, Then::End { trailers: None });
@@ -213,10 +215,10 @@ impl Transport for Stream {
                 self.waker.wake_by_ref();
             }
             if has_no_data && matches!(output.then, Then::Continue) {
-                return Poll::Ready(self.conn.flush());
+                return Poll::Ready(self.conn.flush(h2));
             }
         }
-        let sent = self.poll_data(&mut state, output);
+        let sent = self.poll_data(&mut state, h2, output);
         if sent.is_pending() {
             state.writer = Some(cx.waker().clone());
         }
