@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
-use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRAILER, TRANSFER_ENCODING};
+use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 use httparse::{ParserConfig, Status};
@@ -329,13 +329,9 @@ impl Sink for Sending {
         if let Some(writer) = &mut *self.lock()
             && writer.left.is_none()
         {
-            let mut trailers = trailers.unwrap_or_default();
-            for name in [CONTENT_LENGTH, HOST, TRAILER, TRANSFER_ENCODING] {
-                trailers.remove(name);
-            }
             writer.left = Some(0);
             writer.queued.extend_from_slice(b"0\r\n");
-            encode_fields(&mut writer.queued, &trailers, &[]);
+            encode_fields(&mut writer.queued, &trailers.unwrap_or_default(), &[]);
             writer.queued.extend_from_slice(b"\r\n");
         }
     }

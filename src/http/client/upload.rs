@@ -9,7 +9,7 @@ use std::task::{self, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRAILER, TRANSFER_ENCODING};
 use http::{HeaderMap, Method, StatusCode};
 use http_body::Frame;
 
@@ -17,7 +17,7 @@ use super::failure::Failure;
 use super::wait;
 use crate::context::{Cancel, Context};
 use crate::http::body::Source;
-use crate::http::fields::has_token;
+use crate::http::fields::{has_token, remove_conn_fields};
 use crate::http::timer::StallClock;
 use crate::http::{Body, Error, Result};
 use crate::runtime::Builder;
@@ -317,7 +317,15 @@ impl<S: Sink> Pump<'_, S> {
         if let Some(len) = len.filter(|&len| len != sent) {
             return Err(Failure::BodyLength(len).into());
         }
-        self.sink.finish(body.trailers().cloned());
+        let mut trailers = body.trailers().cloned();
+        // What frames or routes a request may not follow its body.
+        if let Some(trailers) = &mut trailers {
+            remove_conn_fields(trailers);
+            for name in [CONTENT_LENGTH, HOST, TRAILER] {
+                trailers.remove(name);
+            }
+        }
+        self.sink.finish(trailers);
         self.send(Bytes::new()).map(drop)
     }
 
