@@ -20,8 +20,8 @@ use super::{Error, Handler, Request, ResponseWriter, Result, handler_func, reply
 use crate::runtime::off_worker;
 
 const INDEX: &str = "index.html";
-/// Less than this is cheaper to copy than to hand to the blocking pool, where `sendfile` runs.
-const MIN_SENDFILE: u64 = 256 << 10;
+/// Less than this is cheaper to copy, since it then goes out in one write with the header.
+const MIN_SENDFILE: u64 = 96 << 10;
 /// What is escaped in a link to a name, so that none of it is taken for a scheme, a query or markup.
 const NOT_PLAIN: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
