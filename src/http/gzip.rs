@@ -107,7 +107,7 @@ enum GzipStage {
         start: Vec<u8>,
     },
     /// There is no encoder before the first write, which a reply to `HEAD` may never make.
-    Compressing(Option<GzEncoder<Vec<u8>>>),
+    Compressing(Option<Box<GzEncoder<Vec<u8>>>>),
 }
 
 impl Gzip {
@@ -136,8 +136,9 @@ impl Gzip {
         call: impl FnOnce(&mut GzEncoder<Vec<u8>>) -> std::io::Result<()>,
     ) -> Result<()> {
         if let GzipStage::Compressing(encoder) = &mut self.stage {
-            let encoder =
-                encoder.get_or_insert_with(|| GzEncoder::new(Vec::new(), Compression::default()));
+            let encoder = encoder.get_or_insert_with(|| {
+                Box::new(GzEncoder::new(Vec::new(), Compression::default()))
+            });
             call(encoder)?;
             w.write_all(encoder.get_ref())?;
             encoder.get_mut().clear();
