@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"syscall"
 	"time"
 )
 
@@ -30,6 +31,9 @@ const (
 	heartbeat           = time.Second
 	heartbeats          = 3600
 	stepsPerMicrosecond = 500
+	mebibyte            = 1 << 20
+	query               = 5 * time.Millisecond
+	filesVariable       = "BENCH_FILES"
 	upstreamVariable    = "BENCH_UPSTREAM"
 )
 
@@ -86,6 +90,13 @@ func answer(message []byte, report uint64) {
 	le.PutUint64(value, xorshift(le.Uint64(value), le.Uint64(steps)))
 	if le.Uint64(reported) != 0 {
 		le.PutUint64(reported, report)
+	}
+}
+
+// block holds the calling thread for d, as a call into a C library does.
+func block(d time.Duration) {
+	rest := syscall.NsecToTimespec(d.Nanoseconds())
+	for syscall.Nanosleep(&rest, &rest) == syscall.EINTR {
 	}
 }
 

@@ -11,12 +11,8 @@ import (
 	"os"
 )
 
-func serveHTTP(handler http.Handler) error {
-	l, err := listen()
-	if err != nil {
-		return err
-	}
-	server := http.Server{
+func newServer(handler http.Handler) *http.Server {
+	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: idleTimeout,
 		ReadTimeout:       idleTimeout,
@@ -25,17 +21,30 @@ func serveHTTP(handler http.Handler) error {
 		Protocols:         new(http.Protocols),
 	}
 	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	return server.Serve(l)
+	return server
+}
+
+func serveHTTP(handler http.Handler) error {
+	l, err := listen()
+	if err != nil {
+		return err
+	}
+	return newServer(handler).Serve(l)
 }
 
 func httpServer(args) error {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /hello/{name}", func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "text/plain")
-		fmt.Fprintf(w, "hello, %s\n", r.PathValue("name"))
-	})
-	return serveHTTP(mux)
+	return serveHTTP(routes(os.Getenv(filesVariable)))
+}
+
+func httpsServer(args) error {
+	l, err := listen()
+	if err != nil {
+		return err
+	}
+	files := os.Getenv(filesVariable)
+	return newServer(routes(files)).ServeTLS(l, files+"/certificate.pem", files+"/key.pem")
 }
 
 // transport keeps a connection for each of count callers. The default keeps two.

@@ -1,21 +1,23 @@
-// The programs that compute on several goroutines.
+// The programs that compute or block on several goroutines.
 
 package main
 
 import (
 	"errors"
+	"log"
+	"os/exec"
 	"sync"
 	"time"
 )
 
-func pool(capacity int) func(args) error {
+func pool(capacity int, runJob func(uint64)) func(args) error {
 	return func(a args) error {
 		jobs := make(chan uint64, capacity)
 		var pending sync.WaitGroup
 		for range a.count {
 			go func() {
 				for micros := range jobs {
-					work(micros)
+					runJob(micros)
 					pending.Done()
 				}
 			}()
@@ -41,6 +43,18 @@ func fanOutAfterWait(a args) error {
 	return repeatFanOut(a, func() {
 		time.Sleep(time.Millisecond)
 		work(20_000)
+	})
+}
+
+func fanOutThatBlocks(a args) error {
+	return repeatFanOut(a, func() { block(50 * time.Millisecond) })
+}
+
+func fanOutOfCommands(a args) error {
+	return repeatFanOut(a, func() {
+		if err := exec.Command("sleep", "0.05").Run(); err != nil {
+			log.Fatal(err)
+		}
 	})
 }
 

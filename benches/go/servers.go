@@ -68,6 +68,14 @@ func echo(c net.Conn) {
 	})
 }
 
+func blockingEcho(c net.Conn) {
+	readRequests(c, func(request []byte) error {
+		block(query)
+		_, err := c.Write(request)
+		return err
+	})
+}
+
 func pipeline(c net.Conn) {
 	requests := make(chan []byte, pipelineCapacity)
 	replies := make(chan []byte, pipelineCapacity)

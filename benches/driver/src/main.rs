@@ -1,6 +1,7 @@
 //! Runs each workload for gonet and its peers, in interleaved rounds, and reports the ratios.
 
 mod contender;
+mod files;
 mod load;
 mod machine;
 mod options;

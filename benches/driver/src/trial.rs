@@ -7,15 +7,16 @@ use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::Pid;
+use tempfile::TempDir;
 
 use crate::contender::{Contender, Executable};
 use crate::options::Options;
 use crate::process::{self, Program, Server, ThreadTimes};
-use crate::workload::{Figure, Method, Workload};
-use crate::{load, machine};
+use crate::workload::{Figure, Method, Upstream, Workload};
+use crate::{files, load, machine, workspace};
 
 /// What one trial measured.
 pub type Figures = BTreeMap<Figure, f64>;
@@ -23,12 +24,18 @@ pub type Figures = BTreeMap<Figure, f64>;
 /// The figures of every round, for each contender that never failed.
 pub type Trials = BTreeMap<Contender, Vec<Figures>>;
 
+enum RunningUpstream {
+    Thread(load::Upstream),
+    Process(Program),
+}
+
 /// Everything that a trial needs.
 #[derive(Debug)]
 pub struct Bench<'a> {
     options: &'a Options,
     executables: BTreeMap<Executable, PathBuf>,
     cores: Vec<usize>,
+    files: TempDir,
 }
 
 impl<'a> Bench<'a> {
@@ -53,6 +60,7 @@ impl<'a> Bench<'a> {
             options,
             executables,
             cores,
+            files: files::write()?,
         })
     }
 
@@ -101,6 +109,7 @@ impl<'a> Bench<'a> {
         let mut command = self.command(workload, contender);
         command.arg(workload.program_of(contender));
         command.args([count.to_string(), duration.as_millis().to_string()]);
+        command.env(harness::FILES_VARIABLE, self.files.path());
         if let Some(workers) = workload.workers {
             for variable in ["GONET_WORKERS", "GOMAXPROCS"] {
                 command.env(variable, workers.to_string());
@@ -112,12 +121,9 @@ impl<'a> Bench<'a> {
             false => (&self.cores[..], &self.cores[..]),
         };
         machine::confine_to(client_cores)?;
-        let upstream = match workload.method {
-            Method::HttpClient | Method::HttpProxy => Some(load::Upstream::start()?),
-            _ => None,
-        };
-        if let Some(load::Upstream { address, .. }) = &upstream {
-            command.env(harness::UPSTREAM_VARIABLE, format!("http://{address}"));
+        let upstream = self.start_upstream(workload)?;
+        if let Some((_, url)) = &upstream {
+            command.env(harness::UPSTREAM_VARIABLE, url);
         }
         machine::confine_to(program_cores)?;
         let (program, line) = Program::start(&mut command, duration)?;
@@ -125,6 +131,7 @@ impl<'a> Bench<'a> {
 
         let pid = || line.parse().map(Pid::from_raw);
         let server = || Server::announced(&line);
+        let path = workload.path.as_deref().unwrap_or(load::HELLO);
         let figures = match workload.method {
             Method::Timed => line
                 .parse()
@@ -145,16 +152,60 @@ impl<'a> Bench<'a> {
             Method::Streams => load::streams(server()?, count, duration),
             Method::Bulk => load::bulk(server()?, duration),
             Method::Datagrams => load::datagrams(server()?, duration),
-            Method::Http1 | Method::HttpProxy => load::http1(server()?, count, duration),
+            Method::Http1 => load::http1(server()?, count, duration, path),
+            Method::Http1Probed => load::http1_probed(server()?, count, duration, path),
+            Method::Http1Stalled => load::http1_stalled(server()?, count),
+            Method::Http2Stalled => load::http2_stalled(server()?, count),
             Method::Http1Idle => load::http1_idle(server()?, count),
             Method::Http2 => load::http2(server()?, count, duration),
-            Method::HttpClient => {
-                let upstream = upstream.as_ref().expect("it was started above");
-                upstream.measure_client(pid()?, duration)
+            Method::HttpClient => match &upstream {
+                Some((RunningUpstream::Thread(it), _)) => it.measure_client(pid()?, duration),
+                _ => bail!("a client needs the driver as its upstream"),
+            },
+            Method::H2load => {
+                let requests = workload.h2load.as_ref().context("`h2load` is not set")?;
+                load::h2load(
+                    server()?,
+                    count,
+                    duration,
+                    path,
+                    requests,
+                    self.files.path(),
+                )
             }
         }?;
         program.finish()?;
+        if let Some((RunningUpstream::Process(program), _)) = upstream {
+            program.finish()?;
+        }
         Ok(figures)
+    }
+
+    /// Starts the workload's upstream server, if it has one, and returns it with its URL.
+    fn start_upstream(&self, workload: &Workload) -> Result<Option<(RunningUpstream, String)>> {
+        let started = match workload.upstream {
+            None => return Ok(None),
+            Some(Upstream::Driver) => {
+                let server = load::Upstream::start()?;
+                let url = format!("http://{}", server.address);
+                (RunningUpstream::Thread(server), url)
+            }
+            Some(Upstream::Gonet) => {
+                let gonet = &self.executables[&Executable::of(Contender::Gonet, workload)];
+                let mut command = Command::new(gonet);
+                command.arg("http-server");
+                command.env(harness::FILES_VARIABLE, self.files.path());
+                let (program, line) = Program::start(&mut command, Duration::ZERO)?;
+                let url = format!("http://{}", Server::announced(&line)?.address);
+                (RunningUpstream::Process(program), url)
+            }
+            Some(Upstream::Postgres) => {
+                let mut command = Command::new(workspace().join("postgres/cluster"));
+                let (program, url) = Program::start(&mut command, Duration::ZERO)?;
+                (RunningUpstream::Process(program), url)
+            }
+        };
+        Ok(Some(started))
     }
 
     fn command(&self, workload: &Workload, contender: Contender) -> Command {

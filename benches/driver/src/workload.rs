@@ -23,6 +23,12 @@ pub struct Workload {
     pub baseline: Baseline,
     #[serde(default)]
     pub method: Method,
+    /// What HTTP requests ask for, if not a plain greeting.
+    pub path: Option<String>,
+    /// How the method `h2load` runs that program.
+    pub h2load: Option<H2load>,
+    /// A server that the program passes its requests on to.
+    pub upstream: Option<Upstream>,
     /// The number of connections, goroutines or timers.
     #[serde(default)]
     pub count: usize,
@@ -51,6 +57,32 @@ fn usual_package() -> String {
 pub struct Baseline {
     pub package: Option<String>,
     pub program: Option<String>,
+}
+
+/// The requests that h2load makes.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct H2load {
+    #[serde(default)]
+    pub options: Vec<String>,
+    #[serde(default)]
+    pub tls: bool,
+    /// The number of requests for each second of the duration. They are sent as fast as they can be.
+    pub rate: f64,
+    /// The length that each response's body must have.
+    pub bytes: usize,
+}
+
+/// A server that runs on the client's core, and is the same for every contender.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Upstream {
+    /// The driver's minimal one, which only greets.
+    Driver,
+    /// gonet's `http-server`.
+    Gonet,
+    /// A new PostgreSQL cluster.
+    Postgres,
 }
 
 /// How a program is measured.
@@ -92,14 +124,20 @@ pub enum Method {
     Datagrams,
     /// Connections make one HTTP/1.1 request after another.
     Http1,
+    /// The same, while one more connection times a trivial request.
+    Http1Probed,
+    /// Connections read none of an endless HTTP/1.1 response, and the server is weighed.
+    Http1Stalled,
+    /// The same, with many HTTP/2 streams on each connection.
+    Http2Stalled,
     /// Connections make one HTTP/1.1 request each, and the server is weighed.
     Http1Idle,
     /// Connections keep many HTTP/2 streams open.
     Http2,
     /// It makes HTTP requests of the driver.
     HttpClient,
-    /// It passes HTTP/1.1 requests back to the driver.
-    HttpProxy,
+    /// h2load makes the requests.
+    H2load,
 }
 
 /// Something that a trial measures. Less is always better.
@@ -114,6 +152,8 @@ pub enum Figure {
     Median,
     /// The 99th percentile of the round trips, in nanoseconds.
     P99,
+    /// The 90th percentile of the round trips of a trivial request beside the load, in nanoseconds.
+    Probe,
     /// Bytes for each connection or goroutine.
     Memory,
     /// The factor by which a cost rises at ten times the count.

@@ -1,27 +1,33 @@
-//! The programs that compute on several goroutines. None gives the scheduler a hint.
+//! The programs that compute or block on several goroutines. None gives the scheduler a hint.
 
+use std::process::Command;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use gonet::sync::{Chan, WaitGroup};
 use gonet::{go, time};
-use harness::sizes::{JOB_BATCH, PIPELINE_CAPACITY, POOL_CAPACITY};
+use harness::sizes::{JOB_BATCH, PIPELINE_CAPACITY, POOL_CAPACITY, QUERY};
 use harness::{Args, Meter, work};
 
 pub fn pool(args: &Args) -> Result<()> {
-    run_pool(args, Chan::new(POOL_CAPACITY))
+    run_pool(args, Chan::new(POOL_CAPACITY), work)
 }
 
 pub fn unbuffered_pool(args: &Args) -> Result<()> {
-    run_pool(args, Chan::new(0))
+    run_pool(args, Chan::new(0), work)
 }
 
-fn run_pool(args: &Args, jobs: Chan<u64>) -> Result<()> {
+pub fn pool_that_blocks(args: &Args) -> Result<()> {
+    run_pool(args, Chan::new(POOL_CAPACITY), |_| thread::sleep(QUERY))
+}
+
+fn run_pool(args: &Args, jobs: Chan<u64>, run_job: fn(u64)) -> Result<()> {
     let pending = WaitGroup::new();
     for _ in 0..args.count {
         go!([jobs, pending] {
             for micros in &jobs {
-                work(micros);
+                run_job(micros);
                 pending.done();
             }
         });
@@ -45,6 +51,17 @@ pub fn fan_out_after_wait(args: &Args) -> Result<()> {
     repeat_fan_out(args, || {
         time::sleep(Duration::from_millis(1));
         work(20_000);
+    })
+}
+
+pub fn fan_out_that_blocks(args: &Args) -> Result<()> {
+    repeat_fan_out(args, || thread::sleep(Duration::from_millis(50)))
+}
+
+pub fn fan_out_of_commands(args: &Args) -> Result<()> {
+    repeat_fan_out(args, || {
+        let status = Command::new("sleep").arg("0.05").status();
+        assert!(status.is_ok_and(|status| status.success()));
     })
 }
 

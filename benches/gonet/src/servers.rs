@@ -1,13 +1,14 @@
 //! The programs that move bytes.
 
 use std::collections::HashMap;
+use std::thread;
 
 use anyhow::{Result, ensure};
 use gonet::net::{self, Datagram, DynConn, DynListener, UdpConn};
 use gonet::sync::Chan;
 use gonet::{defer, go, io, runtime, time};
 use harness::message::{self, Message};
-use harness::sizes::{BUFFER, DIAL_BATCH, FRAME, IDLE_TIMEOUT, LOOPBACK, PIPELINE_CAPACITY};
+use harness::sizes::{BUFFER, DIAL_BATCH, FRAME, IDLE_TIMEOUT, LOOPBACK, PIPELINE_CAPACITY, QUERY};
 use harness::{Args, Meter};
 
 use crate::wait_for;
@@ -59,6 +60,13 @@ fn read_requests<T>(c: &DynConn, handle: impl Fn(&[u8]) -> Result<T>) -> Result<
 
 pub fn echo(c: DynConn) -> Result<()> {
     read_requests(&c, |request| Ok(c.write(request)?))
+}
+
+pub fn blocking_echo(c: DynConn) -> Result<()> {
+    read_requests(&c, |request| {
+        thread::sleep(QUERY);
+        Ok(c.write(request)?)
+    })
 }
 
 pub fn pipeline(c: DynConn) -> Result<()> {

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-/// The environment variable that gives an HTTP client or proxy the URL of the driver's server.
+/// The environment variable that gives a program the URL of the server that it sends requests to.
 pub const UPSTREAM_VARIABLE: &str = "BENCH_UPSTREAM";
+/// The environment variable that names the folder with the files to serve, the certificate and its key.
+pub const FILES_VARIABLE: &str = "BENCH_FILES";
 
 /// What a contender is asked to run.
 #[derive(Debug)]

@@ -12,6 +12,6 @@ mod timing;
 mod work;
 
 pub use announce::{announce_parked, announce_running, announce_server};
-pub use args::{Args, UPSTREAM_VARIABLE};
+pub use args::{Args, FILES_VARIABLE, UPSTREAM_VARIABLE};
 pub use timing::{Lateness, Meter, far_delay, quantile, warm_up_for};
 pub use work::{STEPS_PER_MICROSECOND, work};

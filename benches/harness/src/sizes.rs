@@ -34,3 +34,7 @@ pub const FRAME: usize = 1 + 4096;
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 /// The heartbeats of a simulated hour.
 pub const HEARTBEATS: u32 = 3600;
+/// Bytes in a large response or upload.
+pub const MEBIBYTE: usize = 1 << 20;
+/// How long a call that stands for a database query holds its thread.
+pub const QUERY: Duration = Duration::from_millis(5);

@@ -1,22 +1,27 @@
 //! The benchmark's HTTP server, client and reverse proxy, written with gonet.
 
+mod routes;
+
 use std::env;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::panic;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use gonet::http::header::{CONTENT_TYPE, HeaderValue};
-use gonet::http::{Client, Handler, Proxy, ReverseProxy, ServeMux, Server};
+use gonet::go;
+use gonet::http::{Client, Handler, Proxy, ReverseProxy, Server};
+use gonet::net::{self, DynListener};
 use gonet::sync::Chan;
-use gonet::{go, net};
+use gonet::tls::ServerConfig;
 use harness::sizes::{IDLE_TIMEOUT, LOOPBACK};
-use harness::{Args, UPSTREAM_VARIABLE};
+use harness::{Args, FILES_VARIABLE, UPSTREAM_VARIABLE};
 
 fn main() -> Result<()> {
     let args = Args::from_env()?;
     // Go's `main` is a goroutine too.
     let program = go(move || match args.program.as_str() {
-        "http-server" => serve(routes()),
+        "http-server" => serve(routes::all(files()?)),
+        "https-server" => serve_tls(routes::all(files()?)),
         "http-proxy" => serve(ReverseProxy::new(&upstream()?)?.client(client(&args))),
         "http-client" => run_callers(&args),
         other => bail!("no program is named {other:?}"),
@@ -26,27 +31,34 @@ fn main() -> Result<()> {
         .unwrap_or_else(|panic| panic::resume_unwind(panic))
 }
 
-fn serve(handler: impl Handler) -> Result<()> {
-    let listener = net::listen("tcp", LOOPBACK)?;
-    harness::announce_server(listener.addr());
-    let server = Server::new(handler)
+fn server(handler: impl Handler) -> Server {
+    Server::new(handler)
         .read_header_timeout(IDLE_TIMEOUT)
         .read_timeout(IDLE_TIMEOUT)
         .write_timeout(IDLE_TIMEOUT)
         .idle_timeout(IDLE_TIMEOUT)
-        .unencrypted_http2(true);
-    Ok(server.serve(listener)?)
+        .unencrypted_http2(true)
 }
 
-fn routes() -> ServeMux {
-    let mut mux = ServeMux::new();
-    mux.handle_func("GET /hello/{name}", |w, r| {
-        w.headers_mut()
-            .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-        writeln!(w, "hello, {}", r.path_value("name"))?;
-        Ok(())
-    });
-    mux
+fn listen() -> Result<DynListener> {
+    let listener = net::listen("tcp", LOOPBACK)?;
+    harness::announce_server(listener.addr());
+    Ok(listener)
+}
+
+fn serve(handler: impl Handler) -> Result<()> {
+    Ok(server(handler).serve(listen()?)?)
+}
+
+fn serve_tls(handler: impl Handler) -> Result<()> {
+    let files = files()?;
+    let config =
+        ServerConfig::from_pem_files(files.join("certificate.pem"), files.join("key.pem"))?;
+    Ok(server(handler).serve_tls(listen()?, config)?)
+}
+
+fn files() -> Result<PathBuf> {
+    Ok(env::var(FILES_VARIABLE).context(FILES_VARIABLE)?.into())
 }
 
 fn upstream() -> Result<String> {

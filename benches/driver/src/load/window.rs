@@ -1,5 +1,6 @@
 //! The measured part of a load.
 
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -44,8 +45,21 @@ pub fn weigh_each<C>(
     open: impl Fn() -> Result<C>,
 ) -> Result<Figures> {
     let _first = open()?;
-    let before = memory(server.pid)?;
+    let before = memory_at_rest(server.pid)?;
     let _others = (0..count).map(|_| open()).collect::<Result<Vec<_>>>()?;
-    let each = (memory(server.pid)? - before) / count as f64;
+    let each = (memory_at_rest(server.pid)? - before) / count as f64;
     Ok([(Figure::Memory, each)].into())
+}
+
+/// A process's memory, once it has used less than a millisecond of CPU time in fifty.
+fn memory_at_rest(pid: Pid) -> Result<f64> {
+    let start = Instant::now();
+    loop {
+        let before = cpu_time(pid)?;
+        thread::sleep(Duration::from_millis(50));
+        if cpu_time(pid)? - before < Duration::from_millis(1) {
+            return memory(pid);
+        }
+        ensure!(start.elapsed() < REPLY_TIMEOUT, "the program never rests");
+    }
 }

@@ -17,7 +17,7 @@ pub fn measurement(figure: Figure, summary: Summary) -> String {
 /// A value to three digits, with its unit.
 fn quantity(figure: Figure, value: f64) -> String {
     let (value, units): (_, &[_]) = match figure {
-        Figure::Time | Figure::Cpu | Figure::Median | Figure::P99 => {
+        Figure::Time | Figure::Cpu | Figure::Median | Figure::P99 | Figure::Probe => {
             (value, &[" ns", " µs", " ms", " s"])
         }
         Figure::Memory => (value, &[" B", " KB", " MB"]),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::greeting;
+use super::{ENDLESS, HELLO, greeting};
 use crate::load::connection::{connect, read_more};
 use crate::load::poller::Poller;
 use crate::load::window;
@@ -15,6 +15,8 @@ use crate::process::Server;
 use crate::trial::Figures;
 
 const STREAMS: usize = 16;
+/// The most that Go's server and gonet's allow by default.
+const STALLED_STREAMS: usize = 250;
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const FRAME_HEAD: usize = 9;
@@ -44,7 +46,7 @@ const PATH: u8 = 0x04;
 
 /// `count` connections with 16 streams each.
 pub fn http2(server: Server, count: usize, duration: Duration) -> Result<Figures> {
-    let connections = (0..count).map(|_| Connection::open(server.address));
+    let connections = (0..count).map(|_| Connection::open(server.address, HELLO));
     let mut connections = connections.collect::<Result<Vec<_>>>()?;
     let mut poller = Poller::new(connections.iter().map(|connection| &connection.stream))?;
     window::measure(server.pid, duration, |duration| {
@@ -65,8 +67,19 @@ pub fn http2(server: Server, count: usize, duration: Duration) -> Result<Figures
     })
 }
 
+/// The memory for each of `count` connections whose streams all ask for an endless response, and
+/// read none of it.
+pub fn http2_stalled(server: Server, count: usize) -> Result<Figures> {
+    window::weigh_each(server, count, || {
+        let mut connection = Connection::open(server.address, ENDLESS)?;
+        connection.send(STALLED_STREAMS)?;
+        Ok(connection)
+    })
+}
+
 struct Connection {
     stream: TcpStream,
+    route: &'static str,
     input: Vec<u8>,
     output: Vec<u8>,
     next_id: u32,
@@ -75,7 +88,7 @@ struct Connection {
 }
 
 impl Connection {
-    fn open(address: SocketAddr) -> Result<Self> {
+    fn open(address: SocketAddr, route: &'static str) -> Result<Self> {
         let mut output = PREFACE.to_vec();
         push_frame(&mut output, SETTINGS, 0, 0, &[]);
         push_frame(&mut output, WINDOW_UPDATE, 0, 0, &WINDOW.to_be_bytes());
@@ -83,6 +96,7 @@ impl Connection {
         stream.set_nonblocking(true)?;
         Ok(Self {
             stream,
+            route,
             input: Vec::new(),
             output,
             next_id: 1,
@@ -99,7 +113,7 @@ impl Connection {
                 1 => (FIRST_FIELDS, FIRST_USER_AGENT),
                 _ => (LATER_FIELDS, LATER_USER_AGENT),
             };
-            let path = format!("/hello/{id}");
+            let path = format!("{}/{id}", self.route);
             let block = [
                 fields,
                 &[PATH, path.len() as u8],
