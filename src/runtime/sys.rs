@@ -1,6 +1,7 @@
 //! The few process-wide system calls that std does not offer.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::mem::MaybeUninit;
@@ -52,6 +53,8 @@ pub(crate) struct ThreadUsage {
     pub(crate) processor_time: Duration,
     /// How often it has given up its core to wait, which excludes being preempted.
     pub(crate) sleeps: u64,
+    /// The page faults that needed no disk.
+    pub(crate) page_faults: u64,
 }
 
 impl ThreadUsage {
@@ -63,6 +66,7 @@ impl ThreadUsage {
         Self {
             processor_time: duration(usage.ru_utime) + duration(usage.ru_stime),
             sleeps: usage.ru_nvcsw as u64,
+            page_faults: usage.ru_minflt as u64,
         }
     }
 }
@@ -71,6 +75,8 @@ impl ThreadUsage {
 pub(crate) struct ThreadProbe {
     stat: Option<File>,
     clock: libc::clockid_t,
+    /// The thread's minor page faults when it was last looked at.
+    page_faults: Cell<u64>,
 }
 
 impl ThreadProbe {
@@ -81,16 +87,29 @@ impl ThreadProbe {
         // SAFETY: the thread is live, and the pointer is to room for the result.
         unsafe { libc::pthread_getcpuclockid(thread, &raw mut clock) };
         let stat = File::open("/proc/thread-self/stat").ok();
-        Self { stat, clock }
+        Self {
+            stat,
+            clock,
+            page_faults: Cell::new(0),
+        }
     }
 
     /// Whether it waits in the kernel for something other than a core, if `/proc` can tell.
+    ///
+    /// A page fault sleeps uninterruptibly while another thread maps memory, which more threads would
+    /// only make worse. So such a sleep counts only if there has been no fault since the last look.
     pub(crate) fn is_asleep(&self) -> Option<bool> {
-        let mut line = [0; 64];
+        let mut line = [0; 160];
         self.stat.as_ref()?.read_at(&mut line, 0).ok()?;
         // The state follows the thread's name, which is in parentheses.
         let end_of_name = line.iter().rposition(|&byte| byte == b')')?;
-        Some(matches!(line.get(end_of_name + 2)?, b'S' | b'D'))
+        let mut fields = str::from_utf8(&line[end_of_name + 1..])
+            .ok()?
+            .split_whitespace();
+        let state = fields.next()?;
+        let page_faults = fields.nth(6)?.parse().ok()?;
+        let has_faulted = self.page_faults.replace(page_faults) != page_faults;
+        Some(state == "S" || state == "D" && !has_faulted)
     }
 
     pub(crate) fn processor_time(&self) -> Duration {

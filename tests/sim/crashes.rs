@@ -267,7 +267,8 @@ fn a_report_names_each_goroutines_host() {
 
 #[test]
 fn what_a_crash_rules_out_says_so() {
-    let misuses: [(fn(&Host), &str); 4] = [
+    type Misuse = fn(&Host);
+    let misuses: [(Misuse, &str); 4] = [
         (|_| Host::current().crash(), "main runs the test"),
         (|host| (host.crash(), host.run(|| ())).1, "restart it first"),
         (

@@ -35,7 +35,8 @@ fn seeds_run_side_by_side_and_the_first_to_fail_is_reported() {
 
 #[test]
 fn a_failure_that_does_not_repeat_says_so() {
-    let cases: [(fn(u32), &str); 2] = [
+    type ByRun = fn(u32);
+    let cases: [(ByRun, &str); 2] = [
         (|run| assert!(run > 0), "passed when it was run again"),
         (|run| panic!("in run {run}"), "it failed after 0ns"),
     ];

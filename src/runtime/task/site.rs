@@ -231,14 +231,18 @@ impl PooledSlice {
     pub(crate) fn end() -> Option<Site> {
         let Self { site, began, usage } = POOLED_SLICE.take()?;
         let length = Nanos::now().since(began);
+        if length < WAKE_COST {
+            site.repay();
+            return Some(site);
+        }
         // A slice is long also if the system has given its core to others, which is nobody's fault.
-        let held_thread = length >= WAKE_COST && {
-            let now = ThreadUsage::now();
-            now.sleeps > usage.sleeps || now.processor_time >= usage.processor_time + TICK
-        };
-        if held_thread {
+        // And a sleep beside a page fault proves nothing: starting a thread makes others' faults wait.
+        let now = ThreadUsage::now();
+        let has_computed = now.processor_time >= usage.processor_time + TICK;
+        let has_slept = now.sleeps > usage.sleeps;
+        if has_computed || has_slept && now.page_faults == usage.page_faults {
             site.charge(length);
-        } else {
+        } else if !has_slept {
             site.repay();
         }
         Some(site)
