@@ -49,7 +49,6 @@ impl Executable {
                     .unwrap_or(&workload.package);
                 (&**package, package)
             }
-            Contender::Go if workload.package == "postgres" => ("go", &"go-postgres".to_owned()),
             Contender::Go | Contender::Axum | Contender::Turmoil => (&*lowercase, &lowercase),
             Contender::Tokio | Contender::May | Contender::Threads | Contender::Epoll => {
                 ("peers", &lowercase)
@@ -69,10 +68,6 @@ impl Executable {
         if package == "go" {
             command = Command::new(go);
             command.args(["build", "-C"]).arg(workspace().join(package));
-            // Only this one needs more than Go's standard library.
-            if name == "bench-go-postgres" {
-                command.args(["-tags=postgres", "-modfile=postgres.mod"]);
-            }
             command.args(["-buildvcs=false", "-o"]).arg(&path);
         } else {
             // One package at a time, so that none gets features from another's dependencies.

@@ -16,7 +16,7 @@ use crate::contender::{Contender, Executable};
 use crate::options::Options;
 use crate::process::{self, Program, Server, ThreadTimes};
 use crate::workload::{Figure, Method, Upstream, Workload};
-use crate::{files, load, machine, workspace};
+use crate::{files, load, machine};
 
 /// What one trial measured.
 pub type Figures = BTreeMap<Figure, f64>;
@@ -197,11 +197,6 @@ impl<'a> Bench<'a> {
                 command.env(harness::FILES_VARIABLE, self.files.path());
                 let (program, line) = Program::start(&mut command, Duration::ZERO)?;
                 let url = format!("http://{}", Server::announced(&line)?.address);
-                (RunningUpstream::Process(program), url)
-            }
-            Some(Upstream::Postgres) => {
-                let mut command = Command::new(workspace().join("postgres/cluster"));
-                let (program, url) = Program::start(&mut command, Duration::ZERO)?;
                 (RunningUpstream::Process(program), url)
             }
         };

@@ -81,8 +81,6 @@ pub enum Upstream {
     Driver,
     /// gonet's `http-server`.
     Gonet,
-    /// A new PostgreSQL cluster.
-    Postgres,
 }
 
 /// How a program is measured.

@@ -7,10 +7,12 @@ use std::thread;
 use std::time::Duration;
 
 use gonet::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
-use gonet::http::{Handler, Request, ResponseWriter, Result, ServeMux, handler_func};
+use gonet::http::{
+    Handler, Request, ResponseWriter, Result, ServeMux, file_server, handler_func, strip_prefix,
+};
 use harness::sizes::{MEBIBYTE, QUERY};
 
-pub fn all(_files: PathBuf) -> ServeMux {
+pub fn all(files: PathBuf) -> ServeMux {
     let mut mux = ServeMux::new();
     mux.handle_func("GET /hello/{name}", greet);
     mux.handle("GET /block/{name}", greet_after(|| thread::sleep(QUERY)));
@@ -24,6 +26,7 @@ pub fn all(_files: PathBuf) -> ServeMux {
     mux.handle_func("GET /events", events);
     mux.handle_func("GET /query", query);
     mux.handle_func("POST /upload", upload);
+    mux.handle("GET /files/", strip_prefix("/files", file_server(files)));
     let large = vec![b'x'; MEBIBYTE];
     mux.handle_func("GET /download", move |w, _| {
         set_plain_text(w);
