@@ -7,12 +7,13 @@ use std::path::Path;
 fn every_page_with_rust_in_it_is_a_doc_test() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let tested = include_str!("../../src/manual.rs");
+    // Rust that needs other crates is tested by the package in ecosystem/.
+    let with_other_crates = ["docs/crates.md", "docs/databases.md"];
     let mut with_rust = 0;
     for folder in [root, &root.join("docs")] {
         for entry in fs::read_dir(folder).unwrap() {
             let path = entry.unwrap().path();
-            // Its Rust needs other crates, so the package in ecosystem/ has it as a doc test.
-            if path.ends_with("docs/crates.md") {
+            if with_other_crates.iter().any(|page| path.ends_with(page)) {
                 continue;
             }
             if path.extension().is_some_and(|extension| extension == "md")
