@@ -1,6 +1,6 @@
 //! The loom switch: shared state is built from these types, so the models run the real code.
 
-use std::sync::PoisonError;
+use std::sync::{PoisonError, TryLockError};
 #[cfg(not(all(test, loom)))]
 pub(crate) use std::{
     sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize},
@@ -85,7 +85,11 @@ impl<T> StaticMutex<T> {
 
     #[inline]
     pub(crate) fn lock(&self) -> std::sync::MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        let locked = self.0.try_lock().or_else(|error| match error {
+            TryLockError::WouldBlock => super::sys::wait_for_gonet(|| self.0.lock()),
+            TryLockError::Poisoned(poisoned) => Err(poisoned),
+        });
+        locked.unwrap_or_else(PoisonError::into_inner)
     }
 }
 

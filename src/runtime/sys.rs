@@ -6,6 +6,9 @@ use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::mem::MaybeUninit;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, ptr};
 
@@ -71,12 +74,29 @@ impl ThreadUsage {
     }
 }
 
+thread_local! {
+    /// Whether this thread is inside [`wait_for_gonet`]. It is a hint, and so `Relaxed`.
+    static WAITS_FOR_GONET: Arc<AtomicBool> = Arc::default();
+}
+
+/// Runs a short wait of gonet's own, which is not the fault of the goroutine that meets it.
+#[cold]
+pub(crate) fn wait_for_gonet<T>(wait: impl FnOnce() -> T) -> T {
+    // Nobody probes a thread that is exiting.
+    let mark = |is_waiting| WAITS_FOR_GONET.try_with(|flag| flag.store(is_waiting, Relaxed));
+    let _ = mark(true);
+    let result = wait();
+    let _ = mark(false);
+    result
+}
+
 /// Lets another thread see what this one is doing, without disturbing it.
 pub(crate) struct ThreadProbe {
     stat: Option<File>,
     clock: libc::clockid_t,
     /// The thread's minor page faults when it was last looked at.
     page_faults: Cell<u64>,
+    waits_for_gonet: Arc<AtomicBool>,
 }
 
 impl ThreadProbe {
@@ -91,6 +111,7 @@ impl ThreadProbe {
             stat,
             clock,
             page_faults: Cell::new(0),
+            waits_for_gonet: WAITS_FOR_GONET.with(Arc::clone),
         }
     }
 
@@ -98,7 +119,9 @@ impl ThreadProbe {
     ///
     /// A page fault sleeps uninterruptibly while another thread maps memory, which more threads would
     /// only make worse. So such a sleep counts only if there has been no fault since the last look.
+    /// Nor does a sleep inside [`wait_for_gonet`] count.
     pub(crate) fn is_asleep(&self) -> Option<bool> {
+        let was_waiting = self.waits_for_gonet.load(Relaxed);
         let mut line = [0; 160];
         self.stat.as_ref()?.read_at(&mut line, 0).ok()?;
         // The state follows the thread's name, which is in parentheses.
@@ -109,6 +132,9 @@ impl ThreadProbe {
         let state = fields.next()?;
         let page_faults = fields.nth(6)?.parse().ok()?;
         let has_faulted = self.page_faults.replace(page_faults) != page_faults;
+        if was_waiting || self.waits_for_gonet.load(Relaxed) {
+            return Some(false);
+        }
         Some(state == "S" || state == "D" && !has_faulted)
     }
 

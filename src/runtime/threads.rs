@@ -62,7 +62,9 @@ fn spawn_with(builder: thread::Builder, f: impl FnOnce() + Send + 'static) -> io
         Ok(())
     };
     let spawned = match ROLE.get() {
-        Role::Foreign => sys::on_bare_thread(spawn).and_then(|spawned| spawned),
+        Role::Foreign => {
+            sys::wait_for_gonet(|| sys::on_bare_thread(spawn)).and_then(|spawned| spawned)
+        }
         Role::Service | Role::Pooled => spawn(),
     };
     spawned.map_err(|error| sys::explain("cannot start a thread", &error))
