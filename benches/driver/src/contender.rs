@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde::Deserialize;
 
-use crate::workload::Workload;
+use crate::workload::{Upstream, Workload};
 use crate::workspace;
 
 /// One way of writing the benchmark's programs.
@@ -33,6 +33,8 @@ pub struct Executable {
     /// Its folder in the workspace.
     package: String,
     name: String,
+    /// Go's programs with lib/pq are a build of their own, so that the others do without it.
+    has_lib_pq: bool,
 }
 
 impl Executable {
@@ -54,20 +56,27 @@ impl Executable {
                 ("peers", &lowercase)
             }
         };
+        let has_lib_pq =
+            contender == Contender::Go && workload.upstream == Some(Upstream::Postgres);
+        let suffix = if has_lib_pq { "-postgres" } else { "" };
         Self {
             package: package.to_owned(),
-            name: format!("bench-{name}"),
+            name: format!("bench-{name}{suffix}"),
+            has_lib_pq,
         }
     }
 
     /// Brings it up to date, and returns its path, which is beside the driver's.
     pub fn build(&self, go: &Path) -> Result<PathBuf> {
-        let Self { package, name } = self;
+        let Self { package, name, .. } = self;
         let path = env::current_exe()?.with_file_name(name);
         let mut command;
         if package == "go" {
             command = Command::new(go);
             command.args(["build", "-C"]).arg(workspace().join(package));
+            if self.has_lib_pq {
+                command.args(["-tags=postgres", "-modfile=postgres.mod"]);
+            }
             command.args(["-buildvcs=false", "-o"]).arg(&path);
         } else {
             // One package at a time, so that none gets features from another's dependencies.

@@ -35,6 +35,7 @@ fn main() -> Result<()> {
         return Ok(());
     }
 
+    let workloads = Workload::runnable(workloads, &options)?;
     let bench = Bench::prepare(&options, &workloads)?;
     if options.build {
         return Ok(());

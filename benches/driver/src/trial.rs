@@ -16,7 +16,7 @@ use crate::contender::{Contender, Executable};
 use crate::options::Options;
 use crate::process::{self, Program, Server, ThreadTimes};
 use crate::workload::{Figure, Method, Upstream, Workload};
-use crate::{files, load, machine};
+use crate::{files, load, machine, workspace};
 
 /// What one trial measured.
 pub type Figures = BTreeMap<Figure, f64>;
@@ -197,6 +197,16 @@ impl<'a> Bench<'a> {
                 command.env(harness::FILES_VARIABLE, self.files.path());
                 let (program, line) = Program::start(&mut command, Duration::ZERO)?;
                 let url = format!("http://{}", Server::announced(&line)?.address);
+                (RunningUpstream::Process(program), url)
+            }
+            Some(Upstream::Postgres) => {
+                // After a failure, only the outer shell is killed. The script then finds that its
+                // input has ended, and removes the server.
+                let script = r#""$0" sh -c 'echo "$DATABASE_URL?sslmode=disable"; cat'; exit"#;
+                let mut command = Command::new("sh");
+                command.args(["-c", script]);
+                command.arg(workspace().join("../.ci/with-postgres"));
+                let (program, url) = Program::start(&mut command, Duration::ZERO)?;
                 (RunningUpstream::Process(program), url)
             }
         };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::iter;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
@@ -29,6 +30,9 @@ pub struct Workload {
     pub h2load: Option<H2load>,
     /// A server that the program passes its requests on to.
     pub upstream: Option<Upstream>,
+    /// What must be installed for this workload, and for no other.
+    #[serde(default)]
+    pub needs: Vec<PathBuf>,
     /// The number of connections, goroutines or timers.
     #[serde(default)]
     pub count: usize,
@@ -74,13 +78,15 @@ pub struct H2load {
 }
 
 /// A server that runs on the client's core, and is the same for every contender.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Upstream {
     /// The driver's minimal one, which only greets.
     Driver,
     /// gonet's `http-server`.
     Gonet,
+    /// A throwaway PostgreSQL server.
+    Postgres,
 }
 
 /// How a program is measured.
@@ -209,6 +215,21 @@ impl Workload {
         Ok(workloads)
     }
 
+    /// Leaves out the workloads whose needs are not installed, unless their results are asked for.
+    pub fn runnable(workloads: Vec<Self>, options: &Options) -> Result<Vec<Self>> {
+        let mut runnable = Vec::new();
+        for workload in workloads {
+            let Some(missing) = workload.needs.iter().find(|path| !path.exists()) else {
+                runnable.push(workload);
+                continue;
+            };
+            let reason = format!("{} needs {}", workload.name, missing.display());
+            ensure!(options.workloads.is_empty() && !options.publish, reason);
+            eprintln!("skipped: {reason}");
+        }
+        Ok(runnable)
+    }
+
     /// gonet, then the peers.
     pub fn contenders(&self) -> impl Iterator<Item = Contender> {
         iter::once(Contender::Gonet).chain(self.peers.iter().copied())
@@ -280,6 +301,18 @@ mod tests {
         let workloads = select("run spawn --peers go,epoll").unwrap();
         let contenders: Vec<_> = workloads.iter().flat_map(Workload::contenders).collect();
         assert_eq!(contenders, [Contender::Gonet, Contender::Go]);
+    }
+
+    #[test]
+    fn a_missing_need_skips_a_workload_only_if_nobody_asked_for_it() {
+        let runnable = |line: &str| {
+            let mut workloads = select("run echo spawn").unwrap();
+            workloads[0].needs = vec!["/no/such/library".into()];
+            Workload::runnable(workloads, &Options::parse_from(line.split(' ')))
+        };
+        assert_eq!(runnable("run").unwrap().len(), 1);
+        assert!(runnable("run echo spawn").is_err());
+        assert!(runnable("run --publish").is_err());
     }
 
     #[test]
