@@ -1,18 +1,19 @@
 //! `Conn` and `Transaction`: statements on one connection of a pool.
 
+use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::{fmt, thread};
 
 use gonet::context::Context;
 use tokio_postgres::Client;
 
 use super::pool::Loan;
-use super::session::{Activity, CLEANUP_TIMEOUT, Session};
+use super::session::{Activity, Session};
 use super::{Error, Params, Result, Row};
 
 /// One connection of a [`Pool`](super::Pool), which gets it back when this is dropped.
 ///
-/// Whatever you `SET` or lock for the session stays with the connection.
+/// A transaction that is left open is then rolled back, however it was begun. Whatever you `SET`
+/// or lock for the session stays with the connection.
 ///
 /// # Errors
 ///
@@ -112,22 +113,19 @@ impl fmt::Debug for Conn {
 
 /// A transaction, which has the methods of [`Conn`]. Dropping it rolls it back.
 ///
+/// The drop does not wait for the rollback, so the transaction's locks outlast it for a moment.
 /// For another isolation level, make `SET TRANSACTION` its first statement.
 #[doc(alias("Tx", "Rollback"))]
 #[derive(Debug)]
 #[must_use = "a transaction that is dropped is rolled back"]
 pub struct Transaction {
     conn: Conn,
-    is_committed: bool,
 }
 
 impl Transaction {
     pub(super) fn begin(ctx: &Context, mut conn: Conn) -> Result<Self> {
         conn.batch_execute(ctx, "BEGIN")?;
-        Ok(Self {
-            conn,
-            is_committed: false,
-        })
+        Ok(Self { conn })
     }
 
     /// Commits the transaction.
@@ -139,9 +137,7 @@ impl Transaction {
     #[doc(alias = "Commit")]
     pub fn commit(mut self, ctx: &Context) -> Result<()> {
         // After a failed statement, `COMMIT` alone would roll back and report success.
-        self.conn.batch_execute(ctx, "SELECT; COMMIT")?;
-        self.is_committed = true;
-        Ok(())
+        self.conn.batch_execute(ctx, "SELECT; COMMIT")
     }
 }
 
@@ -156,18 +152,5 @@ impl Deref for Transaction {
 impl DerefMut for Transaction {
     fn deref_mut(&mut self) -> &mut Conn {
         &mut self.conn
-    }
-}
-
-impl Drop for Transaction {
-    fn drop(&mut self) {
-        if self.is_committed {
-            return;
-        }
-        let (ctx, _) = Context::background().with_timeout(CLEANUP_TIMEOUT);
-        if thread::panicking() || self.conn.batch_execute(&ctx, "ROLLBACK").is_err() {
-            // The server rolls back when the connection closes.
-            self.conn.loan = None;
-        }
     }
 }

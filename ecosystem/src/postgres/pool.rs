@@ -24,7 +24,7 @@ pub struct Pool(Arc<Sessions>);
 struct Sessions {
     connector: Connector,
     max_lifetime: Duration,
-    /// A session that is lent, being opened or being cancelled holds a permit.
+    /// A session that is lent, being opened or being cleaned up holds a permit.
     permits: Semaphore,
     /// The one that was used last is last.
     idle: Mutex<Vec<Session>>,
@@ -66,7 +66,7 @@ impl Pool {
         Ok(Conn::new(Loan {
             session,
             pool: self.clone(),
-            permit,
+            _permit: permit,
         }))
     }
 
@@ -197,22 +197,33 @@ impl fmt::Debug for PoolBuilder {
 pub(super) struct Loan {
     pub(super) session: Session,
     pool: Pool,
-    permit: Permit,
+    _permit: Permit,
 }
 
 impl Loan {
     /// Gives the session back if it can be used again. It does not wait for the server.
     pub(super) fn end(self) {
         match self.session.activity() {
-            Activity::Idle => self.pool.0.idle.lock().push(self.session),
-            Activity::Busy => {
-                // If the goroutine cannot start, the session is only closed.
-                let _ = Builder::new().name("postgres cancel").go(move || {
-                    self.session.cancel();
-                    drop(self.permit);
-                });
+            Activity::Idle if self.session.is_clean() => self.give_back(),
+            Activity::Idle | Activity::Busy => {
+                // If the goroutine cannot start, the session is closed, which rolls back too.
+                let _ = Builder::new()
+                    .name("postgres cleanup")
+                    .go(|| self.clean_up());
             }
             Activity::Closed => {}
         }
+    }
+
+    fn clean_up(mut self) {
+        if self.session.activity() == Activity::Idle && self.session.clean().is_ok() {
+            self.give_back();
+        } else if self.session.activity() == Activity::Busy {
+            self.session.cancel();
+        }
+    }
+
+    fn give_back(self) {
+        self.pool.0.idle.lock().push(self.session);
     }
 }

@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::future;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -12,6 +15,7 @@ use gonet::time;
 use tokio_postgres::error::{DbError, Severity, SqlState};
 use tokio_postgres::tls::NoTlsStream;
 use tokio_postgres::{Client, Config, Connection, NoTls, Statement};
+use tokio_util::io::InspectReader;
 
 use super::dial::Endpoint;
 use super::{Error, Result};
@@ -19,10 +23,13 @@ use super::{Error, Result};
 /// How many prepared statements a session keeps.
 const MAX_STATEMENTS: usize = 256;
 /// How long a session that nobody waits for may spend on stopping its statement or rolling back.
-pub(super) const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a statement has to stop before the server is asked again.
 const CANCEL_INTERVAL: Duration = Duration::from_millis(250);
+/// The message with which the server ends its answer, if no transaction is open.
+const READY_OUTSIDE_TRANSACTION: &[u8] = b"Z\0\0\0\x05I";
 
+type Stream = InspectReader<AsyncConn, Box<dyn FnMut(&[u8]) + Send + Sync>>;
 type DriverResult<T> = std::result::Result<T, tokio_postgres::Error>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,8 +43,10 @@ pub(super) enum Activity {
 pub(super) struct Session {
     client: Client,
     /// The half of the driver that does the I/O for `client`, when it is polled.
-    connection: Connection<AsyncConn, NoTlsStream>,
+    connection: Connection<Stream, NoTlsStream>,
     conn: DynConn,
+    /// The last eight bytes from the server. The driver does not tell if a transaction is open.
+    tail: Arc<AtomicU64>,
     endpoint: Endpoint,
     statements: HashMap<String, Statement>,
     opened: Instant,
@@ -47,13 +56,15 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn open(ctx: &Context, endpoint: &Endpoint, login: &Config) -> Result<Self> {
         let conn = endpoint.dial(ctx)?;
-        let logging_in = login.connect_raw(AsyncConn::new(conn.clone()), NoTls);
-        let (client, connection) = ctx.block_on(logging_in)??;
+        let tail = Arc::default();
+        let stream = keeping_tail(conn.clone(), Arc::clone(&tail));
+        let (client, connection) = ctx.block_on(login.connect_raw(stream, NoTls))??;
         Ok(Self {
             client,
             connection,
             endpoint: endpoint.pinned_to(&conn),
             conn,
+            tail,
             statements: HashMap::new(),
             opened: time::now(),
             activity: Activity::Idle,
@@ -66,6 +77,22 @@ impl Session {
 
     pub(super) fn age(&self) -> Duration {
         time::now() - self.opened
+    }
+
+    /// Whether the server has finished its answer, and has no transaction open.
+    pub(super) fn is_clean(&self) -> bool {
+        let tail = self.tail.load(SeqCst).to_be_bytes();
+        tail.ends_with(READY_OUTSIDE_TRANSACTION)
+    }
+
+    /// Reads the rest of the server's answer, and rolls back any transaction that is open.
+    pub(super) fn clean(&mut self) -> Result<()> {
+        let (ctx, _) = Context::background().with_timeout(CLEANUP_TIMEOUT);
+        self.run(&ctx, Client::check_connection)?;
+        if self.is_clean() {
+            return Ok(());
+        }
+        self.run(&ctx, async |client| client.batch_execute("ROLLBACK").await)
     }
 
     /// Checks a session that has been idle. It asks the server only if that has said something
@@ -170,6 +197,18 @@ impl Session {
             }
         }
     }
+}
+
+/// A stream over `conn` that shifts the bytes which it reads into `tail`.
+fn keeping_tail(conn: DynConn, tail: Arc<AtomicU64>) -> Stream {
+    let keep = move |read: &[u8]| {
+        let mut kept = tail.load(SeqCst);
+        for &byte in &read[read.len().saturating_sub(size_of::<u64>())..] {
+            kept = (kept << 8) | u64::from(byte);
+        }
+        tail.store(kept, SeqCst);
+    };
+    InspectReader::new(AsyncConn::new(conn), Box::new(keep))
 }
 
 fn server_error<T>(result: &Result<T>) -> Option<&DbError> {

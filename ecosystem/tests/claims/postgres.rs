@@ -128,6 +128,25 @@ fn a_transaction_rolls_back_unless_it_is_committed() {
 }
 
 #[test]
+fn a_transaction_that_sql_leaves_open_never_reaches_the_next_caller() {
+    beside_the_server(|| {
+        let db = with_items()?;
+        let before = backend(&db)?;
+        let failing = "BEGIN; INSERT INTO items VALUES (1); SELECT 1 / 0; COMMIT";
+        db.batch_execute(&CTX, failing).unwrap_err();
+        assert_eq!(count_items(&db)?, 0);
+        db.batch_execute(&CTX, "BEGIN; INSERT INTO items VALUES (1)")?;
+        assert_eq!(count_items(&db)?, 0);
+
+        db.execute(&CTX, "START TRANSACTION", &[])?;
+        db.execute(&CTX, "INSERT INTO items VALUES (1)", &[])?;
+        db.batch_execute(&CTX, "ROLLBACK")?;
+        assert_eq!((count_items(&db)?, backend(&db)?), (1, before));
+        Ok(())
+    });
+}
+
+#[test]
 fn a_statement_is_prepared_once_and_again_when_the_schema_changes() {
     beside_the_server(|| {
         let db = with_items()?;

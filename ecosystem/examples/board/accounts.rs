@@ -1,0 +1,93 @@
+//! Users, their passwords, and the cookie that says who is logged in.
+
+use std::time::Duration;
+
+use argon2::{Argon2, PasswordHash, PasswordHasher, PasswordVerifier};
+use gonet::http::{self, Cookie, OrStatus, Request, ResponseWriter, SameSite, StatusCode};
+use uuid::Uuid;
+
+use crate::Board;
+
+/// A browser accepts a cookie with this prefix only from this very host.
+const COOKIE: &str = "__Host-session";
+const SESSION_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+const MAX_FORM: u64 = 4096;
+
+impl Board {
+    /// The name of the user who sent `r`. The error is a 401 if nobody is logged in.
+    pub(crate) fn user(&self, r: &Request) -> http::Result<String> {
+        let token = r.cookie(COOKIE).or_status(401)?;
+        let sql = "SELECT owner FROM sessions WHERE token_hash = sha256($1) AND expires > now()";
+        let session = self.db.query_opt(r.context(), sql, &[&token.as_bytes()])?;
+        Ok(session.or_status(401)?.get("owner"))
+    }
+
+    pub(crate) fn sign_up(&self, w: &mut ResponseWriter, r: &mut Request) -> http::Result<()> {
+        let (name, password) = credentials(r)?;
+        // Hashing computes for tens of milliseconds. The server sees that, and starts this route's
+        // handlers on threads of their own.
+        let turn = self.hashing.acquire_context(r.context(), 1)?;
+        let hash = Argon2::default().hash_password(password.as_bytes());
+        let hash = hash.or_status(500)?.to_string();
+        drop(turn);
+
+        let sql = "INSERT INTO users (name, password_hash) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        if self.db.execute(r.context(), sql, &[&name, &hash])? == 0 {
+            return http::error(w, "That name is taken.", StatusCode::CONFLICT);
+        }
+        self.start_session(w, r, &name)
+    }
+
+    pub(crate) fn log_in(&self, w: &mut ResponseWriter, r: &mut Request) -> http::Result<()> {
+        let (name, password) = credentials(r)?;
+        let sql = "SELECT password_hash FROM users WHERE name = $1";
+        // An unknown name is refused sooner than a wrong password. Names are no secret here.
+        let user = self.db.query_opt(r.context(), sql, &[&name])?;
+        let hash = PasswordHash::new(user.or_status(401)?.get(0)).or_status(500)?;
+
+        let turn = self.hashing.acquire_context(r.context(), 1)?;
+        let verified = Argon2::default().verify_password(password.as_bytes(), &hash);
+        drop(turn);
+        verified.or_status(401)?;
+        self.start_session(w, r, &name)
+    }
+
+    pub(crate) fn log_out(&self, w: &mut ResponseWriter, r: &Request) -> http::Result<()> {
+        let token = r.cookie(COOKIE).or_status(401)?;
+        let sql = "DELETE FROM sessions WHERE token_hash = sha256($1)";
+        self.db.execute(r.context(), sql, &[&token.as_bytes()])?;
+        w.set_cookie(&session_cookie("", Duration::ZERO))
+    }
+
+    fn start_session(&self, w: &mut ResponseWriter, r: &Request, name: &str) -> http::Result<()> {
+        let token = Uuid::new_v4().to_string();
+        self.db.execute(
+            r.context(),
+            "WITH expired AS (DELETE FROM sessions WHERE expires < now())
+             INSERT INTO sessions VALUES (sha256($1), $2, now() + make_interval(secs => $3))",
+            &[&token.as_bytes(), &name, &SESSION_LIFETIME.as_secs_f64()],
+        )?;
+        w.set_cookie(&session_cookie(&token, SESSION_LIFETIME))
+    }
+}
+
+/// The name and password in a form. The page checks the same rules, and explains them.
+fn credentials(r: &mut Request) -> http::Result<(String, String)> {
+    r.limit_body(MAX_FORM);
+    let name = r.form_value("name")?.or_status(400)?;
+    let password = r.form_value("password")?.or_status(400)?;
+    let is_word = name.chars().all(|c| c.is_ascii_alphanumeric());
+    if !is_word || !(1..=32).contains(&name.len()) || password.len() < 8 {
+        return Err(StatusCode::BAD_REQUEST.into());
+    }
+    Ok((name, password))
+}
+
+fn session_cookie(token: &str, lifetime: Duration) -> Cookie {
+    Cookie::new(COOKIE, token)
+        .path("/")
+        .max_age(lifetime)
+        .http_only(true)
+        .secure(true)
+        .same_site(SameSite::Lax)
+}
