@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{fmt, io, mem, thread};
 
+use super::sim::{self, SwitchPoint};
 use super::spawn::{Builder, expect_spawned};
 use super::task::cell::{self, Observer, RawJoinHandle, Task};
 use super::task::goroutine::{Body, Goroutine};
@@ -176,6 +177,7 @@ impl Builder {
         // SAFETY: `scope` waits for `live` to reach zero, and the task cell lowers it only after it
         // has dropped the closure and the result. A leaked handle makes it wait for ever.
         self.launch(Body::Closure(unsafe { erase(task) }))?;
+        sim::switch_point(SwitchPoint::Spawn);
         Ok(ScopedJoinHandle(handle))
     }
 }

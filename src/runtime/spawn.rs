@@ -37,9 +37,7 @@ use super::{WaitReason, diagnostics, own_thread};
 /// Where [`Builder::go`] returns an error.
 #[track_caller]
 pub fn go<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    let handle = expect_spawned(Builder::new().go(f));
-    sim::switch_point(SwitchPoint::Spawn);
-    handle
+    expect_spawned(Builder::new().go(f))
 }
 
 /// Runs a future on the workers, as a goroutine that holds no stack while it is pending.
@@ -161,7 +159,9 @@ impl Builder {
         self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
-        self.go_from(Location::caller(), f)
+        let handle = self.go_from(Location::caller(), f)?;
+        sim::switch_point(SwitchPoint::Spawn);
+        Ok(handle)
     }
 
     #[inline]

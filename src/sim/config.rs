@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{env, fmt};
 
-use super::run_loop::{self, Aborted};
-use super::{explore, interpose};
+use super::explore::{self, Test};
+use super::{interpose, run_loop};
 use crate::runtime::off_worker;
 use crate::runtime::sim::parts::{coroutine, on_pool_thread};
 
@@ -72,7 +72,7 @@ impl Config {
     ///
     /// Choose more than a round trip, and less than the shortest timeout that must not expire. The
     /// delays together take at most `longest`, plus a tenth of the time that passes. Times are then
-    /// no longer exact, which is why it is off by default.
+    /// no longer exact, so a test must wait for states, as it would on a real machine.
     ///
     /// ```should_panic
     /// use gonet::{go, sim, sync::Mutex, time};
@@ -90,7 +90,7 @@ impl Config {
     /// Half of the seeds also hold goroutines at calls where a worker never switches but another
     /// core could get in: `try_send`, a channel's `close`, `cancel`, an unlock, `go` and the like.
     /// If the goroutine has a std lock there which another then wants, that order is impossible.
-    /// `explore` gives such a seed up, and [`run`](Self::run) hangs.
+    /// `explore` gives such a seed up, and [`run`](Self::run) hangs, so try seeds with `explore`.
     /// [`no_yield`](crate::runtime::no_yield) around the call avoids both.
     pub fn max_delay(mut self, longest: Duration) -> Self {
         self.max_delay = Some(longest);
@@ -194,10 +194,14 @@ impl Config {
         f: impl Fn() + Send + Sync + 'static,
     ) {
         run_loop::assert_outside();
-        let (site, f) = (Location::caller(), Arc::new(f));
+        let test = Test {
+            config: self.clone(),
+            site: Location::caller(),
+            body: Arc::new(f),
+        };
         let failure = match seed_from_environment() {
-            Some(seed) => explore::first_failure(self, site, [seed].into_iter(), f),
-            None => explore::first_failure(self, site, seeds.into_iter(), f),
+            Some(seed) => test.first_failure([seed]),
+            None => test.first_failure(seeds),
         };
         if let Some(failure) = failure {
             panic!("{failure}");
@@ -228,14 +232,29 @@ fn seed_from_environment() -> Option<u64> {
 /// is for people to read, and its form may change.
 #[derive(Clone)]
 pub struct Failure {
-    pub(super) seed: u64,
-    pub(super) max_delay: Option<Duration>,
-    pub(super) aborted: Aborted,
+    seed: u64,
+    has_delays: bool,
+    /// The virtual time since the start.
+    pub(super) after: Duration,
+    pub(super) reason: String,
+    /// The stacks of its goroutines, as they are printed.
+    pub(super) stacks: String,
     /// How a second run of the seed differed, if one did.
     pub(super) second_run: Option<String>,
 }
 
 impl Failure {
+    pub(super) fn new(config: &Config, seed: u64, after: Duration, reason: String) -> Self {
+        Self {
+            seed,
+            has_delays: config.max_delay.is_some(),
+            after,
+            reason,
+            stacks: String::new(),
+            second_run: None,
+        }
+    }
+
     /// The seed with which it fails.
     #[must_use]
     pub fn seed(&self) -> u64 {
@@ -245,8 +264,7 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (seed, after) = (self.seed, self.aborted.after);
-        let Aborted { reason, stacks, .. } = &self.aborted;
+        let (seed, after, reason, stacks) = (self.seed, self.after, &self.reason, &self.stacks);
         write!(
             f,
             "the simulation with seed {seed} failed after {after:?} of virtual time: {reason}\n\n\
@@ -261,15 +279,15 @@ impl fmt::Display for Failure {
                  thread, or state that runs share (see sim::Config::threads)."
             );
         }
+        let call = match self.has_delays {
+            true => format!("seed({seed}).run(..) on the same sim::Config"),
+            false => format!("sim::run_seeded({seed}, ..)"),
+        };
         write!(
             f,
-            "To replay it, run the test with {SEED_VARIABLE}={seed}, or call "
-        )?;
-        match self.max_delay {
-            Some(_) => write!(f, "seed({seed}).run(..) on the same sim::Config.")?,
-            None => write!(f, "sim::run_seeded({seed}, ..).")?,
-        }
-        write!(f, " {TRACE_VARIABLE}=1 prints its packets and faults.")
+            "To replay it, run the test with {SEED_VARIABLE}={seed}, or call {call}. \
+             {TRACE_VARIABLE}=1 prints its packets, faults and delays."
+        )
     }
 }
 

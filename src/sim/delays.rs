@@ -21,9 +21,9 @@ use crate::runtime::Nanos;
 use crate::runtime::sim::SwitchPoint;
 use crate::runtime::sim::parts::SlotIndex;
 
-const KINDS_OF_POINT: usize = SwitchPoint::Spawn as usize + 1;
 /// Some bugs need many delays close together, and others one alone.
 const ODDS: [u32; 5] = [2, 4, 8, 16, 64];
+const RARITIES: [u32; 4] = [1, 1, 2, 4];
 /// Goroutines are held back for at most one part in this of the time that passes.
 const SHARE_OF_TIME: u32 = 10;
 /// A delay ends after so many steps at one instant, since the others may be spinning on it.
@@ -32,7 +32,7 @@ const MAX_STEPS: u32 = 512;
 /// The terms on which a goroutine is held back.
 #[derive(Clone, Copy)]
 pub(super) struct Delay {
-    point: SwitchPoint,
+    pub(super) point: SwitchPoint,
     /// How many more times the clock may move. At zero, it ends when nothing else can run.
     advances: u32,
     since: Nanos,
@@ -41,24 +41,18 @@ pub(super) struct Delay {
     is_timed: bool,
 }
 
-impl Delay {
-    /// Whether a worker would never switch where it began, so that a std lock may be held there.
-    fn may_hold_std_lock(&self) -> bool {
-        self.point as usize >= SwitchPoint::Try as usize
-    }
-}
-
 pub(super) struct Delays {
     /// `None` if this seed holds nothing back.
     odds: Option<u32>,
-    /// The last kind of point that this seed uses.
-    last_point: SwitchPoint,
+    /// Of the points at which a worker never switches, this seed uses one in so many, or none. A
+    /// seed that leaves out those under a std lock can still find a bug at another.
+    rarity: Option<u32>,
     longest: Duration,
     /// For how long the clock may still move while a goroutine is held.
     credit: Duration,
     sites: BTreeMap<&'static Location<'static>, usize>,
-    /// By spawn site.
-    visits: Vec<[u32; KINDS_OF_POINT]>,
+    /// By spawn site and kind of point. `None` is a point that this seed does not use.
+    visits: Vec<[Option<u32>; SwitchPoint::ALL.len()]>,
     held: Vec<(SlotIndex, Delay)>,
     steps_while_held: u32,
 }
@@ -72,13 +66,10 @@ impl Delays {
     /// Without `max_delay` the clock never moves during a delay, and a multiple of 4 has none.
     pub(super) fn new(seed: u64, max_delay: Option<Duration>, random: &mut Rng) -> Self {
         let is_on = max_delay.is_some() || !seed.is_multiple_of(4);
-        let last_point = match max_delay {
-            Some(_) if switches_everywhere(seed) => SwitchPoint::Spawn,
-            _ => SwitchPoint::Sent,
-        };
+        let is_everywhere = max_delay.is_some() && switches_everywhere(seed);
         Self {
             odds: random.choice(ODDS).filter(|_| is_on),
-            last_point,
+            rarity: random.choice(RARITIES).filter(|_| is_everywhere),
             longest: max_delay.unwrap_or_default(),
             credit: max_delay.unwrap_or_default(),
             sites: BTreeMap::new(),
@@ -89,16 +80,20 @@ impl Delays {
     }
 
     /// The number under which the points of a spawn site's goroutines are counted.
-    pub(super) fn site(&mut self, spawned_at: &'static Location<'static>) -> usize {
-        *self.sites.entry(spawned_at).or_insert_with(|| {
-            self.visits.push([0; KINDS_OF_POINT]);
+    pub(super) fn site(&mut self, at: &'static Location<'static>, random: &mut Rng) -> usize {
+        *self.sites.entry(at).or_insert_with(|| {
+            self.visits.push(SwitchPoint::ALL.map(|point| {
+                let is_used = !point.may_be_under_std_lock()
+                    || self.rarity.is_some_and(|rarity| random.u32(..rarity) == 0);
+                is_used.then_some(0)
+            }));
             self.visits.len() - 1
         })
     }
 
     #[inline]
-    pub(super) fn uses(&self, point: SwitchPoint) -> bool {
-        self.odds.is_some() && point as usize <= self.last_point as usize
+    pub(super) fn is_on(&self) -> bool {
+        self.odds.is_some()
     }
 
     /// Counts a point, and decides whether the goroutine is held back there.
@@ -110,7 +105,7 @@ impl Delays {
         random: &mut Rng,
     ) -> Option<Delay> {
         let odds = self.odds?;
-        let visits = &mut self.visits[site][point as usize];
+        let visits = self.visits[site][point as usize].as_mut()?;
         *visits = visits.saturating_add(1);
         if random.u32(..odds + *visits / 4) != 0 {
             return None;
@@ -132,7 +127,11 @@ impl Delays {
             }
             // With many hosts, many events pass before the one that matters.
             3 => delay.advances = 1 << random.u32(3..16),
-            _ => delay.advances = random.u32(1..=6),
+            // A bug that needs two delays needs the first to end at just the right event.
+            _ => {
+                let most = 1 << random.u32(..4);
+                delay.advances = random.u32(1..=most);
+            }
         }
         Some(delay)
     }
@@ -144,10 +143,6 @@ impl Delays {
     #[inline]
     pub(super) fn held(&self) -> usize {
         self.held.len()
-    }
-
-    pub(super) fn may_hold_std_lock(&self) -> bool {
-        self.held.iter().any(|(_, delay)| delay.may_hold_std_lock())
     }
 
     /// Counts a step during a delay, and returns whether one must end now.

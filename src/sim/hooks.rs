@@ -6,16 +6,12 @@ use std::panic::{Location, PanicHookInfo};
 use std::time::Duration;
 use std::{io, mem, thread};
 
-use super::kernel;
-use super::kernel::topology::HostId;
-use super::scheduler::{
-    Panic, Power, Resident, Scheduler, Spawned, THREAD_STACK_SIZE, current_boot, try_with, with,
-};
+use super::scheduler::{Panic, Power, Resident, Scheduler, THREAD_STACK_SIZE, try_with, with};
 use crate::runtime::sim::parts::{
     Body, Goroutine, GoroutineState, Pool, Request, TaskSlot, Trace, cell, coroutine,
 };
 use crate::runtime::sim::{
-    Descriptor, Local, LocalKey, SimulatedGoroutine, Simulation, SwitchPoint,
+    Descriptor, Local, LocalKey, SimulatedGoroutine, Simulation, SwitchPoint, Withdraw,
 };
 use crate::runtime::{Stats, WaitReason};
 
@@ -38,32 +34,23 @@ impl Simulation for Hooks {
             size => Pool::of_size(size),
         });
         let stack = pool.reserve().redeem()?;
-        with(|scheduler| {
-            let identity = scheduler.next_identity(request.name, request.spawned_at);
-            scheduler.spawn(Spawned {
-                identity,
-                body: request.body,
-                stack,
-                home: current_boot(),
-                is_blocking_call: false,
-            });
-        });
+        let Request {
+            name,
+            spawned_at,
+            body,
+            ..
+        } = request;
+        with(|scheduler| scheduler.spawn(name, spawned_at, body, stack, false));
         Ok(())
     }
 
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) -> io::Result<()> {
         let stack = Pool::of_size(THREAD_STACK_SIZE).reserve().redeem()?;
-        let body = Body::Closure(cell::task(job, None).0);
-        with(|scheduler| {
-            let identity = scheduler.next_identity(Some("blocking".into()), Location::caller());
-            scheduler.spawn(Spawned {
-                identity,
-                body,
-                stack,
-                home: current_boot(),
-                is_blocking_call: true,
-            });
-        });
+        let (name, body) = (
+            Some("blocking".into()),
+            Body::Closure(cell::task(job, None).0),
+        );
+        with(|scheduler| scheduler.spawn(name, Location::caller(), body, stack, true));
         Ok(())
     }
 
@@ -89,7 +76,7 @@ impl Simulation for Hooks {
                 && !thread::panicking()
         };
         let is_delayed = |scheduler: &mut Scheduler| {
-            scheduler.delays.uses(point) && may_switch() && scheduler.draw_delay(point)
+            scheduler.delays.is_on() && may_switch() && scheduler.draw_delay(point)
         };
         if try_with(is_delayed) == Some(true) {
             coroutine::yield_now();
@@ -116,6 +103,14 @@ impl Simulation for Hooks {
             scheduler.lost > 0 && matches!(resident, Some(None))
         };
         try_with(is_lost) == Some(true)
+    }
+
+    fn set_withdraw(&self, withdraw: Option<Withdraw>) {
+        with(|scheduler| {
+            if let Some(resident) = scheduler.running() {
+                resident.withdraw = withdraw;
+            }
+        });
     }
 
     fn random(&self) -> u64 {
@@ -147,36 +142,41 @@ impl Simulation for Hooks {
     fn goroutine_panicked(&self, payload: &(dyn Any + Send)) {
         try_with(|scheduler| {
             let resident = scheduler.running()?;
+            let (goroutine, home) = (resident.record.identity()?, resident.home);
             if !resident.is_blocking_call && scheduler.panicked.is_none() {
-                let identity = resident.record.identity()?;
-                scheduler.panicked = Some((identity, resident.home, message_of(payload)));
+                let (host, message) = (&scheduler.machines[home].name, message_of(payload));
+                scheduler.panicked =
+                    Some(format!("{goroutine} on host {host} panicked: {message}"));
             }
             Some(())
         });
     }
 
     fn goroutines(&self) -> Vec<SimulatedGoroutine> {
-        let mut found = Vec::new();
         with(|scheduler| {
-            let mut add = |identity, record, host: HostId| {
-                let is_paused = scheduler.machines[host].power == Power::Paused;
-                found.push((identity, record, host, is_paused));
+            let describe = |identity, record, host: usize| {
+                let machine = &scheduler.machines[host];
+                let host = match machine.power {
+                    Power::Paused => format!("{} (paused)", machine.name),
+                    _ => machine.name.to_string(),
+                };
+                SimulatedGoroutine {
+                    identity,
+                    record,
+                    host,
+                }
             };
+            let mut found = Vec::new();
             for resident in scheduler.residents.iter().flatten() {
                 if let Some(identity) = resident.record.identity() {
-                    add(identity, Some(resident.record), resident.home);
+                    found.push(describe(identity, Some(resident.record), resident.home));
                 }
             }
             for spawned in &scheduler.spawned {
-                add(spawned.identity.clone(), None, spawned.home.host);
+                found.push(describe(spawned.identity.clone(), None, spawned.home.host));
             }
-        });
-        let describe = |(identity, record, host, is_paused)| SimulatedGoroutine {
-            identity,
-            record,
-            host: kernel::host_name(host) + if is_paused { " (paused)" } else { "" },
-        };
-        found.into_iter().map(describe).collect()
+            found
+        })
     }
 
     /// The slots are the run loop's, so a goroutine yields to have it take the traces.

@@ -77,8 +77,9 @@ impl Host {
     fn add(name: &str, addrs: Option<Vec<IpAddr>>) -> Self {
         match kernel::with(|kernel| kernel.topology.add_host(name, addrs)) {
             Ok(id) => {
-                scheduler::with(scheduler::Scheduler::add_machine);
-                Self::of(id)
+                let host = Self::of(id);
+                scheduler::with(|scheduler| scheduler.add_machine(Arc::clone(&host.name)));
+                host
             }
             Err(reason) => panic!("cannot add the host {name:?}: {reason}"),
         }
@@ -167,11 +168,11 @@ impl Host {
 
     /// Cuts its power.
     ///
-    /// Its goroutines never run again, not even their destructors, so a `join` of one never returns
-    /// and a lock that one holds or waits for stays locked. They do not count as a leak. Its sockets are gone,
-    /// with all that they had not yet put on the wire, and its peers hear nothing, as in a
-    /// [partition](super::Link::partition). Whatever should survive, as a disk would, is for the
-    /// test to keep.
+    /// Its goroutines never run again, not even their destructors, so a `join` of one never returns,
+    /// a lock that one holds stays locked, and their memory is not freed. They do not count as a
+    /// leak. Its sockets are gone, with all that they had not yet put on the wire, and its peers hear
+    /// nothing, as in a [partition](super::Link::partition). Whatever should survive, as a disk
+    /// would, is for the test to keep.
     ///
     /// ```
     /// use gonet::{net, sim};
@@ -235,8 +236,11 @@ impl Host {
         );
         if !self.is_down() {
             let id = self.begin("crash");
-            scheduler::with(|scheduler| scheduler.crash(id));
+            let withdrawals = scheduler::with(|scheduler| scheduler.crash(id));
             kernel::with(|kernel| kernel.crash(id));
+            for withdraw in withdrawals {
+                withdraw();
+            }
         }
     }
 
@@ -278,20 +282,16 @@ impl Host {
     /// Takes it off the network, which is like a [partition](super::Link::partition) from every
     /// other host. Its goroutines and its loopback carry on.
     pub fn disconnect(&self) {
-        self.set_connected(false);
+        self.set_connected("disconnect", false);
     }
 
     /// Puts it back on the network. Partitions stay as they are.
     pub fn reconnect(&self) {
-        self.set_connected(true);
+        self.set_connected("reconnect", true);
     }
 
-    fn set_connected(&self, is_connected: bool) {
-        let id = self.begin(if is_connected {
-            "reconnect"
-        } else {
-            "disconnect"
-        });
+    fn set_connected(&self, event: &str, is_connected: bool) {
+        let id = self.begin(event);
         kernel::with(|kernel| {
             kernel.topology.hosts[id].is_connected = is_connected;
             kernel.links_changed();

@@ -40,9 +40,9 @@ pub(super) fn is_installed() -> bool {
 /// It defines the C functions `clock_gettime` and `getrandom` in the binary. Code that makes the
 /// system call itself, as `ring` and `rand` before 0.9 do, still gets real random numbers.
 ///
-/// Virtual time stands still while a
-/// goroutine blocks the thread or watches the clock, so std's `sleep` still takes real time, and
-/// its `recv_timeout` and `wait_timeout` may never time out. Keep them out of a simulation.
+/// Virtual time stands still while a goroutine blocks the thread or watches the clock, so std's
+/// `sleep` still takes real time, and its `recv_timeout` and `wait_timeout` may never time out.
+/// Keep them out of a simulation.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __virtual_std_clocks {

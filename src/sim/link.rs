@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use super::kernel::topology::{LinkState, Route};
-use super::{Host, kernel, trace};
+use super::{Host, kernel, scheduler, trace};
 use crate::runtime::sim::Origin;
 
 /// The path between two hosts, through which a test sets their faults.
@@ -103,10 +103,7 @@ impl Link {
     /// Sets the probability that a TCP read returns fewer bytes than it could.
     #[track_caller]
     pub fn set_short_reads(&self, probability: f64) {
-        check(probability);
-        self.change(format_args!("short reads {probability}"), |link| {
-            link.short_reads = probability
-        });
+        self.set_chance("short reads", probability, |link| &mut link.short_reads);
     }
 
     /// Sets the probability that a packet is lost.
@@ -116,40 +113,28 @@ impl Link {
     /// [`partition`](Self::partition).
     #[track_caller]
     pub fn set_loss(&self, probability: f64) {
-        check(probability);
-        self.change(format_args!("loss {probability}"), |link| {
-            link.tcp_loss = probability;
-            link.udp_loss = probability;
-        });
+        self.set_chance("TCP loss", probability, |link| &mut link.tcp_loss);
+        self.set_udp_loss(probability);
         kernel::with(kernel::Kernel::links_changed);
     }
 
     /// Sets the probability that a datagram is lost, and leaves TCP's as it is.
     #[track_caller]
     pub fn set_udp_loss(&self, probability: f64) {
-        check(probability);
-        self.change(format_args!("UDP loss {probability}"), |link| {
-            link.udp_loss = probability
-        });
+        self.set_chance("UDP loss", probability, |link| &mut link.udp_loss);
     }
 
     /// Sets the probability that a datagram arrives twice.
     #[track_caller]
     pub fn set_duplication(&self, probability: f64) {
-        check(probability);
-        self.change(format_args!("duplication {probability}"), |link| {
-            link.duplication = probability
-        });
+        self.set_chance("duplication", probability, |link| &mut link.duplication);
     }
 
     /// Sets the probability that a datagram is held back, so that later ones overtake it. It is held
     /// for a random time of up to 10 ms plus the latency.
     #[track_caller]
     pub fn set_reordering(&self, probability: f64) {
-        check(probability);
-        self.change(format_args!("reordering {probability}"), |link| {
-            link.reordering = probability
-        });
+        self.set_chance("reordering", probability, |link| &mut link.reordering);
     }
 
     /// Lets nothing through, including what is on its way. Neither end is told.
@@ -179,6 +164,17 @@ impl Link {
         kernel::with(kernel::Kernel::links_changed);
     }
 
+    #[track_caller]
+    fn set_chance(&self, fault: &str, probability: f64, field: fn(&mut LinkState) -> &mut f64) {
+        assert!(
+            (0.0..=1.0).contains(&probability),
+            "a probability must be from 0 to 1, not {probability}"
+        );
+        self.change(format_args!("{fault} {probability}"), |link| {
+            *field(link) = probability
+        });
+    }
+
     fn change(&self, event: impl Display, change: impl Fn(&mut LinkState)) {
         self.begin(event);
         kernel::with(|kernel| match self.routes {
@@ -194,21 +190,13 @@ impl Link {
     /// Comes before anything is done to the link.
     fn begin(&self, event: impl Display) {
         self.origin.check("link");
+        let name = |host: usize| scheduler::with(|scheduler| scheduler.machines[host].name.clone());
         trace::note(|| match self.routes {
             Some([(from, to), back]) => {
                 let arrow = if back == (from, to) { ">" } else { "<>" };
-                let (from, to) = (kernel::host_name(from), kernel::host_name(to));
-                format!("link {from} {arrow} {to}: {event}")
+                format!("link {} {arrow} {}: {event}", name(from), name(to))
             }
             None => format!("all links: {event}"),
         });
     }
-}
-
-#[track_caller]
-fn check(probability: f64) {
-    assert!(
-        (0.0..=1.0).contains(&probability),
-        "a probability must be from 0 to 1, not {probability}"
-    );
 }

@@ -1,4 +1,7 @@
 //! Running one simulation: taking its steps, moving its time on, and deciding how it has ended.
+//!
+//! A step is `SlotTable::resume`, as on a worker. The loop around it is not a worker's, which is all
+//! about real time and other threads: slices, `epoll_wait`, and moving work.
 
 use std::fmt::Write;
 use std::mem;
@@ -12,25 +15,16 @@ use super::trace::{self, Line};
 use super::watchdog::{Progress, Watchdog};
 use super::{Config, Failure, interpose, kernel};
 use crate::net::fd::simulated::NETWORK;
-use crate::runtime::sim::parts::{
-    Outcome, Settings, SlotIndex, SlotTable, drop_goroutine_locals, reset_usage,
-};
+use crate::runtime::sim::parts::{Outcome, Settings, SlotIndex, SlotTable, drop_goroutine_locals};
 use crate::runtime::sim::{self, Boot};
-use crate::runtime::{Builder, Nanos, drop_on_goroutine, dump_with_stacks, go_detached};
+use crate::runtime::{
+    Builder, Nanos, drop_on_goroutine, dump_with_stacks, go_detached, poll_succeeded,
+};
 
 /// A call of `blocking` starts when nothing else can run, or else within so many steps.
 const BLOCKING_DELAY: u64 = 1024;
 /// For how long after the end of the test the packets that are on their way are still delivered.
 const DRAIN_TIME: Duration = Duration::from_secs(60);
-
-/// Why a simulation was stopped.
-#[derive(Clone, Debug)]
-pub(super) struct Aborted {
-    pub(super) after: Duration,
-    pub(super) reason: String,
-    /// The stacks of its goroutines, as they are printed.
-    pub(super) stacks: String,
-}
 
 /// How a run went.
 pub(super) struct Run<T> {
@@ -99,12 +93,7 @@ pub(super) fn run<T: Send + 'static>(
         Err(reason) => {
             // Dropping its result could wait.
             mem::forget(main);
-            Err(Failure {
-                seed,
-                max_delay: config.max_delay,
-                aborted: run_loop.abort(reason),
-                second_run: None,
-            })
+            Err(run_loop.fail(reason))
         }
     };
     let (lines, steps) = trace::finish();
@@ -136,9 +125,8 @@ impl RunLoop<'_> {
                      gonet's objects cannot cross into or out of a simulation"
                 ));
             }
-            if let Some((goroutine, host, message)) = with(|scheduler| scheduler.panicked.take()) {
-                let host = kernel::host_name(host);
-                return Err(format!("{goroutine} on host {host} panicked: {message}"));
+            if let Some(reason) = with(|scheduler| scheduler.panicked.take()) {
+                return Err(reason);
             }
             if let Some((slot, host)) = with(|scheduler| self.pick(scheduler)) {
                 self.step(slot, host)?;
@@ -162,12 +150,9 @@ impl RunLoop<'_> {
     fn pick(&mut self, scheduler: &mut Scheduler) -> Option<(SlotIndex, Boot)> {
         if !scheduler.spawned.is_empty() {
             for new in mem::take(&mut scheduler.spawned) {
+                let record = |slot| self.core.record(slot);
                 let spawned_at = new.identity.spawned_at;
-                let slot = self
-                    .slots
-                    .insert(new.identity, new.body, new.stack, (), |slot| {
-                        self.core.record(slot)
-                    });
+                let slot = (self.slots).insert(new.identity, new.body, new.stack, (), record);
                 scheduler.admit(slot, spawned_at, new.home, new.is_blocking_call);
             }
         }
@@ -176,7 +161,7 @@ impl RunLoop<'_> {
         let host = resident.host;
         trace::step(resident.record.id(), elapsed);
         self.progress
-            .note_step(self.steps + 1, slot, scheduler.delays.may_hold_std_lock());
+            .note_step(self.steps + 1, slot, scheduler.may_hold_std_locks > 0);
         Some((slot, host))
     }
 
@@ -189,7 +174,8 @@ impl RunLoop<'_> {
             ));
         }
         self.steps += 1;
-        reset_usage();
+        // The failed polls of the last goroutine must not count against this one.
+        poll_succeeded();
         sim::replace_host(host);
         let mut outcome = self.slots.resume(slot);
         while outcome == Outcome::Yielded
@@ -305,10 +291,12 @@ impl RunLoop<'_> {
         Ok(false)
     }
 
-    fn abort(&mut self, reason: String) -> Aborted {
+    fn fail(&mut self, reason: String) -> Failure {
         // Finding the names of functions takes long, and is no goroutine's doing.
         self.progress.note_end();
-        let mut stacks = String::new();
+        let (seed, after) = with(|scheduler| (scheduler.seed, scheduler.elapsed));
+        let mut failure = Failure::new(self.config, seed, after, reason);
+        let Failure { reason, stacks, .. } = &mut failure;
         // A panic that was caught, or is still unwinding, often explains a deadlock too.
         if let Some(panic) = with(|scheduler| scheduler.latest_panic.take()) {
             let trace = sim::outside(|| panic.trace.to_string());
@@ -320,10 +308,6 @@ impl RunLoop<'_> {
         }
         self.take_traces();
         _ = write!(stacks, "{}", dump_with_stacks());
-        Aborted {
-            after: with(|scheduler| scheduler.elapsed),
-            reason,
-            stacks,
-        }
+        failure
     }
 }

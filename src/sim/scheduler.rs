@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::Location;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -21,7 +22,7 @@ use crate::runtime::sim::parts::{
     Body, Goroutine, Host, Identity, Poller, Pool, PooledStack, SlotIndex, TaskSlot, Trace,
     coroutine, monotonic_clock,
 };
-use crate::runtime::sim::{self, Boot, Local, LocalKey, SwitchPoint};
+use crate::runtime::sim::{self, Boot, Local, LocalKey, SwitchPoint, Withdraw};
 use crate::runtime::{Nanos, WaitReason, Waiter, park};
 
 /// As much as std gives a thread.
@@ -130,8 +131,10 @@ pub(super) struct Resident {
     pub(super) host: Boot,
     /// Its spawn site, as [`Delays`] numbers them.
     site: usize,
-    /// Whether a delay has just ended, so that no other may begin before it has run.
-    was_delayed: bool,
+    /// Where a delay has stopped it, until it runs again. No other delay may begin before that.
+    delayed_at: Option<SwitchPoint>,
+    /// While it waits for a lock, how to take it out of the queue.
+    pub(super) withdraw: Option<Withdraw>,
     /// Whether it runs a call of `blocking`, whose panic goes to the caller.
     pub(super) is_blocking_call: bool,
 }
@@ -145,6 +148,7 @@ pub(super) enum Power {
 
 /// What a host has, apart from its kernel.
 pub(super) struct Machine {
+    pub(super) name: Arc<str>,
     boot: Boot,
     pub(super) power: Power,
     /// Its goroutines that would run if it were not paused.
@@ -158,11 +162,12 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    fn new(seed: u64, boot: Boot, wall_clock: (Duration, Duration)) -> Self {
+    fn new(name: Arc<str>, seed: u64, boot: Boot, wall_clock: (Duration, Duration)) -> Self {
         let mut hasher = DefaultHasher::new();
         (seed, boot.host as u64, boot.crashes).hash(&mut hasher);
         let mut random = Rng::with_seed(hasher.finish());
         Self {
+            name,
             boot,
             power: Power::On,
             frozen: Vec::new(),
@@ -218,6 +223,9 @@ pub(super) struct Scheduler {
 
     pub(super) ready: Vec<SlotIndex>,
     pub(super) delays: Delays,
+    /// How many goroutines have not run since a delay stopped them where they may hold a std lock.
+    /// A pause or a crash can keep one there after its delay.
+    pub(super) may_hold_std_locks: usize,
     /// Calls of `blocking` that have not started.
     pub(super) blocking_calls: VecDeque<SlotIndex>,
     /// The callers of [`wait`], each with the flag that releases it.
@@ -226,8 +234,8 @@ pub(super) struct Scheduler {
 
     pub(super) traces: Vec<(u64, Trace)>,
     pub(super) latest_panic: Option<Panic>,
-    /// The first goroutine to end in a panic, its host and its message.
-    pub(super) panicked: Option<(Identity, HostId, String)>,
+    /// The reason to fail, once a goroutine has ended in a panic.
+    pub(super) panicked: Option<String>,
 }
 
 thread_local! {
@@ -282,6 +290,7 @@ pub(super) fn start(
         live: 0,
         lost: 0,
         ready: Vec::new(),
+        may_hold_std_locks: 0,
         blocking_calls: VecDeque::new(),
         waiting: VecDeque::new(),
         step: Step::default(),
@@ -289,7 +298,7 @@ pub(super) fn start(
         latest_panic: None,
         panicked: None,
     };
-    scheduler.add_machine();
+    scheduler.add_machine("main".into());
     SCHEDULER.set(Some(scheduler));
     let entered = sim::enter(&Hooks, &core.poller, has_virtual_std_clocks);
     scopeguard::guard(entered, |_entered| {
@@ -319,8 +328,9 @@ impl Scheduler {
             record: self.core.record(slot),
             home: home.host,
             host: home,
-            site: self.delays.site(spawned_at),
-            was_delayed: false,
+            site: self.delays.site(spawned_at, &mut self.random),
+            delayed_at: None,
+            withdraw: None,
             is_blocking_call,
         });
         match is_blocking_call {
@@ -356,11 +366,12 @@ impl Scheduler {
                 machine.frozen.push(slot);
                 continue;
             }
-            if !mem::take(&mut resident.was_delayed)
-                && let Some(delay) =
-                    self.delays
-                        .draw(resident.site, SwitchPoint::Resume, &mut self.random)
+            if let Some(point) = resident.delayed_at.take() {
+                self.may_hold_std_locks -= usize::from(point.may_be_under_std_lock());
+            } else if let Some(delay) =
+                (self.delays).draw(resident.site, SwitchPoint::Resume, &mut self.random)
             {
+                resident.delayed_at = Some(delay.point);
                 self.delays.hold(slot, delay);
                 continue;
             }
@@ -379,11 +390,15 @@ impl Scheduler {
             return;
         };
         resident.host = host;
-        match self.step.delay {
-            Some(delay) if has_yielded => self.delays.hold(slot, delay),
-            None if has_yielded => self.ready.push(slot),
-            _ => {}
+        if !has_yielded {
+            return;
         }
+        let Some(delay) = self.step.delay else {
+            return self.ready.push(slot);
+        };
+        resident.delayed_at = Some(delay.point);
+        self.may_hold_std_locks += usize::from(delay.point.may_be_under_std_lock());
+        self.delays.hold(slot, delay);
     }
 
     pub(super) fn remove(&mut self, slot: SlotIndex) {
@@ -403,8 +418,7 @@ impl Scheduler {
         let Some((slot, delay)) = self.delays.release(next, &mut self.random) else {
             return false;
         };
-        if let Some(resident) = &mut self.residents[slot as usize] {
-            resident.was_delayed = true;
+        if let Some(resident) = &self.residents[slot as usize] {
             self.ready.push(slot);
             if trace::is_on()
                 && !delay.is_zero()
@@ -416,14 +430,14 @@ impl Scheduler {
         true
     }
 
-    pub(super) fn running(&self) -> Option<&Resident> {
-        self.residents.get(self.step.slot as usize)?.as_ref()
+    pub(super) fn running(&mut self) -> Option<&mut Resident> {
+        self.residents.get_mut(self.step.slot as usize)?.as_mut()
     }
 
     /// Returns whether the running goroutine is to yield here, and begin a delay.
     #[inline]
     pub(super) fn draw_delay(&mut self, point: SwitchPoint) -> bool {
-        if !self.delays.uses(point) {
+        if !self.delays.is_on() {
             return false;
         }
         let Some(site) = self.running().map(|resident| resident.site) else {
@@ -433,28 +447,36 @@ impl Scheduler {
         self.step.delay.is_some()
     }
 
-    pub(super) fn spawn(&mut self, request: Spawned) {
-        let machine = &self.machines[request.home.host];
-        if machine.boot != request.home || machine.power == Power::Off {
-            // A timer or a callback from before a crash. Its stack has not been used.
-            mem::forget(request.body);
-            return request.stack.release(false);
-        }
-        self.live += 1;
-        self.spawned.push(request);
-    }
-
-    pub(super) fn next_identity(
+    /// Adds a goroutine on the caller's host.
+    pub(super) fn spawn(
         &mut self,
         name: Option<Box<str>>,
-        at: &'static Location<'static>,
-    ) -> Identity {
-        self.last_id += 1;
-        Identity {
-            id: self.last_id,
-            name,
-            spawned_at: at,
+        spawned_at: &'static Location<'static>,
+        body: Body,
+        stack: PooledStack,
+        is_blocking_call: bool,
+    ) {
+        let home = current_boot();
+        let machine = &self.machines[home.host];
+        if machine.boot != home || machine.power == Power::Off {
+            // A timer or a callback from before a crash. Its stack has not been used.
+            mem::forget(body);
+            return stack.release(false);
         }
+        self.live += 1;
+        self.last_id += 1;
+        let id = self.last_id;
+        self.spawned.push(Spawned {
+            identity: Identity {
+                id,
+                name,
+                spawned_at,
+            },
+            body,
+            stack,
+            home,
+            is_blocking_call,
+        });
     }
 
     pub(super) fn take_locals(&mut self) -> Vec<(LocalKey, Local)> {
@@ -468,22 +490,27 @@ impl Scheduler {
 
 /// The hosts.
 impl Scheduler {
-    pub(super) fn add_machine(&mut self) {
+    pub(super) fn add_machine(&mut self, name: Arc<str>) {
         let boot = Boot {
             host: self.machines.len(),
             crashes: 0,
         };
         let wall_clock = (self.wall_start, Duration::ZERO);
         self.machines
-            .push(Machine::new(self.seed, boot, wall_clock));
+            .push(Machine::new(name, self.seed, boot, wall_clock));
     }
 
     /// Its goroutines stay in their slots, and nothing that they own is dropped. Their stacks are
-    /// never freed, since a wait list or another goroutine may have borrowed from them.
-    pub(super) fn crash(&mut self, host: HostId) {
-        let mut lost = 0;
+    /// never freed, not even after the simulation: another goroutine, a thread of `thread::scope` or
+    /// the wait list of a channel that outlives it may point into one. Unwinding would end those
+    /// borrows, but would run the user's destructors, and a `catch_unwind` would stop it.
+    ///
+    /// Returns what takes them out of the queues of locks.
+    pub(super) fn crash(&mut self, host: HostId) -> Vec<Withdraw> {
+        let (mut lost, mut withdrawals) = (0, Vec::new());
         for resident in &mut self.residents {
-            if resident.take_if(|resident| resident.home == host).is_some() {
+            if let Some(resident) = resident.take_if(|resident| resident.home == host) {
+                withdrawals.extend(resident.withdraw);
                 lost += 1;
             }
         }
@@ -500,13 +527,14 @@ impl Scheduler {
         let machine = &mut self.machines[host];
         machine.power = Power::Off;
         machine.locals.drain(..).for_each(mem::forget);
+        withdrawals
     }
 
     pub(super) fn restart(&mut self, host: HostId) {
         let machine = &mut self.machines[host];
-        let crashes = machine.boot.crashes + 1;
+        let (name, crashes) = (Arc::clone(&machine.name), machine.boot.crashes + 1);
         machine.locals.drain(..).for_each(mem::forget);
-        *machine = Machine::new(self.seed, Boot { host, crashes }, machine.wall_clock);
+        *machine = Machine::new(name, self.seed, Boot { host, crashes }, machine.wall_clock);
     }
 
     pub(super) fn pause(&mut self, host: HostId) {
@@ -560,8 +588,8 @@ pub(super) fn boot_of(host: HostId) -> Boot {
 /// Suspends the caller if it has just crashed or paused its own host.
 pub(super) fn stop_if_frozen() {
     let may_go_on = |scheduler: &mut Scheduler| {
-        let resident = scheduler.running();
-        resident.is_some_and(|resident| scheduler.machines[resident.home].power == Power::On)
+        let home = scheduler.running().map(|resident| resident.home);
+        home.is_some_and(|home| scheduler.machines[home].power == Power::On)
     };
     if coroutine::inside_coroutine() && !with(may_go_on) {
         coroutine::yield_now();

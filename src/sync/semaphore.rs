@@ -6,6 +6,7 @@ use std::{fmt, iter};
 
 use super::wait::{Forever, TimedOut, Wait, WaitLimit, polled};
 use crate::runtime::primitives::{Mutex, MutexGuard};
+use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield};
 
 /// Limits how much of something is in use at once: Go's `semaphore.Weighted`.
@@ -176,5 +177,6 @@ impl Drop for Permit {
         let mut state = self.semaphore.0.state.lock();
         state.available += self.weight;
         serve(state);
+        sim::switch_point(SwitchPoint::Unlock);
     }
 }

@@ -75,6 +75,7 @@ impl FuncTimer {
             origin: Origin::here(),
         }));
         timer.reset(duration);
+        sim::switch_point(SwitchPoint::Spawn);
         timer
     }
 

@@ -178,6 +178,33 @@ fn raise_fd_limit_lifts_the_soft_limit_to_the_hard_one() {
     });
 }
 
+#[cfg(feature = "sim")]
+#[test]
+fn with_mprotect_guards_the_stacks_of_crashed_hosts_use_up_no_mappings() {
+    Child::new().run(|| {
+        if !use_mprotect_guards() {
+            return;
+        }
+        let mappings = || {
+            std::fs::read_to_string("/proc/self/maps")
+                .unwrap()
+                .lines()
+                .count()
+        };
+        let before = mappings();
+        gonet::sim::Config::new().threads(1).explore(0..50, || {
+            let server = gonet::sim::Host::new("server");
+            for _ in 0..100 {
+                server.go(|| gonet::sync::Chan::<()>::new(0).recv());
+            }
+            gonet::sim::wait();
+            server.crash();
+        });
+        let added = mappings().saturating_sub(before);
+        assert!(added < 1000, "5,000 stacks keep {added} mappings");
+    });
+}
+
 #[test]
 fn with_mprotect_guards_the_spawn_that_finds_no_mapping_names_the_sysctl() {
     Child::new().workers(2).run(|| {

@@ -1,5 +1,6 @@
 //! Hosts that crash, restart and pause.
 
+use std::cell::OnceCell;
 use std::io::read_to_string;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -7,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use gonet::context::Context;
 use gonet::sim::{self, Host};
-use gonet::sync::Chan;
+use gonet::sync::{Chan, Cond, Mutex, RwLock, Semaphore};
 use gonet::{go, net, runtime, time};
 
 use crate::common::{HOUR, ms};
@@ -196,6 +197,68 @@ fn a_channel_of_the_tests_serves_the_goroutine_that_replaces_a_crashed_one() {
             assert_eq!(worker.join().unwrap(), Some(7));
         });
     }
+}
+
+#[test]
+fn a_lock_of_the_tests_passes_over_waiters_that_have_crashed() {
+    fn check<L: Send + Sync + 'static>(new: fn() -> L, while_held: fn(&L, &dyn Fn())) {
+        // The crash comes before the unlock, or after it and before the waiters have run.
+        for is_early in [true, false] {
+            simulate(move || {
+                let (server, lock) = (Host::new("server"), Arc::new(new()));
+                let wait_on = |host: &Host| {
+                    let lock = Arc::clone(&lock);
+                    let waiter = host.go(move || while_held(&lock, &|| ()));
+                    sim::wait();
+                    waiter
+                };
+                let survivor = OnceCell::new();
+                while_held(&lock, &|| {
+                    wait_on(&server);
+                    wait_on(&server);
+                    survivor.set(wait_on(&Host::current())).unwrap();
+                    if is_early {
+                        server.crash();
+                    } else {
+                        server.pause();
+                    }
+                });
+                server.crash();
+                survivor.into_inner().unwrap().join().unwrap();
+            });
+        }
+    }
+    check(|| Mutex::new(()), |lock, f| drop((lock.lock(), f())));
+    check(|| RwLock::new(()), |lock, f| drop((lock.write(), f())));
+    check(|| Semaphore::new(1), |lock, f| drop((lock.acquire(1), f())));
+}
+
+#[test]
+fn a_signal_passes_over_a_waiter_that_has_crashed() {
+    simulate(|| {
+        let shared = Arc::new((Mutex::new(()), Cond::new()));
+        let [a, b] = ["a", "b"].map(Host::new);
+        let [_, survivor] = [&a, &b].map(|host| {
+            let waiter = host.run(|| go!([shared] drop(shared.1.wait(shared.0.lock()))));
+            sim::wait();
+            waiter
+        });
+        a.crash();
+        shared.1.signal();
+        survivor.join().unwrap();
+    });
+}
+
+#[test]
+fn the_test_can_close_a_socket_that_a_crashed_goroutine_was_using() {
+    simulate(|| {
+        let server = Host::new("server");
+        let listener = server.run(|| net::listen("tcp", ":80")).unwrap();
+        server.run(|| go!([listener] listener.accept()));
+        sim::wait();
+        server.crash();
+        listener.close().unwrap();
+    });
 }
 
 #[test]

@@ -12,8 +12,8 @@ use std::time::Duration;
 use gonet::context::Context;
 use gonet::net::{self, DynConn};
 use gonet::sim::{self, Host};
-use gonet::sync::{Chan, Mutex, WaitGroup};
-use gonet::{go, io, select, time};
+use gonet::sync::{Chan, Mutex, RwLock, Semaphore, WaitGroup};
+use gonet::{go, io, runtime, select, time};
 
 use crate::common::{Child, ms, watchdog};
 use crate::support::{assert_has, connect, read, remote, report_of, secs, seed_in};
@@ -269,6 +269,213 @@ fn three_updates_that_must_interleave_in_one_way() {
     assert_found(scenario, "unlucky");
 }
 
+/// A function that calls `f` after a round trip.
+fn after_round_trip(f: impl FnOnce() + Send + 'static) -> impl FnOnce() + Send + 'static {
+    let (peer, conn) = conn_with_latency("echo", ms(3));
+    go(move || io::copy(&peer, &peer));
+    move || {
+        conn.write(b"x").unwrap();
+        read(&conn).unwrap();
+        f();
+    }
+}
+
+#[test]
+fn a_job_that_is_recorded_after_it_was_started() {
+    fn scenario(is_fixed: bool, start: fn(Box<dyn FnOnce() + Send>, &dyn Fn())) {
+        let (is_recorded, done) = (Arc::new(AtomicBool::new(is_fixed)), Chan::new(1));
+        let (flag, seen) = (Arc::clone(&is_recorded), done.clone());
+        let job = after_round_trip(move || seen.send(flag.load(SeqCst)).unwrap());
+        start(Box::new(job), &|| is_recorded.store(true, SeqCst));
+        assert_eq!(done.recv(), Some(true), "an unknown job");
+    }
+    let scenarios: [fn(bool); 5] = [
+        |is_fixed| {
+            scenario(is_fixed, |job, record| {
+                runtime::Builder::new().name("job").go(job).unwrap();
+                record();
+            })
+        },
+        |is_fixed| {
+            scenario(is_fixed, |job, record| {
+                runtime::scope(|scope| {
+                    scope.go(job);
+                    record();
+                })
+            })
+        },
+        |is_fixed| {
+            scenario(is_fixed, |job, record| {
+                time::after_func_once(ms(2), job);
+                record();
+            })
+        },
+        |is_fixed| {
+            scenario(is_fixed, |job, record| {
+                let queue = Chan::<Box<dyn FnOnce() + Send>>::new(4);
+                go!([queue] queue.recv().unwrap()());
+                assert!(queue.send(job).is_ok());
+                record();
+            })
+        },
+        |is_fixed| {
+            scenario(is_fixed, |job, record| {
+                let slots = Semaphore::new(1);
+                let permit = slots.acquire(1);
+                go(move || drop((slots.acquire(1), job())));
+                drop(permit);
+                record();
+            })
+        },
+    ];
+    for scenario in scenarios {
+        assert_found(scenario, "an unknown job");
+    }
+}
+
+#[test]
+fn a_cache_that_is_filled_after_its_invalidation() {
+    let scenario = |is_fixed: bool| {
+        let (store, cache) = (Arc::new(RwLock::new(1)), Arc::new(RwLock::new(None)));
+        let (source, filled) = (Arc::clone(&store), Arc::clone(&cache));
+        let reader = on_message(ms(4), move || {
+            let early = is_fixed.then(|| filled.write());
+            let value = *source.read();
+            *early.unwrap_or_else(|| filled.write()) = Some(value);
+        });
+        let cleared = Arc::clone(&cache);
+        let writer = on_message(ms(30), move || {
+            *store.write() = 2;
+            *cleared.write() = None;
+        });
+        reader.join().unwrap();
+        writer.join().unwrap();
+        assert_ne!(*cache.read(), Some(1), "it is stale");
+    };
+    assert_found(scenario, "stale");
+}
+
+#[test]
+fn a_header_and_a_body_that_are_written_apart() {
+    let scenario = |is_fixed: bool| {
+        let (peer, conn) = conn_with_latency("peer", ms(1));
+        let senders = [(ms(5), b"aa"), (ms(40), b"bb")].map(|(latency, frame)| {
+            let conn = conn.clone();
+            on_message(latency, move || {
+                for part in frame.chunks(if is_fixed { 2 } else { 1 }) {
+                    conn.write(part).unwrap();
+                }
+            })
+        });
+        let mut frames = [0; 4];
+        io::read_full(&peer, &mut frames).unwrap();
+        assert_eq!(frames[0], frames[1], "two frames are mixed");
+        for sender in senders {
+            sender.join().unwrap();
+        }
+    };
+    assert_found(scenario, "mixed");
+}
+
+#[test]
+fn a_lease_that_runs_out_between_its_check_and_its_use() {
+    let scenario = |is_fixed: bool| {
+        let (expiry, latest) = (time::now() + ms(60), Arc::new(Mutex::new(0)));
+        let stored = Arc::clone(&latest);
+        let old_holder = on_message(ms(5), move || {
+            if time::now() < expiry {
+                let mut term = stored.lock();
+                if *term < 1 || !is_fixed {
+                    *term = 1;
+                }
+            }
+        });
+        time::sleep(time::until(expiry));
+        *latest.lock() = 2;
+        old_holder.join().unwrap();
+        assert_eq!(*latest.lock(), 2, "the old holder wrote last");
+    };
+    assert_found(scenario, "wrote last");
+}
+
+#[test]
+fn a_conn_that_is_pooled_before_its_reply_has_been_read() {
+    let scenario = |is_fixed: bool| {
+        let (peer, conn) = conn_with_latency("echo", ms(2));
+        go(move || io::copy(&peer, &peer));
+        let pool = Chan::new(1);
+        pool.send(conn).unwrap();
+        let callers = [(ms(5), 1), (ms(25), 2)].map(|(latency, id)| {
+            let pool = pool.clone();
+            on_message(latency, move || {
+                let (conn, mut reply) = (pool.recv().unwrap(), [0]);
+                conn.write(&[id]).unwrap();
+                if !is_fixed {
+                    pool.send(conn.clone()).unwrap();
+                }
+                conn.read(&mut reply).unwrap();
+                assert_eq!(reply, [id], "another's reply");
+                if is_fixed {
+                    pool.send(conn).unwrap();
+                }
+            })
+        });
+        for caller in callers {
+            caller.join().unwrap();
+        }
+    };
+    assert_found(scenario, "another's reply");
+}
+
+#[test]
+fn a_race_among_a_hundred_hosts_that_keep_talking() {
+    let scenario = |is_fixed: bool| {
+        sim::Link::all().set_latency(ms(1));
+        sim::Link::all().set_jitter(ms(1));
+        let sink = net::listen_packet("udp", ":9").unwrap();
+        let hosts = Vec::from_iter((0..100).map(|number| Host::new(&format!("node-{number}"))));
+        for host in &hosts {
+            host.go(|| {
+                let conn = net::dial("udp", "main:9").unwrap();
+                for _ in 0..3 {
+                    conn.write(b"gossip").unwrap();
+                    time::sleep(ms(5));
+                }
+            });
+        }
+        probe(ms(4), is_fixed);
+        hosts.iter().for_each(Host::crash);
+        drop(sink);
+    };
+    assert_found(scenario, "was missed");
+}
+
+#[test]
+fn a_race_beside_calls_that_are_made_under_a_std_lock() {
+    let scenario = |is_fixed: bool| {
+        let events = Arc::new(StdMutex::new(Chan::new(64)));
+        for latency in [ms(1), ms(2)] {
+            let events = Arc::clone(&events);
+            go(move || {
+                for _ in 0..10 {
+                    events.lock().unwrap().try_send(()).unwrap();
+                    time::sleep(latency);
+                }
+            });
+        }
+        let (is_open, flushed) = (Arc::new(AtomicBool::new(!is_fixed)), Chan::<()>::new(0));
+        let (flag, signal) = (Arc::clone(&is_open), flushed.clone());
+        let check = after_round_trip(move || assert!(!flag.load(SeqCst), "still open"));
+        let watcher = go(move || (signal.recv(), check()));
+        time::sleep(secs(1));
+        flushed.close();
+        is_open.store(false, SeqCst);
+        watcher.join().unwrap();
+    };
+    let report = report_of(|| config().explore(0..1000, move || scenario(false)));
+    assert_has(&report, &["still open", "To replay it"]);
+}
+
 #[test]
 fn delays_keep_within_their_bound_and_do_take_time() {
     let totals = Arc::new(StdMutex::new(BTreeSet::new()));
@@ -314,4 +521,19 @@ fn a_std_lock_around_a_call_that_never_switches_hangs_no_exploration() {
     watchdog(|| sim::explore(0..200, broadcast_under_a_std_lock));
     let child = Child::new().run(|| config().explore(0..64, broadcast_under_a_std_lock));
     assert_has(&child.stderr, &["explore gave up", "no_yield"]);
+}
+
+#[test]
+fn a_crash_of_a_goroutine_that_is_delayed_under_a_std_lock_hangs_no_exploration() {
+    let child = Child::new().run(|| {
+        config().explore(0..200, || {
+            let (server, disk) = (Host::new("server"), Arc::new(StdMutex::new(Chan::new(1))));
+            server.run(|| go!([disk] disk.lock().unwrap().try_send(())));
+            time::sleep(ms(1));
+            server.crash();
+            time::sleep(secs(1));
+            drop(disk.lock());
+        });
+    });
+    assert_has(&child.stderr, &["explore gave up"]);
 }

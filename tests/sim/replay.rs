@@ -97,7 +97,7 @@ fn the_trace_has_the_packets_and_the_faults() {
         "0.000000000 link main <> server: latency 10ms",
         "0.010000000 tcp main:32768 > server:80 SYN arrived",
         "0.040000000 tcp main:32768 > server:80 arrived, 5 bytes: \"ping\\n\"",
-        "0.040000000 all links: loss 1",
+        "0.040000000 all links: UDP loss 1",
         "> server:53 lost, 1 bytes",
         "0.040000000 host server: crash",
     ];

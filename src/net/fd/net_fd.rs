@@ -247,6 +247,10 @@ impl NetFd {
     pub(crate) fn close(&self) -> Result<()> {
         self.origin.check("socket");
         sim::switch_point(SwitchPoint::Close);
+        // Only the socket of a crashed host has no address. Its calls in progress would never leave.
+        if sim::is_active() && self.with_socket(|socket| socket.local_addr().is_err())? {
+            return Ok(());
+        }
         let closing = self.socket.close(&self.poll);
         let closing = closing.ok_or_else(Error::closed)?;
         self.poll.close(closing.socket().as_fd());

@@ -245,7 +245,6 @@ impl fmt::Debug for Registration {
 
 /// What a simulated socket has in place of an entry in an epoll instance.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(not(feature = "sim"), allow(dead_code))]
 pub(crate) struct Edges(super::poll_cache::Token);
 
 #[cfg_attr(not(feature = "sim"), allow(dead_code))]

@@ -32,6 +32,4 @@ pub(crate) use slice::{
 };
 
 pub(super) use monitor::{Culprit, Watchdog};
-#[cfg(feature = "sim")]
-pub(crate) use slice::reset_usage;
 pub(crate) use start::{Kind, Request, Workers};

@@ -58,12 +58,6 @@ pub(super) fn begin(worker: &Worker, waited: Duration) {
     FAILURES.set(Failures::default());
 }
 
-/// What a simulation does in place of [`begin`].
-#[cfg(feature = "sim")]
-pub(crate) fn reset_usage() {
-    FAILURES.set(Failures::default());
-}
-
 #[inline]
 pub(super) fn record_typical(length: Duration) {
     TYPICAL_SLICE.set((TYPICAL_SLICE.get() * 7 + length.min(MIN_SLICE)) / 8);

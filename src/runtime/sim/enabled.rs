@@ -15,7 +15,7 @@ pub(crate) mod parts {
     pub(crate) use crate::runtime::config::Settings;
     pub(crate) use crate::runtime::diagnostics::warn;
     pub(crate) use crate::runtime::netpoll::Poller;
-    pub(crate) use crate::runtime::sched::{Request, reset_usage};
+    pub(crate) use crate::runtime::sched::Request;
     pub(crate) use crate::runtime::stack::{Pool, PooledStack};
     pub(crate) use crate::runtime::sys::monotonic_clock;
     pub(crate) use crate::runtime::task::goroutine::{Body, Goroutine, Identity};
@@ -57,7 +57,7 @@ pub(crate) fn enter(
     // `Relaxed`: the numbers only have to differ.
     static STARTED: AtomicU32 = AtomicU32::new(0);
 
-    stack::report_overflows(crate::runtime::task::goroutine::report_overflow);
+    stack::overflow::install_handler(crate::runtime::task::goroutine::report_overflow);
     let caller = (Goroutine::current(), State::update(mem::take));
     // The process's epoch must be taken from the real clock.
     Nanos::now();

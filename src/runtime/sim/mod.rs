@@ -45,6 +45,9 @@ pub(crate) trait Simulation {
     /// Whether the goroutine in `slot` was stopped by a crash of its host.
     fn has_crashed(&self, slot: &TaskSlot) -> bool;
 
+    /// Sets what a crash of the caller's host must call to take the caller out of a lock's queue.
+    fn set_withdraw(&self, withdraw: Option<Withdraw>);
+
     fn random(&self) -> u64;
 
     /// Counts a reading of the clock, and panics in a loop that waits for the time by reading it.
@@ -90,14 +93,32 @@ pub(crate) enum SwitchPoint {
     Channel,
     /// After a write to a socket.
     Sent,
-    /// Around a call that tries and cannot wait. From here on, a worker never switches.
+    /// Around a call that tries and cannot wait.
     Try,
     /// Around a close or a cancellation.
     Close,
     /// After an unlock.
     Unlock,
-    /// After a spawn.
+    /// After a spawn, or the start of a timer that will spawn.
     Spawn,
+}
+
+impl SwitchPoint {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Resume,
+        Self::Wait,
+        Self::Channel,
+        Self::Sent,
+        Self::Try,
+        Self::Close,
+        Self::Unlock,
+        Self::Spawn,
+    ];
+
+    /// Whether a worker never switches there, so that correct code may hold a std lock.
+    pub(crate) fn may_be_under_std_lock(self) -> bool {
+        matches!(self, Self::Try | Self::Close | Self::Unlock | Self::Spawn)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,6 +127,8 @@ pub(crate) struct LocalKey {
     kind: TypeId,
     owner: usize,
 }
+
+pub(crate) type Withdraw = &'static (dyn Fn() + Sync);
 
 pub(crate) type Local = Arc<dyn Any + Send + Sync>;
 
@@ -126,6 +149,15 @@ pub(crate) fn switch_point(point: SwitchPoint) {
     if let Some(simulation) = current() {
         simulation.switch_point(point);
     }
+}
+
+/// Until the result is dropped, a crash of the caller's simulated host calls `withdraw`.
+pub(crate) fn withdraw_on_crash(withdraw: Withdraw) -> Option<impl Sized> {
+    let simulation = current()?;
+    simulation.set_withdraw(Some(withdraw));
+    Some(scopeguard::guard((), move |()| {
+        simulation.set_withdraw(None)
+    }))
 }
 
 /// Fails the caller's simulation, if it is in one and its goroutine ends with this panic.

@@ -1,13 +1,11 @@
 //! Goroutine stacks: mapped in guarded slabs, pooled, and given back when they lie unused.
 
-mod overflow;
+pub(super) mod overflow;
 mod pool;
 mod slab;
 
-#[cfg(feature = "sim")]
-pub(super) use overflow::report_overflows;
 pub(super) use overflow::{Guard, prepare_worker_thread, watch_thread_stack};
 pub(crate) use pool::{
     Pool, PooledStack, Reservation, Trim, enable_cache, flush_cache, mapped_count, trim,
 };
-pub(super) use slab::{check_room_for_threads, note_page_faults};
+pub(super) use slab::{check_room_for_threads, note_page_faults, retire};

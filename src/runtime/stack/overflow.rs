@@ -18,7 +18,7 @@ type Report = fn(usize);
 /// The addresses at which a fault means that a stack has overflowed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Guard {
-    start: usize,
+    pub(super) start: usize,
     end: usize,
     stack_size: usize,
 }
@@ -80,17 +80,11 @@ pub(crate) fn watch_thread_stack(stack_size: usize, report: Report) {
     install_handler(report);
 }
 
-/// Watches the goroutine stacks that the calling thread runs, on the signal stack that std gave it.
-#[cfg(feature = "sim")]
-pub(crate) fn report_overflows(report: Report) {
-    install_handler(report);
-}
-
 static REPORT: OnceLock<Report> = OnceLock::new();
 static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 
 /// Returns only when the handler is in place, even if another thread is installing it.
-fn install_handler(report: Report) {
+pub(crate) fn install_handler(report: Report) {
     REPORT.get_or_init(|| report);
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {

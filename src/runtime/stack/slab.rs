@@ -17,6 +17,7 @@ use corosensei::stack::valgrind::ValgrindStackRegistration;
 use once_cell::sync::OnceCell;
 use rustix::process::{Resource, getrlimit};
 
+use super::Guard;
 use crate::runtime::sys;
 
 /// Linux 6.13 and later: makes pages fault without splitting their mapping.
@@ -204,6 +205,11 @@ impl Stack {
         if Self::mapped_count() > 0 {
             check_address_space(SPARE_ADDRESS_SPACE)?;
         }
+        if matches!(method, GuardMethod::Mprotect { .. }) {
+            // Linux can join the parts of a mapping again only if it had a page before the split.
+            // SAFETY: the byte is the last of a new mapping.
+            unsafe { mapping.at(mapping.len - 1).cast::<u8>().write_volatile(0) };
+        }
         let offsets = (0..count).map(|index| index * stride);
         for offset in offsets.clone() {
             // The advice is refused for locked memory, which `mlockall` may have begun since the probe.
@@ -272,6 +278,19 @@ impl Stack {
         unsafe { libc::mincore(page, *PAGE, &raw mut resident) };
         resident & 1 != 0
     }
+}
+
+/// Takes away the guard of a leaked stack, so that its mappings join those of its neighbours and it
+/// no longer counts against the limit on stacks.
+///
+/// # Safety
+///
+/// `guard` is that of a stack which is never freed, and on which nothing runs again.
+pub(crate) unsafe fn retire(guard: Guard) {
+    MAPPED_STACKS.fetch_sub(1, SeqCst);
+    let page = ptr::with_exposed_provenance_mut(guard.start);
+    // SAFETY: the page stays mapped, and no frame can reach it any more.
+    unsafe { libc::mprotect(page, *PAGE, libc::PROT_READ | libc::PROT_WRITE) };
 }
 
 impl Drop for Slab {

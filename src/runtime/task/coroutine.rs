@@ -13,7 +13,7 @@ use super::state::State;
 use super::switch::{RawCoroutine, Yielder};
 use super::trace::Trace;
 use crate::runtime::primitives::thread_local;
-use crate::runtime::stack::{Guard, PooledStack};
+use crate::runtime::stack::{self, Guard, PooledStack};
 
 /// Why a goroutine gave its worker back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +83,12 @@ impl<R: 'static> Coroutine<R> {
             self.inner.resume(Resume::Trace);
         }
         TRACE.take()
+    }
+
+    /// Leaks it, with its stack.
+    pub(super) fn abandon(self) {
+        // SAFETY: nothing can resume it once it is consumed, and `inner` is not dropped.
+        unsafe { stack::retire(self.guard) };
     }
 
     /// Panics unless it has finished.

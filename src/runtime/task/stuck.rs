@@ -24,6 +24,7 @@ use slab::Slab;
 
 use super::park::Waiter;
 use crate::runtime::primitives::{CacheLine, SleepingMutex, statics};
+use crate::runtime::sim;
 
 /// Longer than a time slice, and than most pauses that the kernel imposes on a thread.
 const STUCK_AFTER: Duration = Duration::from_millis(15);
@@ -106,15 +107,16 @@ impl Withdrawable {
     /// Calls `park`, and returns whether the monitor called `withdraw` meanwhile. `withdraw` must
     /// not park or panic.
     pub(crate) fn park(&mut self, park: impl FnOnce(), withdraw: &(dyn Fn() + Sync)) -> bool {
+        // SAFETY: only the lifetime changes. The monitor or the simulation gives it up before this
+        // function returns or unwinds, and the stack of a parked goroutine is never freed.
+        let withdraw =
+            unsafe { mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(withdraw) };
         let waiter = Waiter::current();
         let Some(worker) = waiter.worker() else {
+            let _lent = sim::withdraw_on_crash(withdraw);
             park();
             return false;
         };
-        // SAFETY: only the lifetime changes. The entry is removed before this function returns or
-        // unwinds, and the stack of a parked goroutine is never freed.
-        let withdraw =
-            unsafe { mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(withdraw) };
         let waits = &state_of(worker).waits;
         let key = waits.lock().insert(Wait {
             withdraw_after: STUCK_AFTER * (1 << self.withdrawals.min(MAX_DOUBLINGS)),

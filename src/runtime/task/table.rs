@@ -214,7 +214,12 @@ impl<T> SlotTable<T> {
     /// user's code and their stacks may have been borrowed from.
     #[cfg_attr(not(feature = "sim"), allow(dead_code))]
     pub(crate) fn abandon(self) {
-        self.slots.into_iter().for_each(mem::forget);
+        for slot in self.slots {
+            match slot.occupant {
+                Occupant::OnStack(coroutine) => coroutine.abandon(),
+                other => mem::forget(other),
+            }
+        }
         if let Some(stack) = self.poll_stack {
             stack.release(false);
         }

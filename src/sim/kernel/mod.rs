@@ -85,10 +85,6 @@ pub(super) fn with<R>(call: impl FnOnce(&mut Kernel) -> R) -> R {
     result
 }
 
-pub(super) fn host_name(host: HostId) -> String {
-    with(|kernel| kernel.topology.hosts[host].name.clone())
-}
-
 fn errno<T>(number: i32) -> io::Result<T> {
     Err(io::Error::from_raw_os_error(number))
 }

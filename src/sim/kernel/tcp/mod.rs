@@ -1,8 +1,8 @@
 //! TCP, as far as a program can observe it on Linux.
 //!
 //! Segments stay in order. One that is lost arrives as late as its retransmission would, and while
-//! a link is cut they wait on it. This file has the system calls, `segments` the traffic between the two ends, and
-//! `timeouts` how an end finds out that its peer is gone.
+//! a link is cut they wait on it. This file has the system calls, `segments` the traffic between the
+//! two ends, and `timeouts` how an end finds out that its peer is gone.
 
 mod segments;
 mod timeouts;
