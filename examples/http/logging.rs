@@ -11,7 +11,6 @@ pub(crate) const REQUEST_ID: &str = "x-request-id";
 /// Whatever `next` logs carries the id, since a span stays with its goroutine across waits.
 pub(crate) fn traced(next: impl Handler) -> impl Handler {
     let last_id = AtomicU64::new(0);
-    let next = http::recover_handler(next);
     http::handler_func(move |w, r| {
         let id = last_id.fetch_add(1, Relaxed) + 1;
         let _span =

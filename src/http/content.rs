@@ -188,7 +188,7 @@ pub(super) fn send_content(
     let ranges = match ranges {
         Ok(ranges) => ranges,
         Err(text) => {
-            w.forget_success();
+            fields::remove_success_fields(w.headers_mut());
             w.set_header(CONTENT_RANGE, format!("bytes */{len}"))?;
             return reply::error(w, text, StatusCode::RANGE_NOT_SATISFIABLE);
         }

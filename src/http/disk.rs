@@ -8,11 +8,11 @@ use std::io::{self, ErrorKind, IoSliceMut, Seek};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
-use std::sync::{PoisonError, RwLock};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags};
 use rustix::io::{Errno, ReadWriteFlags};
 
+use crate::runtime::primitives::StaticMutex;
 use crate::runtime::{off_worker, spawn_blocking};
 
 /// Without `NONBLOCK`, opening a FIFO would wait for a writer.
@@ -37,7 +37,7 @@ const LOCAL_FILE_SYSTEMS: [u32; 9] = [
 ];
 
 /// The devices that were found to have a local file system. Asking can itself wait for a server.
-static LOCAL_DEVICES: RwLock<Vec<u64>> = RwLock::new(Vec::new());
+static LOCAL_DEVICES: StaticMutex<Vec<u64>> = StaticMutex::new(Vec::new());
 
 /// Which symbolic links [`open`] follows.
 #[derive(Clone, Copy, PartialEq)]
@@ -100,29 +100,19 @@ fn open_cached(dir: &Path, name: &Path) -> io::Result<Opened> {
     let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
     let status = rustix::fs::statx(&dir, "", flags, StatxFlags::empty())?;
     let device = rustix::fs::makedev(status.stx_dev_major, status.stx_dev_minor);
-    let devices = LOCAL_DEVICES.read().unwrap_or_else(PoisonError::into_inner);
-    if !devices.contains(&device) {
+    if !LOCAL_DEVICES.lock().contains(&device) {
         return Err(ErrorKind::WouldBlock.into());
     }
-    drop(devices);
     let resolve = ResolveFlags::CACHED | ResolveFlags::BENEATH | ResolveFlags::NO_XDEV;
-    let file = File::from(rustix::fs::openat2(
-        dir,
-        name,
-        READ,
-        Mode::empty(),
-        resolve,
-    )?);
-    Opened::new(file, true)
+    let file = rustix::fs::openat2(dir, name, READ, Mode::empty(), resolve)?;
+    Opened::new(file.into(), true)
 }
 
 fn open_uncached(dir: &Path, name: &Path, links: Links) -> io::Result<Opened> {
     let dir_fd = File::from(rustix::fs::open(dir, LOOK_UP, Mode::empty())?);
     if is_local(&dir_fd) {
         let device = dir_fd.metadata()?.dev();
-        let mut devices = LOCAL_DEVICES
-            .write()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut devices = LOCAL_DEVICES.lock();
         if !devices.contains(&device) {
             devices.push(device);
         }

@@ -1,5 +1,6 @@
 //! `Error`, which handlers return and the client reports.
 
+use std::any::Any;
 use std::error::Error as StdError;
 use std::{fmt, io};
 
@@ -89,6 +90,18 @@ impl Error {
     /// The error of a read of a request's body whose deadline has passed.
     pub(super) fn read_timeout() -> Self {
         Self::other(ReadTimeout(net::Error::timeout()))
+    }
+
+    pub(super) fn from_panic(payload: &(dyn Any + Send)) -> Self {
+        let formatted = payload.downcast_ref::<String>().map(String::as_str);
+        let message = formatted.or_else(|| payload.downcast_ref::<&str>().copied());
+        Self::other(Panic(message.unwrap_or("(no message)").to_owned()))
+    }
+
+    /// Whether a handler panicked.
+    #[doc(alias("recover", "catch_panic"))]
+    pub fn is_panic(&self) -> bool {
+        self.downcast_ref::<Panic>().is_some()
     }
 
     /// Whether time ran out: a timeout, a deadline, a context or a name lookup.
@@ -262,6 +275,10 @@ pub struct MaxBytesError {
     /// The most bytes that the body may have.
     pub limit: u64,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("panic: {0}")]
+struct Panic(String);
 
 /// Tells a client that sends too slowly from a handler's other timeouts.
 #[derive(Debug, thiserror::Error)]

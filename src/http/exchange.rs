@@ -11,7 +11,7 @@ use std::fs::File;
 use std::future::poll_fn;
 use std::io::ErrorKind;
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -24,6 +24,7 @@ use super::error::{Error, Result};
 use super::timer::{StallClock, Timer, after, earliest, has_passed};
 use crate::context::{Cancel, Context};
 use crate::net::{self, DynConn};
+use crate::runtime::primitives::StaticMutex;
 use crate::runtime::{maybe_yield, no_yield};
 use crate::time;
 
@@ -62,8 +63,7 @@ pub(super) trait Transport: Send + Sync {
 pub(super) struct Exchange<T: ?Sized = dyn Transport> {
     /// Woken whenever the [`Status`] changes.
     task: Waker,
-    stall_timeout: Option<Duration>,
-    state: Mutex<ExchangeState>,
+    state: StaticMutex<ExchangeState>,
     pub(super) transport: T,
 }
 
@@ -102,7 +102,7 @@ pub(super) struct Disconnected;
 pub(super) struct Deadlines {
     pub(super) read: Option<Instant>,
     pub(super) write: Option<Instant>,
-    /// How long a send, or a read of a body with a declared length, may make no progress.
+    /// How long a send, or a read of a form or of a body with a declared length, may make no progress.
     pub(super) stall_timeout: Option<Duration>,
 }
 
@@ -122,6 +122,8 @@ struct ExchangeState {
     reader: Option<Waker>,
     writer: Option<Waker>,
     sends: u32,
+    /// Whether the request's body is being read as a form.
+    is_form: bool,
     /// Why nothing more can be sent.
     failure: Option<Error>,
 
@@ -167,24 +169,19 @@ impl<T: ?Sized> Exchange<T> {
     where
         T: Sized,
     {
-        let state = Mutex::new(ExchangeState {
+        let state = StaticMutex::new(ExchangeState {
             deadlines,
             ..ExchangeState::default()
         });
         Arc::new(Self {
             task,
-            stall_timeout: deadlines.stall_timeout,
             state,
             transport,
         })
     }
 
-    fn lock(&self) -> MutexGuard<'_, ExchangeState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) fn status(&self) -> Status {
-        let state = self.lock();
+        let state = self.state.lock();
         Status {
             write_deadline: state.deadlines.write,
             has_failed: state.failure.is_some(),
@@ -211,7 +208,7 @@ impl<T: ?Sized> Exchange<T> {
 
     /// Makes `change`, ends the context, and has the calls that wait look again.
     fn lock_and_cancel(&self, change: impl FnOnce(&mut ExchangeState)) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         change(&mut state);
         state.is_canceled = true;
         let cancel = state.context.as_ref().map(|(_, cancel)| cancel.clone());
@@ -231,8 +228,7 @@ impl Exchange {
     /// The request's body, whose declared length is `len`.
     pub(super) fn body(self: Arc<Self>, len: Option<u64>) -> Body {
         let source = RequestBody {
-            // A body with no length may be a stream of messages, which can be quiet for long.
-            stall_timeout: len.and(self.stall_timeout),
+            is_sized: len.is_some(),
             exchange: self,
             waiting_since: None,
             timer: Timer::default(),
@@ -240,10 +236,15 @@ impl Exchange {
         Body::from_source(source, len)
     }
 
+    /// Applies the stall timeout to the request's body, even if that has no length.
+    pub(super) fn expect_form(&self) {
+        self.state.lock().is_form = true;
+    }
+
     /// The request's context, which is a child of `parent`.
     pub(super) fn context(&self, parent: &Context) -> Context {
         let created = parent.with_cancel();
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let (context, cancel) = state.context.get_or_insert_with(|| created.clone()).clone();
         let is_canceled = state.is_canceled;
         drop(state);
@@ -255,7 +256,7 @@ impl Exchange {
 
     /// Whether the server has ended the request's context.
     pub(super) fn is_canceled(&self) -> bool {
-        self.lock().is_canceled
+        self.state.lock().is_canceled
     }
 
     /// Whether `error` only says that the client has left.
@@ -264,7 +265,7 @@ impl Exchange {
     }
 
     pub(super) fn change_deadlines(&self, change: impl FnOnce(&mut Deadlines)) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         change(&mut state.deadlines);
         let reader = state.reader.take();
         drop(state);
@@ -285,7 +286,7 @@ impl Exchange {
     }
 
     pub(super) fn hijack(&self) -> Result<DynConn> {
-        self.lock().check_writable()?;
+        self.state.lock().check_writable()?;
         let conn = self.transport.hijack()?;
         self.task.wake_by_ref();
         Ok(conn)
@@ -306,7 +307,7 @@ impl Exchange {
     }
 
     fn conclude(&self, is_whole: bool) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         state.is_finished = true;
         if !is_whole {
             state.failure.get_or_insert_with(disconnected);
@@ -346,7 +347,7 @@ impl Exchange {
         if let Some(error) = ctx.err() {
             return Err(error.into());
         }
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         state.check_writable()?;
         state.sends = state.sends.saturating_add(1);
         Ok(state.sends > UNINTERRUPTED_SENDS)
@@ -357,10 +358,10 @@ impl Exchange {
         ctx: &Context,
         mut poll: impl FnMut(&mut task::Context<'_>) -> (Poll<Result<T>>, usize),
     ) -> Result<T> {
-        let mut clock = StallClock::new(self.stall_timeout);
+        let mut clock = StallClock::new(self.state.lock().deadlines.stall_timeout);
         let mut timer = Timer::default();
         ctx.block_on(poll_fn(|cx| {
-            let mut state = self.lock();
+            let mut state = self.state.lock();
             state.check_writable()?;
             state.writer = Some(cx.waker().clone());
             let deadline = state.deadlines.write;
@@ -407,7 +408,7 @@ impl ExchangeState {
 
 struct RequestBody {
     exchange: Arc<Exchange>,
-    stall_timeout: Option<Duration>,
+    is_sized: bool,
     /// When the read in progress first found nothing.
     waiting_since: Option<Instant>,
     timer: Timer,
@@ -424,9 +425,11 @@ impl Source for RequestBody {
 
     fn poll_frame(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Option<Frame<Bytes>>>> {
         let transport = &self.exchange.transport;
-        let mut state = self.exchange.lock();
+        let mut state = self.exchange.state.lock();
         state.reader = Some(cx.waker().clone());
-        let (allowed, deadline) = (state.check_readable(), state.deadlines.read);
+        let (allowed, deadlines) = (state.check_readable(), state.deadlines);
+        // Any other body may be a stream of messages, which can be quiet for long.
+        let can_stall = self.is_sized || state.is_form;
         drop(state);
         // These limits are on receiving the body, so they do not apply once all of it has come.
         if allowed.is_err() && !transport.has_whole_body() {
@@ -438,8 +441,11 @@ impl Source for RequestBody {
             return polled;
         }
         let since = *self.waiting_since.get_or_insert_with(time::now);
-        let deadline = earliest(deadline, after(since, self.stall_timeout));
-        if self.timer.has_reached(deadline, cx) {
+        let stalled_at = after(since, deadlines.stall_timeout).filter(|_| can_stall);
+        if self
+            .timer
+            .has_reached(earliest(deadlines.read, stalled_at), cx)
+        {
             return Poll::Ready(Err(Error::read_timeout()));
         }
         Poll::Pending

@@ -1,9 +1,36 @@
-//! Reading and setting the fields of a header.
+//! Reading and setting the fields of a header, and what they and the status say of a message.
 
-use http::header::{CONNECTION, COOKIE, TE, TRANSFER_ENCODING, UPGRADE};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, TE, TRAILER, TRANSFER_ENCODING, UPGRADE};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::error::{Error, Result};
+
+/// Fields that describe one response, tell caches to keep it, or take effect in the client. They
+/// would be wrong in the error that replaces it.
+const FIELDS_OF_SUCCESS: [&str; 22] = [
+    "accept-ranges",
+    "cache-control",
+    "cdn-cache-control",
+    "content-digest",
+    "content-disposition",
+    "content-encoding",
+    "content-language",
+    "content-location",
+    "content-range",
+    "etag",
+    "expires",
+    "last-modified",
+    "location",
+    "refresh",
+    "repr-digest",
+    "set-cookie",
+    "surrogate-control",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "x-accel-redirect",
+    "x-sendfile",
+];
 
 /// The first value of `name`, if it is UTF-8.
 pub(super) fn get<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -70,4 +97,49 @@ pub(super) fn join_cookies(headers: &mut HeaderMap) {
         joined.set_sensitive(cookies.iter().any(HeaderValue::is_sensitive));
         headers.insert(COOKIE, joined);
     }
+}
+
+pub(super) fn allows_body(status: StatusCode) -> bool {
+    !status.is_informational()
+        && !matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
+}
+
+pub(super) fn declared_trailers(headers: &HeaderMap) -> impl Iterator<Item = HeaderName> {
+    items(headers, TRAILER).filter_map(|name| HeaderName::from_bytes(name).ok())
+}
+
+/// The codings that a handler says it has applied to the body.
+pub(super) fn transfer_codings(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    const NO_CODING: [&[u8]; 3] = [b"", b"chunked", b"identity"];
+    items(headers, TRANSFER_ENCODING)
+        .filter(|coding| !NO_CODING.iter().any(|it| coding.eq_ignore_ascii_case(it)))
+}
+
+pub(super) fn has_transfer_coding(headers: &HeaderMap) -> bool {
+    transfer_codings(headers).next().is_some()
+}
+
+/// Removes the fields that would be wrong in an error's reply.
+pub(super) fn remove_success_fields(headers: &mut HeaderMap) {
+    remove_declared_trailers(headers);
+    for name in FIELDS_OF_SUCCESS {
+        headers.remove(name);
+    }
+}
+
+/// Removes the fields that the `Trailer` field names.
+pub(super) fn remove_declared_trailers(headers: &mut HeaderMap) {
+    for name in Vec::from_iter(declared_trailers(headers)) {
+        headers.remove(name);
+    }
+}
+
+/// Whether a response with `status` has another after it.
+pub(super) fn is_interim(status: StatusCode) -> bool {
+    status.is_informational() && status != StatusCode::SWITCHING_PROTOCOLS
+}
+
+/// The `Content-Length`, if it is a number.
+pub(super) fn declared_len(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }

@@ -16,7 +16,7 @@ use rustix::fs::{AtFlags, Dir, FileType};
 
 use super::content::{Content, answer_conditions, send_content};
 use super::disk::{self, Links, Opened};
-use super::{Error, Handler, Request, ResponseWriter, Result, handler_func, reply};
+use super::{Error, Handler, Request, ResponseWriter, Result, fields, handler_func, reply};
 use crate::runtime::off_worker;
 
 const INDEX: &str = "index.html";
@@ -83,7 +83,7 @@ pub fn serve_file(w: &mut ResponseWriter, r: &mut Request, path: impl AsRef<Path
         segment.starts_with(b"/") || names.any(|name| name == b"..")
     };
     if r.uri().path().split('/').map(decoded).any(leads_out) {
-        w.forget_success();
+        fields::remove_success_fields(w.headers_mut());
         return reply::error(w, "invalid URL path", StatusCode::BAD_REQUEST);
     }
     let path = path.as_ref();
@@ -161,7 +161,7 @@ fn refuse(w: &mut ResponseWriter, error: io::Error) -> Result<()> {
         (PermissionDenied, _) => ("403 Forbidden", StatusCode::FORBIDDEN),
         _ => return Err(Error::from(error).prefixed("open")),
     };
-    w.forget_success();
+    fields::remove_success_fields(w.headers_mut());
     reply::error(w, text, status)
 }
 

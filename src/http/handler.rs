@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::uri::PathAndQuery;
-use http::{StatusCode, Uri};
+use http::{HeaderValue, Method, StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 
 use super::{Error, Request, ResponseWriter, Result, reply};
@@ -40,6 +40,10 @@ pub trait Handler: Send + Sync + 'static {
     /// the fields about content and caching are discarded, and other fields are still sent. A whole
     /// reply from [`error`](super::error) is sent as it is. If some of the response has been sent, it
     /// is aborted, so that the client cannot take it for a complete one.
+    ///
+    /// A panic in a function or closure, or in any handler under a [`ServeMux`](super::ServeMux),
+    /// becomes [an error](Error::is_panic) there. So the middleware around it, such as an access log,
+    /// runs on and [sees the 500](ResponseWriter::status_after).
     #[doc(alias = "ServeHTTP")]
     fn serve_http(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()>;
 }
@@ -58,7 +62,7 @@ where
     F: Fn(&mut ResponseWriter, &mut Request) -> Result<()> + Send + Sync + 'static,
 {
     fn serve_http(&self, w: &mut ResponseWriter, r: &mut Request) -> Result<()> {
-        self(w, r)
+        recover(|| self(w, r))
     }
 }
 
@@ -126,22 +130,44 @@ pub fn max_bytes_handler(limit: u64, next: impl Handler) -> impl Handler {
     })
 }
 
-/// Turns a panic of `next` into an error, so that the middleware around it, such as an access log,
-/// runs on and [sees the 500](ResponseWriter::status_after). The server does the same for a panic
-/// that reaches it.
-#[doc(alias("Recoverer", "catch_panic"))]
-pub fn recover_handler(next: impl Handler) -> impl Handler {
-    handler_func(move |w, r| recover(|| next.serve_http(w, r)))
+/// Refuses with a 403 a request that a browser makes on behalf of another site, unless its method is
+/// `GET`, `HEAD` or `OPTIONS`. It protects a login by cookie from cross-site request forgery.
+///
+/// It goes by `Sec-Fetch-Site`, or else compares `Origin` with the request's host. A request with
+/// neither is not a browser's, and passes. So does one from any of `trusted_origins`, each of which
+/// is written as a browser sends it: `https://app.example.com`, with no path.
+#[doc(alias("CrossOriginProtection", "csrf"))]
+pub fn cross_origin_handler<H: Handler>(
+    trusted_origins: &[&str],
+    next: H,
+) -> impl Handler + use<H> {
+    let trusted = Vec::from_iter(trusted_origins.iter().map(ToString::to_string));
+    handler_func(move |w, r| {
+        let field = |name| r.headers().get(name).map_or(&[][..], HeaderValue::as_bytes);
+        let origin = field("origin");
+        let is_same_origin = match field("sec-fetch-site") {
+            b"same-origin" | b"none" => true,
+            b"" => {
+                let host = (origin.strip_prefix(b"https://")).or(origin.strip_prefix(b"http://"));
+                origin.is_empty() || host == Some(r.host().as_bytes())
+            }
+            _ => false,
+        };
+        let is_trusted = !origin.is_empty() && trusted.iter().any(|it| it.as_bytes() == origin);
+        let is_safe = matches!(*r.method(), Method::GET | Method::HEAD | Method::OPTIONS);
+        if is_safe || is_same_origin || is_trusted {
+            return next.serve_http(w, r);
+        }
+        reply::error(w, "cross-origin request refused", StatusCode::FORBIDDEN)
+    })
 }
 
+/// Turns a panic of `serve` into an error.
 pub(super) fn recover<T>(serve: impl FnOnce() -> Result<T>) -> Result<T> {
-    panic::catch_unwind(AssertUnwindSafe(serve)).unwrap_or_else(|payload| {
-        let formatted = payload.downcast_ref::<String>().map(String::as_str);
-        match formatted.or_else(|| payload.downcast_ref::<&str>().copied()) {
-            Some(message) => Err(Error::other(format!("panic: {message}"))),
-            None => Err(Error::other("panic")),
-        }
-    })
+    match panic::catch_unwind(AssertUnwindSafe(serve)) {
+        Ok(served) => served,
+        Err(payload) => Err(Error::from_panic(&*payload)),
+    }
 }
 
 /// Gives `next` at most `timeout` for a request, and then replies with a 503 and `message`.
@@ -171,7 +197,7 @@ pub fn timeout_handler(
             (served, recorder, request)
         }))?;
         match ctx.block_on(goroutine) {
-            Ok(Err(payload)) => panic::resume_unwind(payload),
+            Ok(Err(payload)) => Err(Error::from_panic(&*payload)),
             // A handler that returns because the time is up has not finished in time.
             Ok(Ok((served, recorder, request))) if ctx.err().is_none() => {
                 *r = request.with_context(&outer);

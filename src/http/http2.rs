@@ -11,13 +11,12 @@ use std::future::poll_fn;
 use std::io;
 use std::mem;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
 use h2::{RecvStream, SendStream};
 use http::HeaderMap;
-use http::header::CONTENT_LENGTH;
 use http_body::Frame;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
@@ -26,6 +25,7 @@ use super::wire::Wire;
 use super::{Error, Result};
 use crate::net;
 use crate::runtime::no_yield;
+use crate::runtime::primitives::StaticMutex;
 
 pub(super) type H2Result<T> = std::result::Result<T, h2::Error>;
 
@@ -54,7 +54,7 @@ thread_local! {
 /// Clones share the conn. Whoever polls h2 or [flushes](Self::poll_flush) must pass the waker of
 /// the conn's task.
 #[derive(Clone)]
-pub(super) struct Link(Arc<Mutex<Buffers>>);
+pub(super) struct Link(Arc<StaticMutex<Buffers>>);
 
 struct Buffers {
     wire: Arc<Wire>,
@@ -79,7 +79,7 @@ struct Buffers {
 
 impl Link {
     pub(super) fn new(wire: Arc<Wire>) -> Self {
-        Self(Arc::new(Mutex::new(Buffers {
+        Self(Arc::new(StaticMutex::new(Buffers {
             wire,
             failure: None,
             input: Bytes::new(),
@@ -93,49 +93,45 @@ impl Link {
         })))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Buffers> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Lets h2 read. Each poll of the task calls this once, and empties h2 into the inboxes after.
     pub(super) fn resume_reads(&self) {
-        self.lock().allowance = READ_SIZE;
+        self.0.lock().allowance = READ_SIZE;
     }
 
     /// Makes h2 fail, and its streams with it, as if a write had failed with `error`.
     pub(super) fn fail(&self, error: net::Error) {
-        self.lock().failure.get_or_insert(error);
+        self.0.lock().failure.get_or_insert(error);
     }
 
     pub(super) fn bytes_read(&self) -> u64 {
-        self.lock().bytes_read
+        self.0.lock().bytes_read
     }
 
     /// How much h2 has written, whether or not it has been sent.
     pub(super) fn bytes_written(&self) -> u64 {
-        self.lock().bytes_written
+        self.0.lock().bytes_written
     }
 
     /// How much of that has reached the peer, as far as the kernel can tell.
     pub(super) fn bytes_delivered(&self) -> u64 {
-        let buffers = self.lock();
+        let buffers = self.0.lock();
         let unsent = buffers.output.len() + buffers.wire.unacknowledged();
         buffers.bytes_written.saturating_sub(unsent as u64)
     }
 
     /// Whether the last flush found no room.
     pub(super) fn is_blocked(&self) -> bool {
-        self.lock().is_blocked
+        self.0.lock().is_blocked
     }
 
     /// Whether senders must wait for a flush.
     pub(super) fn is_full(&self) -> bool {
-        self.lock().is_full()
+        self.0.lock().is_full()
     }
 
     /// Sends what h2 has written.
     pub(super) fn poll_flush(&self, cx: &mut Context<'_>) -> Poll<net::Result<()>> {
-        let mut buffers = self.lock();
+        let mut buffers = self.0.lock();
         buffers.promised = 0;
         let flushed = buffers.poll_send(cx);
         buffers.is_blocked = flushed.is_pending();
@@ -161,14 +157,14 @@ impl Link {
     /// Sends what is left, ends the outgoing stream, and discards what comes until the peer closes.
     pub(super) async fn close_gently(&self) -> net::Result<()> {
         poll_fn(|cx| self.poll_flush(cx)).await?;
-        let wire = Arc::clone(&self.lock().wire);
+        let wire = Arc::clone(&self.0.lock().wire);
         poll_fn(|cx| wire.poll_close_write(cx)).await?;
         loop {
             let discarded = poll_fn(|cx| wire.poll_chunk(cx, READ_SIZE)).await?;
             if discarded.is_empty() {
                 return Ok(());
             }
-            self.lock().bytes_read += discarded.len() as u64;
+            self.0.lock().bytes_read += discarded.len() as u64;
         }
     }
 }
@@ -243,7 +239,7 @@ impl AsyncRead for Link {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let mut buffers = self.lock();
+        let mut buffers = self.0.lock();
         if buffers.input.is_empty() {
             ready!(buffers.poll_refill(cx))?;
         }
@@ -265,7 +261,7 @@ impl AsyncWrite for Link {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let mut buffers = self.lock();
+        let mut buffers = self.0.lock();
         if buffers.output.len() >= MAX_UNSENT {
             if let Some(error) = &buffers.failure {
                 return Poll::Ready(Err(error.clone().into()));
@@ -319,7 +315,7 @@ impl Outbox {
                 _ => return Poll::Ready(None),
             }
         }
-        let mut buffers = self.link.lock();
+        let mut buffers = self.link.0.lock();
         if buffers.is_full() {
             // It waits for the bytes of all streams. For a window, it waits only for its own.
             self.awaited_offset = u64::MAX;
@@ -447,13 +443,8 @@ impl Inbox {
     }
 }
 
-/// The `Content-Length`. h2 fails a body that is of another length.
-pub(super) fn declared_len(headers: &HeaderMap) -> Option<u64> {
-    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
-}
-
 /// The work that a conn's task has been woken for, so that it need not look at every stream.
-pub(super) struct Agenda<T>(Mutex<Items<T>>);
+pub(super) struct Agenda<T>(StaticMutex<Items<T>>);
 
 struct Items<T> {
     items: Vec<T>,
@@ -464,15 +455,11 @@ struct Items<T> {
 impl<T: Clone + Send + Sync + 'static> Agenda<T> {
     pub(super) fn new() -> Arc<Self> {
         let (items, task) = (Vec::new(), None);
-        Arc::new(Self(Mutex::new(Items { items, task })))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Items<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        Arc::new(Self(StaticMutex::new(Items { items, task })))
     }
 
     pub(super) fn push(&self, item: T) {
-        let mut agenda = self.lock();
+        let mut agenda = self.0.lock();
         agenda.items.push(item);
         let task = agenda.task.take();
         drop(agenda);
@@ -493,9 +480,9 @@ impl<T: Clone + Send + Sync + 'static> Agenda<T> {
         cx: &mut Context<'_>,
         work: impl FnOnce(&mut Context<'_>) -> R,
     ) -> (R, Vec<T>) {
-        let task = self.lock().task.take();
+        let task = self.0.lock().task.take();
         let result = work(cx);
-        let mut agenda = self.lock();
+        let mut agenda = self.0.lock();
         agenda.task = task.or_else(|| Some(cx.waker().clone()));
         (result, mem::take(&mut agenda.items))
     }

@@ -20,7 +20,7 @@
 //! | --- | --- |
 //! | answering a request | [`Handler`], [`Request`], [`ResponseWriter`], [`Body`] |
 //! | cookies, uploads and files | [`Cookie`], [`FormFile`], [`multipart`], [`file_server`] |
-//! | middleware | [`gzip_handler`], [`recover_handler`], [`ResponseWrapper`] |
+//! | middleware | [`gzip_handler`], [`cross_origin_handler`], [`ResponseWrapper`] |
 //! | routing | [`ServeMux`], [`strip_prefix`] |
 //! | timeouts, limits, TLS and shutdown | [`Server`], [`timeout_handler`], [`max_bytes_handler`] |
 //! | sending a request | [`get`], [`post`], [`Client`], [`RoundTripper`], [`CookieJar`] |
@@ -57,7 +57,6 @@ mod request;
 mod response_writer;
 mod service;
 mod sniff;
-mod wrapper;
 
 mod server;
 
@@ -84,16 +83,15 @@ pub use form::Values;
 pub use form_data::FormFile;
 pub use gzip::gzip_handler;
 pub use handler::{
-    Handler, handler_func, max_bytes_handler, recover_handler, strip_prefix, timeout_handler,
+    Handler, cross_origin_handler, handler_func, max_bytes_handler, strip_prefix, timeout_handler,
 };
 pub use mux::ServeMux;
 pub use reply::{error, not_found, redirect};
 pub use request::Request;
-pub use response_writer::ResponseWriter;
+pub use response_writer::{ResponseWrapper, ResponseWriter};
 pub use reverse_proxy::ReverseProxy;
 #[cfg(feature = "tls")]
 pub use server::listen_and_serve_tls;
 pub use server::{Server, listen_and_serve};
 pub use service::service_handler;
 pub use sniff::detect_content_type;
-pub use wrapper::ResponseWrapper;

@@ -26,7 +26,7 @@ pub struct Request {
     context: OnceLock<Context>,
     /// `None` unless a server received the request.
     exchange: Option<Arc<Exchange>>,
-    origin: Option<Arc<Origin>>,
+    conn_info: Option<Arc<ConnInfo>>,
     /// `None` until the body has been read as a form.
     form_data: Option<Result<FormData>>,
     has_body_limit: bool,
@@ -35,7 +35,7 @@ pub struct Request {
 
 /// What the requests of one conn have in common.
 #[derive(Clone)]
-pub(super) struct Origin {
+pub(super) struct ConnInfo {
     pub(super) local_addr: Addr,
     pub(super) remote_addr: Addr,
     #[cfg(feature = "tls")]
@@ -48,7 +48,7 @@ pub(super) struct Origin {
 
 static UNKNOWN_ADDR: Addr = Addr::Nil;
 
-impl Default for Origin {
+impl Default for ConnInfo {
     fn default() -> Self {
         Self {
             local_addr: Addr::Nil,
@@ -82,7 +82,7 @@ impl Request {
             body,
             context: OnceLock::new(),
             exchange: None,
-            origin: None,
+            conn_info: None,
             form_data: None,
             has_body_limit: false,
             route: Route::default(),
@@ -93,11 +93,11 @@ impl Request {
         head: Parts,
         body: Body,
         exchange: Arc<Exchange>,
-        origin: Arc<Origin>,
+        conn_info: Arc<ConnInfo>,
     ) -> Self {
         Self {
             exchange: Some(exchange),
-            origin: Some(origin),
+            conn_info: Some(conn_info),
             ..Self::from_parts(head, body)
         }
     }
@@ -120,7 +120,7 @@ impl Request {
             body,
             context: self.context.clone(),
             exchange: self.exchange.clone(),
-            origin: self.origin.clone(),
+            conn_info: self.conn_info.clone(),
             form_data: self.form_data.clone(),
             has_body_limit: self.has_body_limit,
             route: self.route.clone(),
@@ -252,27 +252,27 @@ impl Request {
     /// The client's address, or [`Addr::Nil`] if no server received the request.
     #[doc(alias = "RemoteAddr")]
     pub fn remote_addr(&self) -> &Addr {
-        let origin = self.origin.as_ref();
-        origin.map_or(&UNKNOWN_ADDR, |origin| &origin.remote_addr)
+        let conn_info = self.conn_info.as_ref();
+        conn_info.map_or(&UNKNOWN_ADDR, |conn_info| &conn_info.remote_addr)
     }
 
     /// Replaces the client's address, as middleware behind a trusted proxy does.
     pub fn set_remote_addr(&mut self, addr: Addr) {
-        Arc::make_mut(self.origin.get_or_insert_default()).remote_addr = addr;
+        Arc::make_mut(self.conn_info.get_or_insert_default()).remote_addr = addr;
     }
 
     /// The address that the request came to, or [`Addr::Nil`] if no server received it.
     #[doc(alias = "LocalAddrContextKey")]
     pub fn local_addr(&self) -> &Addr {
-        let origin = self.origin.as_ref();
-        origin.map_or(&UNKNOWN_ADDR, |origin| &origin.local_addr)
+        let conn_info = self.conn_info.as_ref();
+        conn_info.map_or(&UNKNOWN_ADDR, |conn_info| &conn_info.local_addr)
     }
 
     /// What the TLS handshake settled, if the request came over TLS. Needs the `tls` feature.
     #[cfg(feature = "tls")]
     #[doc(alias = "TLS")]
     pub fn tls(&self) -> Option<&ConnectionState> {
-        self.origin.as_ref()?.tls.as_deref()
+        self.conn_info.as_ref()?.tls.as_deref()
     }
 
     /// The request's context.
@@ -285,8 +285,8 @@ impl Request {
     #[doc(alias = "Context")]
     pub fn context(&self) -> &Context {
         self.context
-            .get_or_init(|| match (&self.exchange, &self.origin) {
-                (Some(exchange), Some(origin)) => exchange.context(&origin.context),
+            .get_or_init(|| match (&self.exchange, &self.conn_info) {
+                (Some(exchange), Some(conn_info)) => exchange.context(&conn_info.context),
                 _ => Context::background(),
             })
     }
@@ -315,8 +315,8 @@ impl Request {
     /// ```
     #[doc(alias = "RegisterOnShutdown")]
     pub fn shutdown_context(&self) -> Context {
-        let origin = self.origin.as_ref();
-        origin.map_or_else(Context::background, |origin| origin.shutdown.clone())
+        let conn_info = self.conn_info.as_ref();
+        conn_info.map_or_else(Context::background, |conn_info| conn_info.shutdown.clone())
     }
 
     /// Replaces the context, as middleware does to add a value or a timeout.
@@ -493,19 +493,22 @@ impl Request {
         if !matches!(*self.method(), Method::POST | Method::PUT | Method::PATCH) {
             return Ok(FormData::default());
         }
-        match &*fields::media_type(self.header("content-type").unwrap_or_default()) {
-            "application/x-www-form-urlencoded" => {
-                self.limit_body(MAX_TEXT);
-                FormData::from_urlencoded(&mut self.body)
-            }
-            "multipart/form-data" => {
-                if !self.has_body_limit {
-                    self.limit_body(DEFAULT_UPLOAD_LIMIT);
-                }
-                FormData::from_multipart(self.multipart_reader()?)
-            }
-            _ => Ok(FormData::default()),
+        let is_multipart = match &*fields::media_type(self.header("content-type").unwrap_or("")) {
+            "application/x-www-form-urlencoded" => false,
+            "multipart/form-data" => true,
+            _ => return Ok(FormData::default()),
+        };
+        if let Some(exchange) = &self.exchange {
+            exchange.expect_form();
         }
+        if !is_multipart {
+            self.limit_body(MAX_TEXT);
+            return FormData::from_urlencoded(&mut self.body);
+        }
+        if !self.has_body_limit {
+            self.limit_body(DEFAULT_UPLOAD_LIMIT);
+        }
+        FormData::from_multipart(self.multipart_reader()?)
     }
 }
 

@@ -1,5 +1,7 @@
 //! `ResponseWriter`: buffering a response, and completing its header.
 
+mod wrapper;
+
 use std::fs::File;
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::sync::Arc;
@@ -10,10 +12,12 @@ use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRAILER, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
+pub use self::wrapper::ResponseWrapper;
+use self::wrapper::Wrapping;
 use super::exchange::{Deadlines, Exchange, Head, Output, Then};
 use super::exchange::{already_hijacked, disconnected, not_hijackable};
-use super::wrapper::{Transparent, Wrapping};
-use super::{Error, Request, ResponseWrapper, Result, detect_content_type, fields};
+use super::fields::{self, allows_body, declared_trailers, has_transfer_coding, transfer_codings};
+use super::{Error, Request, Result, detect_content_type};
 use crate::context::Context;
 use crate::net::{Cause, DynConn};
 
@@ -25,33 +29,6 @@ const STREAMING_BUFFER_SIZE: usize = 8 << 10;
 const MAX_SEND: usize = 1 << 20;
 /// How much of a body [`detect_content_type`] looks at.
 const SNIFF_LEN: usize = 512;
-
-/// Fields that describe one response, tell caches to keep it, or take effect in the client. They
-/// would be wrong in the error that replaces it.
-const FIELDS_OF_SUCCESS: [&str; 22] = [
-    "accept-ranges",
-    "cache-control",
-    "cdn-cache-control",
-    "content-digest",
-    "content-disposition",
-    "content-encoding",
-    "content-language",
-    "content-location",
-    "content-range",
-    "etag",
-    "expires",
-    "last-modified",
-    "location",
-    "refresh",
-    "repr-digest",
-    "set-cookie",
-    "surrogate-control",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-    "x-accel-redirect",
-    "x-sendfile",
-];
 
 /// Where a handler writes its response. It is std's [`Write`].
 ///
@@ -193,14 +170,14 @@ impl ResponseWriter {
         if self.stage != Stage::Open {
             return;
         }
-        if status.is_informational() && status != StatusCode::SWITCHING_PROTOCOLS {
+        if fields::is_interim(status) {
             return self.send_informational(status);
         }
         (self.stage, self.status) = (Stage::Buffered, status);
-        if let Some(declared) = self.headers.get(CONTENT_LENGTH)
+        if let Some(len) = fields::declared_len(&self.headers)
             && !has_transfer_coding(&self.headers)
         {
-            self.content_length = declared.to_str().ok().and_then(|len| len.parse().ok());
+            self.content_length = Some(len);
         }
     }
 
@@ -275,84 +252,6 @@ impl ResponseWriter {
             self.written += len;
         }
         Ok(is_sent)
-    }
-
-    /// Calls `serve` with a writer whose response goes through `wrapper` to this one, as a stream.
-    ///
-    /// That writer begins with this one's header, and has a buffer of its own. An error or a panic of
-    /// `serve` is passed on, and `wrapper` is dropped without seeing the reply that it leads to. It does
-    /// see a reply from [`error`](super::error()).
-    ///
-    /// # Errors
-    ///
-    /// Those of `serve` and of `wrapper`, or this writer's status has been written already.
-    pub fn wrap(
-        &mut self,
-        wrapper: impl ResponseWrapper,
-        serve: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        if self.stage != Stage::Open {
-            let text = "http: a response cannot be wrapped once its status is written";
-            return Err(Error::new(ErrorKind::InvalidInput, text));
-        }
-        let inner = Self {
-            request_version: self.request_version,
-            is_head_request: self.is_head_request,
-            headers: mem::take(&mut self.headers),
-            trailers: self.trailers.take(),
-            ..Self::recorder()
-        };
-        self.serve_through(inner, Box::new(wrapper), serve)
-    }
-
-    /// Lends this writer to `inner` as its sink, until `serve` has returned or unwound.
-    fn serve_through(
-        &mut self,
-        mut inner: Self,
-        wrapper: Box<dyn ResponseWrapper>,
-        serve: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        let outer = mem::replace(self, Self::recorder());
-        inner.sink = Sink::Wrapper(Box::new(Wrapping { wrapper, outer }));
-        let mut inner = scopeguard::guard(inner, |inner| {
-            let is_error_reply = inner.has_error_reply();
-            let is_unsent = inner.is_unsent();
-            if let Sink::Wrapper(wrapping) = inner.sink {
-                *self = wrapping.outer;
-            }
-            if is_unsent {
-                *self.headers_mut() = inner.headers;
-                self.trailers = inner.trailers;
-            } else if is_error_reply && inner.failure.is_none() {
-                self.error_reply_len = Some(self.written);
-            }
-        });
-        let served = serve(&mut inner);
-        if inner.is_hijacked() || served.is_err() && !inner.has_error_reply() {
-            return served;
-        }
-        let ended = inner.count(0).and_then(|()| {
-            let last = inner.finish()?;
-            inner.stage = Stage::Sent;
-            let sent = inner.sink.send(last);
-            sent.inspect_err(|error| inner.failure = Some(error.clone()))
-        });
-        served.and(ended)
-    }
-
-    /// Does what a handler did to `recorder` before it returned `served`.
-    pub(super) fn replay(&mut self, mut recorder: Self, served: Result<()>) -> Result<()> {
-        if recorder.stage == Stage::Open {
-            *self.headers_mut() = recorder.headers;
-            self.trailers = recorder.trailers;
-            return served;
-        }
-        recorder.is_head_request = self.is_head_request;
-        if self.stage != Stage::Open {
-            recorder.error_reply_len = None;
-        }
-        // Its flushes sent nothing, so all of its response is still in the buffer.
-        self.serve_through(recorder, Box::new(Transparent), |_| served)
     }
 
     /// Sets when reads of the request's body begin to fail, in place of the server's
@@ -639,24 +538,13 @@ impl ResponseWriter {
         if !self.is_unsent() {
             return false;
         }
-        self.forget_success();
+        fields::remove_success_fields(&mut self.headers);
         let failed = mem::replace(self, Self::recorder());
         self.sink = failed.sink;
         self.request_version = failed.request_version;
         self.is_head_request = failed.is_head_request;
         self.headers = failed.headers;
         true
-    }
-
-    /// Removes the fields that would be wrong in an error's reply.
-    pub(super) fn forget_success(&mut self) {
-        let headers = self.headers_mut();
-        for name in Vec::from_iter(declared_trailers(headers)) {
-            headers.remove(name);
-        }
-        for name in FIELDS_OF_SUCCESS {
-            headers.remove(name);
-        }
     }
 
     /// The body that a recorder holds.
@@ -734,24 +622,4 @@ impl fmt::Debug for ResponseWriter {
             .field("written", &self.written)
             .finish_non_exhaustive()
     }
-}
-
-pub(super) fn allows_body(status: StatusCode) -> bool {
-    !status.is_informational()
-        && !matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
-}
-
-pub(super) fn declared_trailers(headers: &HeaderMap) -> impl Iterator<Item = HeaderName> {
-    fields::items(headers, TRAILER).filter_map(|name| HeaderName::from_bytes(name).ok())
-}
-
-/// The codings that a handler says it has applied to the body.
-fn transfer_codings(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
-    const NO_CODING: [&[u8]; 3] = [b"", b"chunked", b"identity"];
-    fields::items(headers, TRANSFER_ENCODING)
-        .filter(|coding| !NO_CODING.iter().any(|it| coding.eq_ignore_ascii_case(it)))
-}
-
-fn has_transfer_coding(headers: &HeaderMap) -> bool {
-    transfer_codings(headers).next().is_some()
 }

@@ -10,7 +10,7 @@ use bytes::Buf;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, Response};
 
-use super::response_writer::allows_body;
+use super::fields::allows_body;
 use super::{Body, Error, Handler, ResponseWriter, Result, handler_func};
 
 /// Makes a handler of an async function from a request to a response. This is how a tower `Service`,

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::io::IoSlice;
 use std::mem;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
@@ -11,6 +10,7 @@ use bytes::{Bytes, BytesMut};
 use crate::io::BufReader;
 use crate::net::{AsyncConn, DynConn, Result};
 use crate::runtime::netpoll::Watcher;
+use crate::runtime::primitives::StaticMutex;
 
 /// The most that one read takes from the conn.
 const MAX_READ: usize = 64 << 10;
@@ -18,7 +18,7 @@ const MAX_READ: usize = 64 << 10;
 const MAX_PEEK: usize = 16 << 10;
 
 /// A conn that several parties poll. The lock is held only for a poll.
-pub(super) struct Wire(Mutex<WireState>);
+pub(super) struct Wire(StaticMutex<WireState>);
 
 struct WireState {
     conn: AsyncConn,
@@ -32,7 +32,7 @@ struct WireState {
 
 impl Wire {
     pub(super) fn new(conn: DynConn) -> Self {
-        Self(Mutex::new(WireState {
+        Self(StaticMutex::new(WireState {
             conn: AsyncConn::new(conn),
             unread: BytesMut::new(),
             end: None,
@@ -40,24 +40,20 @@ impl Wire {
         }))
     }
 
-    fn lock(&self) -> MutexGuard<'_, WireState> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The conn. Its reads miss the bytes that were read ahead.
     pub(super) fn conn(&self) -> DynConn {
-        self.lock().conn.get_ref().clone()
+        self.0.lock().conn.get_ref().clone()
     }
 
     /// The conn, for another owner. Its reads begin with the bytes that were read ahead.
     pub(super) fn take_conn(&self) -> DynConn {
-        let unread = mem::take(&mut self.lock().unread);
+        let unread = mem::take(&mut self.0.lock().unread);
         BufReader::from_parts(self.conn(), unread.into()).into_conn()
     }
 
     /// Looks at the bytes that have been read ahead.
     pub(super) fn with_unread<T>(&self, look: impl FnOnce(&[u8]) -> T) -> T {
-        look(&self.lock().unread)
+        look(&self.0.lock().unread)
     }
 
     /// How many written bytes the kernel still holds for the peer, or 0 if that is not known.
@@ -73,7 +69,7 @@ impl Wire {
         cx: &mut Context<'_>,
         mut parse: impl FnMut(&mut BytesMut) -> Option<T>,
     ) -> Poll<Result<Option<T>>> {
-        let mut state = self.lock();
+        let mut state = self.0.lock();
         loop {
             let parsed = parse(&mut state.unread);
             state.free_if_drained();
@@ -100,7 +96,7 @@ impl Wire {
 
     /// Reads up to `most` bytes, or none at the end of the stream. A large piece is not copied.
     pub(super) fn poll_chunk(&self, cx: &mut Context<'_>, most: usize) -> Poll<Result<Bytes>> {
-        let mut state = self.lock();
+        let mut state = self.0.lock();
         if !state.unread.is_empty() {
             let count = most.min(state.unread.len());
             let chunk = state.unread.split_to(count).freeze();
@@ -118,7 +114,7 @@ impl Wire {
 
     /// Whether the last write or flush found no room.
     pub(super) fn is_blocked(&self) -> bool {
-        self.lock().is_blocked
+        self.0.lock().is_blocked
     }
 
     pub(super) fn poll_write(&self, cx: &mut Context<'_>, buf: &[u8]) -> Poll<Result<usize>> {
@@ -139,7 +135,7 @@ impl Wire {
 
     /// What a write that goes around the wire must leave with the conn, to be woken.
     pub(super) fn write_watcher<'a>(&self, cx: &Context<'a>) -> Watcher<'a> {
-        self.lock().conn.write_watcher(cx)
+        self.0.lock().conn.write_watcher(cx)
     }
 
     pub(super) fn poll_flush(&self, cx: &mut Context<'_>) -> Poll<Result<()>> {
@@ -151,7 +147,7 @@ impl Wire {
     }
 
     fn poll_writing<T>(&self, poll: impl FnOnce(&mut AsyncConn) -> Poll<T>) -> Poll<T> {
-        let mut state = self.lock();
+        let mut state = self.0.lock();
         let polled = poll(&mut state.conn);
         state.is_blocked = polled.is_pending();
         polled

@@ -202,3 +202,19 @@ fn many_patterns_and_long_paths_are_routed() {
     let answer = crate::common::on_goroutine(move || get(&mux, &format!("/r4321/a/{long}")));
     assert_eq!(answer, expected);
 }
+
+#[test]
+fn a_wildcard_conflicts_with_any_of_many_literals_whenever_that_was_registered() {
+    let mut mux = ServeMux::new();
+    for n in 0..10_000 {
+        mux.handle(&format!("/a{n}/x"), gonet::http::not_found);
+        mux.handle(&format!("/{{w}}/b{n}"), gonet::http::not_found);
+    }
+    for (pattern, rival) in [("GET /{w}/x", "/a0/x"), ("/a7/{w}", "/{w}/b0")] {
+        let error = mux.try_handle(pattern, gonet::http::not_found).unwrap_err();
+        assert!(error.to_string().contains(rival), "{error}");
+    }
+    mux.handle("/late/y/{z}", gonet::http::not_found);
+    let error = mux.try_handle("/{w}/{y}/z", gonet::http::not_found);
+    assert!(error.unwrap_err().to_string().contains("/late/y/{z}"));
+}

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, RANGE, USER_AGENT};
 use http::{HeaderValue, Method, Uri};
 
-use super::conn::{self, Options};
+use super::conn::{self, DEFAULT_HEAD_BYTES, DEFAULT_HEAD_FIELDS, Options};
 use super::jar::CookieJar;
 use super::pool::Pool;
 use super::proxy::Proxy;
@@ -97,7 +98,8 @@ impl RoundTripper for Client {
 /// pool, and dropping the last clone closes the idle conns. Setting an option of the conns, which
 /// are those from [`dial`](Self::dial) on, gives a clone a new and empty pool.
 ///
-/// As in Go, a timeout of zero is no timeout.
+/// As on a [`Server`](crate::http::Server), a timeout of zero is none, and a limit of zero is the
+/// default. The numbers of idle conns to keep are the exception: zero keeps none.
 ///
 /// With the feature `tls`, `https` URLs work with no set-up, and use HTTP/2 if the server has it.
 ///
@@ -283,10 +285,10 @@ impl Client {
     }
 
     /// Has at most `count` conns to each server, whether in use, idle or being dialled. Further
-    /// requests wait their turn. The default, 0, is no limit.
+    /// requests wait their turn. By default there is no limit.
     #[doc(alias = "MaxConnsPerHost")]
     pub fn max_conns_per_host(self, count: usize) -> Self {
-        let count = if count == 0 { usize::MAX } else { count };
+        let count = NonZero::new(count).map_or(usize::MAX, NonZero::get);
         self.with_options(|options| options.max_conns_per_host = count)
     }
 
@@ -313,12 +315,14 @@ impl Client {
     /// Fails a response whose status and header are longer than `bytes`. The default is 256 KiB.
     #[doc(alias = "MaxResponseHeaderBytes")]
     pub fn max_response_header_bytes(self, bytes: usize) -> Self {
+        let bytes = NonZero::new(bytes).map_or(DEFAULT_HEAD_BYTES, NonZero::get);
         self.with_options(|options| options.max_head_bytes = bytes)
     }
 
     /// Fails an HTTP/1 response that has more than `count` header fields. The default is 1,000, and
     /// the most is 10,000.
     pub fn max_response_header_fields(self, count: usize) -> Self {
+        let count = NonZero::new(count).map_or(DEFAULT_HEAD_FIELDS, NonZero::get);
         self.with_options(|options| options.max_head_fields = count.min(MAX_HEAD_FIELDS))
     }
 

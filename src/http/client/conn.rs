@@ -11,6 +11,8 @@ use crate::runtime::{self, Builder};
 use crate::tls;
 
 pub(super) const USER_AGENT: &str = concat!("gonet/", env!("CARGO_PKG_VERSION"));
+pub(super) const DEFAULT_HEAD_BYTES: usize = 256 << 10;
+pub(super) const DEFAULT_HEAD_FIELDS: usize = 1000;
 
 /// How conns are made and kept. The methods of `Client` that set the fields describe them.
 #[derive(Clone)]
@@ -44,8 +46,8 @@ impl Default for Options {
             tls_handshake_timeout: Some(Duration::from_secs(10)),
             unencrypted_http2: false,
             ping_interval: None,
-            max_head_bytes: 256 << 10,
-            max_head_fields: 1000,
+            max_head_bytes: DEFAULT_HEAD_BYTES,
+            max_head_fields: DEFAULT_HEAD_FIELDS,
             spellings: Vec::new(),
             max_conns_per_host: usize::MAX,
             max_idle: 512,

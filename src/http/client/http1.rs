@@ -7,7 +7,7 @@
 use std::future::poll_fn;
 use std::io::{ErrorKind, IoSlice, Write};
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -22,11 +22,12 @@ use super::failure::{Attempt, Failure, Retry};
 use super::response::Response;
 use super::upload::{Call, Sink, Upload};
 use super::wait::Signal;
-use crate::http::fields::{has_token, items};
+use crate::http::fields::{has_token, is_interim, items};
 use crate::http::http1::{BodyDecoder, BodyFault, content_length, encode_fields, field_map};
 use crate::http::wire::Wire;
 use crate::http::{Body, Error, Result};
 use crate::net::{Cause, DynConn, Liveness};
+use crate::runtime::primitives::StaticMutex;
 
 /// The most of a dropped body that is discarded to save its conn. Only what has arrived counts.
 const MAX_DRAIN: usize = 256 << 10;
@@ -168,7 +169,7 @@ impl Http1Conn {
             _ => {}
         }
         writer.owned = mem::take(&mut self.owned);
-        let sending = Sending(Arc::new(Mutex::new(Some(writer))));
+        let sending = Sending(Arc::new(StaticMutex::new(Some(writer))));
         let body = match inline {
             Some(_) => unsent.into(),
             None => call.take_body()?,
@@ -195,8 +196,7 @@ impl Http1Conn {
                 if let Some(upload) = upload {
                     upload.invitation.answer(head.status);
                 }
-                if !head.status.is_informational() || head.status == StatusCode::SWITCHING_PROTOCOLS
-                {
+                if !is_interim(head.status) {
                     return Poll::Ready(Ok(head));
                 }
             }
@@ -221,7 +221,7 @@ impl Http1Conn {
         let Some(uploading) = uploading else {
             return true;
         };
-        let Some(mut writer) = uploading.sending.lock().take() else {
+        let Some(mut writer) = uploading.sending.0.lock().take() else {
             return false;
         };
         self.owned = mem::take(&mut writer.owned);
@@ -301,17 +301,11 @@ impl Drop for RequestWriter {
 /// A writer, shared by an upload's goroutine and the exchange, which takes it back when the response
 /// ends. That goroutine may be blocked in a reader for long after.
 #[derive(Clone)]
-struct Sending(Arc<Mutex<Option<RequestWriter>>>);
-
-impl Sending {
-    fn lock(&self) -> MutexGuard<'_, Option<RequestWriter>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+struct Sending(Arc<StaticMutex<Option<RequestWriter>>>);
 
 impl Sink for Sending {
     fn poll_data(&mut self, cx: &mut Context<'_>, data: &mut Bytes) -> Poll<Result<bool>> {
-        let Some(writer) = &mut *self.lock() else {
+        let Some(writer) = &mut *self.0.lock() else {
             return Poll::Ready(Ok(false));
         };
         let Err(error) = ready!(writer.poll_write(cx, data)) else {
@@ -326,7 +320,7 @@ impl Sink for Sending {
     }
 
     fn finish(&mut self, trailers: Option<HeaderMap>) {
-        if let Some(writer) = &mut *self.lock()
+        if let Some(writer) = &mut *self.0.lock()
             && writer.left.is_none()
         {
             writer.left = Some(0);
@@ -337,14 +331,14 @@ impl Sink for Sending {
     }
 
     fn backlog(&self) -> usize {
-        match &*self.lock() {
+        match &*self.0.lock() {
             Some(writer) => writer.queued.len() + writer.wire.unacknowledged(),
             None => 0,
         }
     }
 
     fn fail(&mut self) {
-        let writer = self.lock().take();
+        let writer = self.0.lock().take();
         drop(writer);
     }
 }

@@ -6,7 +6,7 @@ use std::mem;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::task::{self, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
@@ -23,11 +23,13 @@ use super::response::Response;
 use super::upload::{Call, Sink, Upload};
 use super::wait;
 use crate::context::Context;
-use crate::http::http2::{Agenda, DATA_FRAME_BUDGET, H2Result, Inbox, Link, Outbox, declared_len};
+use crate::http::fields::declared_len;
+use crate::http::http2::{Agenda, DATA_FRAME_BUDGET, H2Result, Inbox, Link, Outbox};
 use crate::http::timer::Timer;
 use crate::http::wire::Wire;
 use crate::http::{Error, Result};
 use crate::net::DynConn;
+use crate::runtime::primitives::StaticMutex;
 use crate::{runtime, time};
 
 /// The most of one response that waits in memory for its reader.
@@ -53,7 +55,7 @@ pub(super) struct Conn {
     sender: SendRequest<Bytes>,
     link: Link,
     agenda: Arc<Agenda<Job>>,
-    usage: Mutex<Usage>,
+    usage: StaticMutex<Usage>,
     /// How many responses have begun to arrive.
     responses: AtomicUsize,
     /// How many requests have been reset since the last of those.
@@ -116,7 +118,7 @@ impl Conn {
             sender,
             link: link.clone(),
             agenda: Agenda::new(),
-            usage: Mutex::new(Usage {
+            usage: StaticMutex::new(Usage {
                 streams: 0,
                 idle_since: time::now(),
             }),
@@ -154,7 +156,7 @@ impl Conn {
     pub(super) fn reserve(self: &Arc<Self>) -> Option<Stream> {
         let most = self.sender.current_max_send_streams();
         let is_usable = !self.has_ended() && !self.health.is_suspect.load(SeqCst);
-        let has_room = is_usable && self.usage().streams < most;
+        let has_room = is_usable && self.usage.lock().streams < most;
         has_room.then(|| self.stream(true))
     }
 
@@ -173,12 +175,12 @@ impl Conn {
     }
 
     pub(super) fn idle_since(&self) -> Option<Instant> {
-        let usage = self.usage();
+        let usage = self.usage.lock();
         (usage.streams == 0).then_some(usage.idle_since)
     }
 
     fn stream(self: &Arc<Self>, is_reused: bool) -> Stream {
-        self.usage().streams += 1;
+        self.usage.lock().streams += 1;
         let conn = Arc::clone(self);
         Stream { conn, is_reused }
     }
@@ -190,10 +192,6 @@ impl Conn {
     fn check_health(&self, error: &Error) {
         self.health.is_suspect.fetch_or(error.is_timeout(), SeqCst);
         self.agenda.push(Job::Ping);
-    }
-
-    fn usage(&self) -> MutexGuard<'_, Usage> {
-        self.usage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -366,7 +364,7 @@ impl Stream {
             }
             None => {
                 let outbox = Outbox::new(stream, &self.conn.link);
-                let sending = Sending(Arc::new(Mutex::new(Some(outbox))));
+                let sending = Sending(Arc::new(StaticMutex::new(Some(outbox))));
                 let body = call.take_body()?;
                 let upload = Upload::start(call, body, sending.clone())?;
                 (Some(upload), Some(sending))
@@ -381,7 +379,7 @@ impl Stream {
         };
         let head = poll_fn(|cx| {
             let head = incoming.poll_head(cx);
-            if mem::take(&mut incoming.lock().has_continue) {
+            if mem::take(&mut incoming.state.lock().has_continue) {
                 answer(StatusCode::CONTINUE);
             }
             head
@@ -440,7 +438,7 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        let mut usage = self.conn.usage();
+        let mut usage = self.conn.usage.lock();
         usage.streams -= 1;
         if usage.streams == 0 {
             usage.idle_since = time::now();
@@ -454,7 +452,7 @@ impl Drop for Stream {
 struct Incoming {
     /// Has the task call [`receive`](Self::receive).
     waker: Waker,
-    state: Mutex<Arrived>,
+    state: StaticMutex<Arrived>,
 }
 
 /// The outer error is the client's own, which says nothing about the conn.
@@ -476,7 +474,7 @@ impl Incoming {
     fn new(response: ResponseFuture, agenda: &Arc<Agenda<Job>>) -> Arc<Self> {
         let incoming = Arc::new_cyclic(|incoming| Self {
             waker: agenda.waker(Job::Receive(incoming.clone())),
-            state: Mutex::new(Arrived {
+            state: StaticMutex::new(Arrived {
                 awaited: Some(response),
                 ..Arrived::default()
             }),
@@ -485,13 +483,9 @@ impl Incoming {
         incoming
     }
 
-    fn lock(&self) -> MutexGuard<'_, Arrived> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn receive(&self) {
         let cx = &mut task::Context::from_waker(&self.waker);
-        let mut arrived = self.lock();
+        let mut arrived = self.state.lock();
         let mut caller = None;
         if let Poll::Ready(head) = arrived.poll_final_head(cx) {
             (arrived.awaited, arrived.head) = (None, Some(head));
@@ -507,7 +501,7 @@ impl Incoming {
     }
 
     fn poll_head(&self, cx: &task::Context<'_>) -> Poll<HeadResult> {
-        let mut arrived = self.lock();
+        let mut arrived = self.state.lock();
         if let Some(head) = arrived.head.take() {
             return Poll::Ready(head);
         }
@@ -543,17 +537,11 @@ impl Arrived {
 /// Dropping any clone before that resets the stream. The exchange keeps one, since the upload's
 /// goroutine may be blocked in a reader for long after the request has been given up.
 #[derive(Clone)]
-struct Sending(Arc<Mutex<Option<Outbox>>>);
-
-impl Sending {
-    fn outbox(&self) -> MutexGuard<'_, Option<Outbox>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+struct Sending(Arc<StaticMutex<Option<Outbox>>>);
 
 impl Sink for Sending {
     fn poll_data(&mut self, cx: &mut task::Context<'_>, data: &mut Bytes) -> Poll<Result<bool>> {
-        let Some(outbox) = &mut *self.outbox() else {
+        let Some(outbox) = &mut *self.0.lock() else {
             return Poll::Ready(Ok(false));
         };
         while !data.is_empty() {
@@ -568,20 +556,20 @@ impl Sink for Sending {
     }
 
     fn finish(&mut self, trailers: Option<HeaderMap>) {
-        if let Some(mut outbox) = self.outbox().take() {
+        if let Some(mut outbox) = self.0.lock().take() {
             // If this fails, so does the response.
             let _ = outbox.finish(trailers);
         }
     }
 
     fn fail(&mut self) {
-        if let Some(mut outbox) = self.outbox().take() {
+        if let Some(mut outbox) = self.0.lock().take() {
             outbox.stream.send_reset(Reason::CANCEL);
         }
     }
 
     fn backlog(&self) -> usize {
-        self.outbox().as_ref().map_or(0, Outbox::backlog)
+        self.0.lock().as_ref().map_or(0, Outbox::backlog)
     }
 }
 
@@ -600,7 +588,7 @@ struct Receiving {
 
 impl Download for Receiving {
     fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Next> {
-        let next = self.incoming.lock().body.poll_frame(cx);
+        let next = self.incoming.state.lock().body.poll_frame(cx);
         next.map_err(|error| Upload::explain(self.upload.as_ref(), error))
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use http::header::COOKIE;
@@ -14,6 +14,7 @@ use super::response::Response;
 use crate::http::timer::has_passed;
 use crate::http::url::{Url, ascii_host};
 use crate::http::{Cookie, Request, Result};
+use crate::runtime::primitives::StaticMutex;
 use crate::time;
 
 /// A browser's limit on the name and the value together. The path has the same.
@@ -41,7 +42,7 @@ const MAX_SITES: usize = 10_000;
 /// 10,000 sites the one that has gone unused for longest.
 #[doc(alias("Jar", "cookiejar", "PublicSuffixList"))]
 #[derive(Clone, Default)]
-pub struct CookieJar(Arc<Mutex<HashMap<String, Site>>>);
+pub struct CookieJar(Arc<StaticMutex<HashMap<String, Site>>>);
 
 /// The cookies of a registered domain and the names under it, or of an address.
 struct Site {
@@ -75,7 +76,7 @@ impl CookieJar {
         let Some(host) = canonical_host(url) else {
             return Vec::new();
         };
-        let mut sites = self.lock();
+        let mut sites = self.0.lock();
         let Some(site) = sites.get_mut(site_of(&host)) else {
             return Vec::new();
         };
@@ -124,7 +125,7 @@ impl CookieJar {
     }
 
     fn store(&self, site_name: &str, cookie: StoredCookie) {
-        let mut sites = self.lock();
+        let mut sites = self.0.lock();
         if sites.len() >= MAX_SITES
             && !sites.contains_key(site_name)
             && let Some((stalest, _)) = sites.iter().min_by_key(|(name, it)| (it.last_used, *name))
@@ -148,10 +149,6 @@ impl CookieJar {
         if site.cookies.len() > MAX_COOKIES_PER_SITE {
             site.cookies.remove(0);
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Site>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -13,7 +13,7 @@ use std::collections::{HashMap, VecDeque};
 use std::future::poll_fn;
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::mem;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -26,6 +26,7 @@ use super::wait::{self, Signal};
 use crate::context::{Cancel, Context};
 use crate::http::timer::{self, Timer};
 use crate::http::{Error, Result};
+use crate::runtime::primitives::StaticMutex;
 use crate::runtime::{self, Builder, Placement};
 use crate::sync::Chan;
 use crate::time;
@@ -38,7 +39,7 @@ const SPARE_DIAL_PATIENCE: Duration = Duration::from_millis(100);
 
 pub(super) struct Pool {
     pub(super) options: Arc<Options>,
-    conns: Mutex<Conns>,
+    conns: StaticMutex<Conns>,
     /// Tells the sweeper that a conn has something to read, has a stream free, or has ended.
     changed: Arc<Signal>,
 }
@@ -128,7 +129,7 @@ impl Pool {
     pub(super) fn new(options: Options) -> Arc<Self> {
         Arc::new(Self {
             options: Arc::new(options),
-            conns: Mutex::default(),
+            conns: StaticMutex::default(),
             changed: Arc::default(),
         })
     }
@@ -380,7 +381,7 @@ impl Pool {
 
     fn lock<T>(&self, change: impl FnOnce(&mut Conns, &mut Removed) -> T) -> T {
         let mut removed = Removed::default();
-        let mut conns = self.conns.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut conns = self.conns.lock();
         // Sending a grant could otherwise yield, with the thread's lock held.
         let result = runtime::no_yield(|| change(&mut conns, &mut removed));
         drop(conns);

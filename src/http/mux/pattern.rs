@@ -81,13 +81,11 @@ impl Pattern {
             return Err(SyntaxError::Empty);
         }
         let (method, target) = text.split_once(BLANK).unwrap_or(("", text));
-        let method = (!method.is_empty())
-            .then(|| {
-                method
-                    .parse()
-                    .map_err(|_| SyntaxError::Method(method.into()))
-            })
-            .transpose()?;
+        let method = match method.parse() {
+            Ok(method) => Some(method),
+            Err(_) if method.is_empty() => None,
+            Err(_) => return Err(SyntaxError::Method(method.into())),
+        };
         let target = target.trim_start_matches(BLANK);
         let (host, path) = target.split_at(target.find('/').ok_or(SyntaxError::NoPath)?);
         if host.contains('{') {
@@ -127,24 +125,17 @@ impl Pattern {
             && !(path.ends_with('/') && path.matches('/').count() == self.segments.len())
     }
 
-    /// Compares two patterns of one host that have a path in common. They can both be registered
-    /// if no request matches both, or if one matches only a part of what the other does.
+    /// Compares two patterns of one host that have a request in common. They can both be registered
+    /// if one matches only a part of what the other does.
     pub(super) fn conflict_with(&self, other: &Self) -> Option<Conflict> {
-        let methods = [self.covers_methods(other), other.covers_methods(self)];
+        let (own, others) = (self.method.as_ref(), other.method.as_ref());
+        let methods = [covers_method(own, others), covers_method(others, own)];
         let paths = [self.covers_paths(other), other.covers_paths(self)];
         match (methods, paths) {
-            ([false, false], _) => None,
             ([true, true], [true, true]) => Some(Conflict::Equivalent),
             ([true, _], [true, _]) | ([_, true], [_, true]) => None,
             (_, [false, false]) => Some(Conflict::Overlap(self.common_path(other))),
             _ => Some(Conflict::MethodAgainstPath),
-        }
-    }
-
-    fn covers_methods(&self, other: &Self) -> bool {
-        match (&self.method, &other.method) {
-            (None, _) | (Some(Method::GET), Some(Method::HEAD)) => true,
-            (own, other) => own == other,
         }
     }
 
@@ -182,6 +173,14 @@ impl Pattern {
             }
         }
         path
+    }
+}
+
+/// Whether a pattern with the method `wider` matches every method that one with `narrower` does.
+pub(super) fn covers_method(wider: Option<&Method>, narrower: Option<&Method>) -> bool {
+    match (wider, narrower) {
+        (None, _) | (Some(&Method::GET), Some(&Method::HEAD)) => true,
+        _ => wider == narrower,
     }
 }
 

@@ -11,6 +11,7 @@ use http::{HeaderValue, Method, StatusCode, Version};
 
 use super::pattern::{Pattern, has_valid_escapes};
 use super::tree::Tree;
+use crate::http::handler::recover;
 use crate::http::url::clean_path;
 use crate::http::{Error, Handler, Request, ResponseWriter, Result, error, not_found, redirect};
 use crate::net;
@@ -68,17 +69,17 @@ use crate::net;
 pub struct ServeMux {
     /// Holds indices into `entries`.
     tree: Tree,
-    entries: Vec<Entry>,
+    entries: Vec<Registration>,
 }
 
-struct Entry {
+struct Registration {
     pattern: Arc<Pattern>,
     handler: Box<dyn Handler>,
     registered_at: &'static Location<'static>,
 }
 
 enum Answer<'a> {
-    Handler(&'a Entry),
+    Handler(&'a Registration),
     Redirect(String),
     WrongMethod { allow: String },
     NotFound,
@@ -150,7 +151,7 @@ impl ServeMux {
             }
         }
         self.tree.insert(&pattern, self.entries.len());
-        self.entries.push(Entry {
+        self.entries.push(Registration {
             pattern: Arc::new(pattern),
             handler,
             registered_at,
@@ -167,7 +168,7 @@ impl ServeMux {
             (without_port(host), clean_path(asked))
         };
         let find = |path: &str| Some(&self.entries[self.tree.find(host, method, path)?]);
-        let is_exact = |entry: Option<&Entry>, path: &str| {
+        let is_exact = |entry: Option<&Registration>, path: &str| {
             entry.is_some_and(|entry| !entry.pattern.absorbs_part_of(path))
         };
 
@@ -227,7 +228,7 @@ impl Handler for ServeMux {
             Answer::Handler(entry) => {
                 let (route, uri) = r.route_mut();
                 match route.enter(&entry.pattern, uri) {
-                    Ok(()) => entry.handler.serve_http(w, r),
+                    Ok(()) => recover(|| entry.handler.serve_http(w, r)),
                     Err(_) => error(w, "400 Bad Request: the path is not UTF-8", BAD_REQUEST),
                 }
             }

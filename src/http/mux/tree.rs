@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use http::Method;
 
-use super::pattern::{Pattern, Segment, TRAILING_SLASH, split_first};
+use super::pattern::{Pattern, Segment, TRAILING_SLASH, covers_method, split_first};
 
 /// Maps patterns to the numbers that they were inserted with.
 #[derive(Default)]
@@ -24,12 +24,15 @@ struct Methods {
 
 #[derive(Default)]
 struct Node {
-    /// The pattern that ends here.
-    end: Option<usize>,
-    /// The pattern that matches whatever follows.
-    rest: Option<usize>,
+    /// The patterns that end here. Only a merged node can have more than one.
+    end: Vec<usize>,
+    /// The patterns that match whatever follows.
+    rest: Vec<usize>,
     literals: BTreeMap<Box<[u8]>, Node>,
     wildcard: Option<Box<Node>>,
+    /// All the literal children that a wildcard matches, merged into one, so that registering a
+    /// wildcard need not visit each. It is made when one is first registered here.
+    merged: Option<Box<Node>>,
 }
 
 impl Tree {
@@ -38,18 +41,8 @@ impl Tree {
             "" => &mut self.any_host,
             host => self.hosts.entry(host.into()).or_default(),
         };
-        let mut node = methods.root_mut(pattern.method.as_ref());
-        for segment in &pattern.segments {
-            node = match segment {
-                Segment::Literal(text) => node.literals.entry(text.clone()).or_default(),
-                Segment::Wildcard(_) => node.wildcard.get_or_insert_default(),
-                Segment::Rest(_) => {
-                    node.rest = Some(number);
-                    return;
-                }
-            };
-        }
-        node.end = Some(number);
+        let root = methods.root_mut(pattern.method.as_ref());
+        root.insert(&pattern.segments, number);
     }
 
     pub(super) fn has_hosts(&self) -> bool {
@@ -74,16 +67,20 @@ impl Tree {
             .map(|(method, _)| method.as_str())
     }
 
-    /// The patterns, of any method, that have the host of `pattern` and a path in common with it.
-    pub(super) fn overlapping(&self, pattern: &Pattern) -> BTreeSet<usize> {
+    /// The patterns with the host of `pattern` that have a method and a path in common with it.
+    pub(super) fn overlapping(&mut self, pattern: &Pattern) -> BTreeSet<usize> {
         let methods = match &*pattern.host {
-            "" => Some(&self.any_host),
-            host => self.hosts.get(host),
+            "" => Some(&mut self.any_host),
+            host => self.hosts.get_mut(host),
         };
         let mut found = BTreeSet::new();
         if let Some(Methods { named, any }) = methods {
-            for root in named.iter().map(|(_, root)| root).chain([any]) {
-                root.overlapping(&pattern.segments, &mut found);
+            any.overlapping(&pattern.segments, &mut found);
+            for (method, root) in named {
+                let (own, other) = (pattern.method.as_ref(), Some(&*method));
+                if covers_method(own, other) || covers_method(other, own) {
+                    root.overlapping(&pattern.segments, &mut found);
+                }
             }
         }
         found
@@ -114,56 +111,86 @@ impl Methods {
 }
 
 impl Node {
-    /// The recursion is no deeper than the longest pattern, whatever the path.
-    fn find(&self, path: &str) -> Option<usize> {
-        let Some((segment, rest)) = split_first(path) else {
-            return self.end;
-        };
-        self.literals
-            .get(&*segment)
-            .and_then(|child| child.find(rest))
-            .or_else(|| self.wildcard_for(&segment)?.find(rest))
-            .or(self.rest)
-    }
-
-    fn overlapping(&self, segments: &[Segment], found: &mut BTreeSet<usize>) {
+    fn insert(&mut self, segments: &[Segment], number: usize) {
         let Some((segment, later)) = segments.split_first() else {
-            return found.extend(self.end);
+            return self.end.push(number);
         };
-        found.extend(self.rest);
         match segment {
             Segment::Literal(text) => {
-                let literal = self.literals.get(text);
-                for child in literal.into_iter().chain(self.wildcard_for(text)) {
-                    child.overlapping(later, found);
+                let child = self.literals.entry(text.clone()).or_default();
+                child.insert(later, number);
+                if let Some(merged) = &mut self.merged
+                    && **text != *TRAILING_SLASH
+                {
+                    merged.insert(later, number);
                 }
             }
-            Segment::Wildcard(_) => {
-                for (text, child) in self.children() {
-                    if text != Some(TRAILING_SLASH) {
-                        child.overlapping(later, found);
-                    }
-                }
-            }
-            Segment::Rest(_) => {
-                for (_, child) in self.children() {
-                    found.extend(child.end);
-                    child.overlapping(segments, found);
-                }
-            }
+            Segment::Wildcard(_) => self.wildcard.get_or_insert_default().insert(later, number),
+            Segment::Rest(_) => self.rest.push(number),
         }
     }
 
-    /// Each child, with its text unless it is the wildcard.
-    fn children(&self) -> impl Iterator<Item = (Option<&[u8]>, &Self)> {
-        let literals = self.literals.iter();
-        literals
-            .map(|(text, child)| (Some(&**text), child))
-            .chain(self.wildcard.as_deref().map(|child| (None, child)))
+    /// The recursion is no deeper than the longest pattern, whatever the path.
+    fn find(&self, path: &str) -> Option<usize> {
+        let Some((segment, rest)) = split_first(path) else {
+            return self.end.first().copied();
+        };
+        let literal = self.literals.get(&*segment);
+        let wildcard = self.wildcard.as_deref();
+        let wildcard = wildcard.filter(|_| *segment != *TRAILING_SLASH);
+        let mut children = literal.into_iter().chain(wildcard);
+        let found = children.find_map(|child| child.find(rest));
+        found.or(self.rest.first().copied())
     }
 
-    fn wildcard_for(&self, segment: &[u8]) -> Option<&Self> {
-        let child = self.wildcard.as_deref();
-        child.filter(|_| segment != TRAILING_SLASH)
+    fn overlapping(&mut self, segments: &[Segment], found: &mut BTreeSet<usize>) {
+        let Some((segment, later)) = segments.split_first() else {
+            return found.extend(&self.end);
+        };
+        found.extend(&self.rest);
+        let literal = match segment {
+            Segment::Literal(text) => self.literals.get_mut(text),
+            Segment::Wildcard(_) => Some(self.merged_literals()),
+            Segment::Rest(_) => {
+                let wildcard = self.wildcard.as_deref_mut();
+                for child in self.literals.values_mut().chain(wildcard) {
+                    found.extend(&child.end);
+                    child.overlapping(segments, found);
+                }
+                return;
+            }
+        };
+        if let Some(child) = literal {
+            child.overlapping(later, found);
+        }
+        if let Some(child) = &mut self.wildcard
+            && !matches!(segment, Segment::Literal(text) if **text == *TRAILING_SLASH)
+        {
+            child.overlapping(later, found);
+        }
+    }
+
+    fn merged_literals(&mut self) -> &mut Self {
+        self.merged.get_or_insert_with(|| {
+            let mut merged = Box::<Self>::default();
+            for (text, child) in &self.literals {
+                if **text != *TRAILING_SLASH {
+                    merged.absorb(child);
+                }
+            }
+            merged
+        })
+    }
+
+    /// Adds all the patterns of `other`.
+    fn absorb(&mut self, other: &Self) {
+        self.end.extend(&other.end);
+        self.rest.extend(&other.rest);
+        for (text, child) in &other.literals {
+            self.literals.entry(text.clone()).or_default().absorb(child);
+        }
+        if let Some(child) = &other.wildcard {
+            self.wildcard.get_or_insert_default().absorb(child);
+        }
     }
 }

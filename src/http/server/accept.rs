@@ -114,7 +114,7 @@ impl<W: Fn(DynConn) -> net::Result<DynConn>> Acceptor<W> {
     /// Logs a shortage, and pauses. It fails if the server stops meanwhile.
     async fn wait_out(&self, shortage: Error, pause: Duration) -> net::Result<()> {
         self.config
-            .log(shortage, format_args!("retrying in {pause:?}"));
+            .log_later(shortage, format_args!("retrying in {pause:?}"));
         let mut slept = pin!(time::sleep_async(pause));
         let mut stopped = pin!(self.lifecycle.stopping().done_async());
         poll_fn(|cx| match stopped.as_mut().poll(cx) {

@@ -9,7 +9,7 @@ use super::config::Config;
 use super::dispatch::{Dispatcher, Ending};
 use super::lifecycle::{Count, Lifecycle};
 use super::{http1, http2};
-use crate::http::request::Origin;
+use crate::http::request::ConnInfo;
 use crate::http::timer::Timer;
 use crate::http::wire::Wire;
 use crate::net::{self, DynConn};
@@ -19,6 +19,8 @@ use crate::tls::{RecordHeaderError, TlsConn};
 
 /// How long a client that is still sending has to read the last response, and close.
 const LINGER: Duration = Duration::from_millis(500);
+/// How long the end of a TLS stream waits for room in the socket.
+const CLOSE_NOTIFY_TIMEOUT: Duration = Duration::from_secs(5);
 
 enum Protocol {
     Http1,
@@ -35,7 +37,7 @@ pub(super) fn serve(
     let dispatcher = Dispatcher {
         config: Arc::clone(config),
         lifecycle: Arc::clone(lifecycle),
-        origin: Arc::new(Origin {
+        conn_info: Arc::new(ConnInfo {
             local_addr: conn.local_addr(),
             remote_addr: conn.remote_addr(),
             #[cfg(feature = "tls")]
@@ -53,14 +55,14 @@ pub(super) fn serve(
         let wire = Arc::new(Wire::new(conn.clone()));
         let mut dispatcher = Arc::new(dispatcher);
         let ending = converse(&mut dispatcher, &conn, &wire, &task).await;
+        // The client learns of a failure here by itself, and nobody else needs to.
         match ending {
             Ending::Hijack => dispatcher.busy.release(),
-            // The client learns of a failure here by itself, and nobody else needs to.
-            Ending::Close => drop(conn.close()),
-            Ending::Cut => drop(transport(&conn).close()),
             Ending::Reset => drop(conn.abort()),
-            Ending::Linger => {
-                linger(&wire, &lifecycle).await;
+            Ending::Cut => drop(transport(&conn).close()),
+            Ending::Close if negotiated_http2(&conn).is_none() => drop(conn.close()),
+            Ending::Close | Ending::Linger => {
+                linger(&wire, &lifecycle, matches!(ending, Ending::Linger)).await;
                 drop(transport(&conn).close());
             }
         }
@@ -89,7 +91,7 @@ async fn converse(
             #[cfg(feature = "tls")]
             if let Some(dispatcher) = Arc::get_mut(dispatcher) {
                 let state = conn.downcast_ref().and_then(TlsConn::connection_state);
-                Arc::make_mut(&mut dispatcher.origin).tls = state.cloned().map(Arc::new);
+                Arc::make_mut(&mut dispatcher.conn_info).tls = state.cloned().map(Arc::new);
             }
             match protocol {
                 Protocol::Http1 => http1::serve(dispatcher, wire, task, timer, start).await,
@@ -136,25 +138,21 @@ fn poll_protocol(
     })))
 }
 
-/// Ends the outgoing stream, and discards what comes until the client closes, or time is up.
-async fn linger(wire: &Wire, lifecycle: &Lifecycle) {
-    let (deadline, mut timer) = (time::from_now(LINGER), Timer::default());
-    let mut is_shut = false;
-    let mut poll_end = |cx: &mut Context<'_>| {
-        if !is_shut {
-            ready!(wire.poll_close_write(cx))?;
-            is_shut = true;
-        }
-        while !ready!(wire.poll_chunk(cx, usize::MAX))?.is_empty() {}
-        Poll::Ready(net::Result::Ok(()))
-    };
-    poll_fn(|cx| {
-        if lifecycle.is_closed() || poll_end(cx).is_ready() || timer.has_reached(deadline, cx) {
-            return Poll::Ready(());
-        }
-        Poll::Pending
-    })
-    .await;
+/// Ends the outgoing stream. If the client may be sending, or has had time to begin, this then
+/// discards what comes until the client closes.
+async fn linger(wire: &Wire, lifecycle: &Lifecycle, mut may_be_sending: bool) {
+    let shut = lifecycle.within(CLOSE_NOTIFY_TIMEOUT, |cx| {
+        let shut = wire.poll_close_write(cx);
+        may_be_sending |= shut.is_pending();
+        shut
+    });
+    if matches!(shut.await, Some(Ok(()))) && may_be_sending {
+        let discard = |cx: &mut Context<'_>| {
+            while !ready!(wire.poll_chunk(cx, usize::MAX))?.is_empty() {}
+            Poll::Ready(net::Result::Ok(()))
+        };
+        lifecycle.within(LINGER, discard).await;
+    }
 }
 
 /// Whether ALPN chose HTTP/2, or `None` if the conn is not TLS.
@@ -191,8 +189,8 @@ async fn report_handshake(dispatcher: &Dispatcher, conn: &DynConn, error: net::E
     let is_http = error
         .downcast_ref()
         .is_some_and(RecordHeaderError::looks_like_http);
-    let client = &dispatcher.origin.remote_addr;
-    dispatcher.config.log(
+    let client = &dispatcher.conn_info.remote_addr;
+    dispatcher.config.log_later(
         error.into(),
         format_args!("TLS handshake error from {client}"),
     );
@@ -201,6 +199,6 @@ async fn report_handshake(dispatcher: &Dispatcher, conn: &DynConn, error: net::E
         // Nothing has been sent, so there is room for it.
         let _ = poll_fn(|cx| plain.poll_write(cx, REPLY)).await;
     }
-    linger(&plain, &dispatcher.lifecycle).await;
+    linger(&plain, &dispatcher.lifecycle, true).await;
     Ending::Cut
 }

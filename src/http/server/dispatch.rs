@@ -15,7 +15,7 @@ use super::config::Config;
 use super::lifecycle::{Count, Lifecycle};
 use crate::http::exchange::{Exchange, Output};
 use crate::http::handler::recover;
-use crate::http::request::Origin;
+use crate::http::request::ConnInfo;
 use crate::http::{Body, Error, Request, ResponseWriter, Result, reply};
 use crate::runtime::Builder;
 
@@ -23,7 +23,7 @@ use crate::runtime::Builder;
 pub(super) struct Dispatcher {
     pub(super) config: Arc<Config>,
     pub(super) lifecycle: Arc<Lifecycle>,
-    pub(super) origin: Arc<Origin>,
+    pub(super) conn_info: Arc<ConnInfo>,
     /// A shutdown waits for the task and the handlers, until the conn is hijacked.
     pub(super) busy: Count,
     /// How many handlers have been spawned and have yet to run. It is only a hint.
@@ -63,16 +63,16 @@ impl Dispatcher {
     /// Starts the handler. Whatever happens, `exchange` is finished in the end.
     pub(super) fn start(self: &Arc<Self>, head: Parts, body: Body, exchange: Arc<Exchange>) {
         let route = self.config.routes.site_of(&head.method, head.uri.path());
-        let request = Request::received(head, body, exchange.clone(), self.origin.clone());
+        let request = Request::received(head, body, exchange.clone(), self.conn_info.clone());
         let (this, shared) = (Arc::clone(self), Arc::clone(&exchange));
         let is_head = request.method() == Method::HEAD;
         self.unstarted.fetch_add(1, Relaxed);
         let builder = Builder::new().site(route);
         if let Err(error) = builder.go(move || this.run(request, &shared)) {
             self.unstarted.fetch_sub(1, Relaxed);
-            let client = &self.origin.remote_addr;
+            let client = &self.conn_info.remote_addr;
             self.config
-                .log(error.into(), format_args!("cannot serve {client}"));
+                .log_later(error.into(), format_args!("cannot serve {client}"));
             exchange.refuse(unavailable(is_head));
         }
     }
@@ -88,7 +88,7 @@ impl Dispatcher {
         });
         let log = |error| {
             // The query is left out, since it often holds credentials.
-            let (path, client) = (uri.path(), &self.origin.remote_addr);
+            let (path, client) = (uri.path(), &self.conn_info.remote_addr);
             self.config
                 .log(error, format_args!("{method} {path} from {client}"));
         };

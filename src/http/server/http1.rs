@@ -83,7 +83,7 @@ impl Http1Session<'_> {
         served?;
 
         let (body, keeps_alive) = {
-            let mut state = exchange.transport.lock();
+            let mut state = exchange.transport.state.lock();
             (state.body.take(read_after_return), state.keeps_alive)
         };
         if !keeps_alive && body.remaining() == Some(0) && !self.has_unread() {
@@ -143,7 +143,7 @@ impl Http1Session<'_> {
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Ending>> {
         let status = exchange.status();
-        let state = exchange.transport.lock();
+        let state = exchange.transport.state.lock();
         let abort = match state.framing {
             Some(Framing::UntilClose) => Ending::Reset,
             _ => Ending::Cut,

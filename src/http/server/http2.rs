@@ -26,8 +26,8 @@ use self::stream::{Conn, Stream};
 use super::dispatch::{Dispatcher, Ending};
 use crate::http::Body;
 use crate::http::exchange::Exchange;
-use crate::http::fields::join_cookies;
-use crate::http::http2::{Agenda, DATA_FRAME_BUDGET, Link, declared_len};
+use crate::http::fields::{declared_len, join_cookies};
+use crate::http::http2::{Agenda, DATA_FRAME_BUDGET, Link};
 use crate::http::timer::{StallClock, Timer, after, earliest};
 use crate::http::wire::Wire;
 use crate::runtime::no_yield;
@@ -229,7 +229,7 @@ impl Session<'_> {
     fn exchange_frames(&mut self, cx: &mut Context<'_>) -> Option<End> {
         let conn = Arc::clone(&self.conn);
         no_yield(|| {
-            let mut h2 = conn.h2();
+            let mut h2 = conn.h2.lock();
             let h2 = h2.as_mut()?;
             conn.link.resume_reads();
             while let Poll::Ready(accepted) = h2.poll_accept(cx) {
@@ -330,7 +330,7 @@ impl Session<'_> {
 
     fn go_away(&mut self) {
         if !self.is_going_away
-            && let Some(h2) = &mut *self.conn.h2()
+            && let Some(h2) = &mut *self.conn.h2.lock()
         {
             h2.graceful_shutdown();
             self.is_going_away = true;
@@ -362,7 +362,7 @@ impl Session<'_> {
     /// Fails the streams that are left, and waits for the client to close. It may still be sending
     /// frames, and one that met a closed socket would destroy the data that it has yet to read.
     async fn close(mut self, end: End) {
-        let h2 = self.conn.h2().take();
+        let h2 = self.conn.h2.lock().take();
         drop(h2);
         for stream in self.streams.drain() {
             stream.exchange.disconnect();

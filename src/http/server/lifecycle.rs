@@ -3,9 +3,10 @@
 //! A listener or task registers under the lock and then looks at the phase. `stop` sets the phase and
 //! then takes the lock. So each of them either sees the new phase, or is told of it.
 
+use std::future::poll_fn;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ use slab::Slab;
 use crate::context::{Cancel, Context};
 use crate::http::timer::{Timer, earliest};
 use crate::net::{self, DynListener};
+use crate::runtime::primitives::StaticMutex;
 use crate::sync::{self, WaitGroup};
 use crate::time;
 
@@ -27,7 +29,7 @@ pub(super) struct Lifecycle {
     stopping: (Context, Cancel),
     /// Held while they are closed, so that whoever gets it next knows that their addresses are free.
     listeners: sync::Mutex<Slab<DynListener>>,
-    tasks: Mutex<Slab<Waker>>,
+    tasks: StaticMutex<Slab<Waker>>,
     /// Counts the accept loops, and the conns that are open.
     pub(super) open: WaitGroup,
     /// Counts those, and also the conns that have closed while a handler still runs.
@@ -41,14 +43,10 @@ impl Lifecycle {
             is_closed: AtomicBool::new(false),
             stopping: Context::background().with_cancel(),
             listeners: sync::Mutex::new(Slab::new()),
-            tasks: Mutex::default(),
+            tasks: StaticMutex::default(),
             open: WaitGroup::new(),
             busy: WaitGroup::new(),
         }
-    }
-
-    fn tasks(&self) -> MutexGuard<'_, Slab<Waker>> {
-        self.tasks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether the server is shutting down, or closed.
@@ -79,12 +77,30 @@ impl Lifecycle {
         Poll::Pending
     }
 
+    /// Calls `poll` until it is ready, unless `timeout` passes or the server is closed first.
+    pub(super) async fn within<T>(
+        &self,
+        timeout: Duration,
+        mut poll: impl FnMut(&mut task::Context<'_>) -> Poll<T>,
+    ) -> Option<T> {
+        let (deadline, mut timer) = (time::from_now(timeout), Timer::default());
+        poll_fn(|cx| match poll(cx) {
+            Poll::Pending if self.is_closed() || timer.has_reached(deadline, cx) => {
+                Poll::Ready(None)
+            }
+            polled => polled.map(Some),
+        })
+        .await
+    }
+
     /// Closes the listeners, and tells every conn to close once it is idle.
     pub(super) fn stop(&self) -> net::Result<()> {
         self.stopped_at.get_or_init(time::now);
         self.stopping.1.cancel();
-        let tasks = self.tasks().clone();
-        tasks.into_iter().for_each(|(_, task)| task.wake());
+        let tasks = self.tasks.lock().clone();
+        for (_, task) in tasks {
+            task.wake();
+        }
         let mut closed = Ok(());
         for (_, listener) in self.listeners.lock().iter() {
             match listener.close() {
@@ -112,25 +128,25 @@ impl Lifecycle {
 
     /// Wakes `task` when the phase changes, until the result is dropped.
     pub(super) fn watch(&self, task: Waker) -> impl Drop + Send {
-        let key = self.tasks().insert(task);
+        let key = self.tasks.lock().insert(task);
         scopeguard::guard(key, |key| {
-            let task = self.tasks().remove(key);
+            let task = self.tasks.lock().remove(key);
             drop(task);
         })
     }
 }
 
 /// One unit of a [`WaitGroup`], until it is released or dropped.
-pub(super) struct Count(Mutex<Option<WaitGroup>>);
+pub(super) struct Count(StaticMutex<Option<WaitGroup>>);
 
 impl Count {
     pub(super) fn new(group: &WaitGroup) -> Self {
         group.add(1);
-        Self(Mutex::new(Some(group.clone())))
+        Self(StaticMutex::new(Some(group.clone())))
     }
 
     pub(super) fn release(&self) {
-        let group = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let group = self.0.lock().take();
         if let Some(group) = group {
             group.done();
         }

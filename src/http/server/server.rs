@@ -126,8 +126,8 @@ impl Server {
         self.with(|config| config.write_timeout = unless_zero(timeout))
     }
 
-    /// How long a write of a response, or a read of a body with a declared length, may make no
-    /// progress before it fails as a timeout. The default is two minutes.
+    /// How long a write of a response, or a read of a form or of a body with a declared length,
+    /// may make no progress before it fails as a timeout. The default is two minutes.
     ///
     /// A slow client that keeps moving is never cut, and a handler's own pauses do not count.
     #[must_use]
@@ -187,10 +187,15 @@ impl Server {
 
     /// Where the errors and panics of handlers go, with aborted responses and failures to accept or
     /// to do a TLS handshake. By default each is a line on standard error.
+    ///
+    /// `log` may block. Up to 1,000 errors that are not a handler's wait for it, and more are dropped.
     #[doc(alias = "ErrorLog")]
     #[must_use]
     pub fn error_log(self, log: impl Fn(&Error) + Send + Sync + 'static) -> Self {
-        self.with(|config| config.error_log = Arc::new(log))
+        self.with(|config| {
+            config.error_log = Arc::new(log);
+            config.unlogged = Arc::default();
+        })
     }
 }
 
@@ -249,12 +254,30 @@ impl Server {
         self.serve(net::listen("tcp", address)?)
     }
 
+    /// [Serves](Self::serve) until `ctx` ends, as at a signal, and then [shuts down](Self::shutdown).
+    /// What is still open after `grace` is [closed](Self::close).
+    ///
+    /// For HTTPS, give it a listener from `tls::listen`, whose ALPN names `h2` and `http/1.1`.
+    ///
+    /// # Errors
+    ///
+    /// Accepting fails permanently, which also shuts the server down, or `grace` has run out.
+    pub fn serve_until(&self, ctx: &Context, listener: DynListener, grace: Duration) -> Result<()> {
+        let lifecycle = Arc::clone(&self.lifecycle);
+        let stop = ctx.after_func(move || drop(lifecycle.stop()));
+        let served = self.serve(listener);
+        stop.stop();
+        let (limit, _) = Context::background().with_timeout(grace);
+        let drained = self.shutdown(&limit);
+        served.and(drained).and(self.close())
+    }
+
     /// Stops the server without interrupting a request, and waits for the handlers to return.
     ///
     /// It closes the listeners and the idle conns at once, and each other conn after its responses.
-    /// It neither closes nor waits for hijacked conns. A handler that would go on for ever should
-    /// watch [`Request::shutdown_context`](crate::http::Request::shutdown_context). The server cannot
-    /// serve again.
+    /// It neither closes a hijacked conn nor waits for its handler. A handler that would go on for ever
+    /// should watch [`Request::shutdown_context`](crate::http::Request::shutdown_context). The server
+    /// cannot serve again.
     ///
     /// # Errors
     ///

@@ -53,6 +53,7 @@ fn the_limit_on_fields_is_exact_and_can_be_changed() {
         let limited = |count| client().max_response_header_fields(count);
         for (client, most) in [
             (default, 1000),
+            (limited(0), 1000),
             (limited(300), 300),
             (limited(usize::MAX), 10_000),
         ] {
@@ -104,6 +105,7 @@ fn the_limit_on_a_head_is_exact_and_counts_informational_responses() {
         let limited = |bytes| client().max_response_header_bytes(bytes);
         let head_len = OK.len() - 2;
         assert_eq!(text(mock.answer(&limited(head_len), OK).0), "ok");
+        assert_eq!(text(mock.answer(&limited(0), OK).0), "ok");
         for (client, response) in [
             (limited(head_len - 1), OK.to_owned()),
             (

@@ -8,7 +8,7 @@ use gonet::net::{self, DynListener, PipeListener};
 
 use super::peer::Peer;
 use super::peer::Protocol::Http1;
-use super::support::{for_both, hello, reports, serve, start};
+use super::support::{for_both, hello, reports, serve, start, start_with};
 use crate::common::{Child, HOUR, blocked, ms, tcp_listener, watchdog};
 
 #[test]
@@ -37,6 +37,37 @@ fn shutdown_waits_for_a_request_and_lets_it_finish() {
         );
         assert_eq!(call.body().unwrap().len(), 1 << 20);
         shutdown.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn serve_until_lets_requests_finish_within_its_grace_and_then_closes() {
+    for_both(|protocol| {
+        for grace in [HOUR, ms(1)] {
+            let ((report, started), (go_on, wait)) = (reports(), reports());
+            let handler = gonet::http::handler_func(move |w, r| {
+                report.send(()).unwrap();
+                r.shutdown_context().done().recv();
+                wait.recv();
+                hello(w, r)
+            });
+            let (ctx, cancel) = Context::background().with_cancel();
+            let server = Server::new(handler).unencrypted_http2(true);
+            let mut server = start_with(server, move |server, listener| {
+                server.serve_until(&ctx, listener, grace)
+            });
+            let mut call = server.get(protocol, "/");
+            started.recv();
+            cancel.cancel();
+            if grace == HOUR {
+                go_on.send(()).unwrap();
+                assert_eq!(call.response(), (200, "hello".into()));
+                server.join().unwrap();
+            } else {
+                assert!(server.join().unwrap_err().is_timeout());
+                go_on.send(()).unwrap();
+            }
+        }
     });
 }
 

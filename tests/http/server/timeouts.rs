@@ -296,6 +296,23 @@ fn only_a_body_with_a_declared_length_can_stall() {
     });
 }
 
+#[test]
+fn a_form_can_stall_without_a_length() {
+    for_both(|protocol| {
+        let handler = gonet::http::handler_func(|_, r| r.form().map(drop));
+        let server = start(Server::new(handler).stall_timeout(LIMIT));
+        for kind in [
+            "application/x-www-form-urlencoded",
+            "multipart/form-data; boundary=b",
+        ] {
+            let fields = [("content-type", kind)];
+            let mut form = server.connect(protocol).request("POST", "/", &fields);
+            form.send(b"--");
+            assert_eq!(form.response().0, 408);
+        }
+    });
+}
+
 /// In virtual time, so that the default can be tested, and no pause is longer than it was meant to be.
 #[cfg(feature = "sim")]
 #[test]

@@ -89,6 +89,26 @@ fn plain_http_on_the_tls_port_gets_a_400() {
 }
 
 #[test]
+fn a_log_that_blocks_holds_up_no_conn() {
+    watchdog(|| {
+        let identity = rcgen::generate_simple_self_signed(["gonet.test".to_owned()]).unwrap();
+        let key = identity.signing_key.serialize_pem();
+        let config = ServerConfig::from_pem(identity.cert.pem(), key).unwrap();
+        let (log, logged) = std::sync::mpsc::sync_channel(0);
+        let server = start_with(Server::new(hello), move |server, listener| {
+            let log = move |error: &http::Error| drop(log.send(error.to_string()));
+            server.clone().error_log(log).serve_tls(listener, config)
+        });
+        for _ in 0..10 {
+            assert!(server.exchange("GET / HTTP/1.0\r\n\r\n").contains(" 400 "));
+        }
+        for _ in 0..10 {
+            assert!(logged.recv().unwrap().contains("TLS handshake error"));
+        }
+    });
+}
+
+#[test]
 fn the_header_timeout_covers_the_handshake() {
     watchdog(|| {
         let (server, _) = start_tls(Server::new(hello).read_header_timeout(ms(100)));

@@ -1,7 +1,6 @@
 //! Middleware that wraps the response, `gzip_handler`, and what an access log sees.
 
 use std::io::{self, Cursor, Read, Write};
-use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
 use flate2::read::GzDecoder;
@@ -170,11 +169,52 @@ fn a_failure_goes_past_wrappers_to_the_middleware_outside() {
     }
 
     let (mut w, mut r) = (ResponseRecorder::new(), request("/panic", &[]));
-    panic::catch_unwind(AssertUnwindSafe(|| handler.serve_http(&mut w, &mut r))).unwrap_err();
+    let served = handler.serve_http(&mut w, &mut r);
     assert_eq!(w.header("x-id"), Some("1"));
-    let served = http::recover_handler(handler).serve_http(&mut w, &mut r);
     assert_eq!(w.status_after(&served), 500);
     assert_eq!(served.unwrap_err().to_string(), "panic: the handler");
+}
+
+#[test]
+fn middleware_around_a_mux_sees_the_panic_of_any_handler_as_an_error() {
+    struct Panicking;
+    impl Handler for Panicking {
+        fn serve_http(&self, _: &mut ResponseWriter, _: &mut http::Request) -> http::Result<()> {
+            panic!("the handler")
+        }
+    }
+    let mut mux = http::ServeMux::new();
+    mux.handle("/", Panicking);
+    let mut w = ResponseRecorder::new();
+    let served = mux.serve_http(&mut w, &mut request("/", &[]));
+    assert_eq!(w.status_after(&served), 500);
+    assert!(served.unwrap_err().is_panic());
+    assert!(!http::Error::other("panic: the handler").is_panic());
+}
+
+#[test]
+fn only_a_safe_request_may_come_from_another_site() {
+    let handler = http::cross_origin_handler(&["https://app.test"], http::not_found);
+    for (method, site, origin, status) in [
+        ("POST", "", "", 404),
+        ("POST", "same-origin", "https://a.test", 404),
+        ("POST", "none", "", 404),
+        ("POST", "same-site", "https://b.a.test", 403),
+        ("POST", "cross-site", "", 403),
+        ("POST", "cross-site", "http://a.test", 403),
+        ("POST", "cross-site", "https://app.test", 404),
+        ("DELETE", "", "https://a.test", 404),
+        ("DELETE", "", "https://a.test:444", 403),
+        ("DELETE", "", "https://app.test.b.test", 403),
+        ("PUT", "", "null", 403),
+        ("GET", "cross-site", "https://b.test", 404),
+    ] {
+        let fields = [("sec-fetch-site", site), ("origin", origin)];
+        let (mut w, mut r) = (ResponseRecorder::new(), request("http://a.test/", &fields));
+        *r.method_mut() = method.parse().unwrap();
+        handler.serve_http(&mut w, &mut r).unwrap();
+        assert_eq!(w.status(), status, "{method} {site} {origin}");
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@
 
 use std::fs::File;
 use std::io::{IoSlice, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
@@ -18,15 +18,15 @@ use super::head::RequestHead;
 use crate::http::exchange::{
     Head, Output, Then, Transport, already_hijacked, disconnected, read_after_return,
 };
-use crate::http::fields::has_token;
+use crate::http::fields::{allows_body, has_token, is_interim};
 use crate::http::http1::{BodyDecoder, encode_fields};
-use crate::http::response_writer::allows_body;
 use crate::http::server::dispatch::{date, expects_continue};
 use crate::http::server::lifecycle::Lifecycle;
 use crate::http::wire::Wire;
 use crate::http::{Result, disk};
 use crate::io::stream_socket;
 use crate::net::{self, DynConn};
+use crate::runtime::primitives::StaticMutex;
 
 /// The most of a body that is read and discarded after its handler, to keep the conn.
 pub(super) const MAX_DISCARD: u64 = 256 << 10;
@@ -40,7 +40,7 @@ pub(super) struct Http1Transport {
     task: Waker,
     version: Version,
     method: Method,
-    state: Mutex<TransportState>,
+    pub(super) state: StaticMutex<TransportState>,
 }
 
 pub(super) struct TransportState {
@@ -86,7 +86,7 @@ impl Http1Transport {
         } = request;
         let is_withheld =
             body.is_open() && parts.version == Version::HTTP_11 && expects_continue(&parts.headers);
-        let state = Mutex::new(TransportState {
+        let state = StaticMutex::new(TransportState {
             wire: Some(wire),
             body,
             is_reading: false,
@@ -107,10 +107,6 @@ impl Http1Transport {
         (transport, parts)
     }
 
-    pub(super) fn lock(&self) -> MutexGuard<'_, TransportState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Puts all of `output` but the bytes of its body into the prefix and the suffix.
     fn encode(&self, state: &mut TransportState, output: &mut Output<'_>) {
         if let Some(Head {
@@ -121,7 +117,7 @@ impl Http1Transport {
             if status == StatusCode::CONTINUE {
                 state.is_withheld = false;
             }
-            if !status.is_informational() || status == StatusCode::SWITCHING_PROTOCOLS {
+            if !is_interim(status) {
                 self.complete_head(state, status, &mut headers, &output.then);
             }
             encode_head(&mut state.prefix, self.version, status, &headers);
@@ -243,7 +239,7 @@ impl TransportState {
 
 impl Transport for Http1Transport {
     fn poll_send(&self, output: &mut Output<'_>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let wire = state.wire()?;
         if !state.is_sending {
             self.encode(&mut state, output);
@@ -254,7 +250,7 @@ impl Transport for Http1Transport {
     }
 
     fn poll_send_file(&self, file: &File, most: u64, cx: &mut Context<'_>) -> Poll<Result<u64>> {
-        let wire = self.lock().wire()?;
+        let wire = self.state.lock().wire()?;
         let (conn, watcher) = (wire.conn(), wire.write_watcher(cx));
         let Some(socket) = stream_socket(&*conn) else {
             return Poll::Ready(Ok(0));
@@ -274,11 +270,14 @@ impl Transport for Http1Transport {
     }
 
     fn backlog(&self) -> usize {
-        self.lock().wire().map_or(0, |wire| wire.unacknowledged())
+        self.state
+            .lock()
+            .wire()
+            .map_or(0, |wire| wire.unacknowledged())
     }
 
     fn poll_frame(&self, cx: &mut Context<'_>) -> Poll<Result<Option<Frame<Bytes>>>> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let wire = state.wire()?;
         if state.is_withheld {
             state.is_withheld = false;
@@ -301,7 +300,7 @@ impl Transport for Http1Transport {
     }
 
     fn has_whole_body(&self) -> bool {
-        let state = self.lock();
+        let state = self.state.lock();
         match (state.body.remaining(), &state.wire) {
             (Some(left), Some(wire)) => left <= wire.with_unread(<[u8]>::len) as u64,
             _ => false,
@@ -309,7 +308,7 @@ impl Transport for Http1Transport {
     }
 
     fn hijack(&self) -> Result<DynConn> {
-        let wire = self.lock().wire.take().ok_or_else(already_hijacked)?;
+        let wire = self.state.lock().wire.take().ok_or_else(already_hijacked)?;
         Ok(wire.take_conn())
     }
 }

@@ -1,7 +1,7 @@
 //! One HTTP/2 stream, as its handler and the conn's task share it.
 
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,7 @@ use crate::http::fields::{has_token, remove_conn_fields};
 use crate::http::http2::{Inbox, Link, Outbox};
 use crate::http::server::dispatch::{date, expects_continue};
 use crate::http::{Error, Result};
+use crate::runtime::primitives::StaticMutex;
 
 /// How long the rest of a body is discarded after its response, before the stream is reset.
 const LINGER: Duration = Duration::from_millis(500);
@@ -29,19 +30,15 @@ const MAX_DISCARDED: usize = 2 * STREAM_WINDOW as usize;
 /// What the streams of a conn write to.
 pub(super) struct Conn {
     /// `None` once the task has ended.
-    h2: Mutex<Option<Connection<Link, Bytes>>>,
+    pub(super) h2: StaticMutex<Option<Connection<Link, Bytes>>>,
     pub(super) link: Link,
     pub(super) task: Waker,
 }
 
 impl Conn {
     pub(super) fn new(h2: Connection<Link, Bytes>, link: Link, task: Waker) -> Arc<Self> {
-        let h2 = Mutex::new(Some(h2));
+        let h2 = StaticMutex::new(Some(h2));
         Arc::new(Self { h2, link, task })
-    }
-
-    pub(super) fn h2(&self) -> MutexGuard<'_, Option<Connection<Link, Bytes>>> {
-        self.h2.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Writes the frames that h2 has queued. The task sends what the socket has no room for.
@@ -62,7 +59,7 @@ pub(super) struct Stream {
     /// Has the task call [`advance`](Self::advance). h2 keeps one waker for both the window and a
     /// reset, so it is always given this one, and the task passes the wake on to the handler.
     waker: Waker,
-    state: Mutex<StreamState>,
+    state: StaticMutex<StreamState>,
 }
 
 struct StreamState {
@@ -124,18 +121,14 @@ impl Stream {
         Self {
             conn: Arc::clone(conn),
             waker,
-            state: Mutex::new(state),
+            state: StaticMutex::new(state),
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, StreamState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The task's part: takes the body from h2, and ends the stream when it fails or is finished.
     pub(super) fn advance(&self, status: Status, now: Instant) -> Progress {
         let cx = &mut Context::from_waker(&self.waker);
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         state.body.fill(cx, |_| disconnected());
 
         let is_reset_by_client = match &mut state.sender {
@@ -200,12 +193,12 @@ impl Stream {
 impl Transport for Stream {
     /// The end of a response is left for the task to write, together with those of other streams.
     fn poll_send(&self, output: &mut Output<'_>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         if matches!(state.sender, Sender::Reset) {
             return Poll::Ready(Err(disconnected()));
         }
         // Holding this keeps the task from sending a short response's head without its body.
-        let mut h2 = self.conn.h2();
+        let mut h2 = self.conn.h2.lock();
         let h2 = h2.as_mut().ok_or_else(disconnected)?;
         if let Some(head) = output.head.take() {
             let has_no_data = output.len() == 0;
@@ -238,14 +231,14 @@ impl Transport for Stream {
     }
 
     fn backlog(&self) -> usize {
-        match &self.lock().sender {
+        match &self.state.lock().sender {
             Sender::Body(outbox) => outbox.backlog(),
             _ => 0,
         }
     }
 
     fn poll_frame(&self, cx: &mut Context<'_>) -> Poll<Result<Option<Frame<Bytes>>>> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         if state.is_withheld {
             let (status, headers) = (StatusCode::CONTINUE, HeaderMap::new());
             state.send_head(Head { status, headers }, false, &self.conn.link)?;
@@ -254,7 +247,7 @@ impl Transport for Stream {
     }
 
     fn has_whole_body(&self) -> bool {
-        self.lock().body.is_whole()
+        self.state.lock().body.is_whole()
     }
 }
 

@@ -1,12 +1,14 @@
 //! `ResponseWrapper`: how middleware changes a response as it streams.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
+use std::mem;
 
 use http::StatusCode;
 
-use super::exchange::{Head, Output, Then};
-use super::response_writer::declared_trailers;
-use super::{ResponseWriter, Result};
+use super::{ResponseWriter, Sink, Stage};
+use crate::http::error::{Error, Result};
+use crate::http::exchange::{Head, Output, Then};
+use crate::http::fields::{is_interim, remove_declared_trailers};
 
 /// Stands between a handler and the client, as a wrapped `ResponseWriter` does in Go.
 /// [`ResponseWriter::wrap`] installs one.
@@ -72,8 +74,88 @@ pub trait ResponseWrapper: Send + Sync + 'static {
     }
 }
 
+impl ResponseWriter {
+    /// Calls `serve` with a writer whose response goes through `wrapper` to this one, as a stream.
+    ///
+    /// That writer begins with this one's header, and has a buffer of its own. An error of
+    /// `serve` is passed on, and `wrapper` is dropped without seeing the reply that it leads to. It does
+    /// see a reply from [`error`](crate::http::error()).
+    ///
+    /// # Errors
+    ///
+    /// Those of `serve` and of `wrapper`, or this writer's status has been written already.
+    pub fn wrap(
+        &mut self,
+        wrapper: impl ResponseWrapper,
+        serve: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        if self.stage != Stage::Open {
+            let text = "http: a response cannot be wrapped once its status is written";
+            return Err(Error::new(ErrorKind::InvalidInput, text));
+        }
+        let inner = Self {
+            request_version: self.request_version,
+            is_head_request: self.is_head_request,
+            headers: mem::take(&mut self.headers),
+            trailers: self.trailers.take(),
+            ..Self::recorder()
+        };
+        self.serve_through(inner, Box::new(wrapper), serve)
+    }
+
+    /// Lends this writer to `inner` as its sink, until `serve` has returned or unwound.
+    fn serve_through(
+        &mut self,
+        mut inner: Self,
+        wrapper: Box<dyn ResponseWrapper>,
+        serve: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let outer = mem::replace(self, Self::recorder());
+        inner.sink = Sink::Wrapper(Box::new(Wrapping { wrapper, outer }));
+        let mut inner = scopeguard::guard(inner, |inner| {
+            let is_error_reply = inner.has_error_reply();
+            let is_unsent = inner.is_unsent();
+            if let Sink::Wrapper(wrapping) = inner.sink {
+                *self = wrapping.outer;
+            }
+            if is_unsent {
+                *self.headers_mut() = inner.headers;
+                self.trailers = inner.trailers;
+            } else if is_error_reply && inner.failure.is_none() {
+                self.error_reply_len = Some(self.written);
+            }
+        });
+        let served = serve(&mut inner);
+        if inner.is_hijacked() || served.is_err() && !inner.has_error_reply() {
+            return served;
+        }
+        let ended = inner.count(0).and_then(|()| {
+            let last = inner.finish()?;
+            inner.stage = Stage::Sent;
+            let sent = inner.sink.send(last);
+            sent.inspect_err(|error| inner.failure = Some(error.clone()))
+        });
+        served.and(ended)
+    }
+
+    /// Does what a handler did to `recorder` before it returned `served`.
+    pub(in crate::http) fn replay(&mut self, mut recorder: Self, served: Result<()>) -> Result<()> {
+        if recorder.stage == Stage::Open {
+            *self.headers_mut() = recorder.headers;
+            self.trailers = recorder.trailers;
+            return served;
+        }
+        recorder.is_head_request = self.is_head_request;
+        if self.stage != Stage::Open {
+            recorder.error_reply_len = None;
+        }
+        // Its flushes sent nothing, so all of its response is still in the buffer.
+        self.serve_through(recorder, Box::new(Transparent), |_| served)
+    }
+}
+
 /// Changes nothing.
-pub(super) struct Transparent;
+struct Transparent;
 
 impl ResponseWrapper for Transparent {
     fn wants_body(&self) -> bool {
@@ -92,7 +174,7 @@ impl Wrapping {
         let Self { wrapper, outer } = self;
         if let Some(Head { status, headers }) = output.head {
             *outer.headers_mut() = headers;
-            if status.is_informational() && status != StatusCode::SWITCHING_PROTOCOLS {
+            if is_interim(status) {
                 outer.write_header(status);
             } else {
                 wrapper.write_header(outer, status)?;
@@ -117,9 +199,7 @@ impl Wrapping {
         };
         if let Some(trailers) = trailers {
             // These are among `trailers` already, with their last values.
-            for name in Vec::from_iter(declared_trailers(outer.headers())) {
-                outer.headers_mut().remove(name);
-            }
+            remove_declared_trailers(outer.headers_mut());
             outer.trailers_mut().extend(*trailers);
         }
         wrapper.finish(outer)
