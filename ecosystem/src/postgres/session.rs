@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use gonet::context::Context;
 use gonet::net::{AsyncConn, DynConn, Liveness};
 use gonet::time;
+use tokio::io::BufReader;
 use tokio_postgres::error::{DbError, Severity, SqlState};
 use tokio_postgres::tls::NoTlsStream;
 use tokio_postgres::{Client, Config, Connection, NoTls, Statement};
@@ -26,10 +27,12 @@ const MAX_STATEMENTS: usize = 256;
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a statement has to stop before the server is asked again.
 const CANCEL_INTERVAL: Duration = Duration::from_millis(250);
+/// More than the driver's own buffer, which would otherwise be zeroed for each attempt to read.
+const READ_BUFFER: usize = 16 << 10;
 /// The message with which the server ends its answer, if no transaction is open.
 const READY_OUTSIDE_TRANSACTION: &[u8] = b"Z\0\0\0\x05I";
 
-type Stream = InspectReader<AsyncConn, Box<dyn FnMut(&[u8]) + Send + Sync>>;
+type Stream = InspectReader<BufReader<AsyncConn>, Box<dyn FnMut(&[u8]) + Send + Sync>>;
 type DriverResult<T> = std::result::Result<T, tokio_postgres::Error>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -208,7 +211,8 @@ fn keeping_tail(conn: DynConn, tail: Arc<AtomicU64>) -> Stream {
         }
         tail.store(kept, SeqCst);
     };
-    InspectReader::new(AsyncConn::new(conn), Box::new(keep))
+    let buffered = BufReader::with_capacity(READ_BUFFER, AsyncConn::new(conn));
+    InspectReader::new(buffered, Box::new(keep))
 }
 
 fn server_error<T>(result: &Result<T>) -> Option<&DbError> {
