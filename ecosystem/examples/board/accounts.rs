@@ -41,14 +41,19 @@ impl Board {
     pub(crate) fn log_in(&self, w: &mut ResponseWriter, r: &mut Request) -> http::Result<()> {
         let (name, password) = credentials(r)?;
         let sql = "SELECT password_hash FROM users WHERE name = $1";
-        // An unknown name is refused sooner than a wrong password. Names are no secret here.
-        let user = self.db.query_opt(r.context(), sql, &[&name])?;
-        let hash = PasswordHash::new(user.or_status(401)?.get(0)).or_status(500)?;
+        // Names are no secret here. If they were, an unknown one would have to look the same as a
+        // wrong password, and take as long.
+        let Some(user) = self.db.query_opt(r.context(), sql, &[&name])? else {
+            return http::error(w, "Nobody has that name.", StatusCode::UNAUTHORIZED);
+        };
+        let hash = PasswordHash::new(user.get("password_hash")).or_status(500)?;
 
         let turn = self.hashing.acquire_context(r.context(), 1)?;
         let verified = Argon2::default().verify_password(password.as_bytes(), &hash);
         drop(turn);
-        verified.or_status(401)?;
+        if verified.is_err() {
+            return http::error(w, "That password is wrong.", StatusCode::UNAUTHORIZED);
+        }
         self.start_session(w, r, &name)
     }
 

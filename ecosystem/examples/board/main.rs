@@ -23,7 +23,7 @@ use gonet::context::Context;
 use gonet::http::{self, Handler, ServeMux, Server};
 use gonet::signal::{self, Signal};
 use gonet::sync::{Semaphore, WaitGroup};
-use gonet::{go, net};
+use gonet::{net, time};
 use gonet_ecosystem::postgres::Pool;
 use tracing::{error, info};
 
@@ -54,7 +54,7 @@ fn main() -> anyhow::Result<()> {
     let address = args.next().unwrap_or_else(|| "127.0.0.1:8080".into());
     let database_url = std::env::var("DATABASE_URL").context("reading DATABASE_URL")?;
     let signals = [Signal::INTERRUPT, Signal::TERMINATE];
-    let (running, stop) = signal::notify_context(&Context::background(), &signals)?;
+    let (running, _) = signal::notify_context(&Context::background(), &signals)?;
 
     // It lives as long as the process, so each route can keep a plain reference to it.
     let board: &Board = Box::leak(Box::new(Board {
@@ -75,17 +75,9 @@ fn main() -> anyhow::Result<()> {
         .error_log(|error| error!("{error}"));
     let listener = net::listen("tcp", &address)?;
     info!("listening on http://{}", listener.addr());
-    let serving = go!([server] {
-        gonet::defer! { stop.stop() }
-        server.serve(listener)
-    });
-
-    running.done().recv();
-    let (draining, _) = Context::background().with_timeout(DRAIN_TIMEOUT);
-    server.shutdown(&draining)?;
-    board.chats.wait_context(&draining)?;
-    info!("drained");
-    Ok(serving.join().expect("serving does not panic")?)
+    server.serve_until(&running, listener, DRAIN_TIMEOUT)?;
+    let closed = board.chats.wait_timeout(DRAIN_TIMEOUT);
+    closed.context("closing the chats")
 }
 
 fn routes(board: &'static Board) -> ServeMux {
@@ -105,6 +97,7 @@ fn routes(board: &'static Board) -> ServeMux {
 /// Keeps other sites from posting in a user's name, framing the page, or getting a script into it.
 fn protected(next: impl Handler) -> impl Handler {
     const POLICY: &str = "default-src 'self'; frame-ancestors 'none'";
+    let next = http::cross_origin_handler(&[], next);
     http::handler_func(move |w, r| {
         w.set_header("content-security-policy", POLICY)?;
         w.set_header("x-content-type-options", "nosniff")?;
@@ -115,7 +108,7 @@ fn protected(next: impl Handler) -> impl Handler {
 /// Logs a line for each request, also if its handler fails or panics.
 fn logged(next: impl Handler) -> impl Handler {
     http::handler_func(move |w, r| {
-        let start = gonet::time::now();
+        let start = time::now();
         let served = next.serve_http(w, r);
         info!(
             client = %r.remote_addr(),
@@ -123,7 +116,7 @@ fn logged(next: impl Handler) -> impl Handler {
             path = r.uri().path(),
             status = w.status_after(&served).as_u16(),
             bytes = w.bytes_written(),
-            took = ?gonet::time::since(start),
+            took = ?time::since(start),
         );
         served
     })
