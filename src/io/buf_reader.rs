@@ -1,14 +1,19 @@
 //! `BufReader`: Go's `bufio.Reader`, for a conn.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::io::{self, BufRead, Read};
+use std::task::Poll;
+use std::time::Instant;
 
-use super::copy::transfer;
-use super::own_conns::read_some;
-use super::prefixed::Prefixed;
-use super::progress::Progress;
-use super::read::read_behind;
-use crate::net::{Cause, Conn, DynConn, Error, Result};
+use super::copy::{Progress, transfer};
+use super::read::{read_behind, read_some};
+
+use crate::net::traits::{PollRead, Polled};
+use crate::net::{Cause, Conn, Deadline, DynConn, Error, Liveness, Result, check_context};
+use crate::runtime::maybe_yield;
+use crate::runtime::netpoll::{WatchId, Watcher};
+use crate::runtime::primitives::StaticMutex;
 
 const DEFAULT_CAPACITY: usize = 4096;
 
@@ -145,11 +150,13 @@ impl<C: Conn> BufReader<C> {
     pub fn discard(&mut self, n: usize) -> Result<()> {
         let mut skipped = 0;
         while skipped < n {
-            let more = self
-                .peek(1)
-                .and_then(|next| Ok(next.ok_or(Cause::UnexpectedEof)?));
-            more.map_err(|error| error.with_bytes_transferred(skipped))?;
-            skipped += self.take_up_to(n - skipped).len();
+            match self.fill_if_empty() {
+                Ok(0) => {
+                    return Err(Error::from(Cause::UnexpectedEof).with_bytes_transferred(skipped));
+                }
+                Ok(_) => skipped += self.take_up_to(n - skipped).len(),
+                Err(error) => return Err(error.with_bytes_transferred(skipped)),
+            }
         }
         Ok(())
     }
@@ -356,5 +363,100 @@ impl<C: Conn> fmt::Debug for BufReader<C> {
             .field("buffered", &self.buffered())
             .field("capacity", &self.capacity)
             .finish()
+    }
+}
+
+/// A conn with bytes put back in front of its stream.
+struct Prefixed<C> {
+    inner: C,
+    prefix: StaticMutex<VecDeque<u8>>,
+    /// A copy of the inner conn's, which is not asked while the prefix lasts.
+    read_deadline: Deadline,
+}
+
+impl<C> Prefixed<C> {
+    fn new(prefix: Vec<u8>, inner: C) -> Self {
+        Self {
+            inner,
+            prefix: StaticMutex::new(prefix.into()),
+            read_deadline: Deadline::new(),
+        }
+    }
+
+    /// `None` once the prefix has been used up. `check` can fail the read before it takes anything.
+    fn read_prefix(
+        &self,
+        buf: &mut [u8],
+        check: impl FnOnce() -> Result<()>,
+    ) -> Result<Option<usize>> {
+        let mut prefix = self.prefix.lock();
+        if prefix.is_empty() {
+            return Ok(None);
+        }
+        self.read_deadline.check()?;
+        check()?;
+        let count = prefix.read(buf)?;
+        if prefix.is_empty() {
+            prefix.shrink_to_fit();
+        }
+        Ok(Some(count))
+    }
+}
+
+impl<C: Conn> Conn for Prefixed<C> {
+    crate::embed!(Conn from self.inner, except read, close, liveness, set_read_deadline, __polled);
+
+    fn read(&self, buf: &mut [u8]) -> Result<usize> {
+        let Some(result) = self.read_prefix(buf, check_context).transpose() else {
+            return self.inner.read(buf);
+        };
+        maybe_yield();
+        result
+    }
+
+    fn close(&self) -> Result<()> {
+        *self.prefix.lock() = VecDeque::new();
+        self.inner.close()
+    }
+
+    fn liveness(&self) -> Liveness {
+        match self.inner.liveness() {
+            Liveness::Idle if !self.prefix.lock().is_empty() => Liveness::Readable,
+            other => other,
+        }
+    }
+
+    fn set_read_deadline(&self, t: Option<Instant>) -> Result<()> {
+        self.read_deadline.set(t);
+        self.inner.set_read_deadline(t)
+    }
+
+    fn __polled(&self) -> Polled<'_> {
+        let inner = self.inner.__polled();
+        Polled {
+            read: inner.read.and(Some(self)),
+            write: inner.write,
+            original: None,
+        }
+    }
+}
+
+impl<C: Conn> PollRead for Prefixed<C> {
+    fn poll_read(&self, watcher: Watcher<'_>, buf: &mut [u8]) -> Poll<Result<usize>> {
+        match self.read_prefix(buf, || Ok(()))? {
+            Some(count) => Poll::Ready(Ok(count)),
+            None => self.inner.__polled().reader().poll_read(watcher, buf),
+        }
+    }
+
+    fn poll_readable(&self, watcher: Watcher<'_>) -> Poll<()> {
+        if !self.prefix.lock().is_empty() {
+            return Poll::Ready(());
+        }
+        self.inner.__polled().reader().poll_readable(watcher)
+    }
+
+    fn unwatch_read(&self, id: WatchId) {
+        self.inner.__polled().reader().unwatch_read(id);
     }
 }

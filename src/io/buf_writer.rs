@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, IoSlice, Write};
 
 use scopeguard::ScopeGuard;
 
-use super::progress::short_write;
+use super::copy::short_write;
 use crate::net::{DynConn, Error, Result};
 
 const DEFAULT_CAPACITY: usize = 4096;

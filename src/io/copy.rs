@@ -1,9 +1,19 @@
-//! Copying from one conn to another.
+//! Copying to a conn, from another or from a file.
 
-use super::own_conns::{read_some, stream_socket};
-use super::progress::{BUFFER_SIZE, Progress};
-use crate::net::fd::Splicer;
-use crate::net::{Conn, Result};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use socket2::Type;
+
+use super::read::read_some;
+
+use crate::net::fd::{NetFd, Splicer};
+use crate::net::{Cause, Conn, Error, Result};
+use crate::runtime::{maybe_yield, off_worker};
+use crate::sync::Mutex;
 
 /// Copies from `src` to `dst` until `src` ends, and returns how many bytes that was.
 ///
@@ -45,7 +55,7 @@ pub fn copy(dst: &dyn Conn, src: &dyn Conn) -> Result<u64> {
 ///
 /// # Errors
 ///
-/// The errors of [`copy`], and [`Cause::UnexpectedEof`](crate::net::Cause::UnexpectedEof) if `src`
+/// The errors of [`copy`], and [`Cause::UnexpectedEof`] if `src`
 /// ends sooner.
 #[doc(alias = "CopyN")]
 pub fn copy_n(dst: &dyn Conn, src: &dyn Conn, n: u64) -> Result<u64> {
@@ -125,4 +135,205 @@ fn splice(dst: &dyn Conn, src: &dyn Conn, progress: &mut Progress) -> Result<()>
         }
     }
     Ok(())
+}
+
+/// Copies `file` from its position to its end, and returns how many bytes that was.
+///
+/// The bytes stay in the kernel (`sendfile`) if the file allows it and `dst` is a socket that
+/// [`copy`] would splice to. A goroutine waits for the disk on the
+/// [`blocking`](crate::blocking) pool, so its worker does not. The deadline of `dst` bounds the
+/// writing, but cannot end a read of the file, such as that of an idle FIFO.
+///
+/// The socket may still refer to the file's pages after this returns, so overwriting them can
+/// change what the peer receives. To update a file that is being served, rename a new one over it.
+///
+/// ```
+/// use gonet::{io, net};
+///
+/// let (conn, peer) = net::buffered_pipe(1 << 20);
+/// let sent = io::send_file(&conn, &std::fs::File::open("/proc/self/status")?)?;
+/// conn.close()?;
+/// assert_eq!(std::io::read_to_string(peer)?.len() as u64, sent);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+///
+/// As for [`copy`]. The file's position is then just after the error's
+/// [`unwritten`](Error::unwritten) bytes.
+#[doc(alias("sendfile", "ReadFrom"))]
+pub fn send_file(dst: &dyn Conn, file: &File) -> Result<u64> {
+    Progress::track(None, |progress| transfer_file(dst, file, progress))
+}
+
+/// Like [`send_file`], for exactly `n` bytes. Seek first to send a range.
+///
+/// # Errors
+///
+/// The errors of [`send_file`], and [`Cause::UnexpectedEof`] if
+/// the file ends sooner.
+pub fn send_file_n(dst: &dyn Conn, file: &File, n: u64) -> Result<u64> {
+    Progress::track(Some(n), |progress| transfer_file(dst, file, progress))
+}
+
+fn transfer_file(dst: &dyn Conn, file: &File, progress: &mut Progress) -> Result<()> {
+    if let Some(socket) = stream_socket(dst) {
+        while progress.left() > 0 && !socket.is_exposed() {
+            let sent = socket.send_file(file, progress.left());
+            match sent.map_err(|error| socket.op_error("write", error))? {
+                Some(0) => return Ok(()),
+                Some(count) => progress.add(count),
+                None => break,
+            }
+        }
+    }
+    progress.pump(dst, |buf| off_worker(|| read_file(file, buf)))
+}
+
+fn read_file(mut file: &File, buf: &mut [u8]) -> Result<usize> {
+    loop {
+        match file.read(buf) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            result => return result.map_err(|error| Error::syscall("read", error)),
+        }
+    }
+}
+
+/// The socket, if `conn` is one that the kernel can copy to and from.
+pub(crate) fn stream_socket(conn: &dyn Conn) -> Option<&NetFd> {
+    conn.net_fd()
+        .filter(|fd| fd.network().socket_type() == Type::STREAM)
+}
+
+/// It holds the longest UDP datagram.
+const BUFFER_SIZE: usize = 64 << 10;
+
+/// What other goroutines can see of a copy while it runs.
+#[derive(Default)]
+pub(super) struct Meter {
+    written: AtomicU64,
+    /// Held across each write, until its error has been stored.
+    writing: Mutex<()>,
+    write_error: OnceLock<Error>,
+}
+
+impl Meter {
+    pub(super) fn written(&self) -> u64 {
+        self.written.load(SeqCst)
+    }
+
+    pub(super) fn write_error(&self) -> Option<&Error> {
+        self.write_error.get()
+    }
+
+    /// Waits for a write that is under way, since that may be about to fail.
+    pub(super) fn write_error_when_idle(&self) -> Option<&Error> {
+        drop(self.writing.lock());
+        self.write_error()
+    }
+}
+
+/// How far a copy has got.
+pub(super) struct Progress<'a> {
+    written: u64,
+    /// `None` copies to the end.
+    wanted: Option<u64>,
+    meter: Option<&'a Meter>,
+}
+
+impl<'a> Progress<'a> {
+    /// Runs `copy` to the source's end, and counts for it in `meter`.
+    pub(super) fn metered(
+        meter: &'a Meter,
+        copy: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        copy(&mut Self {
+            written: 0,
+            wanted: None,
+            meter: Some(meter),
+        })
+    }
+
+    /// Runs `copy`, which stops at the source's end or when nothing is left, and counts for it.
+    pub(super) fn track(
+        wanted: Option<u64>,
+        copy: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<u64> {
+        let mut progress = Self {
+            written: 0,
+            wanted,
+            meter: None,
+        };
+        let result = copy(&mut progress);
+        let Self { written, .. } = progress;
+        let error = match result {
+            Ok(()) if wanted.is_none_or(|wanted| wanted == written) => return Ok(written),
+            Ok(()) => Cause::UnexpectedEof.into(),
+            Err(error) => error,
+        };
+        Err(error.with_bytes_transferred(saturate(written)))
+    }
+
+    fn left(&self) -> usize {
+        saturate(self.wanted.map_or(u64::MAX, |wanted| wanted - self.written))
+    }
+
+    fn add(&mut self, count: usize) {
+        self.written += count as u64;
+        if let Some(meter) = self.meter {
+            meter.written.store(self.written, SeqCst);
+        }
+    }
+
+    /// Runs `write`, which writes to the destination, so that the meter sees it.
+    pub(super) fn writing<T>(&mut self, write: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let Some(meter) = self.meter else {
+            return write(self);
+        };
+        let _writing = meter.writing.lock();
+        write(self).inspect_err(|error| drop(meter.write_error.set(error.clone())))
+    }
+
+    /// Writes `bytes`, and leaves in the error those that did not go.
+    pub(super) fn write(&mut self, dst: &dyn Conn, bytes: &[u8]) -> Result<()> {
+        self.writing(|progress| {
+            let (count, error) = match dst.write(bytes) {
+                Ok(count) if count >= bytes.len() => {
+                    progress.add(bytes.len());
+                    return Ok(());
+                }
+                Ok(count) => (count, short_write()),
+                Err(error) => (error.bytes_transferred().min(bytes.len()), error),
+            };
+            progress.add(count);
+            Err(error.with_unwritten(bytes[count..].to_vec()))
+        })
+    }
+
+    /// Copies through a buffer, which is on the heap because a stack keeps the pages it touches.
+    fn pump(
+        &mut self,
+        dst: &dyn Conn,
+        mut read: impl FnMut(&mut [u8]) -> Result<usize>,
+    ) -> Result<()> {
+        let mut buf = vec![0; self.left().min(BUFFER_SIZE)];
+        while self.left() > 0 {
+            let room = self.left().min(buf.len());
+            match read(&mut buf[..room])? {
+                0 => break,
+                count => self.write(dst, &buf[..count])?,
+            }
+            // A conn of the user's may never wait or yield.
+            maybe_yield();
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn saturate(count: u64) -> usize {
+    usize::try_from(count).unwrap_or(usize::MAX)
+}
+
+pub(super) fn short_write() -> Error {
+    io::Error::new(ErrorKind::WriteZero, "short write").into()
 }

@@ -121,7 +121,7 @@ impl Join {
         writer: impl Write + Send + 'static,
     ) -> Result<DynConn> {
         let (near, far) = net::buffered_pipe(CAPACITY);
-        let conn = Joined {
+        let conn = JoinedStreams {
             near,
             reading: Pump::new(),
             writing: Pump::new(),
@@ -133,18 +133,16 @@ impl Join {
             true => Builder::new().name(name).own_thread(),
             false => Builder::new().name(name),
         };
-        let (read, write) = (
-            |far: &_| read_all(reader, far),
-            |far: &_| write_all(far, writer),
-        );
-        conn.writing.start(
+        let read = |far: &_| read_all(reader, far);
+        let write = |far: &_| write_all(far, writer);
+        let (reading, writing) = (&conn.reading, &conn.writing);
+        writing.start(
             builder("join writer"),
             far.clone(),
             write,
             DynConn::close_read,
         )?;
-        conn.reading
-            .start(builder("join reader"), far, read, DynConn::close_write)?;
+        reading.start(builder("join reader"), far, read, DynConn::close_write)?;
         Ok(DynConn::new(conn))
     }
 }
@@ -198,7 +196,10 @@ impl Pump {
     }
 
     fn check(&self) -> Result<()> {
-        self.error.get().cloned().map_or(Ok(()), Err)
+        match self.error.get() {
+            Some(error) => Err(error.clone()),
+            None => Ok(()),
+        }
     }
 }
 
@@ -207,9 +208,12 @@ fn read_all(mut reader: impl Read, far: &DynConn) -> io::Result<()> {
     loop {
         match reader.read(&mut buf) {
             Ok(0) => return Ok(()),
-            Ok(count) if far.write(&buf[..count]).is_ok() => {}
-            // The conn has stopped reading.
-            Ok(_) => return Ok(()),
+            Ok(count) => {
+                if far.write(&buf[..count]).is_err() {
+                    // The conn has stopped reading.
+                    return Ok(());
+                }
+            }
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
         }
@@ -225,7 +229,7 @@ fn write_all(far: &DynConn, mut writer: impl Write) -> io::Result<()> {
     Ok(())
 }
 
-struct Joined {
+struct JoinedStreams {
     near: DynConn,
     reading: Arc<Pump>,
     writing: Arc<Pump>,
@@ -235,7 +239,7 @@ struct Joined {
     remote: Addr,
 }
 
-impl Conn for Joined {
+impl Conn for JoinedStreams {
     crate::embed!(Conn from self.near, except read, write, close, abort, close_write, local_addr, remote_addr);
 
     fn read(&self, buf: &mut [u8]) -> Result<usize> {
@@ -292,7 +296,7 @@ impl Conn for Joined {
     }
 }
 
-impl Drop for Joined {
+impl Drop for JoinedStreams {
     fn drop(&mut self) {
         self.reading.cancel.cancel();
         if self.near.close().is_ok() {

@@ -4,30 +4,23 @@
 //! three ways: a timeout loses neither bytes nor their count, a drop sends nothing, and a copy to a
 //! socket stays in the kernel where it can.
 //!
-//! As in Go, an empty datagram on a UDP, IP or `unixgram` socket is skipped, and so is an empty
-//! write on a [`pipe`](crate::net::pipe). Behind a wrapper, either is an `Ok(0)` like any other,
-//! and is treated as the end of the stream.
+//! As in Go, an empty datagram on a UDP, IP or `unixgram` socket is skipped. Behind a wrapper it
+//! is an `Ok(0)` like any other, and is treated as the end of the stream.
 
 mod buf_reader;
 mod buf_writer;
 mod copy;
-mod file;
 mod join;
-mod own_conns;
 mod pipe;
-mod prefixed;
-mod progress;
 mod read;
 mod relay;
-mod two_way;
 
 pub use buf_reader::BufReader;
 pub use buf_writer::BufWriter;
-pub use copy::{CopyFrom, copy, copy_from, copy_n};
-pub use file::{send_file, send_file_n};
-pub use join::{Join, join};
 #[cfg(feature = "http")]
-pub(crate) use own_conns::stream_socket;
+pub(crate) use copy::stream_socket;
+pub use copy::{CopyFrom, copy, copy_from, copy_n, send_file, send_file_n};
+pub use join::{Join, join};
 pub use pipe::{PipeReader, PipeWriter, pipe};
 pub use read::{read_at_least, read_full};
 pub use relay::{Relay, copy_bidirectional};

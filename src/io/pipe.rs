@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
-use crate::net::traits::std_io::progress_first;
+use crate::net::traits::progress_first;
 use crate::net::{self, Cause, DynConn, Error, Result};
 
 /// Connects code that wants std's [`Write`](io::Write) to code that wants its [`Read`](io::Read).
@@ -30,7 +30,7 @@ use crate::net::{self, Cause, DynConn, Error, Result};
 pub fn pipe() -> (PipeReader, PipeWriter) {
     let (reading, writing) = net::pipe();
     let (from_reader, from_writer) = (Arc::default(), Arc::default());
-    let end = |conn, own: &Reason, other: &Reason| End {
+    let end = |conn, own: &CloseReason, other: &CloseReason| HalfPipe {
         conn,
         own: Arc::clone(own),
         other: Arc::clone(other),
@@ -42,15 +42,15 @@ pub fn pipe() -> (PipeReader, PipeWriter) {
 }
 
 /// Set by an end's first close, to the error that it gave, if any.
-type Reason = Arc<OnceLock<Option<Error>>>;
+type CloseReason = Arc<OnceLock<Option<Error>>>;
 
-struct End {
+struct HalfPipe {
     conn: DynConn,
-    own: Reason,
-    other: Reason,
+    own: CloseReason,
+    other: CloseReason,
 }
 
-impl End {
+impl HalfPipe {
     fn close(&self, error: Option<Error>) {
         self.own.get_or_init(|| error);
         let _ = self.conn.close();
@@ -64,7 +64,7 @@ impl End {
 }
 
 /// The reading end of a [`pipe`].
-pub struct PipeReader(End);
+pub struct PipeReader(HalfPipe);
 
 impl PipeReader {
     /// Waits for a write, and takes as much of it as fits. `Ok(0)` means that the writer has closed,
@@ -79,9 +79,10 @@ impl PipeReader {
         if buf.is_empty() {
             return Ok(0);
         }
-        match self.0.conn.read(buf)? {
-            0 => self.0.passed_error().map_or(Ok(0), Err),
-            count => Ok(count),
+        let count = self.0.conn.read(buf)?;
+        match self.0.passed_error() {
+            Some(error) if count == 0 => Err(error),
+            _ => Ok(count),
         }
     }
 
@@ -99,11 +100,11 @@ impl PipeReader {
 }
 
 /// The writing end of a [`pipe`].
-pub struct PipeWriter(End);
+pub struct PipeWriter(HalfPipe);
 
 impl PipeWriter {
     /// Waits until reads have taken all of `buf`, which is never interleaved with another write.
-    /// Unlike in Go, an empty write returns at once, since a read would take it for the end.
+    /// Unlike in Go, an empty write returns at once.
     ///
     /// # Errors
     ///

@@ -1,8 +1,8 @@
 //! Reading until there is enough.
 
-use std::io::{self, ErrorKind};
+use socket2::Type;
 
-use super::own_conns::read_some;
+use crate::net::fd::NetFd;
 use crate::net::{Cause, Conn, Error, Result};
 
 /// Fills `buf` and returns its length, or returns 0 if the stream ends before the first byte.
@@ -45,7 +45,7 @@ pub fn read_full(c: &dyn Conn, buf: &mut [u8]) -> Result<usize> {
 pub fn read_at_least(c: &dyn Conn, buf: &mut [u8], min: usize) -> Result<usize> {
     if buf.len() < min {
         let reason = format!("short buffer: {min} bytes do not fit in {}", buf.len());
-        return Err(io::Error::new(ErrorKind::InvalidInput, reason).into());
+        return Err(Error::invalid_input(reason));
     }
     read_behind(c, buf, 0, min)
 }
@@ -70,4 +70,16 @@ pub(super) fn read_behind(
         return Err(error.with_bytes_transferred(filled));
     }
     Ok(filled)
+}
+
+/// Reads as [`Conn::read`] does, but passes over empty datagrams, so that 0 is the end. `buf` must
+/// not be empty.
+pub(super) fn read_some(conn: &dyn Conn, buf: &mut [u8]) -> Result<usize> {
+    let has_no_end = |fd: &NetFd| matches!(fd.network().socket_type(), Type::DGRAM | Type::RAW);
+    loop {
+        match conn.read(buf)? {
+            0 if conn.net_fd().is_some_and(has_no_end) => {}
+            count => return Ok(count),
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! `IpConn`: raw IP.
 
 use super::fd::NetFd;
-use super::socket::methods::{conn_methods, packet_conn_methods};
+use super::socket::{packet_conn_methods, socket_conn_methods};
 use super::{ControlMessage, Received, Result, ZonedIp};
 
 /// The fixed part of an IPv4 header, in bytes.
@@ -19,7 +19,7 @@ pub struct IpConn {
     pub(crate) fd: NetFd,
 }
 
-conn_methods!(IpConn);
+socket_conn_methods!(IpConn);
 packet_conn_methods!(IpConn, ZonedIp, Self::read_from_ip);
 
 impl IpConn {
@@ -85,13 +85,10 @@ impl IpConn {
 
 /// The length of the header that `packet` starts with, or 0 if it does not hold a whole one.
 fn ipv4_header_len(packet: &[u8]) -> usize {
-    let len = match packet.first() {
-        Some(first) if first >> 4 == 4 => usize::from(first & 0xf) * 4,
-        _ => 0,
+    let Some(first) = packet.first() else {
+        return 0;
     };
-    if (MIN_IPV4_HEADER..=packet.len()).contains(&len) {
-        len
-    } else {
-        0
-    }
+    let len = usize::from(first & 0xf) * 4;
+    let is_whole = first >> 4 == 4 && (MIN_IPV4_HEADER..=packet.len()).contains(&len);
+    if is_whole { len } else { 0 }
 }

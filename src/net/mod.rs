@@ -34,24 +34,31 @@
 //! | pipes, terminals and devices | [`FdConn`] |
 //! | sockets from elsewhere | [`file_conn`], [`file_listener`], `try_from` on a concrete type |
 
-// From the bottom up. Code uses only its own group and those before it.
+// From the bottom up. Code uses only the modules before its own, with two exceptions: the DNS
+// client dials, and a simulated network names its resolver.
 
-// Values, which name each other: an error has addresses, and parsing an address can fail.
+// Values.
 mod addr;
+mod errno;
 mod error;
-mod interface;
 mod ip;
 mod message;
+mod network;
+mod sockaddr;
 
-// What a conn is, and those that need no socket.
-mod pipe;
+// What a conn is.
 pub(crate) mod traits;
 
-// Waiting for any conn without a stack.
+// Conns that need no socket, and waiting for any conn without a stack.
 mod async_conn;
+mod bridge;
+mod buffered_pipe;
+mod pipe;
 
 // A descriptor in the netpoller, and what every socket type builds on it.
 pub(crate) mod fd;
+mod interface;
+mod netlink;
 mod socket;
 
 // The socket types.
@@ -60,28 +67,30 @@ mod tcp;
 mod udp;
 mod unix;
 
-// The ways to get one. A dial looks names up, and the DNS client dials.
+// The ways to get one.
+mod attempt;
 mod convert;
 mod dial;
 mod fd_conn;
 mod listen;
+mod new_socket;
 mod resolver;
 
-pub use addr::{
-    Addr, HardwareAddr, UnixAddr, UnixNetwork, join_host_port, lookup_port, parse_mac,
-    split_host_port,
-};
+pub use addr::{Addr, AddrError, ParseError, UnixAddr, UnixNetwork, ZonedIp, join_host_port};
 pub use async_conn::{AsyncConn, go_when_readable};
+pub use buffered_pipe::{PipeListener, buffered_pipe};
 pub use convert::{ConversionError, file_conn, file_listener, file_packet_conn};
 pub use dial::{DialFn, Dialer, dial, dial_ip, dial_tcp, dial_timeout, dial_udp, dial_unix};
-pub use error::{AddrError, Cause, DnsError, Error, ParseError, Result};
+pub(crate) use error::check_context;
+pub use error::{Cause, DnsError, Error, Result};
 pub use fd_conn::FdConn;
 pub use interface::{
-    Flags, Interface, interface_addrs, interface_by_index, interface_by_name, interfaces,
+    Flags, HardwareAddr, Interface, interface_addrs, interface_by_index, interface_by_name,
+    interfaces, parse_mac,
 };
 pub use ip::{
     IPV4_ALL_ROUTERS, IPV4_ALL_SYSTEMS, IPV6_INTERFACE_LOCAL_ALL_NODES, IPV6_LINK_LOCAL_ALL_NODES,
-    IPV6_LINK_LOCAL_ALL_ROUTERS, IpExt, ZonedIp, cidr_mask, parse_cidr, parse_ip,
+    IPV6_LINK_LOCAL_ALL_ROUTERS, IpExt, cidr_mask, parse_cidr, parse_ip,
 };
 pub use ip_conn::IpConn;
 #[doc(no_inline)]
@@ -91,20 +100,20 @@ pub use listen::{
     listen_unix, listen_unixgram,
 };
 pub use message::{ControlMessage, Credentials, Datagram, PacketInfo, Received};
-pub(crate) use pipe::is_unended_pipe;
-pub use pipe::{PipeListener, buffered_pipe, pipe};
+pub use network::{lookup_port, split_host_port};
+pub use pipe::pipe;
 #[cfg(feature = "dns")]
 pub use resolver::{DnsConfig, lookup_mx, lookup_ns, lookup_srv, lookup_txt};
 pub use resolver::{
     Lookup, Mx, Ns, Resolver, Srv, lookup_addr, lookup_cname, lookup_host, lookup_ip,
     resolve_ip_addr, resolve_tcp_addr, resolve_udp_addr, resolve_unix_addr,
 };
-pub use socket::{KeepAliveConfig, RawConn};
-pub use tcp::{TcpConn, TcpListener};
+pub use socket::RawConn;
+pub use tcp::{KeepAliveConfig, TcpConn, TcpListener};
+#[doc(hidden)]
+pub use traits::Polled as __Polled;
 #[doc(hidden)]
 pub use traits::ProbeRef as __ProbeRef;
-#[doc(hidden)]
-pub use traits::polled::Polled as __Polled;
 pub use traits::{
     Conn, Deadline, DynConn, DynListener, DynPacketConn, Listener, Liveness, PacketConn,
     accept_with_backoff,

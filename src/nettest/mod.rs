@@ -21,14 +21,9 @@
 //! second from plain threads. None depends on how fast the machine is. A deadline that fires early
 //! fails at once, and a call counts as hung only after the suite's [`patience`](Suite::patience).
 
-mod check;
-mod closing;
-mod deadlines;
-mod listening;
-mod races;
+mod conn;
+mod listener;
 mod rig;
 mod suite;
-mod transfer;
 
-pub use check::Check;
-pub use suite::{Failure, Suite, test_conn, test_listener};
+pub use suite::{Check, Failure, Suite, test_conn, test_listener};

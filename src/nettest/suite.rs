@@ -1,11 +1,11 @@
-//! Choosing checks, running them, and saying what failed.
+//! The list of checks: choosing among them, running them, and saying what failed.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Check;
-use super::listening::Server;
+use super::conn;
+use super::listener::{self, Server};
 use super::rig::{Fault, Outcome, Pair, Rig, Round};
 use crate::net::{Conn, DynConn, DynListener, Error, Listener, Result};
 
@@ -225,7 +225,9 @@ impl Suite {
             .filter_map(|&check| Some((check, body_of(check)?)));
         let bodies = Vec::from_iter(bodies);
         // Otherwise `only` with a check of the other kind would pass without testing anything.
-        if let (true, 1, Some(&check)) = (bodies.is_empty(), self.checks.len(), self.checks.first())
+        if bodies.is_empty()
+            && self.checks.len() == 1
+            && let Some(&check) = self.checks.first()
         {
             let reason = "it does not apply to what is being tested".to_owned();
             return vec![Failure { check, reason }];
@@ -299,4 +301,99 @@ pub struct Failure {
     pub check: Check,
     /// What went wrong, and in which round.
     pub reason: String,
+}
+
+macro_rules! checks {
+    (
+        conns { $($(#[$doc:meta])* $name:ident => $body:path,)* }
+        listeners { $($(#[$l_doc:meta])* $l_name:ident => $l_body:path,)* }
+    ) => {
+        /// One thing that a conn must do, or a listener if its name begins with `Listener`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Check {
+            $($(#[$doc])* $name,)*
+            $($(#[$l_doc])* $l_name,)*
+        }
+
+        impl Check {
+            pub(super) const ALL: &[Self] = &[$(Self::$name,)* $(Self::$l_name,)*];
+
+            pub(super) fn of_conn(self) -> Option<fn(&Rig) -> Outcome> {
+                match self {
+                    $(Self::$name => Some($body),)*
+                    _ => None,
+                }
+            }
+
+            pub(super) fn of_listener(self) -> Option<fn(&Rig<Server>) -> Outcome> {
+                match self {
+                    $(Self::$l_name => Some($l_body),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+checks! {
+    conns {
+        /// What is written before a close arrives unchanged, and then the stream ends.
+        BasicIo => conn::basic_io,
+        /// Small messages go back and forth, with none left in a buffer.
+        PingPong => conn::ping_pong,
+        /// A vectored write sends all of its buffers, in order.
+        VectoredWrite => conn::vectored_write,
+        /// Writes that are made at the same time are not interleaved.
+        WholeWrites => conn::whole_writes,
+        /// Readers that race with short deadlines get only timeouts, and lose no byte.
+        RacyRead => conn::racy_read,
+        /// Writers that race with short deadlines get only timeouts.
+        RacyWrite => conn::racy_write,
+        /// A deadline that has passed fails every call, even with data waiting. Clearing it lets
+        /// reads succeed again.
+        PastDeadline => conn::past_deadline,
+        /// Setting the deadline to now ends calls that are blocked.
+        PresentDeadline => conn::present_deadline,
+        /// A deadline ends blocked calls when it comes, and never before.
+        FutureDeadline => conn::future_deadline,
+        /// Extending or clearing a deadline keeps a blocked read waiting.
+        ExtendedDeadline => conn::extended_deadline,
+        /// The deadline of one direction does not affect the other.
+        SeparateDeadlines => conn::separate_deadlines,
+        /// A write that times out says exactly how far it got, and can be resumed from there.
+        ResumedWrite => conn::resumed_write,
+        /// A close fails blocked and later calls, and is reported in place of a passed deadline.
+        Close => conn::close,
+        /// `close_write` is unsupported, or ends the peer's stream and lets the peer reply.
+        HalfClose => conn::half_close,
+        /// All methods can be called at once.
+        ConcurrentMethods => conn::concurrent_methods,
+        /// [`Context::run`](crate::context::Context::run) ends blocked calls, and reading goes on
+        /// afterwards. It runs only if it is [included](Suite::include).
+        ContextRun => conn::context_run,
+        /// A read that fails has read nothing: data comes first, and the error with a later call.
+        FailedRead => conn::failed_read,
+        /// An abort fails blocked and later calls, as a close does.
+        Abort => conn::abort,
+    }
+    listeners {
+        /// Clients are accepted one after another, each on a conn that is connected to it.
+        ListenerAccept => listener::accept,
+        /// With many accepts and dials at once, each client is accepted exactly once.
+        ListenerConcurrentAccepts => listener::concurrent_accepts,
+        /// A close fails all blocked and later accepts with an error that
+        /// [`is_closed`](crate::net::Error::is_closed), even after the deadline.
+        ListenerClose => listener::close,
+        /// Conns that were accepted stay open after the listener's close.
+        ListenerAcceptedConns => listener::accepted_conns,
+        /// A close ends the wait of a client that has not been accepted.
+        ListenerQueuedClients => listener::queued_clients,
+        /// `set_deadline` is unsupported, or ends blocked and later accepts, never early, and loses
+        /// no client.
+        ListenerDeadline => listener::deadline,
+        /// [`Context::run`](crate::context::Context::run) ends a blocked accept, and accepting goes on
+        /// afterwards. It runs only if it is [included](Suite::include).
+        ListenerContextRun => listener::context_run,
+    }
 }

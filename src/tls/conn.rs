@@ -16,10 +16,10 @@ use super::ServerConfig;
 use super::error::invalid_config;
 use super::stream::Stream;
 use crate::context::Context;
+use crate::net::traits::Polled;
 use crate::net::traits::ProbeRef;
-use crate::net::traits::own_methods::impl_with_own_methods;
-use crate::net::traits::polled::Polled;
-use crate::net::traits::std_io::impl_std_io;
+use crate::net::traits::impl_std_io;
+use crate::net::traits::impl_with_own_methods;
 use crate::net::{Addr, AddrError, Conn, DynConn, Liveness, Result};
 
 /// Makes `conn` the client's end of a TLS connection. Nothing is sent until it is used.

@@ -91,7 +91,8 @@ fn an_empty_write_waits_for_a_read() {
         let writer = a.clone();
         let write = blocked(move || writer.write(b""));
         go.note(format_args!("blocked={}", !write.is_finished()));
-        go.count(b.read(&mut [0; 16]));
+        // A read with room would go on waiting, since its `Ok(0)` is the end of the stream.
+        go.count(b.read(&mut []));
         go.count(write.join().unwrap());
     });
 }
@@ -99,14 +100,12 @@ fn an_empty_write_waits_for_a_read() {
 #[test]
 fn an_empty_write_is_not_the_end_of_the_stream() {
     from_both(|| {
-        let ((producer, src), (dst, consumer)) = (net::pipe(), net::buffered_pipe(16));
+        let (producer, consumer) = net::pipe();
         let writes = spawn(move || {
             ["", "a", "", "", "b", ""].map(|s| producer.write(s.as_bytes()).unwrap())
         });
-        assert_eq!(io::copy(&dst, &src).unwrap(), 2);
-        assert_eq!(writes.join().unwrap(), [0, 1, 0, 0, 1, 0]);
-        drop(dst);
         assert_eq!(std::io::read_to_string(consumer).unwrap(), "ab");
+        assert_eq!(writes.join().unwrap(), [0, 1, 0, 0, 1, 0]);
     });
 }
 

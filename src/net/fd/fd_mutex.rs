@@ -288,7 +288,9 @@ impl Users {
             contenders.alarm = time;
             let calls = Vec::from_iter(contenders.queue.iter_mut().map(|call| call.clone()));
             drop(waiters);
-            calls.iter().for_each(Waiter::unpark);
+            for call in calls {
+                call.unpark();
+            }
         }
     }
 
@@ -326,7 +328,9 @@ impl Users {
     fn user_left(&self, state: u64) {
         if state & (CLOSED | USERS) == CLOSED {
             let closer = self.waiters.lock().closer.take();
-            closer.inspect(Waiter::unpark);
+            if let Some(closer) = closer {
+                closer.unpark();
+            }
         }
     }
 }

@@ -11,22 +11,14 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use once_cell::sync::OnceCell;
 use rustix::io::{DupFlags, dup3};
 use socket2::SockRef;
 
 use super::fd_mutex::FdMutex;
-use super::{Socket, as_simulated};
+use super::simulated::placeholder;
+use super::socket::{Socket, as_simulated};
 use crate::runtime::netpoll::Registration;
 use crate::runtime::primitives::AtomicBool;
-
-/// The reading end of a pipe with no writer: at its end at once, and no socket.
-static PLACEHOLDER: OnceCell<OwnedFd> = OnceCell::new();
-
-pub(super) fn placeholder() -> io::Result<BorrowedFd<'static>> {
-    let opened = PLACEHOLDER.get_or_try_init(|| io::pipe().map(|(end, _)| end.into()));
-    opened.map(AsFd::as_fd)
-}
 
 pub(super) struct Lease {
     socket: FdMutex<Socket>,

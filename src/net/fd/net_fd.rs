@@ -1,23 +1,28 @@
-//! `NetFd`: its life from open to close, its deadlines and its errors.
+//! `NetFd`: its life from open to close, its deadlines, and the loop that waits and tries again.
 
+use std::io::{self, ErrorKind, IoSlice};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, RwLock};
 use std::time::Instant;
-use std::{fmt, io};
+use std::{fmt, thread};
 
 use socket2::Domain;
 
-use super::direction::{Intent, LockedDirection, YieldAfterCall, poll_error};
+use super::fd_mutex::Guard;
 use super::lease::Lease;
-use super::{Kind, Socket, as_simulated};
-use crate::net::addr::Network;
+use super::sigpipe::without_sigpipe;
+use super::socket::{Socket, as_simulated};
+use super::sys;
+use crate::net::error::failed;
+use crate::net::network::Network;
+use crate::net::sockaddr::to_addr;
 use crate::net::{Addr, Error, Result, UnixNetwork};
-use crate::runtime::netpoll::{Mode, Registration};
+use crate::runtime::netpoll::{Mode, Next, PollError, Registration};
 use crate::runtime::sim::{self, Origin, SwitchPoint};
-use crate::runtime::{self, Nanos};
+use crate::runtime::{self, Nanos, WaitReason, maybe_yield, maybe_yield_before_syscall};
 
 /// How errors and [`dump`](runtime::dump) name a socket.
 #[derive(Debug)]
@@ -54,7 +59,7 @@ impl fmt::Display for Endpoints {
 pub(crate) struct NetFd {
     pub(super) socket: Lease,
     pub(super) poll: Registration,
-    pub(super) kind: Kind,
+    pub(super) kind: FdKind,
     /// See [`expose`](Self::expose). `Relaxed`: it is set before the socket is handed out.
     exposed: AtomicBool,
     /// Shared by the calls that rely on `O_NONBLOCK`, and taken alone to set `exposed`.
@@ -91,8 +96,8 @@ impl NetFd {
                 poll,
                 socket: lease(socket),
                 kind: match endpoints.network {
-                    Network::Tcp(_) => Kind::Tcp,
-                    _ => Kind::Socket,
+                    Network::Tcp(_) => FdKind::Tcp,
+                    _ => FdKind::Socket,
                 },
                 exposed: AtomicBool::new(false),
                 exposure: RwLock::new(()),
@@ -107,7 +112,7 @@ impl NetFd {
 
     /// Like [`reserve`](Self::reserve), for an [`FdConn`](crate::net::FdConn)'s descriptor and the
     /// address that names it. Its network is that of any local stream of bytes.
-    pub(crate) fn reserve_file(kind: Kind) -> Result<impl FnOnce(OwnedFd, Addr) -> Self> {
+    pub(crate) fn reserve_file(kind: FdKind) -> Result<impl FnOnce(OwnedFd, Addr) -> Self> {
         let adopt = Self::reserve()?;
         Ok(move |fd: OwnedFd, name| {
             let endpoints = Endpoints {
@@ -146,6 +151,11 @@ impl NetFd {
 
     pub(crate) fn remote_addr(&self) -> &Addr {
         &self.endpoints.remote
+    }
+
+    /// Whether it came from [`reserve_file`](Self::reserve_file).
+    pub(crate) fn is_file(&self) -> bool {
+        matches!(self.local_addr(), Addr::Custom { .. })
     }
 
     /// Gives up the short cuts that hold only for a socket with gonet's own options and no
@@ -190,8 +200,7 @@ impl NetFd {
         syscall: &'static str,
         call: impl FnOnce(&Socket) -> io::Result<T>,
     ) -> Result<T> {
-        self.with_socket(call)?
-            .map_err(|error| Error::syscall(syscall, error))
+        self.with_socket(call)?.map_err(failed(syscall))
     }
 
     /// Keeps the socket open while `call` runs, without excluding any other.
@@ -307,11 +316,221 @@ impl Drop for NetFd {
 
 impl fmt::Debug for NetFd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = if self.socket.is_closed() {
-            " (closed)"
-        } else {
-            ""
+        write!(f, "{}", self.endpoints)?;
+        if self.socket.is_closed() {
+            f.write_str(" (closed)")?;
+        }
+        Ok(())
+    }
+}
+
+/// The address that `socket` is bound to.
+pub(crate) fn local_addr(network: Network, socket: &Socket) -> Addr {
+    socket
+        .local_addr()
+        .map_or(Addr::Nil, |raw| to_addr(network, &raw))
+}
+
+/// Fails with the error that is pending on `socket`, if there is one.
+pub(crate) fn take_failure(socket: &Socket) -> io::Result<()> {
+    match socket.take_error()? {
+        Some(error) => Err(error),
+        None => Ok(()),
+    }
+}
+
+/// What a call wants of a socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Intent {
+    Read,
+    Write,
+    Accept,
+    Connect,
+}
+
+impl Intent {
+    #[inline]
+    fn mode(self) -> Mode {
+        match self {
+            Self::Read | Self::Accept => Mode::Read,
+            Self::Write | Self::Connect => Mode::Write,
+        }
+    }
+
+    #[inline]
+    fn reason(self) -> WaitReason {
+        match self {
+            Self::Read => WaitReason::Read,
+            Self::Write => WaitReason::Write,
+            Self::Accept => WaitReason::Accept,
+            Self::Connect => WaitReason::Connect,
+        }
+    }
+}
+
+/// While it lasts the socket stays open, and no other call uses this direction.
+pub(crate) struct LockedDirection<'a> {
+    pub(super) socket: Guard<'a, Socket>,
+    pub(super) poll: &'a Registration,
+    pub(super) kind: FdKind,
+    intent: Intent,
+    /// It comes last, so that the lock has been released.
+    _yield: YieldAfterCall,
+}
+
+/// Ends a call by yielding if the time slice is over. Were that to come first, a slow neighbour
+/// could use up the deadline of a call that has no need to wait.
+struct YieldAfterCall {
+    /// A worker's goroutines share `thread::panicking`, so only a change means that the call unwinds.
+    was_panicking: bool,
+}
+
+impl YieldAfterCall {
+    #[inline]
+    fn new() -> Self {
+        Self {
+            was_panicking: thread::panicking(),
+        }
+    }
+}
+
+impl Drop for YieldAfterCall {
+    #[inline]
+    fn drop(&mut self) {
+        if self.was_panicking || !thread::panicking() {
+            maybe_yield();
+        }
+    }
+}
+
+impl LockedDirection<'_> {
+    /// Calls `attempt` until it gives anything but `WouldBlock` or `Interrupted`, and parks while
+    /// the socket is not ready. A close, the deadline or the caller's context ends it, also before
+    /// the first attempt.
+    ///
+    /// `syscall` names the attempt in an error.
+    #[inline]
+    pub(crate) fn retry<T>(
+        &self,
+        syscall: &'static str,
+        mut attempt: impl FnMut(&Socket) -> io::Result<T>,
+    ) -> Result<T> {
+        let (mode, reason) = (self.intent.mode(), self.intent.reason());
+        let mut next = self.poll.prepare(mode).map_err(poll_error)?;
+        if next == Next::Try {
+            maybe_yield_before_syscall();
+        }
+        let mut is_skipped = next == Next::Wait;
+        loop {
+            let mut failure = None;
+            if next == Next::Wait
+                && let Err(error) = self.poll.wait(mode, self.socket.as_fd(), reason)
+            {
+                if !(is_skipped && self.poll.may_have_missed_data()) {
+                    return Err(poll_error(error));
+                }
+                failure = Some(error);
+            }
+            is_skipped = false;
+            next = match attempt(&self.socket) {
+                Ok(done) => {
+                    if mode == Mode::Write {
+                        sim::switch_point(SwitchPoint::Sent);
+                    }
+                    return Ok(done);
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => Next::Wait,
+                Err(error) if error.kind() == ErrorKind::Interrupted => self.start_over()?,
+                Err(error) => return Err(Error::syscall(syscall, error)),
+            };
+            if let Some(error) = failure {
+                return Err(poll_error(error));
+            }
+        }
+    }
+
+    /// An attempt that is interrupted every time must still yield and meet its deadline.
+    #[cold]
+    fn start_over(&self) -> Result<Next> {
+        maybe_yield();
+        self.poll.prepare(self.intent.mode()).map_err(poll_error)
+    }
+
+    /// Notes that a read found nothing more, so that the next one can wait without trying first.
+    #[inline]
+    pub(crate) fn note_drained(&self) {
+        self.poll.note_drained();
+    }
+}
+
+#[cold]
+pub(super) fn poll_error(error: PollError) -> Error {
+    match error {
+        PollError::Closing => Error::closed(),
+        PollError::Timeout => Error::timeout(),
+        PollError::Interrupted(interrupt) => Error::interrupted(interrupt),
+        PollError::NotPollable(error) => Error::syscall("epoll_ctl", error),
+    }
+}
+
+/// Which system calls move a descriptor's bytes. Each of its methods is one attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FdKind {
+    /// A socket on which a read that does not fill its buffer has left nothing behind.
+    Tcp,
+    /// Any other socket. As on TCP, its calls never block, whatever `O_NONBLOCK` says.
+    Socket,
+    /// A pipe or a FIFO, whose writes can raise `SIGPIPE`.
+    Pipe,
+    /// A terminal, a device, an eventfd or the like.
+    Other,
+}
+
+impl FdKind {
+    #[inline]
+    fn is_socket(self) -> bool {
+        matches!(self, Self::Tcp | Self::Socket)
+    }
+
+    #[inline]
+    pub(super) fn read(self, fd: &Socket, buf: &mut [u8]) -> io::Result<usize> {
+        if self.is_socket() {
+            return sys::recv(fd, buf);
+        }
+        Ok(rustix::io::read(fd, buf)?)
+    }
+
+    #[inline]
+    pub(super) fn write(self, fd: &Socket, buf: &[u8]) -> io::Result<usize> {
+        if self.is_socket() {
+            return sys::send(fd, buf);
+        }
+        self.write_file(buf.len(), || rustix::io::write(fd, buf))
+    }
+
+    /// Writes from as many of `bufs` as one call can take.
+    pub(super) fn write_vectored(self, fd: &Socket, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        // A call that was given only empty ones would make no progress.
+        let bufs = &bufs[bufs.iter().take_while(|buf| buf.is_empty()).count()..];
+        if self.is_socket() {
+            return sys::send_vectored(fd, bufs);
+        }
+        let len = bufs.iter().map(|buf| buf.len()).sum();
+        self.write_file(len, || rustix::io::writev(fd, bufs))
+    }
+
+    fn write_file(
+        self,
+        len: usize,
+        write: impl FnOnce() -> rustix::io::Result<usize>,
+    ) -> io::Result<usize> {
+        let written = match self {
+            Self::Pipe => without_sigpipe(len, || Ok(write()?))?,
+            _ => write()?,
         };
-        write!(f, "{}{state}", self.endpoints)
+        if written == 0 && len > 0 {
+            return Err(ErrorKind::WriteZero.into());
+        }
+        Ok(written)
     }
 }

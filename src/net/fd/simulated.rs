@@ -1,18 +1,20 @@
-//! What a simulation provides in place of the kernel's network, and the calls that are built on it.
+//! What a simulation provides in place of the kernel's network.
 #![cfg_attr(not(feature = "sim"), allow(dead_code))]
 
 use std::fmt::Debug;
 use std::io::{self, IoSlice};
 use std::net::{Shutdown, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use ipnet::IpNet;
+use once_cell::sync::OnceCell;
 use rustix::event::PollFlags;
 use socket2::{Domain, SockAddr, Type};
 
-use super::sys::message::Message;
-use crate::net::{Datagram, IpNet, Resolver};
+use crate::net::Resolver;
 use crate::runtime::netpoll::Edges;
 use crate::runtime::sim::{is_active, not_simulated};
 
@@ -95,68 +97,6 @@ impl Options {
     }
 }
 
-/// `recvmsg` on a simulated socket.
-pub(super) fn recv_message(socket: &dyn SimulatedSocket, buf: &mut [u8]) -> io::Result<Message> {
-    let (len, from) = socket.recv_from(buf)?;
-    Ok(Message {
-        len: len.min(buf.len()),
-        control_len: 0,
-        flags: if len > buf.len() { libc::MSG_TRUNC } else { 0 },
-        from: from.into(),
-        fds: Vec::new(),
-        pidfd: None,
-    })
-}
-
-/// `sendmsg` on a simulated socket.
-pub(super) fn send_message(
-    socket: &dyn SimulatedSocket,
-    buf: &[u8],
-    control: &[u8],
-    to: Option<&SockAddr>,
-) -> io::Result<usize> {
-    if !control.is_empty() {
-        return Err(not_simulated("control messages"));
-    }
-    socket.send(&[IoSlice::new(buf)], to)
-}
-
-/// `recvmmsg` on a simulated socket.
-pub(super) fn recv_batch(
-    socket: &dyn SimulatedSocket,
-    batch: &mut [Datagram],
-) -> io::Result<usize> {
-    for (filled, datagram) in batch.iter_mut().enumerate() {
-        // An error is left for the next call.
-        if filled > 0 && socket.read_events()? != PollFlags::IN {
-            return Ok(filled);
-        }
-        let mut data = vec![0; datagram.capacity];
-        let (len, from) = socket.recv_from(&mut data)?;
-        data.truncate(len);
-        (datagram.truncated, datagram.addr) = (len > data.len(), Some(from));
-        datagram.data = data;
-    }
-    Ok(batch.len())
-}
-
-/// `sendmmsg` on a simulated socket.
-pub(super) fn send_batch(
-    socket: &dyn SimulatedSocket,
-    batch: &[Datagram],
-    destinations: &[Option<SockAddr>],
-) -> io::Result<usize> {
-    let mut sent = 0;
-    for (datagram, to) in batch.iter().zip(destinations) {
-        match socket.send(&[IoSlice::new(&datagram.data)], to.as_ref()) {
-            Ok(_) => sent += 1,
-            Err(error) if sent == 0 => return Err(error),
-            Err(_) => break,
-        }
-    }
-    Ok(sent)
-}
-
 pub(super) fn no_descriptor() -> io::Error {
     not_simulated("file descriptors")
 }
@@ -171,4 +111,13 @@ pub(crate) fn explain(error: io::Error) -> io::Error {
         Some(libc::ENOTSOCK) if is_active() => no_descriptor(),
         _ => error,
     }
+}
+
+/// The reading end of a pipe with no writer: at its end at once, and no socket.
+static PLACEHOLDER: OnceCell<OwnedFd> = OnceCell::new();
+
+/// The descriptor that a simulated socket lends, as a closed one does.
+pub(super) fn placeholder() -> io::Result<BorrowedFd<'static>> {
+    let opened = PLACEHOLDER.get_or_try_init(|| io::pipe().map(|(end, _)| end.into()));
+    opened.map(AsFd::as_fd)
 }

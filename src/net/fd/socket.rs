@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use socket2::{Domain, InterfaceIndexOrAddress, Protocol, SockAddr, TcpKeepalive, Type};
 
-use super::lease::placeholder;
-use super::simulated::{self, SimulatedSocket, no_descriptor, no_option};
+use super::simulated::{self, SimulatedSocket, no_descriptor, no_option, placeholder};
 use crate::runtime::sim::{not_simulated, refuse};
 
 #[derive(Debug)]

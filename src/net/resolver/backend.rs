@@ -1,29 +1,23 @@
-//! A source of answers, with its runner and the questions that it is working on.
+//! Asking a source, for a whole answer or for as much as a dial needs to begin.
 
-use std::hash::Hash;
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use super::flight::Flights;
-use super::partial::{Found, LookupInParts};
-use super::runner::Runner;
-use super::{Lookup, Mx, Ns, Srv};
-use crate::context::Context;
-use crate::net::addr::{Family, Network};
+use super::flight::{Flights, Query, Runner, goroutine, run_source};
+use super::source::Lookup;
+use crate::context::{Cancel, Context};
+use crate::net::network::{Family, Network};
 use crate::net::{Cause, DnsError, Error, Result, ZonedIp};
+use crate::runtime::{prepare_timers, sim};
+use crate::sync::Chan;
+use crate::{select, time};
 
 pub(super) struct Backend {
     source: Arc<dyn Lookup>,
     /// The same source, if it can give a dial the addresses of one IP version early.
     in_parts: Option<Arc<dyn LookupInParts>>,
-    runner: Runner,
-    ip_for_dial: Flights<String, Found>,
-    ip: Flights<(Family, String), Vec<ZonedIp>>,
-    addr: Flights<ZonedIp, Vec<String>>,
-    cname: Flights<String, String>,
-    mx: Flights<String, Vec<Mx>>,
-    ns: Flights<String, Vec<Ns>>,
-    srv: Flights<String, (String, Vec<Srv>)>,
-    txt: Flights<String, Vec<String>>,
+    flights: Arc<Flights>,
 }
 
 impl Backend {
@@ -35,88 +29,39 @@ impl Backend {
         Arc::new(Self {
             source,
             in_parts,
-            runner,
-            ip_for_dial: Flights::default(),
-            ip: Flights::default(),
-            addr: Flights::default(),
-            cname: Flights::default(),
-            mx: Flights::default(),
-            ns: Flights::default(),
-            srv: Flights::default(),
-            txt: Flights::default(),
+            flights: Flights::new(runner),
         })
     }
 
     pub(super) fn ip(&self, ctx: &Context, family: Family, host: &str) -> Result<Vec<ZonedIp>> {
-        let key = (family, host.to_owned());
-        self.ask(ctx, host, &self.ip, key, |source, ctx, (family, host)| {
-            source.lookup_ip(ctx, Network::Ip(*family).name(), host)
+        self.ask(ctx, Query::Ip(family), host, move |source, ctx, host| {
+            source.lookup_ip(ctx, Network::Ip(family).name(), host)
         })
     }
 
-    pub(super) fn ip_for_dial(&self, ctx: &Context, family: Family, host: &str) -> Result<Found> {
+    pub(super) fn ip_for_dial(
+        &self,
+        ctx: &Context,
+        family: Family,
+        host: &str,
+    ) -> Result<FoundSoFar> {
         let Some(source) = self.in_parts.clone().filter(|_| family == Family::Any) else {
-            return self.ip(ctx, family, host).map(Found::all);
+            return self.ip(ctx, family, host).map(FoundSoFar::all);
         };
-        let key = host.to_owned();
-        self.ask(ctx, host, &self.ip_for_dial, key, |_, ctx, host| {
-            Found::look_up(source, ctx, host)
+        self.ask(ctx, Query::IpForDial, host, |_, ctx, host| {
+            FoundSoFar::look_up(source, ctx, host)
         })
     }
 
-    pub(super) fn addr(&self, ctx: &Context, addr: ZonedIp) -> Result<Vec<String>> {
-        let name = addr.ip.to_string();
-        self.ask(ctx, &name, &self.addr, addr, |source, ctx, addr| {
-            source.lookup_addr(ctx, *addr)
-        })
-    }
-
-    pub(super) fn cname(&self, ctx: &Context, host: &str) -> Result<String> {
-        self.ask_by_name(ctx, host, &self.cname, Lookup::lookup_cname)
-    }
-
-    pub(super) fn mx(&self, ctx: &Context, name: &str) -> Result<Vec<Mx>> {
-        self.ask_by_name(ctx, name, &self.mx, Lookup::lookup_mx)
-    }
-
-    pub(super) fn ns(&self, ctx: &Context, name: &str) -> Result<Vec<Ns>> {
-        self.ask_by_name(ctx, name, &self.ns, Lookup::lookup_ns)
-    }
-
-    pub(super) fn srv(&self, ctx: &Context, name: &str) -> Result<(String, Vec<Srv>)> {
-        self.ask_by_name(ctx, name, &self.srv, Lookup::lookup_srv)
-    }
-
-    pub(super) fn txt(&self, ctx: &Context, name: &str) -> Result<Vec<String>> {
-        self.ask_by_name(ctx, name, &self.txt, Lookup::lookup_txt)
-    }
-
-    fn ask_by_name<T: Clone + Send + Sync + 'static>(
-        &self,
-        ctx: &Context,
-        name: &str,
-        flights: &Flights<String, T>,
-        method: fn(&dyn Lookup, &Context, &str) -> Result<T>,
-    ) -> Result<T> {
-        let key = name.to_owned();
-        self.ask(ctx, name, flights, key, move |source, ctx, name| {
-            method(source, ctx, name)
-        })
-    }
-
+    /// Has `method` answer `query` about `name`, unless the same question is being answered now.
     /// Whatever fails is reported as a [`DnsError`], about `name` unless it is one already.
-    fn ask<K, T>(
+    pub(super) fn ask<T: Any + Clone + Send + Sync>(
         &self,
         ctx: &Context,
+        query: Query,
         name: &str,
-        flights: &Flights<K, T>,
-        key: K,
-        method: impl FnOnce(&dyn Lookup, &Context, &K) -> Result<T> + Send + 'static,
-    ) -> Result<T>
-    where
-        K: Clone + Eq + Hash + Send + 'static,
-        T: Clone + Send + Sync + 'static,
-    {
+        method: impl FnOnce(&(dyn Lookup + 'static), &Context, &str) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         if name.is_empty() {
             return Err(DnsError::no_such_host(name).into());
         }
@@ -124,19 +69,125 @@ impl Backend {
             return Err(DnsError::new(name, Error::other("name contains a NUL byte")).into());
         }
         let source = Arc::clone(&self.source);
-        let work = move |ctx: &Context, key: &K| method(&*source, ctx, key);
-        let runner = &self.runner;
+        let work = move |ctx: &Context, name: &str| Ok(Arc::new(method(&*source, ctx, name)?) as _);
         // A resolver may outlive a simulation, and a simulated host may crash, so each host's
         // lookups are merged with no others.
-        let owner = std::ptr::from_ref(flights).addr();
-        let own = crate::runtime::sim::host_local(owner, Arc::<Flights<K, T>>::default);
-        let (flights, runner) = own
-            .as_deref()
-            .map_or((flights, runner), |own| (own, &Runner::Goroutines));
-        ctx.run(|| flights.share(runner, key, work))
-            .map_err(|error| match error.cause() {
-                Cause::Dns(_) => error,
-                _ => DnsError::new(name, error).into(),
-            })
+        let owner = Arc::as_ptr(&self.flights).addr();
+        let own = sim::host_local(owner, || Flights::new(Runner::Goroutines));
+        let flights = own.as_ref().unwrap_or(&self.flights);
+        match ctx.run(|| flights.share(&(query, name.to_owned()), work)) {
+            Ok(answer) => Ok(T::clone(
+                answer
+                    .downcast_ref()
+                    .expect("a query has one type of answer"),
+            )),
+            Err(error) if matches!(error.cause(), Cause::Dns(_)) => Err(error),
+            Err(error) => Err(DnsError::new(name, error).into()),
+        }
+    }
+}
+
+/// How long the addresses of one IP version wait for those of the other.
+pub(super) const RESOLUTION_DELAY: Duration = Duration::from_millis(50);
+
+/// Takes the addresses of one IP version, which are at least one, best first.
+pub(super) type Report<'a> = &'a (dyn Fn(Vec<ZonedIp>) + Sync);
+
+/// A source that learns the addresses of each IP version separately, and waits only through gonet.
+/// A dial goes ahead with one version while the other is being looked up (RFC 8305, section 3).
+pub(super) trait LookupInParts: Send + Sync + 'static {
+    /// Returns all the addresses of `host`. It may `report` some of them before that.
+    fn lookup_in_parts(
+        &self,
+        ctx: &Context,
+        host: &str,
+        report: Report<'_>,
+    ) -> Result<Vec<ZonedIp>>;
+}
+
+/// The addresses that are known so far, and the lookup if it is still running.
+#[derive(Clone)]
+pub(crate) struct FoundSoFar {
+    pub(crate) addrs: Vec<ZonedIp>,
+    pub(crate) pending: Option<Arc<PendingLookup>>,
+}
+
+/// A running lookup, which is cancelled when this is dropped.
+pub(crate) struct PendingLookup {
+    done: Chan<()>,
+    /// Set before `done` is closed.
+    outcome: Arc<OnceLock<Result<Vec<ZonedIp>>>>,
+    cancel: Cancel,
+}
+
+impl FoundSoFar {
+    pub(super) fn all(addrs: Vec<ZonedIp>) -> Self {
+        Self {
+            addrs,
+            pending: None,
+        }
+    }
+
+    /// Waits for all the addresses of `host`, or for [`RESOLUTION_DELAY`] after the first.
+    fn look_up(source: Arc<dyn LookupInParts>, ctx: &Context, host: &str) -> Result<Self> {
+        prepare_timers()?;
+        let first_part = Chan::new(1);
+        let pending = PendingLookup::start(source, ctx, host.to_owned(), first_part.clone())?;
+        let (mut part, mut delay) = (None, None);
+        loop {
+            let first_part = part.is_none().then_some(&first_part);
+            let arrived = select! {
+                recv(pending.done) => return pending.outcome().map(Self::all),
+                recv(ctx.done()) => return Err(ctx.err().expect("it is done").into()),
+                recv(first_part) -> addrs => addrs,
+                recv(delay) => break,
+            };
+            (part, delay) = (arrived, Some(time::after(RESOLUTION_DELAY)));
+        }
+        Ok(Self {
+            addrs: part.unwrap_or_default(),
+            pending: Some(Arc::new(pending)),
+        })
+    }
+}
+
+impl PendingLookup {
+    fn start(
+        source: Arc<dyn LookupInParts>,
+        ctx: &Context,
+        host: String,
+        first_part: Chan<Vec<ZonedIp>>,
+    ) -> Result<Self> {
+        let (ctx, cancel) = ctx.without_cancel().with_cancel();
+        let pending = Self {
+            done: Chan::new(0),
+            outcome: Arc::default(),
+            cancel,
+        };
+        let (done, outcome) = (pending.done.clone(), Arc::clone(&pending.outcome));
+        goroutine().go(move || {
+            let report = |addrs| drop(first_part.try_send(addrs));
+            _ = outcome.set(run_source(&ctx, || {
+                source.lookup_in_parts(&ctx, &host, &report)
+            }));
+            done.close();
+        })?;
+        Ok(pending)
+    }
+
+    /// Is closed when the lookup has ended.
+    pub(crate) fn done(&self) -> &Chan<()> {
+        &self.done
+    }
+
+    /// All the addresses, the early ones included, once the lookup is [`done`](Self::done).
+    pub(crate) fn outcome(&self) -> Result<Vec<ZonedIp>> {
+        self.outcome.get().expect("the lookup has ended").clone()
+    }
+}
+
+impl Drop for PendingLookup {
+    fn drop(&mut self) {
+        self.cancel.cancel();
     }
 }

@@ -1,150 +1,152 @@
-//! Merges identical lookups.
+//! Merges identical lookups, and runs them apart from their callers.
 //!
 //! A flight belongs to none of its callers. It is open to newcomers from its start until it has
 //! an outcome or its last caller has left, and in the second case it is cancelled.
 
-use std::collections::HashMap;
-use std::hash::Hash;
+use std::any::Any;
+use std::collections::{BTreeMap, HashMap};
+use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, OnceLock};
 
-use super::runner::{JobId, Runner};
 use crate::context::{Cancel, Context};
-use crate::net::{Error, Result};
+use crate::net::error::check_context;
+use crate::net::network::Family;
+use crate::net::{Error, Result, ZonedIp};
 use crate::runtime::primitives::StaticMutex;
-use crate::runtime::{Ticket, WaitQueue, WaitReason, Waiter, interrupted, maybe_yield, park};
+use crate::runtime::{
+    Builder, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield, park, spawn_blocking,
+};
 
-/// The open flights for questions `K` with answers `T`.
-pub(super) struct Flights<K, T>(Arc<StaticMutex<HashMap<K, Open<T>>>>);
+/// What is asked about a name. Each has its own type of answer.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Query {
+    Ip(Family),
+    IpForDial,
+    Addr(ZonedIp),
+    Cname,
+    Mx,
+    Ns,
+    Srv,
+    Txt,
+}
 
-struct Open<T> {
-    flight: Arc<Flight<T>>,
+type Question = (Query, String);
+type AnyAnswer = Arc<dyn Any + Send + Sync>;
+
+/// The open flights of one source.
+pub(super) struct Flights {
+    open: StaticMutex<HashMap<Question, OpenFlight>>,
+    runner: Runner,
+}
+
+struct OpenFlight {
+    flight: Arc<Flight>,
     callers: WaitQueue,
 }
 
-struct Flight<T> {
+struct Flight {
+    question: Question,
     ctx: Context,
     cancel: Cancel,
     /// Set before the caller that started the flight can leave it.
     job: OnceLock<JobId>,
-    outcome: OnceLock<Result<T>>,
+    outcome: OnceLock<Result<AnyAnswer>>,
 }
 
-impl<K, T> Default for Flights<K, T> {
-    fn default() -> Self {
-        Self(Arc::default())
+impl Flights {
+    pub(super) fn new(runner: Runner) -> Arc<Self> {
+        let open = StaticMutex::default();
+        Arc::new(Self { open, runner })
     }
-}
 
-impl<K, T> Flights<K, T>
-where
-    K: Clone + Eq + Hash + Send + 'static,
-    T: Clone + Send + Sync + 'static,
-{
-    /// Waits for the open flight for `key`, or starts one that calls `work`. An enclosing
-    /// `Context::run` ends the wait.
+    /// Waits for the open flight for `question`, or starts one that calls `work` with its name. An
+    /// enclosing `Context::run` ends the wait.
     pub(super) fn share(
-        &self,
-        runner: &Runner,
-        key: K,
-        work: impl FnOnce(&Context, &K) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+        self: &Arc<Self>,
+        question: &Question,
+        work: impl FnOnce(&Context, &str) -> Result<AnyAnswer> + Send + 'static,
+    ) -> Result<AnyAnswer> {
         maybe_yield();
-        if let Some(interrupt) = interrupted() {
-            return Err(Error::interrupted(interrupt));
-        }
-        let (flight, ticket, is_first) = self.join(&key);
+        check_context()?;
+        let (flight, ticket, is_first) = self.join(question);
         if is_first {
-            self.start(runner, &key, &flight, work);
+            let (flights, own) = (Arc::clone(self), Arc::clone(&flight));
+            let job = move || {
+                let (_, name) = &own.question;
+                flights.finish(&own, run_source(&own.ctx, || work(&own.ctx, name)));
+            };
+            match self.runner.submit(Box::new(job)) {
+                Ok(id) => _ = flight.job.set(id),
+                Err(error) => self.finish(&flight, Err(error.into())),
+            }
         }
         loop {
             if let Some(outcome) = flight.outcome.get() {
                 return outcome.clone();
             }
-            if let Some(interrupt) = interrupted() {
-                self.leave(runner, &key, &flight, ticket);
-                return Err(Error::interrupted(interrupt));
+            if let Err(error) = check_context() {
+                self.leave(&flight, ticket);
+                return Err(error);
             }
             park(WaitReason::Lookup);
         }
     }
 
-    fn join(&self, key: &K) -> (Arc<Flight<T>>, Ticket, bool) {
+    fn join(&self, question: &Question) -> (Arc<Flight>, Ticket, bool) {
         let values = Context::current().without_cancel();
-        let mut flights = self.0.lock();
-        let open = flights.entry(key.clone());
-        let open = open.or_insert_with(|| Open::new(&values));
+        let mut flights = self.open.lock();
+        let open = flights.entry(question.clone()).or_insert_with(|| {
+            let (ctx, cancel) = values.with_cancel();
+            let flight = Arc::new(Flight {
+                question: question.clone(),
+                ctx,
+                cancel,
+                job: OnceLock::new(),
+                outcome: OnceLock::new(),
+            });
+            let callers = WaitQueue::new();
+            OpenFlight { flight, callers }
+        });
         let is_first = open.callers.is_empty();
         let ticket = open.callers.push(Waiter::current());
         (Arc::clone(&open.flight), ticket, is_first)
     }
 
-    fn start(
-        &self,
-        runner: &Runner,
-        key: &K,
-        flight: &Arc<Flight<T>>,
-        work: impl FnOnce(&Context, &K) -> Result<T> + Send + 'static,
-    ) {
-        let job = {
-            let (flights, key, flight) = (Self(self.0.clone()), key.clone(), flight.clone());
-            move || {
-                let outcome = run_source(&flight.ctx, || work(&flight.ctx, &key));
-                flights.finish(&key, &flight, outcome);
-            }
-        };
-        match runner.submit(Box::new(job)) {
-            Ok(id) => _ = flight.job.set(id),
-            Err(error) => self.finish(key, flight, Err(error.into())),
-        }
-    }
-
-    fn finish(&self, key: &K, flight: &Arc<Flight<T>>, outcome: Result<T>) {
+    fn finish(&self, flight: &Arc<Flight>, outcome: Result<AnyAnswer>) {
         // Closed first, so that whoever has seen the outcome and asks again gets a fresh one.
-        let closed = self.close_if(key, flight, |_| true);
+        let closed = self.close_if(flight, |_| true);
         _ = flight.outcome.set(outcome);
         if let Some(mut open) = closed {
-            open.callers.take().for_each(|caller| caller.unpark());
+            while let Some(caller) = open.callers.pop() {
+                caller.unpark();
+            }
         }
     }
 
-    fn leave(&self, runner: &Runner, key: &K, flight: &Arc<Flight<T>>, ticket: Ticket) {
+    fn leave(&self, flight: &Arc<Flight>, ticket: Ticket) {
         let was_last =
             |callers: &mut WaitQueue| callers.remove(ticket).is_some() && callers.is_empty();
-        if self.close_if(key, flight, was_last).is_some() {
+        if self.close_if(flight, was_last).is_some() {
             if let Some(&id) = flight.job.get() {
-                runner.withdraw(id);
+                self.runner.withdraw(id);
             }
             flight.cancel.cancel();
         }
     }
 
-    /// A later flight for the same key is left alone.
+    /// A later flight for the same question is left alone.
     fn close_if(
         &self,
-        key: &K,
-        flight: &Arc<Flight<T>>,
+        flight: &Arc<Flight>,
         condition: impl FnOnce(&mut WaitQueue) -> bool,
-    ) -> Option<Open<T>> {
-        let mut flights = self.0.lock();
-        let open = flights.get_mut(key)?;
-        (Arc::ptr_eq(&open.flight, flight) && condition(&mut open.callers))
-            .then(|| flights.remove(key))?
-    }
-}
-
-impl<T> Open<T> {
-    fn new(values: &Context) -> Self {
-        let (ctx, cancel) = values.with_cancel();
-        Self {
-            flight: Arc::new(Flight {
-                ctx,
-                cancel,
-                job: OnceLock::new(),
-                outcome: OnceLock::new(),
-            }),
-            callers: WaitQueue::new(),
+    ) -> Option<OpenFlight> {
+        let mut flights = self.open.lock();
+        let open = flights.get_mut(&flight.question)?;
+        if !Arc::ptr_eq(&open.flight, flight) || !condition(&mut open.callers) {
+            return None;
         }
+        flights.remove(&flight.question)
     }
 }
 
@@ -153,4 +155,81 @@ pub(super) fn run_source<T>(ctx: &Context, call: impl FnOnce() -> Result<T>) -> 
     // The panic hook has reported the payload.
     panic::catch_unwind(AssertUnwindSafe(|| ctx.run(call)))
         .unwrap_or_else(|_| Err(Error::other("the resolver panicked")))
+}
+
+/// Lookups that hang must not take all of the pool's threads.
+const MAX_THREADS: usize = 128;
+
+/// It must not panic.
+type Job = Box<dyn FnOnce() + Send>;
+
+/// Names a job that may still be waiting for a thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct JobId(u64);
+
+/// Carries out the lookups of one source.
+pub(super) enum Runner {
+    /// A goroutine for each, for a source that waits only through gonet.
+    Goroutines,
+    /// At most [`MAX_THREADS`] at a time, for a source that may block its thread.
+    Threads(Arc<StaticMutex<JobQueue>>),
+}
+
+#[derive(Default)]
+pub(super) struct JobQueue {
+    waiting: BTreeMap<JobId, Job>,
+    last_id: JobId,
+    threads: usize,
+}
+
+impl Runner {
+    pub(super) fn on_pool() -> Self {
+        Self::Threads(Arc::default())
+    }
+
+    /// Starts or queues `job` without waiting.
+    fn submit(&self, job: Job) -> io::Result<JobId> {
+        let Self::Threads(shared) = self else {
+            goroutine().go(job)?;
+            return Ok(JobId::default());
+        };
+        let mut queue = shared.lock();
+        if queue.threads < MAX_THREADS {
+            let shared = Arc::clone(shared);
+            match spawn_blocking(move || serve(&shared)) {
+                Ok(()) => queue.threads += 1,
+                Err(error) if queue.threads == 0 => return Err(error),
+                // A thread that is already serving will come to it.
+                Err(_) => {}
+            }
+        }
+        queue.last_id.0 += 1;
+        let id = queue.last_id;
+        queue.waiting.insert(id, job);
+        Ok(id)
+    }
+
+    /// Drops a job unless it has started.
+    fn withdraw(&self, id: JobId) {
+        if let Self::Threads(queue) = self {
+            // It is dropped after the lock is released, since it holds a user's source.
+            let _job = queue.lock().waiting.remove(&id);
+        }
+    }
+}
+
+pub(super) fn goroutine() -> Builder {
+    Builder::new().name("lookup")
+}
+
+fn serve(shared: &StaticMutex<JobQueue>) {
+    loop {
+        let mut queue = shared.lock();
+        let Some((_, job)) = queue.waiting.pop_first() else {
+            queue.threads -= 1;
+            return;
+        };
+        drop(queue);
+        job();
+    }
 }

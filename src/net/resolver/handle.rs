@@ -1,4 +1,4 @@
-//! `Resolver`: what callers see, whichever source answers.
+//! `Resolver`: what callers see, whichever source answers, and the lookups on the default one.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -6,24 +6,20 @@ use std::{fmt, mem};
 
 use once_cell::sync::Lazy;
 
-use super::backend::Backend;
-use super::name::is_domain_name;
-use super::partial::Found;
-use super::records::{order_mx, order_srv};
-use super::runner::Runner;
-use super::source::FromFn;
+use super::backend::{Backend, FoundSoFar};
+use super::flight::{Query, Runner};
+use super::source::{FromFn, Lookup, Mx, Ns, Srv, is_domain_name, order_mx, order_srv};
 use super::system::System;
-use super::{Lookup, Mx, NO_SUITABLE_ADDRESS, Ns, Srv};
 use crate::context::Context;
-use crate::net::addr::{Family, Network};
 use crate::net::fd::simulated;
 use crate::net::ip::parse_zoned;
+use crate::net::network::{Family, Network};
 use crate::net::{self, AddrError, DnsError, Error, Result, ZonedIp};
 use crate::runtime::primitives::StaticMutex;
 use crate::runtime::sim;
 
 static SYSTEM: Lazy<Resolver> = Lazy::new(|| {
-    let resolver = Resolver::with_runner(System, Runner::on_pool());
+    let resolver = Resolver::new(System);
     #[cfg(feature = "dns")]
     let resolver = Resolver {
         records: super::DnsConfig::new().build().records,
@@ -92,7 +88,7 @@ impl Resolver {
 
     /// A resolver that asks `source`.
     pub fn new(source: impl Lookup) -> Self {
-        Self::with_runner(source, Runner::on_pool())
+        Self::with_backend(Backend::new(Arc::new(source), None, Runner::on_pool()))
     }
 
     /// A resolver that asks a function for the addresses of a host, and supports no other lookup.
@@ -101,11 +97,7 @@ impl Resolver {
         Self::new(FromFn(lookup))
     }
 
-    fn with_runner(source: impl Lookup, runner: Runner) -> Self {
-        Self::with_backend(Backend::new(Arc::new(source), None, runner))
-    }
-
-    pub(super) fn with_backend(hosts: Arc<Backend>) -> Self {
+    fn with_backend(hosts: Arc<Backend>) -> Self {
         let records = Arc::clone(&hosts);
         Self { hosts, records }
     }
@@ -177,9 +169,9 @@ impl Resolver {
         ctx: &Context,
         family: Family,
         host: &str,
-    ) -> Result<Found> {
+    ) -> Result<FoundSoFar> {
         let found = self.hosts.ip_for_dial(ctx, family, host)?;
-        Ok(Found {
+        Ok(FoundSoFar {
             addrs: usable(host, found.addrs)?,
             ..found
         })
@@ -203,8 +195,13 @@ impl Resolver {
     #[doc(alias("LookupAddr", "PTR"))]
     pub fn lookup_addr(&self, ctx: &Context, addr: impl Into<ZonedIp>) -> Result<Vec<String>> {
         let addr = addr.into().unmapped();
-        let names = self.hosts.addr(ctx, addr)?;
-        well_formed(&addr.ip.to_string(), names, |name| is_domain_name(name))
+        let ip = addr.ip.to_string();
+        let names = self
+            .hosts
+            .ask(ctx, Query::Addr(addr), &ip, move |source, ctx, _| {
+                source.lookup_addr(ctx, addr)
+            })?;
+        well_formed(&ip, names, |name| is_domain_name(name))
     }
 
     /// The name at the end of the chain of aliases that starts at `host`. For a host that is no
@@ -215,7 +212,9 @@ impl Resolver {
     /// A [`DnsError`] if there is no such host, if the lookup fails, or if the context ends first.
     #[doc(alias = "LookupCNAME")]
     pub fn lookup_cname(&self, ctx: &Context, host: &str) -> Result<String> {
-        let canonical = self.records.cname(ctx, host)?;
+        let canonical = self
+            .records
+            .ask(ctx, Query::Cname, host, Lookup::lookup_cname)?;
         if !is_domain_name(&canonical) {
             return Err(malformed(host));
         }
@@ -230,7 +229,8 @@ impl Resolver {
     /// [`system`](Self::system) needs the `dns` feature for this.
     #[doc(alias = "LookupMX")]
     pub fn lookup_mx(&self, ctx: &Context, name: &str) -> Result<Vec<Mx>> {
-        let mut records = well_formed(name, self.records.mx(ctx, name)?, |Mx { host, .. }| {
+        let records = self.records.ask(ctx, Query::Mx, name, Lookup::lookup_mx)?;
+        let mut records = well_formed(name, records, |Mx { host, .. }| {
             // An address is not allowed here, but domains do publish them.
             is_domain_name(host) || host.trim_end_matches('.').parse::<IpAddr>().is_ok()
         })?;
@@ -245,7 +245,7 @@ impl Resolver {
     /// The errors of [`lookup_mx`](Self::lookup_mx).
     #[doc(alias = "LookupNS")]
     pub fn lookup_ns(&self, ctx: &Context, name: &str) -> Result<Vec<Ns>> {
-        let records = self.records.ns(ctx, name)?;
+        let records = self.records.ask(ctx, Query::Ns, name, Lookup::lookup_ns)?;
         well_formed(name, records, |ns| is_domain_name(&ns.host))
     }
 
@@ -267,7 +267,9 @@ impl Resolver {
             ("", "") => name.to_owned(),
             _ => format!("_{service}._{proto}.{name}"),
         };
-        let (canonical, records) = self.records.srv(ctx, &target)?;
+        let (canonical, records) =
+            self.records
+                .ask(ctx, Query::Srv, &target, Lookup::lookup_srv)?;
         if !canonical.is_empty() && !is_domain_name(&canonical) {
             return Err(DnsError::new(name, Error::other("SRV header name is invalid")).into());
         }
@@ -284,7 +286,10 @@ impl Resolver {
     /// The errors of [`lookup_mx`](Self::lookup_mx).
     #[doc(alias = "LookupTXT")]
     pub fn lookup_txt(&self, ctx: &Context, name: &str) -> Result<Vec<String>> {
-        non_empty(name, self.records.txt(ctx, name)?)
+        let records = self
+            .records
+            .ask(ctx, Query::Txt, name, Lookup::lookup_txt)?;
+        non_empty(name, records)
     }
 }
 
@@ -325,4 +330,110 @@ fn well_formed<T>(name: &str, records: Vec<T>, is_valid: fn(&T) -> bool) -> Resu
 fn malformed(name: &str) -> Error {
     let reason = "DNS response contained records which contain invalid names";
     DnsError::new(name, Error::other(reason)).into()
+}
+
+pub(crate) const NO_SUITABLE_ADDRESS: &str = "no suitable address found";
+
+#[cfg(feature = "dns")]
+impl super::DnsConfig {
+    /// Makes the resolver. No file is read until its first lookup.
+    pub fn build(self) -> Resolver {
+        let client = Arc::new(super::dns::DnsClient::new(self));
+        let backend = Backend::new(client.clone(), Some(client), Runner::Goroutines);
+        Resolver::with_backend(backend)
+    }
+}
+
+/// The addresses of `host`, best first. A literal address is returned with no lookup.
+///
+/// Like the other `lookup_` functions it asks [`Resolver::default`]. To set a time limit, call it
+/// inside [`Context::run`].
+///
+/// ```
+/// let addrs = gonet::net::lookup_host("::ffff:127.0.0.1")?;
+/// assert_eq!(addrs, [std::net::Ipv4Addr::LOCALHOST]);
+/// # Ok::<(), gonet::net::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// The errors of [`Resolver::lookup_host`].
+#[doc(alias = "LookupHost")]
+pub fn lookup_host(host: &str) -> Result<Vec<IpAddr>> {
+    Resolver::default().lookup_host(&Context::background(), host)
+}
+
+/// The same as [`lookup_host`], which in Go returns text.
+///
+/// # Errors
+///
+/// The errors of [`Resolver::lookup_host`].
+#[doc(alias = "LookupIP")]
+pub fn lookup_ip(host: &str) -> Result<Vec<IpAddr>> {
+    lookup_host(host)
+}
+
+/// The names of `addr`: a reverse lookup.
+///
+/// # Errors
+///
+/// The errors of [`Resolver::lookup_addr`].
+#[doc(alias = "LookupAddr")]
+pub fn lookup_addr(addr: impl Into<ZonedIp>) -> Result<Vec<String>> {
+    Resolver::default().lookup_addr(&Context::background(), addr)
+}
+
+/// The canonical name of `host`.
+///
+/// # Errors
+///
+/// The errors of [`Resolver::lookup_cname`].
+#[doc(alias = "LookupCNAME")]
+pub fn lookup_cname(host: &str) -> Result<String> {
+    Resolver::default().lookup_cname(&Context::background(), host)
+}
+
+/// The mail servers of `name`, by preference. Needs the `dns` feature.
+///
+/// # Errors
+///
+/// The errors of [`Resolver::lookup_mx`].
+#[cfg(feature = "dns")]
+#[doc(alias = "LookupMX")]
+pub fn lookup_mx(name: &str) -> Result<Vec<Mx>> {
+    Resolver::default().lookup_mx(&Context::background(), name)
+}
+
+/// The name servers of `name`. Needs the `dns` feature.
+///
+/// # Errors
+///
+/// The errors of [`Resolver::lookup_ns`].
+#[cfg(feature = "dns")]
+#[doc(alias = "LookupNS")]
+pub fn lookup_ns(name: &str) -> Result<Vec<Ns>> {
+    Resolver::default().lookup_ns(&Context::background(), name)
+}
+
+/// The canonical form of `_service._proto.name`, and its servers in the order to try them. Needs
+/// the `dns` feature.
+///
+/// # Errors
+///
+/// The errors of [`Resolver::lookup_srv`].
+#[cfg(feature = "dns")]
+#[doc(alias = "LookupSRV")]
+pub fn lookup_srv(service: &str, proto: &str, name: &str) -> Result<(String, Vec<Srv>)> {
+    Resolver::default().lookup_srv(&Context::background(), service, proto, name)
+}
+
+/// The text records of `name`. Needs the `dns` feature.
+///
+/// # Errors
+///
+/// The errors of [`Resolver::lookup_txt`].
+#[cfg(feature = "dns")]
+#[doc(alias = "LookupTXT")]
+pub fn lookup_txt(name: &str) -> Result<Vec<String>> {
+    Resolver::default().lookup_txt(&Context::background(), name)
 }

@@ -8,26 +8,19 @@ mod backend;
 #[cfg(feature = "dns")]
 mod dns;
 mod flight;
-mod functions;
 mod handle;
-mod name;
-mod partial;
-mod records;
-mod runner;
 mod source;
 mod system;
 mod target;
-mod typed;
 
 #[cfg(feature = "dns")]
 pub use dns::DnsConfig;
-pub use functions::{lookup_addr, lookup_cname, lookup_host, lookup_ip};
+pub use handle::{Resolver, lookup_addr, lookup_cname, lookup_host, lookup_ip};
 #[cfg(feature = "dns")]
-pub use functions::{lookup_mx, lookup_ns, lookup_srv, lookup_txt};
-pub use handle::Resolver;
-pub use records::{Mx, Ns, Srv};
-pub use source::Lookup;
-pub use typed::{resolve_ip_addr, resolve_tcp_addr, resolve_udp_addr, resolve_unix_addr};
+pub use handle::{lookup_mx, lookup_ns, lookup_srv, lookup_txt};
+pub use source::{Lookup, Mx, Ns, Srv};
+pub use target::{resolve_ip_addr, resolve_tcp_addr, resolve_udp_addr, resolve_unix_addr};
 
-pub(crate) use partial::Pending;
-pub(crate) use target::{NO_SUITABLE_ADDRESS, Target};
+pub(crate) use backend::PendingLookup;
+pub(crate) use handle::NO_SUITABLE_ADDRESS;
+pub(crate) use target::Target;

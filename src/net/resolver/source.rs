@@ -1,8 +1,7 @@
-//! The trait by which users supply their own answers.
+//! A source of answers, the records that it returns, and the spelling of domain names.
 
 use std::net::IpAddr;
 
-use super::{Mx, Ns, Srv};
 use crate::context::Context;
 use crate::net::{Cause, Result, ZonedIp};
 
@@ -89,5 +88,141 @@ where
 {
     fn lookup_ip(&self, _: &Context, _: &str, host: &str) -> Result<Vec<ZonedIp>> {
         Ok(self.0(host)?.into_iter().map(ZonedIp::from).collect())
+    }
+}
+
+/// A mail server of a domain.
+#[doc(alias = "MX")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Mx {
+    /// The server's name.
+    pub host: String,
+    /// Servers with a lower value are preferred.
+    pub pref: u16,
+}
+
+/// A name server of a domain.
+#[doc(alias = "NS")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Ns {
+    /// The server's name.
+    pub host: String,
+}
+
+/// A server that offers a service.
+#[doc(alias = "SRV")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Srv {
+    /// The server's name.
+    pub target: String,
+    /// The port of the service.
+    pub port: u16,
+    /// Servers with a lower value are preferred.
+    pub priority: u16,
+    /// Its share of the load among servers of the same priority.
+    pub weight: u16,
+}
+
+/// RFC 5321, section 5.1: by preference, and at random among equals.
+pub(super) fn order_mx(records: &mut [Mx]) {
+    fastrand::shuffle(records);
+    records.sort_by_key(|mx| mx.pref);
+}
+
+/// RFC 2782: by priority, and among equals by drawing lots in proportion to weight.
+pub(super) fn order_srv(records: &mut [Srv]) {
+    records.sort_by_key(|srv| srv.priority);
+    for equals in records.chunk_by_mut(|a, b| a.priority == b.priority) {
+        let mut lots: u64 = equals.iter().map(|srv| u64::from(srv.weight)).sum();
+        let mut placed = 0;
+        while lots > 0 {
+            let winner = placed + holder_of(fastrand::u64(..lots), &equals[placed..]);
+            equals.swap(placed, winner);
+            lots -= u64::from(equals[placed].weight);
+            placed += 1;
+        }
+    }
+}
+
+/// Each record holds as many consecutive lots as its weight.
+fn holder_of(lot: u64, records: &[Srv]) -> usize {
+    let ends = records.iter().scan(0, |end, srv| {
+        *end += u64::from(srv.weight);
+        Some(*end)
+    });
+    ends.take_while(|&end| end <= lot).count()
+}
+
+/// In text, with the final dot. On the wire that is 255 bytes.
+pub(super) const MAX_ROOTED_LEN: usize = 254;
+const MAX_LABEL_LEN: usize = 63;
+
+/// Whether `name` is a host name, underscores allowed, that could not be taken for a number.
+pub(super) fn is_domain_name(name: &str) -> bool {
+    let labels = name.strip_suffix('.').unwrap_or(name);
+    name == "."
+        || (labels.len() < MAX_ROOTED_LEN && !is_numeric(labels) && labels.split('.').all(is_label))
+}
+
+/// Whether `name` is nothing but digits and dots.
+pub(super) fn is_numeric(name: &str) -> bool {
+    name.bytes().all(|b| b.is_ascii_digit() || b == b'.')
+}
+
+fn is_label(label: &str) -> bool {
+    let is_allowed = |b: u8| b.is_ascii_alphanumeric() || b == b'-' || b == b'_';
+    (1..=MAX_LABEL_LEN).contains(&label.len())
+        && label.bytes().all(is_allowed)
+        && !label.starts_with('-')
+        && !label.ends_with('-')
+}
+
+/// Adds the final dot, except to a local name such as `localhost`, which has no dot at all.
+pub(super) fn absolute(name: &str) -> String {
+    if name.contains('.') && !name.ends_with('.') {
+        format!("{name}.")
+    } else {
+        name.to_owned()
+    }
+}
+
+/// Adds the final dot.
+#[cfg(feature = "dns")]
+pub(super) fn rooted(name: &str) -> String {
+    format!("{}.", name.strip_suffix('.').unwrap_or(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_are_letters_digits_underscores_and_inner_hyphens() {
+        for name in [
+            ".",
+            "a",
+            "a.",
+            "_sip._tcp.Example.com",
+            "1.2.3.x",
+            "1-2",
+            "a--b.c",
+        ] {
+            assert!(is_domain_name(name), "{name}");
+        }
+        for name in [
+            "", "..", ".a", "a..b", "a..", "-a", "a-.b", "a b", "é", "1.2.3.4.",
+        ] {
+            assert!(!is_domain_name(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_label_has_63_bytes_at_most_and_a_name_253() {
+        assert!(is_domain_name(&"a".repeat(63)));
+        assert!(!is_domain_name(&"a".repeat(64)));
+        let longest = "a.".repeat(126) + "a";
+        assert!(is_domain_name(&longest));
+        assert!(is_domain_name(&format!("{longest}.")));
+        assert!(!is_domain_name(&format!("{longest}a")));
     }
 }

@@ -1,5 +1,4 @@
 //! The C library as a source of answers. Every call here blocks its thread.
-
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_int};
@@ -8,10 +7,9 @@ use std::{io, iter, mem, ptr};
 
 use socket2::SockAddr;
 
-use super::name::{absolute, is_numeric};
-use super::{Lookup, Mx, Ns, Srv};
+use super::source::{Lookup, Mx, Ns, Srv, absolute, is_numeric};
 use crate::context::Context;
-use crate::net::error::is_shortage;
+use crate::net::errno::is_shortage;
 use crate::net::{DnsError, Error, Result, ZonedIp};
 
 pub(super) struct System;

@@ -1,15 +1,18 @@
-//! `Conn`, and `DynConn`, which holds any.
+//! `Conn` and `PacketConn`, their handles, and what gonet's own conns offer through hidden methods.
 
 use std::any::Any;
+use std::fmt;
 use std::io::IoSlice;
 use std::sync::Arc;
-use std::time::Instant;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
-use super::ProbeRef;
-use super::forward::{forward, handle};
-use super::polled::Polled;
-use super::std_io::impl_std_io;
+use super::macros::{forward, handle, impl_std_io};
+use crate::context::Context;
+use crate::net::error::check_context;
 use crate::net::{Addr, Cause, Result};
+use crate::runtime::netpoll::{WatchId, Watcher};
+use crate::{select, time};
 
 /// A connection that any number of goroutines and threads can use at once.
 ///
@@ -51,7 +54,7 @@ use crate::net::{Addr, Cause, Result};
 /// `nettest` feature checks. [`embed!`](crate::embed) writes those that a wrapper only passes on,
 /// and [`Deadline`](crate::net::Deadline) gives deadlines to a conn that is built on channels. A
 /// method that a later release adds to this trait, [`Listener`](super::Listener) or
-/// [`PacketConn`](super::PacketConn) will have a default.
+/// [`PacketConn`] will have a default.
 pub trait Conn: Any + Send + Sync {
     /// Waits for data, and reads as much as is there and fits.
     ///
@@ -203,7 +206,7 @@ pub trait Conn: Any + Send + Sync {
     fn write_vectored(&self, bufs: &[IoSlice<'_>]) -> Result<usize> {
         match bufs {
             [only] => self.write(only),
-            _ => self.write(&bufs.iter().map(|buf| &**buf).collect::<Vec<_>>().concat()),
+            _ => self.write(&concat(bufs)),
         }
     }
 
@@ -283,3 +286,240 @@ forward! {
 }
 
 impl_std_io!(DynConn, &DynConn, &dyn Conn);
+
+pub(crate) fn concat(bufs: &[IoSlice<'_>]) -> Vec<u8> {
+    Vec::from_iter(bufs.iter().map(|buf| &**buf)).concat()
+}
+
+/// A socket for datagrams, each with its own peer. Its [deadlines](crate::net::Conn#deadlines) are
+/// those of a `Conn`.
+pub trait PacketConn: Any + Send + Sync {
+    /// Waits for a datagram, and returns its length and its sender.
+    ///
+    /// What does not fit in `buf` is lost. A length of 0 is an empty datagram, not an end.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed, the read deadline has passed, or the caller's context ended.
+    #[doc(alias = "ReadFrom")]
+    fn read_from(&self, buf: &mut [u8]) -> Result<(usize, Addr)>;
+
+    /// Sends `buf` as one datagram to `addr`, and returns its length.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed or connected, `addr` does not suit it, the datagram is too long, the
+    /// write deadline has passed, or the caller's context ended.
+    #[doc(alias = "WriteTo")]
+    fn write_to(&self, buf: &[u8], addr: &Addr) -> Result<usize>;
+
+    /// Fails every blocked call, and returns once the conn is really closed.
+    ///
+    /// # Errors
+    ///
+    /// It was closed already.
+    #[doc(alias = "Close")]
+    fn close(&self) -> Result<()>;
+
+    /// The address that it is bound to.
+    #[doc(alias = "LocalAddr")]
+    fn local_addr(&self) -> Addr;
+
+    /// Sets the deadline of blocked and later calls to [`read_from`](Self::read_from).
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed.
+    #[doc(alias = "SetReadDeadline")]
+    fn set_read_deadline(&self, t: Option<Instant>) -> Result<()>;
+
+    /// Sets the deadline of blocked and later calls to [`write_to`](Self::write_to).
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed.
+    #[doc(alias = "SetWriteDeadline")]
+    fn set_write_deadline(&self, t: Option<Instant>) -> Result<()>;
+
+    /// Sets both deadlines.
+    ///
+    /// # Errors
+    ///
+    /// The conn is closed.
+    #[doc(alias = "SetDeadline")]
+    fn set_deadline(&self, t: Option<Instant>) -> Result<()> {
+        self.set_read_deadline(t)?;
+        self.set_write_deadline(t)
+    }
+}
+
+/// Any [`PacketConn`]: Go's `net.PacketConn` interface value.
+///
+/// Clones share the conn, and are equal only to each other. Dropping the last one closes a socket.
+#[derive(Clone)]
+pub struct DynPacketConn(Arc<dyn PacketConn>);
+
+handle!(DynPacketConn, PacketConn, local_addr);
+
+// An `Arc<UdpConn>` is a `Conn`. If it were a `PacketConn` too, a call of `close` on it would be
+// ambiguous wherever both traits are imported.
+forward! {
+    impl PacketConn for DynPacketConn, pointers to dyn PacketConn {
+        fn read_from(&self, buf: &mut [u8]) -> Result<(usize, Addr)>;
+        fn write_to(&self, buf: &[u8], addr: &Addr) -> Result<usize>;
+        fn close(&self) -> Result<()>;
+        fn local_addr(&self) -> Addr;
+        fn set_read_deadline(&self, t: Option<Instant>) -> Result<()>;
+        fn set_write_deadline(&self, t: Option<Instant>) -> Result<()>;
+        fn set_deadline(&self, t: Option<Instant>) -> Result<()>;
+    }
+}
+
+/// How gonet's own conns are read without waiting. [`PollWrite`] follows the same rules.
+///
+/// A poll never parks and minds no context. When it returns `Pending`, the watcher is woken once
+/// the call is worth repeating, which includes the direction's deadline and a close.
+pub(crate) trait PollRead: Sync {
+    fn poll_read(&self, watcher: Watcher<'_>, buf: &mut [u8]) -> Poll<Result<usize>>;
+
+    /// Ready once a read would not wait, whatever it would return.
+    fn poll_readable(&self, watcher: Watcher<'_>) -> Poll<()>;
+
+    /// Whether a poll may compute for long, as one that does a handshake does.
+    fn is_costly(&self) -> bool {
+        false
+    }
+
+    /// Forgets a watcher that will poll no more.
+    fn unwatch_read(&self, id: WatchId);
+}
+
+pub(crate) trait PollWrite: Sync {
+    /// Takes the start of `bufs`, or all of them if the conn carries datagrams.
+    fn poll_write(&self, watcher: Watcher<'_>, bufs: &[IoSlice<'_>]) -> Poll<Result<usize>>;
+
+    /// Ready once nothing that a write has taken is held back.
+    fn poll_flush(&self, watcher: Watcher<'_>) -> Poll<Result<()>>;
+
+    /// Flushes, and then does what [`close_write`](super::Conn::close_write) does.
+    fn poll_close_write(&self, watcher: Watcher<'_>) -> Poll<Result<()>>;
+
+    /// Forgets a watcher that will poll no more.
+    fn unwatch_write(&self, id: WatchId);
+}
+
+/// The directions of a conn that can be polled. A conn gives the same answer for all its life.
+///
+/// It is public only so that [`embed!`](crate::embed) can pass it on.
+#[doc(hidden)]
+#[derive(Clone, Copy, Default)]
+pub struct Polled<'a> {
+    pub(crate) read: Option<&'a dyn PollRead>,
+    pub(crate) write: Option<&'a dyn PollWrite>,
+    /// The conn that this one stands in for, if it exists only so that that one can be polled.
+    pub(crate) original: Option<&'a DynConn>,
+}
+
+impl<'a> Polled<'a> {
+    #[inline]
+    pub(crate) fn both(conn: &'a (impl PollRead + PollWrite)) -> Self {
+        Self {
+            read: Some(conn),
+            write: Some(conn),
+            original: None,
+        }
+    }
+
+    /// Withholds each direction in which a poll would go around one of a wrapper's `own` methods.
+    #[inline]
+    #[must_use]
+    pub fn except(mut self, own: &[&str]) -> Self {
+        self.original = None;
+        for &method in own {
+            match method {
+                "read" => self.read = None,
+                "write" | "write_vectored" | "close_write" => self.write = None,
+                _ => {}
+            }
+        }
+        self
+    }
+
+    /// The reading side of a conn that is known to have one.
+    #[inline]
+    pub(crate) fn reader(self) -> &'a dyn PollRead {
+        self.read.expect("a conn that could be polled still can")
+    }
+
+    /// The writing side of a conn that is known to have one.
+    #[inline]
+    pub(crate) fn writer(self) -> &'a dyn PollWrite {
+        self.write.expect("a conn that could be polled still can")
+    }
+}
+
+impl fmt::Debug for Polled<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Polled")
+            .field("read", &self.read.is_some())
+            .field("write", &self.write.is_some())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The kernel has no event for an acknowledgement, so the count is polled at these intervals.
+const FIRST_POLL: Duration = Duration::from_micros(200);
+const LONGEST_POLL: Duration = Duration::from_millis(50);
+
+/// What the socket or pipe under a conn knows of its peer, beyond what reads and writes report.
+pub(crate) trait Probe: Sync {
+    /// Completes a handshake that the first read or write would do, and that a half-close needs.
+    fn establish(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the connection has ended in both directions, so that no read or write can block.
+    fn has_hung_up(&self) -> bool;
+
+    /// Waits for that, and fails if the connection ended with an error such as a reset.
+    ///
+    /// It counts as a read, and is for a caller that has read the stream to its end.
+    fn wait_for_hangup(&self) -> Result<()>;
+
+    /// How many written bytes would be lost if the connection were reset now.
+    fn unacknowledged(&self) -> usize {
+        0
+    }
+}
+
+impl dyn Probe + '_ {
+    /// Waits until at most `allowed` bytes are unacknowledged, and returns false if the connection
+    /// hangs up with more. It fails only if the caller's context ends.
+    pub(crate) fn wait_for_delivery(&self, allowed: usize) -> Result<bool> {
+        let (ctx, mut pause) = (Context::current(), FIRST_POLL);
+        while self.unacknowledged() > allowed {
+            if self.has_hung_up() {
+                return Ok(self.unacknowledged() <= allowed);
+            }
+            check_context()?;
+            select! {
+                recv(time::after(pause)) => {}
+                recv(ctx.done()) => {}
+            }
+            pause = LONGEST_POLL.min(2 * pause);
+        }
+        Ok(true)
+    }
+}
+
+/// Carries a conn's [`Probe`], if it has one, through wrappers in other crates, which can do
+/// nothing else with it.
+#[doc(hidden)]
+#[derive(Clone, Copy, Default)]
+pub struct ProbeRef<'a>(pub(crate) Option<&'a dyn Probe>);
+
+impl fmt::Debug for ProbeRef<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProbeRef").finish_non_exhaustive()
+    }
+}

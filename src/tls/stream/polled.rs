@@ -13,7 +13,7 @@ use super::deadline::Deadline;
 use super::read::Incoming;
 use super::write::Outgoing;
 use super::{Link, Stream, is_resumable};
-use crate::net::traits::polled::{PollRead, PollWrite, Polled};
+use crate::net::traits::{PollRead, PollWrite, Polled};
 use crate::net::{Conn, Result};
 use crate::runtime::netpoll::{WatchId, Watcher, Watchers};
 use crate::runtime::{go_detached, no_yield};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use loom::thread::{self, JoinHandle};
 
-use super::conn::idle_socket;
+use super::waiting::idle_socket;
 use crate::net::fd::fd_mutex::{FdMutex, Guard};
 use crate::net::fd::lease::Lease;
 use crate::runtime::WaitReason;

@@ -1,9 +1,11 @@
-//! Queries and replies as bytes.
+//! Queries and replies: as bytes, and on their way to and from a server.
 //!
 //! Only the records that answer the question are decoded, so damage to any other does no harm.
 
 use std::collections::HashMap;
+use std::io::{ErrorKind, Read};
 use std::net::IpAddr;
+use std::time::Duration;
 
 use domain::base::iana::{Class, OptRcode, Rcode};
 use domain::base::name::{Label, ToLabelIter};
@@ -11,11 +13,12 @@ use domain::base::{Message, MessageBuilder, Name, ParsedRecord, Question, Rtype}
 use domain::dep::octseq::Array;
 use domain::rdata;
 
-use crate::net::resolver::{Mx, Srv};
-use crate::net::{Error, Result};
+use crate::context::Context;
+use crate::net::{Cause, DialFn, DynConn, Error, Mx, Result, Srv};
+use crate::runtime::prepare_timers;
 
 /// The most that crosses any IPv6 link in one piece.
-pub(super) const MAX_DATAGRAM: u16 = 1232;
+const MAX_DATAGRAM: u16 = 1232;
 /// Room for a header, the longest name and an EDNS0 record.
 const MAX_QUERY: usize = 512;
 const MAX_NAME: usize = 255;
@@ -49,12 +52,12 @@ impl From<Fault> for Error {
 pub(super) struct Request {
     id: u16,
     question: Question<Name<Array<MAX_NAME>>>,
-    pub(super) bytes: Vec<u8>,
+    bytes: Vec<u8>,
 }
 
-pub(super) struct Reply {
-    pub(super) is_truncated: bool,
-    pub(super) answer: std::result::Result<Answer, Fault>,
+struct Reply {
+    is_truncated: bool,
+    answer: std::result::Result<Answer, Fault>,
 }
 
 pub(super) enum Answer {
@@ -69,10 +72,10 @@ pub(super) enum Answer {
 pub(super) struct Record {
     /// The name that was asked for, or the last in its chain of aliases.
     pub(super) owner: String,
-    pub(super) data: Data,
+    pub(super) data: RecordData,
 }
 
-pub(super) enum Data {
+pub(super) enum RecordData {
     Address(IpAddr),
     /// The target of a CNAME, NS or PTR record.
     Name(String),
@@ -117,7 +120,7 @@ impl Request {
     }
 
     /// Fails unless `bytes` are a reply to this very request.
-    pub(super) fn accept(&self, bytes: &[u8]) -> std::result::Result<Reply, Fault> {
+    fn accept(&self, bytes: &[u8]) -> std::result::Result<Reply, Fault> {
         let message = Message::from_slice(bytes).map_err(|_| Fault::Undecodable)?;
         let header = message.header();
         let repeats_question = match message.first_question() {
@@ -179,7 +182,7 @@ fn follow_aliases(
     // Each is used once, so a loop of aliases ends.
     while let Some(alias) = aliases.remove(&name.to_ascii_lowercase()) {
         match decode(alias).map(|record| record.data) {
-            Some(Data::Name(target)) => name = target,
+            Some(RecordData::Name(target)) => name = target,
             _ => return Err(Fault::Undecodable),
         }
     }
@@ -194,21 +197,21 @@ fn decode(record: &RawRecord<'_>) -> Option<Record> {
         };
     }
     let data = match record.rtype() {
-        Rtype::A => Data::Address(parse!(rdata::A).addr().into()),
-        Rtype::AAAA => Data::Address(parse!(rdata::Aaaa).addr().into()),
-        Rtype::CNAME => Data::Name(to_text(parse!(rdata::Cname<_>).cname())),
-        Rtype::NS => Data::Name(to_text(parse!(rdata::Ns<_>).nsdname())),
-        Rtype::PTR => Data::Name(to_text(parse!(rdata::Ptr<_>).ptrdname())),
+        Rtype::A => RecordData::Address(parse!(rdata::A).addr().into()),
+        Rtype::AAAA => RecordData::Address(parse!(rdata::Aaaa).addr().into()),
+        Rtype::CNAME => RecordData::Name(to_text(parse!(rdata::Cname<_>).cname())),
+        Rtype::NS => RecordData::Name(to_text(parse!(rdata::Ns<_>).nsdname())),
+        Rtype::PTR => RecordData::Name(to_text(parse!(rdata::Ptr<_>).ptrdname())),
         Rtype::MX => {
             let mx = parse!(rdata::Mx<_>);
-            Data::Mx(Mx {
+            RecordData::Mx(Mx {
                 host: to_text(mx.exchange()),
                 pref: mx.preference(),
             })
         }
         Rtype::SRV => {
             let srv = parse!(rdata::Srv<_>);
-            Data::Srv(Srv {
+            RecordData::Srv(Srv {
                 target: to_text(srv.target()),
                 port: srv.port(),
                 priority: srv.priority(),
@@ -217,7 +220,7 @@ fn decode(record: &RawRecord<'_>) -> Option<Record> {
         }
         Rtype::TXT => {
             let bytes: Vec<_> = parse!(rdata::Txt<_>).iter().flatten().copied().collect();
-            Data::Text(String::from_utf8_lossy(&bytes).into_owned())
+            RecordData::Text(String::from_utf8_lossy(&bytes).into_owned())
         }
         _ => return None,
     };
@@ -235,4 +238,80 @@ fn to_text(name: &impl ToLabelIter) -> String {
 pub(super) fn reverse_name(ip: IpAddr) -> String {
     let name = Name::<Array<MAX_NAME>>::reverse_from_addr(ip);
     to_text(&name.expect("the longest has 74 bytes"))
+}
+
+/// One question to one server.
+pub(super) struct Exchange<'a> {
+    pub(super) dial: &'a DialFn,
+    pub(super) server: &'a str,
+    /// For UDP and for TCP, each.
+    pub(super) timeout: Duration,
+    pub(super) use_tcp: bool,
+}
+
+impl Exchange<'_> {
+    pub(super) fn ask(&self, ctx: &Context, request: &Request) -> Result<Answer> {
+        if !self.use_tcp {
+            let reply = self.ask_over("udp", ctx, request)?;
+            if !reply.is_truncated {
+                return Ok(reply.answer?);
+            }
+        }
+        // There is no third way, so even a truncated reply has to do.
+        Ok(self.ask_over("tcp", ctx, request)?.answer?)
+    }
+
+    fn ask_over(&self, network: &str, ctx: &Context, request: &Request) -> Result<Reply> {
+        prepare_timers()?;
+        let (ctx, cancel) = ctx.with_timeout(self.timeout);
+        let reply = ctx.run(|| {
+            let conn = self.dial.dial(&ctx, network, self.server)?;
+            // For a user's conn that `run` cannot interrupt. It is no fault to lack deadlines.
+            _ = conn.set_deadline(ctx.deadline());
+            let reply = match conn.local_addr().network() {
+                "udp" | "unixgram" | "unixpacket" => over_datagrams(&conn, request),
+                _ => over_stream(&conn, request),
+            };
+            _ = conn.close();
+            reply
+        });
+        cancel.cancel();
+        reply
+    }
+}
+
+fn over_datagrams(conn: &DynConn, request: &Request) -> Result<Reply> {
+    conn.write(&request.bytes)?;
+    // The spare byte shows that a datagram was too long.
+    let mut buf = [0; MAX_DATAGRAM as usize + 1];
+    loop {
+        let len = conn.read(&mut buf)?;
+        if len == 0 && conn.local_addr().network() == "unixpacket" {
+            return Err(Cause::UnexpectedEof.into());
+        }
+        // Anyone can send a datagram, so one that is not the reply must not end the wait.
+        if let Ok(mut reply) = request.accept(&buf[..len]) {
+            reply.is_truncated |= len == buf.len();
+            return Ok(reply);
+        }
+    }
+}
+
+fn over_stream(conn: &DynConn, request: &Request) -> Result<Reply> {
+    // One write, since some servers expect the length and the message in one segment.
+    let len = u16::try_from(request.bytes.len()).map_err(Error::other)?;
+    conn.write(&[&len.to_be_bytes(), &request.bytes[..]].concat())?;
+
+    let mut len = [0; 2];
+    fill(conn, &mut len)?;
+    let mut message = vec![0; u16::from_be_bytes(len).into()];
+    fill(conn, &mut message)?;
+    Ok(request.accept(&message)?)
+}
+
+fn fill(mut conn: &DynConn, buf: &mut [u8]) -> Result<()> {
+    conn.read_exact(buf).map_err(|error| match error.kind() {
+        ErrorKind::UnexpectedEof => Cause::UnexpectedEof.into(),
+        _ => error.into(),
+    })
 }

@@ -1,7 +1,0 @@
-//! TCP conns and listeners.
-
-mod conn;
-mod listener;
-
-pub use conn::TcpConn;
-pub use listener::TcpListener;
