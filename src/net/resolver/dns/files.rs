@@ -206,7 +206,7 @@ impl ConfigFile for ResolvConf {
         let mut search = None;
         for words in lines_of_words(text, &['#', ';']) {
             match words[..] {
-                ["nameserver", host, ..] if IpLiteral::parse(host).is_some() => {
+                ["nameserver", host, ..] if is_server(host) => {
                     conf.servers.push(join_host_port(host, PORT));
                 }
                 ["domain", domain, ..] => search = Some(search_list([domain])),
@@ -246,6 +246,11 @@ impl ConfigFile for ResolvConf {
     fn is_final(&self) -> bool {
         self.no_reload
     }
+}
+
+/// A zone with a bracket in it could not be read back from `[host]:port`.
+fn is_server(host: &str) -> bool {
+    IpLiteral::parse(host).is_some() && !host.contains(['[', ']'])
 }
 
 /// Leaves out the root, under which every name is tried anyway. So `search .` is an empty list.
