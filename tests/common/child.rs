@@ -12,7 +12,7 @@ use std::process::{self, Command, ExitStatus, Stdio};
 use std::time::Instant;
 use std::{env, thread};
 
-use super::host::{SKIPPED, command_for, say};
+use super::host::{SKIPPED, command_for, report_skip};
 use super::watchdog::{TIME_LIMIT, test_name};
 use super::{LATE, Limit, ms, set_limit, skip, sys, watchdog};
 
@@ -127,8 +127,9 @@ impl Child {
         let Some((_, stdout)) = stdout.split_once(&format!("{BODY_STARTED}\n")) else {
             panic!("the child never reached its body:\n{stdout}{stderr}");
         };
-        let skips = stderr.lines().filter(|line| line.starts_with(SKIPPED));
-        skips.for_each(say);
+        for line in stderr.lines().filter(|line| line.starts_with(SKIPPED)) {
+            report_skip(line);
+        }
         let stdout = stdout.to_owned();
         Ok(Outcome {
             status,

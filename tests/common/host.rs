@@ -11,17 +11,25 @@ use std::{env, fs};
 use super::watchdog::test_name;
 
 pub(super) const SKIPPED: &str = "skipped ";
+/// If it is set, it lists the only reasons for which a test may be skipped, with `;` between them.
+const EXPECTED_SKIPS: &str = "GONET_TEST_EXPECTED_SKIPS";
 
 /// Says that the calling test, or a part of it, cannot run here. Use as `return skip("why")`.
 pub fn skip(why: impl Display) {
-    say(&format!("{SKIPPED}{}: {why}", test_name()));
+    report_skip(&format!("{SKIPPED}{}: {why}", test_name()));
 }
 
-/// Unlike `eprintln!`, this is not hidden by the harness when the test passes.
-pub(super) fn say(line: &str) {
+/// Prints the line that tells of a skip, and fails the test if the skip is not expected.
+pub(super) fn report_skip(line: &str) {
+    // Unlike `eprintln!`, this is not hidden by the harness when the test passes.
     io::stderr()
         .write_all(format!("{line}\n").as_bytes())
         .unwrap();
+    if let Ok(expected) = env::var(EXPECTED_SKIPS) {
+        let (_, why) = line.split_once(": ").unwrap();
+        let is_expected = expected.split(';').any(|reason| reason == why);
+        assert!(is_expected, "{EXPECTED_SKIPS} does not list {why:?}");
+    }
 }
 
 /// Whether loopback has an IPv6 address.

@@ -103,9 +103,10 @@ fn the_peer_of_a_udp_dial_with_no_host_or_port_is_the_unspecified_address() {
     from_both(|| {
         let peer = |network| net::dial(network, ":").unwrap().remote_addr().to_string();
         assert_eq!(peer("udp"), "0.0.0.0:0");
-        if has_ipv6() {
-            assert_eq!(peer("udp6"), "[::]:0");
+        if !has_ipv6() {
+            return skip("no IPv6");
         }
+        assert_eq!(peer("udp6"), "[::]:0");
     });
 }
 

@@ -81,9 +81,10 @@ fn the_hook_gets_the_ip_version_the_resolved_address_and_an_unbound_socket() {
                 "tcp4 127.0.0.2:0"
             ]
         );
-        if has_ipv6() {
-            assert_eq!(seen[4], "udp6 0.0.0.0:0");
+        if !has_ipv6() {
+            return skip("no IPv6");
         }
+        assert_eq!(seen[4], "udp6 0.0.0.0:0");
     });
 }
 
