@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use argon2::{Argon2, PasswordHash, PasswordHasher, PasswordVerifier};
+use argon2::{Argon2, Params, PasswordHash, PasswordHasher, PasswordVerifier};
 use gonet::http::{self, Cookie, OrStatus, Request, ResponseWriter, SameSite, StatusCode};
 use uuid::Uuid;
 
@@ -12,6 +12,12 @@ use crate::Board;
 const COOKIE: &str = "__Host-session";
 const SESSION_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const MAX_FORM: u64 = 4096;
+/// OWASP's setting of 46 MiB and one pass. glibc returns blocks of that size to the system. With the
+/// default of 19 MiB it keeps them, and a burst of logins leaves a gigabyte behind.
+const HASH_COST: Params = match Params::new(46 << 10, 1, 1, None) {
+    Ok(cost) => cost,
+    Err(_) => panic!("the cost is out of range"),
+};
 
 impl Board {
     /// The name of the user who sent `r`. The error is a 401 if nobody is logged in.
@@ -24,10 +30,10 @@ impl Board {
 
     pub(crate) fn sign_up(&self, w: &mut ResponseWriter, r: &mut Request) -> http::Result<()> {
         let (name, password) = credentials(r)?;
-        // Hashing computes for tens of milliseconds. The server sees that, and starts this route's
-        // handlers on threads of their own.
+        // Hashing computes for tens of milliseconds. Once the server has seen that, it starts this
+        // route's handlers on threads of their own.
         let turn = self.hashing.acquire_context(r.context(), 1)?;
-        let hash = Argon2::default().hash_password(password.as_bytes());
+        let hash = Argon2::from(HASH_COST).hash_password(password.as_bytes());
         let hash = hash.or_status(500)?.to_string();
         drop(turn);
 

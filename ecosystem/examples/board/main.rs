@@ -37,7 +37,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 struct Board {
     db: Pool,
     upload_folder: PathBuf,
-    /// Bounds the passwords that are hashed at once, since each takes a core and 19 MiB.
+    /// Bounds the passwords that are hashed at once, since each takes a core and 46 MiB.
     hashing: Semaphore,
     news: Topic,
     room: Topic,
