@@ -134,7 +134,7 @@ impl UnixConn {
     ///
     /// The errors of [`Conn::write`](crate::net::Conn::write) and of
     /// [`UdpConn::write_msg`](crate::net::UdpConn::write_msg). The control messages have gone if
-    /// and only if [`bytes_transferred`](Error::bytes_transferred) is not 0.
+    /// and only if [`bytes_transferred`](super::Error::bytes_transferred) is not 0.
     #[doc(alias("WriteMsgUnix", "sendmsg"))]
     pub fn write_msg(
         &self,
