@@ -95,6 +95,7 @@ fn the_last_setting_rules_after_eight_threads_have_fought_over_a_deadline() {
 fn resets_pile_up_no_timers_and_a_timer_keeps_no_conn_open() {
     Child::new().workers(2).run(|| {
         from_both(|| {
+            let goroutines = stats().goroutines;
             for kind in conns() {
                 let (conn, peer) = (kind.open)();
                 let reading = blocked_read(&conn);
@@ -107,6 +108,10 @@ fn resets_pile_up_no_timers_and_a_timer_keeps_no_conn_open() {
                 peer.write(b"x").unwrap();
                 assert_eq!(reading.join().unwrap().unwrap(), 1);
                 drop((conn, peer));
+                // A dropped TLS conn is closed by a goroutine, which may not have set its timers yet.
+                eventually("the goroutines have ended", || {
+                    stats().goroutines <= goroutines
+                });
                 eventually("nothing is left", || {
                     let left = stats();
                     (left.timers, left.poll_descriptors) == (0, 0)
