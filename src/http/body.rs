@@ -35,7 +35,7 @@ pub struct Body {
     /// Bytes that are in memory and not yet read.
     chunk: Bytes,
     /// `None` for a body that was made from bytes.
-    stream: Option<Box<Stream>>,
+    stream: Option<Box<Remainder>>,
 }
 
 /// Where the frames of a streamed body come from.
@@ -54,7 +54,7 @@ pub(super) trait Source: Send {
     }
 }
 
-struct Stream {
+struct Remainder {
     /// `None` after the last frame. The mutex is never contended: it only makes `Body` `Sync`.
     source: Option<Mutex<Box<dyn Source>>>,
     /// How many bytes the source has yet to give, if that is known.
@@ -76,7 +76,7 @@ impl Body {
     /// [`blocking`](crate::blocking).
     pub fn from_reader(reader: impl Read + Send + 'static, len: impl Into<Option<u64>>) -> Self {
         let remaining = len.into();
-        let source = Reader {
+        let source = ReaderSource {
             reader,
             remaining,
             buf: BytesMut::new(),
@@ -121,7 +121,7 @@ impl Body {
 
     /// `len` is the exact number of bytes that `source` will give, if that is known.
     pub(super) fn from_source(source: impl Source + 'static, len: Option<u64>) -> Self {
-        let stream = Stream {
+        let stream = Remainder {
             source: Some(Mutex::new(Box::new(source))),
             remaining: len,
             trailers: None,
@@ -133,7 +133,7 @@ impl Body {
     }
 
     pub(super) fn with_trailers(chunk: Bytes, trailers: HeaderMap) -> Self {
-        let stream = Some(Box::new(Stream {
+        let stream = Some(Box::new(Remainder {
             source: None,
             remaining: Some(0),
             trailers: Some(trailers),
@@ -311,14 +311,14 @@ impl<const N: usize> From<&'static [u8; N]> for Body {
     }
 }
 
-struct Reader<R> {
+struct ReaderSource<R> {
     reader: R,
     remaining: Option<u64>,
     /// Zeroed space for the next reads.
     buf: BytesMut,
 }
 
-impl<R: Read + Send> Source for Reader<R> {
+impl<R: Read + Send> Source for ReaderSource<R> {
     fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>> {
         let most = self.remaining.unwrap_or(u64::MAX).min(READ_SIZE as u64) as usize;
         if most == 0 {

@@ -11,23 +11,18 @@ use std::path::{Path, PathBuf};
 
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, ETAG, LOCATION};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use percent_encoding::{percent_decode_str, percent_encode};
 use rustix::fs::{AtFlags, Dir, FileType};
 
 use super::content::{Content, answer_conditions, send_content};
 use super::disk::{self, Links, Opened};
+use super::form::ESCAPED_IN_VALUE;
 use super::{Error, Handler, Request, ResponseWriter, Result, fields, handler_func, reply};
 use crate::runtime::off_worker;
 
 const INDEX: &str = "index.html";
 /// Less than this is cheaper to copy, since it then goes out in one write with the header.
 const MIN_SENDFILE: u64 = 96 << 10;
-/// What is escaped in a link to a name, so that none of it is taken for a scheme, a query or markup.
-const NOT_PLAIN: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
 
 /// Serves the files under the directory `root`, by the request's path.
 ///
@@ -216,7 +211,8 @@ fn listing(dir: &File) -> io::Result<String> {
         "<!doctype html>\n<meta name=\"viewport\" content=\"width=device-width\">\n<pre>\n",
     );
     for (name, slash) in entries {
-        let link = percent_encode(&name, NOT_PLAIN);
+        // None of the name may be taken for a scheme, a query or markup.
+        let link = percent_encode(&name, ESCAPED_IN_VALUE);
         let text = reply::escape_html(&String::from_utf8_lossy(&name));
         writeln!(page, "<a href=\"{link}{slash}\">{text}{slash}</a>").map_err(io::Error::other)?;
     }

@@ -6,11 +6,16 @@ use std::iter;
 
 use bytes::{Bytes, BytesMut};
 use http::StatusCode;
-use percent_encoding::percent_decode;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 
 use super::error::{Error, Result};
-use super::url::query_escape;
 
+/// All but the unreserved characters of RFC 3986.
+pub(super) const ESCAPED_IN_VALUE: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 /// An empty pair takes 64 bytes in memory and two on the wire, so their number needs a limit.
 const MAX_PAIRS: usize = 10_000;
 
@@ -156,6 +161,15 @@ impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Values {
         values.extend(pairs);
         values
     }
+}
+
+/// Escapes a name or a value for a query or a form. A space becomes `+`.
+#[doc(alias = "QueryEscape")]
+pub fn query_escape(text: impl AsRef<[u8]>) -> String {
+    let pieces = percent_encode(text.as_ref(), ESCAPED_IN_VALUE);
+    pieces
+        .map(|piece| if piece == "%20" { "+" } else { piece })
+        .collect()
 }
 
 /// The first value of `name` in `query`, decoded. No other value is.

@@ -56,7 +56,7 @@ impl FormData {
                 text_len += file_name.len() + content_type.as_ref().map_or(0, String::len);
                 let start = spool.len();
                 spool.append(&mut part)?;
-                files.push(Upload {
+                files.push(SpooledFile {
                     name,
                     file_name,
                     content_type,
@@ -147,7 +147,7 @@ impl Drop for Spool {
 
 /// What a form says of one file, and where that is in the [`Spool`].
 #[derive(Clone, Debug)]
-struct Upload {
+struct SpooledFile {
     name: String,
     file_name: String,
     content_type: Option<String>,
@@ -173,7 +173,7 @@ struct Upload {
 #[doc(alias("FileHeader", "File"))]
 #[derive(Clone)]
 pub struct FormFile {
-    upload: Upload,
+    upload: SpooledFile,
     spool: Arc<Spool>,
     position: u64,
 }

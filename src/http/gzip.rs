@@ -6,8 +6,8 @@ use std::mem;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use http::header::{
-    ACCEPT_ENCODING, ACCEPT_RANGES, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE,
-    ETAG, IF_MATCH, IF_NONE_MATCH, TRANSFER_ENCODING, VARY,
+    ACCEPT_ENCODING, ACCEPT_RANGES, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_RANGE, ETAG, IF_MATCH,
+    IF_NONE_MATCH, TRANSFER_ENCODING, VARY,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
@@ -157,8 +157,7 @@ impl ResponseWrapper for Gzip {
             mark_etag(w)?;
         }
         let headers = w.headers();
-        let len = headers.get(CONTENT_LENGTH);
-        let len = len.and_then(|len| len.to_str().ok()?.parse::<usize>().ok());
+        let len = fields::declared_len(headers);
         let is_whole_and_plain = [CONTENT_ENCODING, CONTENT_RANGE, TRANSFER_ENCODING]
             .iter()
             .all(|name| !headers.contains_key(name));
@@ -166,7 +165,7 @@ impl ResponseWrapper for Gzip {
             && !matches!(status.as_u16(), 101 | 204 | 206 | 304)
             && is_whole_and_plain
             && !fields::has_token(headers, CACHE_CONTROL, "no-transform")
-            && len.is_none_or(|len| len >= MIN_LEN)
+            && len.is_none_or(|len| len >= MIN_LEN as u64)
             && w.header("content-type").is_some_and(is_compressible);
         if !may_compress {
             w.write_header(status);

@@ -1,9 +1,11 @@
-//! What HTTP/1 requests and responses have in common: their fields, and where a body ends (RFC 9112).
+//! What HTTP/1 requests and responses have in common: their fields, and how a body is framed
+//! (RFC 9112).
 //!
 //! httparse reads the heads and the trailers. A body whose end is in any doubt is refused, since a
 //! proxy might find the start of the next message somewhere else.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, IoSlice, Write};
+use std::mem;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -23,6 +25,8 @@ const MAX_CHUNK_LINE: usize = 4 << 10;
 const MAX_CHUNK_OVERHEAD: u64 = 16 << 10;
 const MAX_TRAILER_BYTES: usize = 16 << 10;
 const MAX_TRAILER_FIELDS: usize = 100;
+/// Up to this size, copying the pieces of a write together costs less than a vectored write.
+const MAX_JOINED: usize = 2 << 10;
 
 /// The fields that httparse has found, with the values that `own` makes of theirs.
 pub(super) fn field_map(
@@ -64,6 +68,90 @@ fn encode_capitalised(out: &mut Vec<u8>, name: &str) {
             initial.make_ascii_uppercase();
         }
     }
+}
+
+/// Writes one message to a wire: what frames it, around the bytes of its body.
+#[derive(Default)]
+pub(super) struct MessageWriter {
+    /// What goes before the next bytes of the body, such as the head.
+    pub(super) prefix: Vec<u8>,
+    /// What goes after them.
+    suffix: Vec<u8>,
+    /// Whether the last write was pending, so that the bytes which it left have their framing.
+    pub(super) is_pending: bool,
+    pub(super) has_written: bool,
+}
+
+impl MessageWriter {
+    /// Makes a chunk of the next `len` bytes of the body.
+    pub(super) fn frame_chunk(&mut self, len: usize) {
+        if len > 0 {
+            write!(self.prefix, "{len:x}\r\n").expect("a Vec takes every write");
+            self.suffix.extend_from_slice(b"\r\n");
+        }
+    }
+
+    /// Ends a chunked body, after any chunk that has been framed.
+    pub(super) fn end_chunks(&mut self, trailers: Option<&HeaderMap>) {
+        self.suffix.extend_from_slice(b"0\r\n");
+        if let Some(trailers) = trailers {
+            encode_fields(&mut self.suffix, trailers, &[]);
+        }
+        self.suffix.extend_from_slice(b"\r\n");
+    }
+
+    /// How many bytes it holds that have yet to be written.
+    pub(super) fn len(&self) -> usize {
+        self.prefix.len() + self.suffix.len()
+    }
+
+    /// Writes the prefix, `body` and the suffix, in one call if there is room. It also returns how
+    /// many bytes of `body` it has taken, which the next call must not bring again.
+    pub(super) fn poll_write(
+        &mut self,
+        wire: &Wire,
+        mut body: [&[u8]; 3],
+        cx: &mut Context<'_>,
+    ) -> (Poll<net::Result<()>>, usize) {
+        let len = total_len(&body);
+        let written = self.poll_pieces(wire, &mut body, cx);
+        self.is_pending = written.is_pending();
+        (written, len - total_len(&body))
+    }
+
+    fn poll_pieces(
+        &mut self,
+        wire: &Wire,
+        body: &mut [&[u8]; 3],
+        cx: &mut Context<'_>,
+    ) -> Poll<net::Result<()>> {
+        if total_len(body) <= MAX_JOINED {
+            for piece in mem::take(body) {
+                self.prefix.extend_from_slice(piece);
+            }
+            self.prefix.append(&mut self.suffix);
+        }
+        while self.len() + total_len(body) > 0 {
+            let pieces = [&self.prefix[..], body[0], body[1], body[2], &self.suffix];
+            let mut count = ready!(match total_len(&pieces[1..]) {
+                0 => wire.poll_write(cx, &self.prefix),
+                _ => wire.poll_write_vectored(cx, &pieces.map(IoSlice::new)),
+            })?;
+            self.has_written = true;
+            count -= self.prefix.drain(..count.min(self.prefix.len())).len();
+            for piece in &mut *body {
+                let taken = count.min(piece.len());
+                piece.advance(taken);
+                count -= taken;
+            }
+            self.suffix.drain(..count);
+        }
+        wire.poll_flush(cx)
+    }
+}
+
+fn total_len(pieces: &[&[u8]]) -> usize {
+    pieces.iter().map(|piece| piece.len()).sum()
 }
 
 /// The declared length, which is left in `headers` once however often it was sent.
@@ -166,7 +254,7 @@ impl BodyDecoder {
             Position::End => Position::End,
             _ => Position::Failed(error()),
         };
-        std::mem::replace(self, Self::at(left_behind, self.explain))
+        mem::replace(self, Self::at(left_behind, self.explain))
     }
 
     /// The next frame. After an error, every call fails.

@@ -43,7 +43,7 @@ const SNIFF_LEN: usize = 512;
 /// writing it fails once the client has gone.
 /// `Connection: close` closes the conn after the response, or over HTTP/2 after its open streams.
 pub struct ResponseWriter {
-    sink: Sink,
+    destination: Destination,
     request_version: Version,
     is_head_request: bool,
 
@@ -64,7 +64,7 @@ pub struct ResponseWriter {
 }
 
 /// Where the response goes.
-enum Sink {
+enum Destination {
     Conn(Arc<Exchange>),
     Wrapper(Box<Wrapping>),
     /// Everything stays in the buffer. Writes fail once this context has ended.
@@ -84,7 +84,7 @@ enum Stage {
 impl ResponseWriter {
     pub(super) fn new(exchange: Arc<Exchange>, request: &Request) -> Self {
         Self {
-            sink: Sink::Conn(exchange),
+            destination: Destination::Conn(exchange),
             request_version: request.version(),
             is_head_request: request.method() == Method::HEAD,
             ..Self::recorder()
@@ -93,7 +93,7 @@ impl ResponseWriter {
 
     pub(super) fn recorder() -> Self {
         Self {
-            sink: Sink::Recorder(Context::background()),
+            destination: Destination::Recorder(Context::background()),
             request_version: Version::HTTP_11,
             is_head_request: false,
             stage: Stage::Open,
@@ -112,7 +112,7 @@ impl ResponseWriter {
 
     pub(super) fn recorder_until(ctx: &Context) -> Self {
         Self {
-            sink: Sink::Recorder(ctx.clone()),
+            destination: Destination::Recorder(ctx.clone()),
             ..Self::recorder()
         }
     }
@@ -242,9 +242,11 @@ impl ResponseWriter {
             return Ok(false);
         }
         self.send(&[], Bytes::new())?;
-        let sent = match &mut self.sink {
-            Sink::Conn(exchange) => send_all_of(exchange, file, offset, len),
-            Sink::Wrapper(to) if !to.wrapper.wants_body() => to.outer.send_file(file, offset, len),
+        let sent = match &mut self.destination {
+            Destination::Conn(exchange) => send_all_of(exchange, file, offset, len),
+            Destination::Wrapper(to) if !to.wrapper.wants_body() => {
+                to.outer.send_file(file, offset, len)
+            }
             _ => Ok(false),
         };
         let is_sent = sent.inspect_err(|error| self.failure = Some(error.clone()))?;
@@ -300,29 +302,29 @@ impl ResponseWriter {
             self.flush()?;
         }
         self.stage = Stage::Hijacked;
-        match &mut self.sink {
-            Sink::Conn(exchange) => exchange.hijack(),
-            Sink::Wrapper(wrapping) => wrapping.outer.hijack(),
-            Sink::Recorder(_) => Err(not_hijackable()),
+        match &mut self.destination {
+            Destination::Conn(exchange) => exchange.hijack(),
+            Destination::Wrapper(wrapping) => wrapping.outer.hijack(),
+            Destination::Recorder(_) => Err(not_hijackable()),
         }
     }
 
     /// The exchange that the response reaches, behind any wrappers.
     fn exchange(&self) -> Option<&Exchange> {
-        match &self.sink {
-            Sink::Conn(exchange) => Some(exchange),
-            Sink::Wrapper(wrapping) => wrapping.outer.exchange(),
-            Sink::Recorder(_) => None,
+        match &self.destination {
+            Destination::Conn(exchange) => Some(exchange),
+            Destination::Wrapper(wrapping) => wrapping.outer.exchange(),
+            Destination::Recorder(_) => None,
         }
     }
 
     fn is_recorder(&self) -> bool {
-        matches!(self.sink, Sink::Recorder(_))
+        matches!(self.destination, Destination::Recorder(_))
     }
 
     /// Whether a wrapper comes next. The last writer frames the response, and drops the body for `HEAD`.
     fn is_wrapped(&self) -> bool {
-        matches!(self.sink, Sink::Wrapper(_))
+        matches!(self.destination, Destination::Wrapper(_))
     }
 
     fn has_room_for(&self, len: usize) -> bool {
@@ -354,7 +356,7 @@ impl ResponseWriter {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
-        if let Sink::Recorder(ctx) = &self.sink
+        if let Destination::Recorder(ctx) = &self.destination
             && let Some(error) = ctx.err()
         {
             return Err(error.into());
@@ -380,7 +382,7 @@ impl ResponseWriter {
         headers.remove(CONTENT_LENGTH);
         headers.remove(TRANSFER_ENCODING);
         // The exchange keeps a failure, and the next send reports it.
-        let _ = self.sink.send(Output {
+        let _ = self.destination.send(Output {
             head: Some(Head { status, headers }),
             ..Output::default()
         });
@@ -407,7 +409,7 @@ impl ResponseWriter {
         let sent = if is_idle && self.exchange().is_some_and(Exchange::is_canceled) {
             Err(disconnected())
         } else {
-            self.sink.send(output)
+            self.destination.send(output)
         };
         self.stage = Stage::Sent;
         self.buf.clear();
@@ -540,7 +542,7 @@ impl ResponseWriter {
         }
         fields::remove_success_fields(&mut self.headers);
         let failed = mem::replace(self, Self::recorder());
-        self.sink = failed.sink;
+        self.destination = failed.destination;
         self.request_version = failed.request_version;
         self.is_head_request = failed.is_head_request;
         self.headers = failed.headers;
@@ -581,7 +583,7 @@ impl Write for ResponseWriter {
         self.count(0).map_err(Error::into_io)?;
         self.was_flushed = true;
         self.send(&[], Bytes::new()).map_err(Error::into_io)?;
-        if let Sink::Wrapper(wrapping) = &mut self.sink {
+        if let Destination::Wrapper(wrapping) = &mut self.destination {
             let flushed = wrapping.wrapper.flush(&mut wrapping.outer);
             self.failure = flushed.clone().err();
             flushed.map_err(Error::into_io)?;
@@ -590,7 +592,7 @@ impl Write for ResponseWriter {
     }
 }
 
-impl Sink {
+impl Destination {
     fn send(&mut self, output: Output<'_>) -> Result<()> {
         match self {
             Self::Conn(exchange) => exchange.send(output),

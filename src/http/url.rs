@@ -22,17 +22,12 @@ use std::net::Ipv6Addr;
 use std::str::FromStr;
 
 use http::Uri;
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
 
 use super::error::{Error, Result};
-use super::form::Values;
+pub use super::form::query_escape;
+use super::form::{ESCAPED_IN_VALUE, Values};
 
-/// Everything but the unreserved characters of RFC 3986.
-const ESCAPED_IN_VALUE: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
 const ESCAPED_IN_SEGMENT: &AsciiSet = &ESCAPED_IN_VALUE
     .remove(b'$')
     .remove(b'&')
@@ -373,15 +368,6 @@ impl TryFrom<&Url> for Uri {
         }
         Ok(text.try_into()?)
     }
-}
-
-/// Escapes a name or a value for a query or a form. A space becomes `+`.
-#[doc(alias = "QueryEscape")]
-pub fn query_escape(text: impl AsRef<[u8]>) -> String {
-    let pieces = percent_encode(text.as_ref(), ESCAPED_IN_VALUE);
-    pieces
-        .map(|piece| if piece == "%20" { "+" } else { piece })
-        .collect()
 }
 
 /// Escapes text so that it is one segment of a path, whatever slashes it has.

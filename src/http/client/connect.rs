@@ -10,7 +10,7 @@ use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT};
 use super::conn::{self, Options, Owned, Security};
 use super::failure::Failure;
 use super::http1::Http1Conn;
-use super::http2;
+use super::http2::Http2Conn;
 use super::origin::Origin;
 use super::proxy::{Hop, socks_tunnel};
 use super::upload::{Call, Timeouts};
@@ -25,14 +25,14 @@ const TUNNEL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The requests that can share a conn.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Route {
+pub(super) struct PoolKey {
     pub(super) origin: Origin,
     pub(super) allows_http2: bool,
 }
 
 pub(super) enum NewConn {
     Http1(Box<Http1Conn>),
-    Http2(Arc<http2::Conn>),
+    Http2(Arc<Http2Conn>),
 }
 
 /// A conn that is ready for HTTP.
@@ -47,10 +47,10 @@ struct Secured {
 pub(super) fn connect(
     ctx: &Context,
     options: &Arc<Options>,
-    route: &Route,
+    key: &PoolKey,
     watcher: Waker,
 ) -> Result<(NewConn, Security)> {
-    let origin = &route.origin;
+    let origin = &key.origin;
     let hop = options.proxy.hop_for(origin)?;
     #[cfg(not(feature = "tls"))]
     if origin.is_tls || hop.is_some_and(|hop| hop.origin.is_tls) {
@@ -62,9 +62,9 @@ pub(super) fn connect(
         }
         None => options.dial.dial(ctx, "tcp", &origin.address())?,
     };
-    let secured = secure(ctx, options, conn, origin, route.allows_http2)?;
+    let secured = secure(ctx, options, conn, origin, key.allows_http2)?;
     let conn = if secured.is_http2 {
-        NewConn::Http2(http2::Conn::new(ctx, secured.conn, options, watcher)?)
+        NewConn::Http2(Http2Conn::new(ctx, secured.conn, options, watcher)?)
     } else {
         NewConn::Http1(Http1Conn::new(secured.conn, options, watcher))
     };

@@ -29,13 +29,17 @@ const CHUNK: usize = 32 << 10;
 pub(super) type Next = Result<Option<Frame<Bytes>>>;
 
 /// The body of a response, in either protocol. Dropping it releases its conn or stream.
-pub(super) trait Download: Send + 'static {
+pub(super) trait Download {
     fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Next>;
 }
 
 /// A small body has usually arrived with the head. Its conn is then free at once, whether or not
 /// the body is ever read.
-pub(super) fn into_body(call: &Call, mut download: impl Download, len: Option<u64>) -> Body {
+pub(super) fn into_body(
+    call: &Call,
+    mut download: impl Download + Send + 'static,
+    len: Option<u64>,
+) -> Body {
     let mut poll = || download.poll_next(&mut task::Context::from_waker(Waker::noop()));
     let arrived = match poll() {
         Poll::Pending => VecDeque::new(),
@@ -76,7 +80,7 @@ struct Streamed<D> {
     on_cancel: AfterFunc,
 }
 
-impl<D: Download> Source for Streamed<D> {
+impl<D: Download + Send> Source for Streamed<D> {
     fn next_frame(&mut self) -> Next {
         let mut download = self.download.lock();
         let next = match self.arrived.pop_front() {
@@ -117,7 +121,7 @@ pub(super) fn decode_gzip(ctx: &Context, response: &mut Response) {
     response.headers_mut().remove(CONTENT_LENGTH);
     let decoding = Decoding {
         ctx: ctx.clone(),
-        stage: GzipStage::Unread(mem::take(response.body())),
+        stage: DecoderStage::Unread(mem::take(response.body())),
         buf: BytesMut::new(),
     };
     *response.body() = Body::from_source(decoding, None);
@@ -125,12 +129,12 @@ pub(super) fn decode_gzip(ctx: &Context, response: &mut Response) {
 
 struct Decoding {
     ctx: Context,
-    stage: GzipStage,
+    stage: DecoderStage,
     /// Zeroed space for the next reads.
     buf: BytesMut,
 }
 
-enum GzipStage {
+enum DecoderStage {
     /// Making a decoder reads the gzip header, which would make the request wait for the body.
     Unread(Body),
     Started(Box<MultiGzDecoder<Body>>),
@@ -140,16 +144,16 @@ enum GzipStage {
 
 impl Decoding {
     fn advance(&mut self) -> Result<Option<Frame<Bytes>>> {
-        if let GzipStage::Unread(body) = &mut self.stage {
+        if let DecoderStage::Unread(body) = &mut self.stage {
             self.stage = match body.fill_buf()? {
-                [] => GzipStage::Ended,
-                _ => GzipStage::Started(Box::new(MultiGzDecoder::new(mem::take(body)))),
+                [] => DecoderStage::Ended,
+                _ => DecoderStage::Started(Box::new(MultiGzDecoder::new(mem::take(body)))),
             };
         }
         let decoder = match &mut self.stage {
-            GzipStage::Started(decoder) => decoder,
-            GzipStage::Failed(error) => return Err(error.clone()),
-            GzipStage::Unread(_) | GzipStage::Ended => return Ok(None),
+            DecoderStage::Started(decoder) => decoder,
+            DecoderStage::Failed(error) => return Err(error.clone()),
+            DecoderStage::Unread(_) | DecoderStage::Ended => return Ok(None),
         };
         if self.buf.len() < CHUNK / 4 {
             self.buf.resize(CHUNK, 0);
@@ -159,7 +163,7 @@ impl Decoding {
             return Ok(Some(Frame::data(self.buf.split_to(count).freeze())));
         }
         let trailers = decoder.get_ref().trailers().cloned();
-        self.stage = GzipStage::Ended;
+        self.stage = DecoderStage::Ended;
         Ok(trailers.map(Frame::trailers))
     }
 }
@@ -171,6 +175,6 @@ impl Source for Decoding {
         wait::under(&self.ctx, async {})?;
         // The decoder reports a fault once, and would then pass for having ended.
         let next = self.advance();
-        next.inspect_err(|error| self.stage = GzipStage::Failed(error.clone()))
+        next.inspect_err(|error| self.stage = DecoderStage::Failed(error.clone()))
     }
 }

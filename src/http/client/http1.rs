@@ -5,7 +5,7 @@
 //! streamed, or does not fit, has a goroutine to write it.
 
 use std::future::poll_fn;
-use std::io::{ErrorKind, IoSlice, Write};
+use std::io::{ErrorKind, Write};
 use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -22,8 +22,10 @@ use super::failure::{Attempt, Failure, Retry};
 use super::response::Response;
 use super::upload::{Call, Sink, Upload};
 use super::wait::Signal;
-use crate::http::fields::{has_token, is_interim, items};
-use crate::http::http1::{BodyDecoder, BodyFault, content_length, encode_fields, field_map};
+use crate::http::fields::{allows_body, has_token, is_interim, items};
+use crate::http::http1::{
+    BodyDecoder, BodyFault, MessageWriter, content_length, encode_fields, field_map,
+};
 use crate::http::wire::Wire;
 use crate::http::{Body, Error, Result};
 use crate::net::{Cause, DynConn, Liveness};
@@ -132,7 +134,7 @@ impl Http1Conn {
         }
         let (body, keeps_alive) = frame_response(request.method(), &mut head)?;
         let len = body.remaining();
-        let receiving = Receiving {
+        let receiving = Http1Download {
             keeps_alive: keeps_alive && !has_token(request.headers(), CONNECTION, "close"),
             body,
             uploading,
@@ -153,23 +155,22 @@ impl Http1Conn {
         let mut writer = RequestWriter {
             wire: Arc::clone(&self.wire),
             owned: Owned::default(),
-            queued: encode_head(request, &self.options.spellings),
+            message: MessageWriter::default(),
             left: call.len,
-            chunk_left: 0,
-            has_written: false,
         };
+        writer.message.prefix = encode_head(request, &self.options.spellings);
         let inline = call.inline_body();
         let mut unsent = inline.clone().unwrap_or_default();
         match writer.poll_write(&mut Context::from_waker(Waker::noop()), &mut unsent) {
             Poll::Ready(Ok(())) if inline.is_some() => return Ok(None),
-            Poll::Ready(Err(error)) if self.is_reused && !writer.has_written => {
+            Poll::Ready(Err(error)) if self.is_reused && !writer.message.has_written => {
                 let retry = Retry::Safe;
                 return Err(Attempt { error, retry });
             }
             _ => {}
         }
         writer.owned = mem::take(&mut self.owned);
-        let sending = Sending(Arc::new(StaticMutex::new(Some(writer))));
+        let sending = SharedWriter(Arc::new(StaticMutex::new(Some(writer))));
         let body = match inline {
             Some(_) => unsent.into(),
             None => call.take_body()?,
@@ -252,43 +253,26 @@ fn encode_head(request: &http::Request<()>, spellings: &[String]) -> Vec<u8> {
 struct RequestWriter {
     wire: Arc<Wire>,
     owned: Owned,
-    /// What comes before any more of the body: the head, or the lines around chunks.
-    queued: Vec<u8>,
+    message: MessageWriter,
     /// How much of the body is still to be written. It is `None` until a chunked one is finished.
     left: Option<u64>,
-    /// How much of the current chunk is.
-    chunk_left: usize,
-    has_written: bool,
 }
 
 impl RequestWriter {
     fn poll_write(&mut self, cx: &mut Context<'_>, data: &mut Bytes) -> Poll<Result<()>> {
-        if self.left.is_none() && self.chunk_left == 0 && !data.is_empty() {
-            write!(self.queued, "{:x}\r\n", data.len()).expect("a Vec takes every write");
-            self.chunk_left = data.len();
+        if self.left.is_none() && !self.message.is_pending {
+            self.message.frame_chunk(data.len());
         }
-        while !self.queued.is_empty() || !data.is_empty() {
-            let end: &[u8] = if self.chunk_left > 0 { b"\r\n" } else { b"" };
-            let pieces = [&self.queued[..], data, end].map(IoSlice::new);
-            let count = ready!(self.wire.poll_write_vectored(cx, &pieces))?;
-            let of_queued = count.min(self.queued.len());
-            let of_data = data.len().min(count - of_queued);
-            self.has_written = true;
-            self.queued.drain(..of_queued);
-            data.advance(of_data);
-            match &mut self.left {
-                Some(left) => *left -= of_data as u64,
-                None => self.chunk_left -= of_data,
-            }
-            if data.is_empty() {
-                self.queued.extend(&end[count - of_queued - of_data..]);
-            }
+        let (written, taken) = self.message.poll_write(&self.wire, [data, &[], &[]], cx);
+        data.advance(taken);
+        if let Some(left) = &mut self.left {
+            *left -= taken as u64;
         }
-        self.wire.poll_flush(cx).map_err(Error::from)
+        written.map_err(Error::from)
     }
 
     fn is_done(&self) -> bool {
-        self.left == Some(0) && self.queued.is_empty() && !self.wire.is_blocked()
+        self.left == Some(0) && self.message.len() == 0 && !self.wire.is_blocked()
     }
 }
 
@@ -301,9 +285,9 @@ impl Drop for RequestWriter {
 /// A writer, shared by an upload's goroutine and the exchange, which takes it back when the response
 /// ends. That goroutine may be blocked in a reader for long after.
 #[derive(Clone)]
-struct Sending(Arc<StaticMutex<Option<RequestWriter>>>);
+struct SharedWriter(Arc<StaticMutex<Option<RequestWriter>>>);
 
-impl Sink for Sending {
+impl Sink for SharedWriter {
     fn poll_data(&mut self, cx: &mut Context<'_>, data: &mut Bytes) -> Poll<Result<bool>> {
         let Some(writer) = &mut *self.0.lock() else {
             return Poll::Ready(Ok(false));
@@ -324,15 +308,13 @@ impl Sink for Sending {
             && writer.left.is_none()
         {
             writer.left = Some(0);
-            writer.queued.extend_from_slice(b"0\r\n");
-            encode_fields(&mut writer.queued, &trailers.unwrap_or_default(), &[]);
-            writer.queued.extend_from_slice(b"\r\n");
+            writer.message.end_chunks(trailers.as_ref());
         }
     }
 
     fn backlog(&self) -> usize {
         match &*self.0.lock() {
-            Some(writer) => writer.queued.len() + writer.wire.unacknowledged(),
+            Some(writer) => writer.message.len() + writer.wire.unacknowledged(),
             None => 0,
         }
     }
@@ -345,7 +327,7 @@ impl Sink for Sending {
 
 struct Uploading {
     upload: Upload,
-    sending: Sending,
+    sending: SharedWriter,
 }
 
 impl Drop for Uploading {
@@ -448,11 +430,7 @@ fn frame_response(method: &Method, head: &mut Parts) -> Result<(BodyDecoder, boo
         keeps_alive &= headers.remove(TRANSFER_ENCODING).is_none();
         keeps_alive &= has_token(headers, CONNECTION, "keep-alive");
     }
-    let has_no_body = matches!(
-        head.status,
-        StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED
-    );
-    if has_no_body || method == Method::HEAD {
+    if !allows_body(head.status) || method == Method::HEAD {
         return Ok((BodyDecoder::sized(0, explain), keeps_alive));
     }
     if headers.contains_key(TRANSFER_ENCODING) {
@@ -479,7 +457,7 @@ fn explain(fault: BodyFault) -> Error {
     }
 }
 
-struct Receiving<R: FnOnce(Box<Http1Conn>)> {
+struct Http1Download<R: FnOnce(Box<Http1Conn>)> {
     body: BodyDecoder,
     keeps_alive: bool,
     uploading: Option<Uploading>,
@@ -487,9 +465,9 @@ struct Receiving<R: FnOnce(Box<Http1Conn>)> {
     lease: Option<(Box<Http1Conn>, R)>,
 }
 
-impl<R: FnOnce(Box<Http1Conn>)> Receiving<R> {
+impl<R: FnOnce(Box<Http1Conn>)> Download for Http1Download<R> {
     /// Lets go of the conn when the body ends.
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
         let Some((conn, _)) = &self.lease else {
             return Poll::Ready(Ok(None));
         };
@@ -512,18 +490,12 @@ impl<R: FnOnce(Box<Http1Conn>)> Receiving<R> {
     }
 }
 
-impl<R: FnOnce(Box<Http1Conn>) + Send + 'static> Download for Receiving<R> {
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
-        self.poll(cx)
-    }
-}
-
-impl<R: FnOnce(Box<Http1Conn>)> Drop for Receiving<R> {
+impl<R: FnOnce(Box<Http1Conn>)> Drop for Http1Download<R> {
     /// Discards what has arrived, up to a limit, in case that is all the rest.
     fn drop(&mut self) {
         let (mut cx, mut drained) = (Context::from_waker(Waker::noop()), 0);
         while drained <= MAX_DRAIN
-            && let Poll::Ready(Ok(Some(frame))) = self.poll(&mut cx)
+            && let Poll::Ready(Ok(Some(frame))) = self.poll_next(&mut cx)
         {
             // A tiny chunk takes as much work as a larger one.
             drained += frame.data_ref().map_or(0, Bytes::len).max(256);

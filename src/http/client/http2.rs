@@ -50,8 +50,8 @@ const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// With periodic pings, a conn is closed once nothing at all has come for this long after one.
 const LOST_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// A conn. It is closed when the pool and every [`Stream`] have let go of it.
-pub(super) struct Conn {
+/// A conn. It is closed when the pool and every [`StreamLease`] have let go of it.
+pub(super) struct Http2Conn {
     sender: SendRequest<Bytes>,
     link: Link,
     agenda: Arc<Agenda<Job>>,
@@ -94,7 +94,7 @@ impl Health {
     }
 }
 
-impl Conn {
+impl Http2Conn {
     /// `watcher` is woken when the conn has ended.
     pub(super) fn new(
         ctx: &Context,
@@ -153,7 +153,7 @@ impl Conn {
     }
 
     /// A stream, unless the server allows no more.
-    pub(super) fn reserve(self: &Arc<Self>) -> Option<Stream> {
+    pub(super) fn reserve(self: &Arc<Self>) -> Option<StreamLease> {
         let most = self.sender.current_max_send_streams();
         let is_usable = !self.has_ended() && !self.health.is_suspect.load(SeqCst);
         let has_room = is_usable && self.usage.lock().streams < most;
@@ -161,7 +161,7 @@ impl Conn {
     }
 
     /// A stream for the request that dialled the conn, whatever the server allows.
-    pub(super) fn first_stream(self: &Arc<Self>) -> Stream {
+    pub(super) fn first_stream(self: &Arc<Self>) -> StreamLease {
         self.stream(false)
     }
 
@@ -179,10 +179,10 @@ impl Conn {
         (usage.streams == 0).then_some(usage.idle_since)
     }
 
-    fn stream(self: &Arc<Self>, is_reused: bool) -> Stream {
+    fn stream(self: &Arc<Self>, is_reused: bool) -> StreamLease {
         self.usage.lock().streams += 1;
         let conn = Arc::clone(self);
-        Stream { conn, is_reused }
+        StreamLease { conn, is_reused }
     }
 
     /// Pings the server, after a request has been given up with `error` while no response came.
@@ -195,7 +195,7 @@ impl Conn {
     }
 }
 
-impl Drop for Conn {
+impl Drop for Http2Conn {
     fn drop(&mut self) {
         self.agenda.push(Job::Close);
     }
@@ -217,7 +217,7 @@ struct Driver {
 #[derive(Clone)]
 enum Job {
     /// h2 has something for a stream.
-    Receive(Weak<Incoming>),
+    Receive(Weak<ArrivingResponse>),
     Ping,
     Close,
 }
@@ -327,12 +327,12 @@ impl Pinger {
 }
 
 /// The right to open one stream.
-pub(super) struct Stream {
-    conn: Arc<Conn>,
+pub(super) struct StreamLease {
+    conn: Arc<Http2Conn>,
     is_reused: bool,
 }
 
-impl Stream {
+impl StreamLease {
     /// Sends a request and waits for the head of its response.
     pub(super) fn exchange(
         self,
@@ -353,7 +353,7 @@ impl Stream {
             let error = convert(error);
             Attempt { error, retry }
         })?;
-        let incoming = Incoming::new(response, &self.conn.agenda);
+        let incoming = ArrivingResponse::new(response, &self.conn.agenda);
         let (upload, sending) = match inline {
             Some(bytes) => {
                 if !is_empty {
@@ -364,7 +364,7 @@ impl Stream {
             }
             None => {
                 let outbox = Outbox::new(stream, &self.conn.link);
-                let sending = Sending(Arc::new(StaticMutex::new(Some(outbox))));
+                let sending = SharedOutbox(Arc::new(StaticMutex::new(Some(outbox))));
                 let body = call.take_body()?;
                 let upload = Upload::start(call, body, sending.clone())?;
                 (Some(upload), Some(sending))
@@ -400,7 +400,7 @@ impl Stream {
         answer(head.status);
         let len = declared_len(&head.headers);
         let len = len.filter(|_| !is_head && head.status != StatusCode::NOT_MODIFIED);
-        let receiving = Receiving {
+        let receiving = Http2Download {
             incoming,
             upload,
             _sending: sending,
@@ -436,7 +436,7 @@ impl Stream {
     }
 }
 
-impl Drop for Stream {
+impl Drop for StreamLease {
     fn drop(&mut self) {
         let mut usage = self.conn.usage.lock();
         usage.streams -= 1;
@@ -449,7 +449,7 @@ impl Drop for Stream {
 }
 
 /// A response, which the conn's task takes from h2 as it arrives, whatever its caller is doing.
-struct Incoming {
+struct ArrivingResponse {
     /// Has the task call [`receive`](Self::receive).
     waker: Waker,
     state: StaticMutex<Arrived>,
@@ -470,7 +470,7 @@ struct Arrived {
     body: Inbox,
 }
 
-impl Incoming {
+impl ArrivingResponse {
     fn new(response: ResponseFuture, agenda: &Arc<Agenda<Job>>) -> Arc<Self> {
         let incoming = Arc::new_cyclic(|incoming| Self {
             waker: agenda.waker(Job::Receive(incoming.clone())),
@@ -537,9 +537,9 @@ impl Arrived {
 /// Dropping any clone before that resets the stream. The exchange keeps one, since the upload's
 /// goroutine may be blocked in a reader for long after the request has been given up.
 #[derive(Clone)]
-struct Sending(Arc<StaticMutex<Option<Outbox>>>);
+struct SharedOutbox(Arc<StaticMutex<Option<Outbox>>>);
 
-impl Sink for Sending {
+impl Sink for SharedOutbox {
     fn poll_data(&mut self, cx: &mut task::Context<'_>, data: &mut Bytes) -> Poll<Result<bool>> {
         let Some(outbox) = &mut *self.0.lock() else {
             return Poll::Ready(Ok(false));
@@ -573,20 +573,20 @@ impl Sink for Sending {
     }
 }
 
-impl Drop for Sending {
+impl Drop for SharedOutbox {
     fn drop(&mut self) {
         self.fail();
     }
 }
 
-struct Receiving {
-    incoming: Arc<Incoming>,
+struct Http2Download {
+    incoming: Arc<ArrivingResponse>,
     upload: Option<Upload>,
-    _sending: Option<Sending>,
-    _reservation: Stream,
+    _sending: Option<SharedOutbox>,
+    _reservation: StreamLease,
 }
 
-impl Download for Receiving {
+impl Download for Http2Download {
     fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Next> {
         let next = self.incoming.state.lock().body.poll_frame(cx);
         next.map_err(|error| Upload::explain(self.upload.as_ref(), error))

@@ -18,10 +18,10 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use super::conn::{Options, Security};
-use super::connect::{NewConn, Route, connect};
+use super::connect::{NewConn, PoolKey, connect};
 use super::failure::Failure;
 use super::http1::Http1Conn;
-use super::http2;
+use super::http2::{Http2Conn, StreamLease};
 use super::wait::{self, Signal};
 use crate::context::{Cancel, Context};
 use crate::http::timer::{self, Timer};
@@ -47,7 +47,7 @@ pub(super) struct Pool {
 #[derive(Default)]
 struct Conns {
     /// Its order is the same in every run, as a simulation needs. The limits keep it small.
-    hosts: HashMap<Route, HostConns, BuildHasherDefault<DefaultHasher>>,
+    hosts: HashMap<PoolKey, HostConns, BuildHasherDefault<DefaultHasher>>,
     /// The number of idle and shared conns in `hosts`.
     len: usize,
     has_sweeper: bool,
@@ -75,7 +75,7 @@ struct Idle {
 }
 
 struct Shared {
-    conn: Arc<http2::Conn>,
+    conn: Arc<Http2Conn>,
     slot: Slot,
 }
 
@@ -106,7 +106,7 @@ struct Dial {
 /// closed. Dropping it takes the pool's lock.
 pub(super) struct Slot {
     pool: Weak<Pool>,
-    route: Route,
+    key: PoolKey,
     id: u64,
     pub(super) security: Security,
 }
@@ -114,7 +114,7 @@ pub(super) struct Slot {
 /// The right to send one request.
 pub(super) enum Lease {
     Http1(Box<Http1Conn>, Slot),
-    Http2(http2::Stream, Security),
+    Http2(StreamLease, Security),
 }
 
 /// What has left the pool under its lock, to be dropped once that is released.
@@ -139,10 +139,10 @@ impl Pool {
     pub(super) fn acquire(
         self: &Arc<Self>,
         ctx: &Context,
-        route: &Route,
+        key: &PoolKey,
         is_retry: bool,
     ) -> Result<Lease> {
-        let found = self.update(route, |host, last_id, _| {
+        let found = self.update(key, |host, last_id, _| {
             let takes_idle = !is_retry || host.slots >= self.options.max_conns_per_host;
             if host.waiters.is_empty()
                 && let Some(lease) = host.reserve_stream(&self.options)
@@ -163,9 +163,9 @@ impl Pool {
             Err((*last_id, grants))
         });
         found.or_else(|(id, grants)| {
-            let lease = self.await_lease(ctx, route, id, &grants);
+            let lease = self.await_lease(ctx, key, id, &grants);
             if lease.is_err() {
-                self.withdraw(route, id, &grants);
+                self.withdraw(key, id, &grants);
             }
             lease
         })
@@ -184,7 +184,7 @@ impl Pool {
     fn await_lease(
         self: &Arc<Self>,
         ctx: &Context,
-        route: &Route,
+        key: &PoolKey,
         id: u64,
         grants: &Chan<Grant>,
     ) -> Result<Lease> {
@@ -193,7 +193,7 @@ impl Pool {
             match wait::within(ctx, patience.take(), |_| true, grants.recv_async())? {
                 Some(Some(Grant::Outcome(outcome))) => return outcome,
                 Some(Some(Grant::Dial(slot, ctx))) => self.start_dial(slot, ctx)?,
-                _ => self.replace_spare_dial(route, id),
+                _ => self.replace_spare_dial(key, id),
             }
         }
     }
@@ -209,7 +209,7 @@ impl Pool {
             None => builder.own_thread(),
         };
         builder.go(move || {
-            let dialled = connect(&ctx, &options, &slot.route, watcher);
+            let dialled = connect(&ctx, &options, &slot.key, watcher);
             if let Some(pool) = slot.pool.upgrade() {
                 pool.add(slot, dialled);
             }
@@ -218,8 +218,8 @@ impl Pool {
     }
 
     /// Gives a waiter that has taken over a spare dial one of its own, if the limit allows.
-    fn replace_spare_dial(self: &Arc<Self>, route: &Route, id: u64) {
-        self.update(route, |host, last_id, _| {
+    fn replace_spare_dial(self: &Arc<Self>, key: &PoolKey, id: u64) {
+        self.update(key, |host, last_id, _| {
             if host.slots < self.options.max_conns_per_host
                 && let Ok(index) = host.waiters.binary_search_by_key(&id, |waiter| waiter.id)
                 // A waiter's own dial is younger than it is.
@@ -227,14 +227,14 @@ impl Pool {
             {
                 host.abandon(spare);
                 host.slots += 1;
-                self.grant_dial(route, &mut host.waiters[index], last_id);
+                self.grant_dial(key, &mut host.waiters[index], last_id);
             }
         });
     }
 
     /// Takes a request out of the queue, and passes on whatever it was granted at the last moment.
-    fn withdraw(self: &Arc<Self>, route: &Route, id: u64, grants: &Chan<Grant>) {
-        self.update(route, |host, _, _| {
+    fn withdraw(self: &Arc<Self>, key: &PoolKey, id: u64, grants: &Chan<Grant>) {
+        self.update(key, |host, _, _| {
             let index = host.waiters.binary_search_by_key(&id, |waiter| waiter.id);
             let waiter = index.ok().and_then(|index| host.waiters.remove(index));
             if let Some(dial) = waiter.and_then(|waiter| waiter.dial) {
@@ -250,19 +250,19 @@ impl Pool {
 
     /// Gives the result of a dial to the request that waits for it, or else to the pool.
     fn add(self: &Arc<Self>, mut slot: Slot, dialled: Result<(NewConn, Security)>) {
-        let route = slot.route.clone();
+        let key = slot.key.clone();
         let conn = match dialled {
             Ok((conn, security)) => {
                 slot.security = security;
                 conn
             }
             Err(error) => {
-                return self.update(&route, |host, _, removed| {
+                return self.update(&key, |host, _, removed| {
                     host.fail_dial(slot.id, removed, || error);
                 });
             }
         };
-        self.update(&route, |host, _, removed| {
+        self.update(&key, |host, _, removed| {
             match (conn, host.end_dial(slot.id, removed)) {
                 (NewConn::Http1(conn), Some(waiter)) => waiter.finish(Ok(Lease::Http1(conn, slot))),
                 (NewConn::Http1(conn), None) => host.put(conn, slot),
@@ -285,15 +285,15 @@ impl Pool {
     /// its limits, and sees that it has a sweeper.
     fn update<T>(
         self: &Arc<Self>,
-        route: &Route,
+        key: &PoolKey,
         change: impl FnOnce(&mut HostConns, &mut u64, &mut Removed) -> T,
     ) -> T {
         let (result, needs_sweeper) = self.lock(|conns, removed| {
-            let host = conns.hosts.entry(route.clone()).or_default();
+            let host = conns.hosts.entry(key.clone()).or_default();
             conns.len -= host.len();
             let result = change(host, &mut conns.last_id, removed);
             host.serve_waiters(&self.options);
-            self.grant_dials(route, host, &mut conns.last_id);
+            self.grant_dials(key, host, &mut conns.last_id);
             if host.idle.len() > self.options.max_idle_per_host {
                 removed.idle.push(host.idle.remove(0));
             }
@@ -302,7 +302,7 @@ impl Pool {
             }
             conns.len += host.len();
             if host.slots == 0 {
-                conns.hosts.remove(route);
+                conns.hosts.remove(key);
             }
             if conns.len > self.options.max_idle {
                 conns.remove_oldest(removed);
@@ -324,7 +324,7 @@ impl Pool {
 
     /// Gives each waiter a dial, as far as the limit allows. A spare one will do, so a burst makes
     /// no more conns than it has requests at a time.
-    fn grant_dials(self: &Arc<Self>, route: &Route, host: &mut HostConns, last_id: &mut u64) {
+    fn grant_dials(self: &Arc<Self>, key: &PoolKey, host: &mut HostConns, last_id: &mut u64) {
         let first = host.waiters.partition_point(|waiter| waiter.dial.is_some());
         for waiter in host.waiters.range_mut(first..) {
             if let Some(index) = host.spare_dials.iter().position(|dial| !dial.is_abandoned) {
@@ -335,11 +335,11 @@ impl Pool {
                 return;
             }
             host.slots += 1;
-            self.grant_dial(route, waiter, last_id);
+            self.grant_dial(key, waiter, last_id);
         }
     }
 
-    fn grant_dial(self: &Arc<Self>, route: &Route, waiter: &mut Waiter, last_id: &mut u64) {
+    fn grant_dial(self: &Arc<Self>, key: &PoolKey, waiter: &mut Waiter, last_id: &mut u64) {
         *last_id += 1;
         let (ctx, cancel) = waiter.ctx.without_cancel().with_cancel();
         waiter.dial = Some(Dial {
@@ -349,7 +349,7 @@ impl Pool {
         });
         let slot = Slot {
             pool: Arc::downgrade(self),
-            route: route.clone(),
+            key: key.clone(),
             id: *last_id,
             security: Security::default(),
         };
@@ -434,7 +434,7 @@ impl Conns {
         &mut self,
         removed: &mut Removed,
         idle: impl Fn(&mut Idle) -> bool,
-        shared: impl Fn(&http2::Conn) -> bool,
+        shared: impl Fn(&Http2Conn) -> bool,
     ) {
         for host in self.hosts.values_mut() {
             self.len -= host.len();
@@ -556,7 +556,7 @@ impl Slot {
     /// Returns the slot's conn, which is ready for another request.
     pub(super) fn release(self, conn: Box<Http1Conn>) {
         if let Some(pool) = self.pool.upgrade() {
-            pool.update(&self.route.clone(), |host, _, _| host.put(conn, self));
+            pool.update(&self.key.clone(), |host, _, _| host.put(conn, self));
         }
     }
 }
@@ -566,7 +566,7 @@ impl Drop for Slot {
         let Some(pool) = self.pool.upgrade() else {
             return;
         };
-        pool.update(&self.route, |host, _, removed| {
+        pool.update(&self.key, |host, _, removed| {
             // A dial that is still on record has panicked, or never started.
             host.fail_dial(self.id, removed, || Failure::DialAborted.into());
             host.slots -= 1;

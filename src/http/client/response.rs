@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use http::header::{CONTENT_LENGTH, SET_COOKIE};
+use http::header::SET_COOKIE;
 use http::response::Parts;
 use http::{HeaderMap, StatusCode, Uri, Version};
 
@@ -111,7 +111,7 @@ impl Response {
     /// The length that the server declared. There is none for a body that the client decompresses.
     #[doc(alias = "ContentLength")]
     pub fn content_length(&self) -> Option<u64> {
-        self.header(CONTENT_LENGTH.as_str())?.parse().ok()
+        fields::declared_len(&self.headers)
     }
 
     /// The body, which has the [trailers](Body::trailers) too.

@@ -11,7 +11,7 @@ use http::request::Parts;
 use http::uri::{Authority, PathAndQuery};
 use http::{HeaderMap, HeaderValue, Method, Uri, Version};
 
-use super::connect::Route;
+use super::connect::PoolKey;
 use super::failure::{Attempt, Failure, Retry};
 use super::origin::{Credentials, Origin};
 use super::pool::{Lease, Pool};
@@ -43,7 +43,7 @@ pub(super) fn round_trip(
     let trip = Trip {
         pool,
         head,
-        route: Route {
+        key: PoolKey {
             origin,
             allows_http2,
         },
@@ -78,7 +78,7 @@ fn takes_conn(head: &Parts) -> bool {
 struct Trip<'a> {
     pool: &'a Arc<Pool>,
     head: Parts,
-    route: Route,
+    key: PoolKey,
     /// The proxy, if it is sent the request itself.
     forwarder: Option<&'a Hop>,
 }
@@ -102,7 +102,7 @@ impl Trip<'_> {
 
     fn lease(&self, call: &Call, is_retry: bool) -> Result<Lease> {
         loop {
-            let lease = self.pool.acquire(&call.ctx, &self.route, is_retry)?;
+            let lease = self.pool.acquire(&call.ctx, &self.key, is_retry)?;
             let conn = match &lease {
                 Lease::Http1(conn, _) if conn.is_reused => conn,
                 _ => return Ok(lease),
@@ -142,7 +142,7 @@ impl Trip<'_> {
         let target = if head.method == Method::CONNECT && head.uri.path() == "/" {
             authority.into()
         } else if self.forwarder.is_some() {
-            self.absolute(self.route.origin.host_header()?)?
+            self.absolute(self.key.origin.host_header()?)?
         } else {
             self.path()?.into()
         };
@@ -186,7 +186,7 @@ impl Trip<'_> {
     /// The request's own `Host`, or else that of its URL.
     fn authority(&self) -> Result<Authority> {
         let Some(host) = self.head.headers.get(HOST).filter(|host| !host.is_empty()) else {
-            return self.route.origin.host_header();
+            return self.key.origin.host_header();
         };
         let host = str::from_utf8(host.as_bytes()).map_err(|_| Failure::HostHeader)?;
         let host = Authority::try_from(&*url::ascii_host(host)?);
@@ -207,7 +207,7 @@ impl Trip<'_> {
     }
 
     fn absolute(&self, authority: Authority) -> Result<Uri> {
-        let uri = Uri::builder().scheme(self.route.origin.scheme());
+        let uri = Uri::builder().scheme(self.key.origin.scheme());
         let uri = uri.authority(authority).path_and_query(self.path()?);
         Ok(uri.build()?)
     }

@@ -8,7 +8,7 @@ use http::uri::PathAndQuery;
 use http::{Method, Uri};
 use percent_encoding::percent_decode_str;
 
-use crate::http::url::clean_path;
+use crate::http::url::{check_escapes, clean_path};
 
 /// The segment that stands for the slash at the end of a path.
 pub(super) const TRAILING_SLASH: &[u8] = b"/";
@@ -302,16 +302,9 @@ pub(super) fn split_first(path: &str) -> Option<(Cow<'_, [u8]>, &str)> {
 
 /// Decodes percent escapes. Text with a malformed one is taken as it stands.
 fn decode(text: &str) -> Cow<'_, [u8]> {
-    if text.bytes().any(|byte| byte == b'%') && has_valid_escapes(text) {
+    if text.bytes().any(|byte| byte == b'%') && check_escapes(text).is_ok() {
         percent_decode_str(text).into()
     } else {
         text.as_bytes().into()
     }
-}
-
-/// Whether two hexadecimal digits follow each `%`.
-pub(super) fn has_valid_escapes(text: &str) -> bool {
-    text.split('%').skip(1).all(|after| {
-        matches!(after.as_bytes(), [a, b, ..] if a.is_ascii_hexdigit() && b.is_ascii_hexdigit())
-    })
 }

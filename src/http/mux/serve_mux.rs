@@ -9,10 +9,10 @@ use std::sync::Arc;
 use http::header::{ALLOW, CONNECTION};
 use http::{HeaderValue, Method, StatusCode, Version};
 
-use super::pattern::{Pattern, has_valid_escapes};
+use super::pattern::Pattern;
 use super::tree::Tree;
 use crate::http::handler::recover;
-use crate::http::url::clean_path;
+use crate::http::url::{check_escapes, clean_path};
 use crate::http::{Error, Handler, Request, ResponseWriter, Result, error, not_found, redirect};
 use crate::net;
 
@@ -221,7 +221,7 @@ impl Handler for ServeMux {
             w.write_header(BAD_REQUEST);
             return Ok(());
         }
-        if !has_valid_escapes(r.uri().path()) {
+        if check_escapes(r.uri().path()).is_err() {
             return error(w, "400 Bad Request: invalid URL escape", BAD_REQUEST);
         }
         match self.answer(r) {

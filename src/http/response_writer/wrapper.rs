@@ -5,7 +5,7 @@ use std::mem;
 
 use http::StatusCode;
 
-use super::{ResponseWriter, Sink, Stage};
+use super::{Destination, ResponseWriter, Stage};
 use crate::http::error::{Error, Result};
 use crate::http::exchange::{Head, Output, Then};
 use crate::http::fields::{is_interim, remove_declared_trailers};
@@ -103,7 +103,7 @@ impl ResponseWriter {
         self.serve_through(inner, Box::new(wrapper), serve)
     }
 
-    /// Lends this writer to `inner` as its sink, until `serve` has returned or unwound.
+    /// Lends this writer to `inner` as its destination, until `serve` has returned or unwound.
     fn serve_through(
         &mut self,
         mut inner: Self,
@@ -111,11 +111,11 @@ impl ResponseWriter {
         serve: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         let outer = mem::replace(self, Self::recorder());
-        inner.sink = Sink::Wrapper(Box::new(Wrapping { wrapper, outer }));
+        inner.destination = Destination::Wrapper(Box::new(Wrapping { wrapper, outer }));
         let mut inner = scopeguard::guard(inner, |inner| {
             let is_error_reply = inner.has_error_reply();
             let is_unsent = inner.is_unsent();
-            if let Sink::Wrapper(wrapping) = inner.sink {
+            if let Destination::Wrapper(wrapping) = inner.destination {
                 *self = wrapping.outer;
             }
             if is_unsent {
@@ -132,7 +132,7 @@ impl ResponseWriter {
         let ended = inner.count(0).and_then(|()| {
             let last = inner.finish()?;
             inner.stage = Stage::Sent;
-            let sent = inner.sink.send(last);
+            let sent = inner.destination.send(last);
             sent.inspect_err(|error| inner.failure = Some(error.clone()))
         });
         served.and(ended)

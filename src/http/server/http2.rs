@@ -22,7 +22,7 @@ use h2::{Reason, RecvStream};
 use http::request::Parts;
 use slab::Slab;
 
-use self::stream::{Conn, Stream};
+use self::stream::{Http2Transport, SharedConn};
 use super::dispatch::{Dispatcher, Ending};
 use crate::http::Body;
 use crate::http::exchange::Exchange;
@@ -70,10 +70,10 @@ pub(super) async fn serve(
     let Some(h2) = handshake(dispatcher, &link, timer, start).await else {
         return Ending::Cut;
     };
-    let mut session = Session {
+    let mut session = Http2Session {
         dispatcher,
         timer,
-        conn: Conn::new(h2, link, task.clone()),
+        conn: SharedConn::new(h2, link, task.clone()),
         streams: Slab::new(),
         agenda: Agenda::new(),
         queued: VecDeque::new(),
@@ -123,10 +123,10 @@ async fn handshake(
 }
 
 /// The state of the conn's task.
-struct Session<'a> {
+struct Http2Session<'a> {
     dispatcher: &'a Arc<Dispatcher>,
     timer: &'a mut Timer,
-    conn: Arc<Conn>,
+    conn: Arc<SharedConn>,
 
     /// Each stays until its handler has returned, even if the client has reset it.
     streams: Slab<OpenStream>,
@@ -155,15 +155,15 @@ struct Session<'a> {
 }
 
 struct OpenStream {
-    exchange: Arc<Exchange<Stream>>,
-    handler: Handler,
+    exchange: Arc<Exchange<Http2Transport>>,
+    handler: HandlerStage,
 }
 
 #[expect(
     clippy::large_enum_variant,
     reason = "every stream starts as the large one"
 )]
-enum Handler {
+enum HandlerStage {
     Queued(Parts, Body),
     Running,
     Returned,
@@ -179,7 +179,7 @@ enum End {
     Cut,
 }
 
-impl Session<'_> {
+impl Http2Session<'_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<End> {
         self.now = time::now();
         if self.should_defer() {
@@ -267,7 +267,8 @@ impl Session<'_> {
         let body = (!body.is_end_stream()).then_some(body);
         let has_body = body.is_some();
         let len = body.as_ref().and_then(|_| declared_len(&head.headers));
-        let stream = Stream::new(&self.conn, &head.headers, body, len, respond, waker.clone());
+        let stream =
+            Http2Transport::new(&self.conn, &head.headers, body, len, respond, waker.clone());
         let deadlines = self.dispatcher.config.deadlines(self.now, self.now);
         let exchange = Exchange::new(stream, waker, deadlines);
         let body = if has_body {
@@ -276,7 +277,7 @@ impl Session<'_> {
         } else {
             Body::empty()
         };
-        let handler = Handler::Queued(head, body);
+        let handler = HandlerStage::Queued(head, body);
         let key = self.streams.insert(OpenStream { exchange, handler });
         self.queued.push_back(key);
         (self.idle_since, self.farewell) = (None, None);
@@ -292,7 +293,8 @@ impl Session<'_> {
             self.running += 1;
             self.unstarted += 1;
             let stream = &mut self.streams[key];
-            if let Handler::Queued(head, body) = mem::replace(&mut stream.handler, Handler::Running)
+            if let HandlerStage::Queued(head, body) =
+                mem::replace(&mut stream.handler, HandlerStage::Running)
             {
                 self.dispatcher.start(head, body, stream.exchange.clone());
             }
@@ -305,8 +307,8 @@ impl Session<'_> {
             return;
         };
         let status = exchange.status();
-        if status.is_finished && matches!(handler, Handler::Running) {
-            *handler = Handler::Returned;
+        if status.is_finished && matches!(handler, HandlerStage::Running) {
+            *handler = HandlerStage::Returned;
             self.running -= 1;
             if !status.has_failed && self.early_resets <= MAX_EARLY_RESETS {
                 self.early_resets = self.early_resets.saturating_sub(RESETS_PER_RESPONSE);
@@ -317,8 +319,8 @@ impl Session<'_> {
             exchange.disconnect();
         }
         self.next_deadline = earliest(self.next_deadline, progress.deadline);
-        if progress.is_closed && !matches!(handler, Handler::Running) {
-            if matches!(handler, Handler::Queued(..)) {
+        if progress.is_closed && !matches!(handler, HandlerStage::Running) {
+            if matches!(handler, HandlerStage::Queued(..)) {
                 self.queued.retain(|&queued| queued != key);
             }
             self.streams.remove(key);

@@ -5,7 +5,6 @@
 //! read: the task reads ahead, except while the handler is reading the body.
 
 use std::fs::File;
-use std::io::{IoSlice, Write};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
@@ -19,19 +18,17 @@ use crate::http::exchange::{
     Head, Output, Then, Transport, already_hijacked, disconnected, read_after_return,
 };
 use crate::http::fields::{allows_body, has_token, is_interim};
-use crate::http::http1::{BodyDecoder, encode_fields};
+use crate::http::http1::{BodyDecoder, MessageWriter, encode_fields};
 use crate::http::server::dispatch::{date, expects_continue};
 use crate::http::server::lifecycle::Lifecycle;
 use crate::http::wire::Wire;
 use crate::http::{Result, disk};
 use crate::io::stream_socket;
-use crate::net::{self, DynConn};
+use crate::net::DynConn;
 use crate::runtime::primitives::StaticMutex;
 
 /// The most of a body that is read and discarded after its handler, to keep the conn.
 pub(super) const MAX_DISCARD: u64 = 256 << 10;
-/// Up to this size, copying the pieces of a send together costs less than a vectored write.
-const MAX_JOINED: usize = 2 << 10;
 /// The most that one `sendfile` is asked for, which is about what a socket can take.
 const MAX_SEND_FILE: u64 = 4 << 20;
 
@@ -55,11 +52,7 @@ pub(super) struct TransportState {
     pub(super) keeps_alive: bool,
     /// `None` until the head of the response has been encoded.
     pub(super) framing: Option<Framing>,
-    /// Whether an [`Output`] has been encoded, and not all of it has been written.
-    is_sending: bool,
-    /// What has yet to be written before the bytes of that output, and after them.
-    prefix: Vec<u8>,
-    suffix: Vec<u8>,
+    response: MessageWriter,
 }
 
 /// How the client finds the end of the response.
@@ -93,9 +86,7 @@ impl Http1Transport {
             is_withheld,
             keeps_alive,
             framing: None,
-            is_sending: false,
-            prefix: Vec::new(),
-            suffix: Vec::new(),
+            response: MessageWriter::default(),
         });
         let transport = Self {
             lifecycle,
@@ -107,7 +98,7 @@ impl Http1Transport {
         (transport, parts)
     }
 
-    /// Puts all of `output` but the bytes of its body into the prefix and the suffix.
+    /// Puts all of `output` but the bytes of its body into the writer.
     fn encode(&self, state: &mut TransportState, output: &mut Output<'_>) {
         if let Some(Head {
             status,
@@ -120,21 +111,13 @@ impl Http1Transport {
             if !is_interim(status) {
                 self.complete_head(state, status, &mut headers, &output.then);
             }
-            encode_head(&mut state.prefix, self.version, status, &headers);
+            encode_head(&mut state.response.prefix, self.version, status, &headers);
         }
-        if state.framing != Some(Framing::Chunked) {
-            return;
-        }
-        if let len @ 1.. = output.len() {
-            write!(state.prefix, "{len:x}\r\n").expect("a Vec takes every write");
-            state.suffix.extend_from_slice(b"\r\n");
-        }
-        if let Then::End { trailers } = &output.then {
-            state.suffix.extend_from_slice(b"0\r\n");
-            if let Some(trailers) = trailers {
-                encode_fields(&mut state.suffix, trailers, &[]);
+        if state.framing == Some(Framing::Chunked) {
+            state.response.frame_chunk(output.len());
+            if let Then::End { trailers } = &output.then {
+                state.response.end_chunks(trailers.as_deref());
             }
-            state.suffix.extend_from_slice(b"\r\n");
         }
     }
 
@@ -204,48 +187,18 @@ impl TransportState {
             (None, ..) => false,
         }
     }
-
-    /// Writes the prefix, the body of `output` and the suffix, in one call if there is room.
-    fn poll_write(
-        &mut self,
-        wire: &Wire,
-        output: &mut Output<'_>,
-        cx: &mut Context<'_>,
-    ) -> Poll<net::Result<()>> {
-        if output.len() <= MAX_JOINED {
-            let [first, second] = output.borrowed;
-            for piece in [first, second, &output.data, &self.suffix] {
-                self.prefix.extend_from_slice(piece);
-            }
-            output.advance(output.len());
-            self.suffix.clear();
-        }
-        while self.prefix.len() + output.len() + self.suffix.len() > 0 {
-            let [first, second] = output.borrowed;
-            let pieces = [&self.prefix[..], first, second, &output.data, &self.suffix];
-            let count = ready!(match output.len() + self.suffix.len() {
-                0 => wire.poll_write(cx, &self.prefix),
-                _ => wire.poll_write_vectored(cx, &pieces.map(IoSlice::new)),
-            })?;
-            let of_prefix = count.min(self.prefix.len());
-            let of_body = output.len().min(count - of_prefix);
-            self.prefix.drain(..of_prefix);
-            output.advance(of_body);
-            self.suffix.drain(..count - of_prefix - of_body);
-        }
-        wire.poll_flush(cx)
-    }
 }
 
 impl Transport for Http1Transport {
     fn poll_send(&self, output: &mut Output<'_>, cx: &mut Context<'_>) -> Poll<Result<()>> {
         let mut state = self.state.lock();
         let wire = state.wire()?;
-        if !state.is_sending {
+        if !state.response.is_pending {
             self.encode(&mut state, output);
         }
-        let written = state.poll_write(&wire, output, cx);
-        state.is_sending = written.is_pending();
+        let body = [output.borrowed[0], output.borrowed[1], &output.data];
+        let (written, taken) = state.response.poll_write(&wire, body, cx);
+        output.advance(taken);
         written.map_err(|_| disconnected())
     }
 
@@ -281,11 +234,14 @@ impl Transport for Http1Transport {
         let wire = state.wire()?;
         if state.is_withheld {
             state.is_withheld = false;
-            state.prefix.extend(b"HTTP/1.1 100 Continue\r\n\r\n");
+            let line = b"HTTP/1.1 100 Continue\r\n\r\n";
+            state.response.prefix.extend_from_slice(line);
         }
         // A send in progress writes that line itself. If the write fails, so does the read.
-        if !state.is_sending && !state.prefix.is_empty() {
-            let _ = state.poll_write(&wire, &mut Output::default(), cx);
+        if !state.response.is_pending && state.response.len() > 0 {
+            let _ = state.response.poll_write(&wire, Default::default(), cx);
+            // No output is half written, so the next one must be framed.
+            state.response.is_pending = false;
         }
         let (was_reading, was_open) = (state.is_reading, state.body.is_open());
         state.is_reading = true;

@@ -28,14 +28,14 @@ const LINGER: Duration = Duration::from_millis(500);
 const MAX_DISCARDED: usize = 2 * STREAM_WINDOW as usize;
 
 /// What the streams of a conn write to.
-pub(super) struct Conn {
+pub(super) struct SharedConn {
     /// `None` once the task has ended.
     pub(super) h2: StaticMutex<Option<Connection<Link, Bytes>>>,
     pub(super) link: Link,
     pub(super) task: Waker,
 }
 
-impl Conn {
+impl SharedConn {
     pub(super) fn new(h2: Connection<Link, Bytes>, link: Link, task: Waker) -> Arc<Self> {
         let h2 = StaticMutex::new(Some(h2));
         Arc::new(Self { h2, link, task })
@@ -54,8 +54,8 @@ impl Conn {
     }
 }
 
-pub(super) struct Stream {
-    conn: Arc<Conn>,
+pub(super) struct Http2Transport {
+    conn: Arc<SharedConn>,
     /// Has the task call [`advance`](Self::advance). h2 keeps one waker for both the window and a
     /// reset, so it is always given this one, and the task passes the wake on to the handler.
     waker: Waker,
@@ -88,7 +88,7 @@ enum Sender {
     Reset,
 }
 
-/// What came of [`Stream::advance`].
+/// What came of [`Http2Transport::advance`].
 #[derive(Default)]
 pub(super) struct Progress {
     /// This call has found that the response cannot be completed.
@@ -100,9 +100,9 @@ pub(super) struct Progress {
     pub(super) deadline: Option<Instant>,
 }
 
-impl Stream {
+impl Http2Transport {
     pub(super) fn new(
-        conn: &Arc<Conn>,
+        conn: &Arc<SharedConn>,
         headers: &HeaderMap,
         body: Option<RecvStream>,
         body_len: Option<u64>,
@@ -190,7 +190,7 @@ impl Stream {
     }
 }
 
-impl Transport for Stream {
+impl Transport for Http2Transport {
     /// The end of a response is left for the task to write, together with those of other streams.
     fn poll_send(&self, output: &mut Output<'_>, cx: &mut Context<'_>) -> Poll<Result<()>> {
         let mut state = self.state.lock();
