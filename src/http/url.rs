@@ -298,6 +298,13 @@ impl fmt::Display for Url {
             (_, None) if self.scheme.is_none() && cut(&self.path, '/').0.contains(':') => {
                 f.write_str("./")?;
             }
+            // Nor for a host. With no scheme, three slashes are read as a path.
+            (_, None)
+                if self.path.starts_with("//")
+                    && (self.scheme.is_some() || !self.path.starts_with("///")) =>
+            {
+                f.write_str("/.")?;
+            }
             (_, None) => {}
         }
         f.write_str(&self.path)?;

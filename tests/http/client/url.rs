@@ -183,3 +183,12 @@ fn one_value_of_a_query_is_what_parsing_all_of_it_gives() {
         assert_eq!(values.get(name), expected, "{name}");
     }
 }
+
+#[test]
+fn a_path_is_never_written_so_that_it_passes_for_a_host() {
+    for base in ["http:/a", "/a"] {
+        let resolved = Url::parse(base).unwrap().resolve("/..///evil").unwrap();
+        assert_eq!((resolved.host(), resolved.path()), ("", "//evil"));
+        assert_eq!(Url::parse(&resolved.to_string()).unwrap().host(), "");
+    }
+}
