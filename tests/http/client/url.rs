@@ -61,7 +61,12 @@ fn parsing_finds_the_parts_and_the_faults_that_go_finds() {
 fn references_resolve_as_in_go() {
     compare("Resolve", |row| {
         let base = Url::parse(text(row, "base"))?;
-        Ok(base.resolve(text(row, "in"))?.to_string())
+        let resolved = base.resolve(text(row, "in"))?;
+        // Go writes such a path bare, so that it reads back as a host. The last test covers that.
+        if resolved.to_string().starts_with("/.//") {
+            return Ok(resolved.path().to_owned());
+        }
+        Ok(resolved.to_string())
     });
 }
 
