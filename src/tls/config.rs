@@ -13,7 +13,7 @@ use rustls::{CipherSuite, NamedGroup, ServerConnection, SupportedProtocolVersion
 
 use super::error::invalid_config;
 use super::pem;
-use super::trust::{ClientVerifier, Roots, ServerVerifier};
+use super::trust::{ClientAuth, ClientVerifier, Roots, ServerVerifier};
 use crate::net::{Addr, DynConn, Result};
 
 /// The cryptography of gonet's own configurations, in Go's order of preference.
@@ -528,19 +528,6 @@ struct ClientNeeds {
     p384: bool,
     /// It prefers ChaCha20, as a device does that has no instructions for AES.
     chacha: bool,
-}
-
-/// Whether a client must present a certificate. Needs the `tls` feature.
-#[doc(alias = "ClientAuthType")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ClientAuth {
-    /// A client without one is refused.
-    #[doc(alias = "RequireAndVerifyClientCert")]
-    Required,
-    /// A client may present none. One that it does present must be valid.
-    #[doc(alias = "VerifyClientCertIfGiven")]
-    Optional,
 }
 
 /// What a client asks for, as [`ServerConfig::from_fn`] sees it. Needs the `tls` feature.

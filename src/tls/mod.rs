@@ -46,13 +46,16 @@ mod dial;
 mod error;
 mod listen;
 mod pem;
+mod state;
 mod stream;
 mod trust;
 
-pub use config::{ClientAuth, ClientConfig, ClientHello, ServerConfig, Version};
-pub use conn::{ConnectionState, TlsConn, client, server};
+pub use config::{ClientConfig, ClientHello, ServerConfig, Version};
+pub use conn::{TlsConn, client, server};
 pub use dial::{Dialer, dial};
 pub use error::RecordHeaderError;
 pub use listen::{listen, new_listener};
 #[doc(no_inline)]
 pub use rustls;
+pub use state::ConnectionState;
+pub use trust::ClientAuth;

@@ -33,7 +33,6 @@ use x509_cert::der::oid::db::rfc5280::{
 use x509_cert::ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage};
 use x509_cert::time::Time;
 
-use super::ClientAuth;
 use super::error::invalid_config;
 use super::pem::{self, Certificate};
 use crate::net::{Error, Result};
@@ -432,4 +431,17 @@ impl ClientCertVerifier for ClientVerifier {
     }
 
     verify_signatures!();
+}
+
+/// Whether a client must present a certificate. Needs the `tls` feature.
+#[doc(alias = "ClientAuthType")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ClientAuth {
+    /// A client without one is refused.
+    #[doc(alias = "RequireAndVerifyClientCert")]
+    Required,
+    /// A client may present none. One that it does present must be valid.
+    #[doc(alias = "VerifyClientCertIfGiven")]
+    Optional,
 }

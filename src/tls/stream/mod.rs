@@ -7,7 +7,7 @@
 //! | `handshaking` | whoever does the handshake | all of it |
 //! | `incoming` | a read, the handshake, or a close that is kept waiting | reads of the transport |
 //! | `outgoing` | a write, a close, a sender in the background, or the handshake | its writes |
-//! | `session` | any of those, briefly | rustls and its callbacks, never the transport |
+//! | `session` | any of those, briefly | rustls and its callbacks, never a wait for the transport |
 //!
 //! After the handshake a read never takes `outgoing`, because two peers whose reads waited for
 //! their writes could wait for each other. What a read has to send is left to a goroutine.
@@ -20,7 +20,7 @@ mod read;
 mod write;
 
 use std::cell::Cell;
-use std::io::IoSlice;
+use std::io::{self, IoSlice};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
@@ -247,16 +247,21 @@ impl<'a> Link<'a> {
         }
     }
 
-    /// Runs `step` over a link that never waits. `transport` must be one that can be polled.
+    /// A link that never waits. `transport` must be one that can be polled.
+    fn polled(transport: &'a DynConn, watcher: Watcher<'a>) -> Self {
+        Self {
+            watcher: Some(watcher),
+            ..Self::blocking(transport)
+        }
+    }
+
+    /// Runs `step` over such a link.
     fn poll<T>(
         transport: &'a DynConn,
         watcher: Watcher<'a>,
         step: impl FnOnce(&Self) -> Result<T>,
     ) -> Poll<Result<T>> {
-        let link = Self {
-            watcher: Some(watcher),
-            ..Self::blocking(transport)
-        };
+        let link = Self::polled(transport, watcher);
         match step(&link) {
             Err(error) if link.was_pending.get() && is_resumable(&error) => Poll::Pending,
             result => Poll::Ready(result),
@@ -291,5 +296,21 @@ impl<'a> Link<'a> {
                 Err(Error::timeout())
             }
         }
+    }
+}
+
+/// One write of a link that never waits.
+impl io::Write for &Link<'_> {
+    fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+        self.write_vectored(&[IoSlice::new(buf)])
+    }
+
+    fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        let watcher = self.watcher.expect("the caller has checked");
+        Ok(self.now(self.transport.__polled().writer().poll_write(watcher, bufs))?)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -171,13 +171,13 @@ impl Stream {
         ready!(self.poll_handshake(OP, &self.write_deadline, watcher))?;
         let mut outgoing = ready!(self.poll_sent(watcher))?;
         self.check_not_shut_down()?;
-        let count = self.encrypt(bufs, &mut outgoing)?;
         // The batch counts as written, so its rest must go out even if nobody polls again. Whoever
         // does poll takes this watcher's place.
         let flusher = || Arc::new(Flusher(Arc::downgrade(self))).into();
         let waker: &Waker = self.flusher.get_or_init(flusher);
-        let send = |link: &Link<'_>| self.send(link, &mut outgoing);
-        let _ = Link::poll(&self.transport, Watcher { waker, ..watcher }, send);
+        let link = Link::polled(&self.transport, Watcher { waker, ..watcher });
+        let count = self.encrypt(bufs, &link, &mut outgoing)?;
+        let _ = self.send(&link, &mut outgoing);
         Poll::Ready(outgoing.check_intact().map(|()| count))
     }
 

@@ -71,6 +71,21 @@ impl Outgoing {
         self.close_notify_len += self.unsent.len() - before;
     }
 
+    /// Like [`collect`](Self::collect), but first offers it to a `link` that never waits, which
+    /// spares a copy.
+    fn send_or_collect(&mut self, session: &mut Connection, link: &Link<'_>) {
+        while self.unsent.is_empty() && link.watcher.is_some() && session.wants_write() {
+            if let Err(error) = session.write_tls(&mut &*link) {
+                let error = Error::from(error);
+                if !is_resumable(&error) {
+                    self.failure = Some(error);
+                }
+                break;
+            }
+        }
+        self.collect(session);
+    }
+
     /// Takes over what `session` has to send.
     pub(super) fn collect(&mut self, session: &mut Connection) {
         while session.wants_write() {
@@ -97,7 +112,7 @@ impl Stream {
             }
             while !bufs.is_empty() {
                 self.check(OP, &self.write_deadline)?;
-                let count = self.encrypt(bufs, &mut outgoing)?;
+                let count = self.encrypt(bufs, &self.link(), &mut outgoing)?;
                 let sent = self.send(&self.link(), &mut outgoing);
                 if outgoing.failure.is_none() {
                     written += count;
@@ -155,14 +170,19 @@ impl Stream {
     }
 
     /// Makes records of the start of `bufs`, and returns how many of their bytes they hold.
-    pub(super) fn encrypt(&self, bufs: &[IoSlice<'_>], outgoing: &mut Outgoing) -> Result<usize> {
+    pub(super) fn encrypt(
+        &self,
+        bufs: &[IoSlice<'_>],
+        link: &Link<'_>,
+        outgoing: &mut Outgoing,
+    ) -> Result<usize> {
         outgoing.check_intact()?;
         let mut session = self.session();
         outgoing.has_written = true;
         let count = session
             .writer()
             .write_vectored(&bufs[..bufs.len().min(MAX_SLICES)]);
-        outgoing.collect(&mut session);
+        outgoing.send_or_collect(&mut session, link);
         drop(session);
         count.map_err(|error| self.error(OP, error))
     }
