@@ -23,7 +23,8 @@ use crate::runtime::sim::parts::SlotIndex;
 
 /// Some bugs need many delays close together, and others one alone.
 const ODDS: [u32; 5] = [2, 4, 8, 16, 64];
-const RARITIES: [u32; 4] = [1, 1, 2, 4];
+/// The values of [`Delays::rarity`].
+const RARITIES: [u32; 4] = [1, 1, 1, 4];
 /// Goroutines are held back for at most one part in this of the time that passes.
 const SHARE_OF_TIME: u32 = 10;
 /// A delay ends after so many steps at one instant, since the others may be spinning on it.
@@ -64,6 +65,10 @@ pub(super) fn switches_everywhere(seed: u64) -> bool {
 
 impl Delays {
     /// Without `max_delay` the clock never moves during a delay, and a multiple of 4 has none.
+    ///
+    /// That has to be the default. A test that writes, cuts the link and expects a loss relies on
+    /// the same thing as a bug that writes and then registers for the reply: that no time passes
+    /// between two calls. Only the test's author can say which it is.
     pub(super) fn new(seed: u64, max_delay: Option<Duration>, random: &mut Rng) -> Self {
         let is_on = max_delay.is_some() || !seed.is_multiple_of(4);
         let is_everywhere = max_delay.is_some() && switches_everywhere(seed);
@@ -118,15 +123,15 @@ impl Delays {
             is_timed: false,
         };
         match random.u8(..8) {
-            0 | 1 => {}
-            2 => {
+            0 => {}
+            1 => {
                 let longest = self.credit / (1 << random.u32(..8));
                 delay.until = Nanos::after(longest.mul_f64(random.f64()));
                 delay.advances = u32::MAX;
                 delay.is_timed = true;
             }
             // With many hosts, many events pass before the one that matters.
-            3 => delay.advances = 1 << random.u32(3..16),
+            2 | 3 => delay.advances = 1 << random.u32(3..16),
             // A bug that needs two delays needs the first to end at just the right event.
             _ => {
                 let most = 1 << random.u32(..4);

@@ -1,9 +1,12 @@
 //! Tests that run in virtual time, on a simulated network. It needs the `sim` feature.
 //!
-//! Inside [`run`], the code under test is unchanged. Its goroutines run on the calling thread, in an
-//! order that a seed fixes. Its timers and deadlines follow a clock that jumps ahead whenever every
-//! goroutine waits. Its TCP and UDP sockets and its name lookups reach a network of [`Host`]s, whose
-//! [`Link`]s can be slow, lossy or cut, and which can crash or pause.
+//! Use [`Config::max_delay`] with [`Config::explore`] to find races, and [`run`] to assert exact
+//! times.
+//!
+//! The code under test is unchanged. Its goroutines run on one thread, in an order that a seed
+//! fixes. Its timers and deadlines follow a clock that jumps ahead whenever every goroutine waits.
+//! Its TCP and UDP sockets and its name lookups reach a network of [`Host`]s, whose [`Link`]s can be
+//! slow, lossy or cut, and which can crash or pause.
 //!
 //! ```
 //! use gonet::{net, sim, time};
@@ -24,10 +27,6 @@
 //! Any number of simulations can run at once, beside the real runtime. gonet's objects cannot cross
 //! from one to another, so make every channel, context and socket inside the simulation that uses
 //! it. The feature changes nothing outside a simulation, so it belongs in `[dev-dependencies]`.
-//!
-//! A goroutine that blocks the thread, or never waits, hangs its simulation. After ten seconds of
-//! real time, which is ten times the watchdog's threshold, it is named on standard error with the
-//! seed.
 //!
 //! The guide `docs/testing-your-code.md` has more examples, and lists what is not simulated.
 

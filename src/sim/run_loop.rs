@@ -125,9 +125,6 @@ impl RunLoop<'_> {
                      gonet's objects cannot cross into or out of a simulation"
                 ));
             }
-            if let Some(reason) = with(|scheduler| scheduler.panicked.take()) {
-                return Err(reason);
-            }
             if let Some((slot, host)) = with(|scheduler| self.pick(scheduler)) {
                 self.step(slot, host)?;
             } else if with(|scheduler| scheduler.delays.held()) > 0 {
@@ -185,19 +182,23 @@ impl RunLoop<'_> {
             outcome = self.slots.resume(slot);
         }
         let host = sim::replace_host(Boot::default());
-        match outcome {
-            Outcome::Ended => {
-                self.slots.vacate(slot, false);
-                with(|scheduler| scheduler.remove(slot));
+        with(|scheduler| {
+            match outcome {
+                Outcome::Ended => {
+                    self.slots.vacate(slot, false);
+                    scheduler.remove(slot);
+                }
+                Outcome::LackedStack => {
+                    return Err("there is no stack left to poll a future on".to_owned());
+                }
+                Outcome::Parked => scheduler.suspend(slot, host, false),
+                Outcome::Yielded => scheduler.suspend(slot, host, true),
             }
-            Outcome::LackedStack => {
-                return Err("there is no stack left to poll a future on".to_owned());
+            match scheduler.panicked.take() {
+                Some(reason) => Err(reason),
+                None => Ok(()),
             }
-            Outcome::Parked | Outcome::Yielded => {
-                with(|scheduler| scheduler.suspend(slot, host, outcome == Outcome::Yielded));
-            }
-        }
-        Ok(())
+        })
     }
 
     fn take_traces(&mut self) {

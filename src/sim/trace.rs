@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use crate::runtime::Nanos;
+use crate::runtime::primitives::with_inline;
 
 /// What a packet carries.
 pub(super) enum Payload<'a> {
@@ -66,7 +67,7 @@ pub(super) fn step(goroutine: u64, elapsed: Duration) {
     for word in [goroutine, elapsed.as_nanos() as u64] {
         digest = (digest ^ word).wrapping_mul(FNV_PRIME);
     }
-    STEPS.set(digest);
+    with_inline!(STEPS, |steps| steps.set(digest));
 }
 
 #[inline]

@@ -25,8 +25,13 @@ fn config() -> sim::Config {
 /// The bug must be found and replayed, and the fixed code must pass.
 #[track_caller]
 fn assert_found(scenario: fn(bool), symptom: &str) {
+    assert_found_within(1000, scenario, symptom);
+}
+
+#[track_caller]
+fn assert_found_within(seeds: u64, scenario: fn(bool), symptom: &str) {
     sim::run_seeded(0, move || scenario(false));
-    let report = report_of(|| config().explore(0..1000, move || scenario(false)));
+    let report = report_of(|| config().explore(0..seeds, move || scenario(false)));
     assert_has(&report, &[symptom, "To replay it"]);
     let replay = config().seed(seed_in(&report));
     let replayed = replay.try_run(move || scenario(false)).unwrap_err();
@@ -250,7 +255,8 @@ fn a_server_that_says_that_it_is_ready_before_it_listens() {
     assert_found(scenario, "refused");
 }
 
-/// It needs two delays, each at its own point.
+/// It needs two delays, each at its own point and of its own length, which about one seed in a
+/// thousand has.
 #[test]
 fn three_updates_that_must_interleave_in_one_way() {
     let scenario = |is_fixed: bool| {
@@ -266,7 +272,7 @@ fn three_updates_that_must_interleave_in_one_way() {
         }
         assert!(*log.lock() != "axb1y" || is_fixed, "the unlucky order");
     };
-    assert_found(scenario, "unlucky");
+    assert_found_within(10_000, scenario, "unlucky");
 }
 
 /// A function that calls `f` after a round trip.

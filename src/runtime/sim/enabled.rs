@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use super::{Boot, RealClock, Simulation, is_active};
+use crate::runtime::primitives::with_inline;
 use crate::runtime::task::state::State;
 use crate::runtime::{Nanos, stack};
 
@@ -120,8 +121,7 @@ pub(crate) fn host() -> Option<Boot> {
 /// Moves the running code to `host`, and returns where it was.
 #[inline]
 pub(crate) fn replace_host(host: Boot) -> Boot {
-    let outer = HOST.get();
-    HOST.set(outer.and(Some(host)));
+    let outer = with_inline!(HOST, |own| own.replace(own.get().and(Some(host))));
     outer.unwrap_or_default()
 }
 

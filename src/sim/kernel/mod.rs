@@ -50,7 +50,9 @@ pub(crate) struct Kernel {
     scheduled: u64,
     /// The ends whose first segment arrives before the call in progress returns.
     arriving: VecDeque<EndId>,
-    /// The edges to raise when it does, each with the host of its socket.
+    /// The buffer of a segment that has arrived, for the next one to be sent.
+    spare_buffer: Vec<u8>,
+    /// The edges to raise when the call returns, each with the host of its socket.
     edges: VecDeque<(Edges, Mode, HostId)>,
 }
 
@@ -149,6 +151,7 @@ pub(super) fn start(seed: u64) -> impl Sized {
         events: BTreeMap::new(),
         scheduled: 0,
         arriving: VecDeque::new(),
+        spare_buffer: Vec::new(),
         edges: VecDeque::new(),
     }));
     scopeguard::guard((), |()| KERNEL.set(None))

@@ -285,7 +285,10 @@ impl Kernel {
             count += fitting.len();
         }
         self.flush(id);
-        self.review(id.connection);
+        // Otherwise the delivery does this, before the call returns.
+        if self.arriving.is_empty() {
+            self.review(id.connection);
+        }
         Ok(count)
     }
 

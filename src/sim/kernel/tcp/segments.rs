@@ -1,6 +1,7 @@
 //! What the two ends of a connection send each other, and what each does when it arrives.
 
 use std::io::Read;
+use std::mem;
 use std::time::Duration;
 
 use super::{EndId, Owner, Sending, TcpState};
@@ -166,9 +167,10 @@ impl Kernel {
             let longest = bandwidth.map_or(LONGEST_SEGMENT, |bytes| {
                 (bytes.get() / SEGMENTS_PER_SECOND).clamp(1, LONGEST_SEGMENT)
             });
+            let mut data = mem::take(&mut self.spare_buffer);
             let end = self.end(id);
             let len = end.unsent.len().min(end.window as usize);
-            let mut data = vec![0; len.min(longest as usize)];
+            data.resize(len.min(longest as usize), 0);
             (end.unsent.read_exact(&mut data)).expect("it has so many bytes");
             end.window -= data.len() as isize;
             end.unacknowledged += data.len();
@@ -235,7 +237,7 @@ impl Kernel {
         end.is_held = false;
         end.retries_end = None;
         let has_crashed = end.has_crashed;
-        for InFlight { segment, .. } in std::mem::take(&mut end.wire) {
+        for InFlight { segment, .. } in mem::take(&mut end.wire) {
             if !has_crashed || matches!(segment, Segment::Reset) {
                 self.send(id, segment);
             }
@@ -267,6 +269,7 @@ impl Kernel {
                 end.received.extend(&data);
                 self.send(id, Segment::Ack(data.len()));
                 self.wake(id, Mode::Read);
+                self.spare_buffer = data;
             }
             Segment::Fin => {
                 end.has_fin = true;
@@ -275,7 +278,7 @@ impl Kernel {
             }
             Segment::Ack(count) => {
                 end.unacknowledged -= count;
-                if std::mem::take(&mut end.wants_room) {
+                if mem::take(&mut end.wants_room) {
                     self.wake(id, Mode::Write);
                 }
             }
