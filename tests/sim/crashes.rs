@@ -129,6 +129,30 @@ fn a_restarted_host_has_its_ports_back_and_resets_old_peers() {
 }
 
 #[test]
+fn a_crash_during_a_handshake_resets_the_conn_only_if_it_was_answered() {
+    // The SYN arrives after 10 ms, its answer after 20 ms, and the last step after 30 ms.
+    for (crash_at, is_reset) in [(5, false), (15, true), (25, true), (35, true)] {
+        simulate(move || {
+            let (server, link) = remote("server");
+            link.set_latency(ms(10));
+            let listen = || server.run(|| net::listen("tcp", ":80")).unwrap();
+            let _old = listen();
+            let client = go(|| {
+                let conn = net::dial("tcp", "server:80")?;
+                conn.write(b"x")?;
+                conn.set_deadline(time::from_now(secs(60)))?;
+                read(&conn)
+            });
+            time::sleep(ms(crash_at));
+            server.restart();
+            let _new = listen();
+            let error = client.join().unwrap().unwrap_err();
+            assert_eq!(error.raw_os_error() == Some(libc::ECONNRESET), is_reset);
+        });
+    }
+}
+
+#[test]
 fn datagrams_that_wait_for_a_slow_link_are_lost_in_a_crash() {
     simulate(|| {
         let (server, link) = remote("server");

@@ -352,17 +352,19 @@ impl Kernel {
         let now = Nanos::now();
         for client in self.clients() {
             for id in [client, client.peer()] {
+                let is_dialled = id.side == SERVER && self.end(client).state == TcpState::Handshake;
                 let end = self.end(id);
-                // A handshake that is under way goes to whoever listens when it gets through.
-                let is_unanswered = id.side == SERVER && end.state == TcpState::Handshake;
+                let departed = end.wire.iter().take_while(|segment| segment.sent <= now);
+                let departed = departed.count();
+                // A dial that has no answer on its way goes to whoever listens when it gets through.
+                let is_unanswered = is_dialled && (departed == 0 || end.is_held);
                 if end.host != host || is_unanswered {
                     continue;
                 }
                 end.owner = Owner::Nobody;
                 end.has_crashed = true;
                 end.received = VecDeque::new();
-                let departed = end.wire.iter().take_while(|segment| segment.sent <= now);
-                end.wire.truncate(departed.count());
+                end.wire.truncate(departed);
                 self.fail(id, libc::ECONNRESET);
             }
             self.review(client.connection);
