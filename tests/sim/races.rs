@@ -288,7 +288,8 @@ fn after_round_trip(f: impl FnOnce() + Send + 'static) -> impl FnOnce() + Send +
 
 #[test]
 fn a_job_that_is_recorded_after_it_was_started() {
-    fn scenario(is_fixed: bool, start: fn(Box<dyn FnOnce() + Send>, &dyn Fn())) {
+    type Job = Box<dyn FnOnce() + Send>;
+    fn scenario(is_fixed: bool, start: fn(Job, &dyn Fn())) {
         let (is_recorded, done) = (Arc::new(AtomicBool::new(is_fixed)), Chan::new(1));
         let (flag, seen) = (Arc::clone(&is_recorded), done.clone());
         let job = after_round_trip(move || seen.send(flag.load(SeqCst)).unwrap());
@@ -318,7 +319,7 @@ fn a_job_that_is_recorded_after_it_was_started() {
         },
         |is_fixed| {
             scenario(is_fixed, |job, record| {
-                let queue = Chan::<Box<dyn FnOnce() + Send>>::new(4);
+                let queue = Chan::<Job>::new(4);
                 go!([queue] queue.recv().unwrap()());
                 assert!(queue.send(job).is_ok());
                 record();
