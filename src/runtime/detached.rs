@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::config::{Scheduler, Settings};
 use super::primitives::StaticMutex;
 use super::sched::{Kind, Workers};
-use super::{Alarm, Builder, Nanos, diagnostics, try_start_timer};
+use super::{Alarm, Builder, Nanos, try_start_timer, watchdog};
 
 const RETRY_AFTER: Duration = Duration::from_millis(10);
 
@@ -93,7 +93,7 @@ impl Alarm for Retry {
                 let fate = if retry.is_ok() { "delayed" } else { "lost" };
                 if failures == 0 || retry.is_err() {
                     let (name, at) = (goroutine.name.unwrap_or("goroutine"), goroutine.site);
-                    diagnostics::warn(format!("the {name} at {at} is {fate}: {error}"));
+                    watchdog::warn(format!("the {name} at {at} is {fate}: {error}"));
                 }
                 if retry.is_err() {
                     // Their destructors are the user's code, which must not run here.

@@ -35,13 +35,11 @@ mod stack;
 mod sys;
 mod task;
 mod threads;
+mod watchdog;
 
 pub use block_on::block_on;
 pub use config::{Config, Scheduler};
-pub use diagnostics::{
-    Dump, Stall, Stats, dump, dump_on_sigquit, dump_with_stacks, num_goroutine, set_stall_handler,
-    stats,
-};
+pub use diagnostics::{Dump, Stats, dump, dump_on_sigquit, dump_with_stacks, num_goroutine, stats};
 pub use sched::{Placement, gosched, worker_index};
 pub use scope::{Scope, ScopedJoinHandle, blocking, scope};
 pub use spawn::{Builder, JoinFuture, JoinHandle, go, spawn_future};
@@ -49,6 +47,7 @@ pub use sys::raise_fd_limit;
 pub use task::hooks::add_switch_hook;
 pub use task::locals::LocalKey;
 pub use task::state::no_yield;
+pub use watchdog::{Stall, set_stall_handler};
 
 pub(crate) use clock::Nanos;
 pub(crate) use detached::{drop_on_goroutine, go_detached};

@@ -1,16 +1,14 @@
 //! Goroutines that have a thread to themselves: a new one, or one of the pool's.
 
-use std::sync::Arc;
-use std::task::{Context, Waker};
+use std::future::poll_fn;
 use std::{io, thread};
 
-use super::task::future::Signal;
 use super::task::goroutine::{self, Body, Goroutine, Identity};
 use super::task::locals;
 use super::task::roster::{Enrolment, Place};
 use super::task::site::{PooledSlice, Site};
 use super::threads::ReservedThread;
-use super::{WaitReason, park, stack, sys};
+use super::{block_on, stack, sys};
 
 /// Starts a goroutine on a thread that nothing else has used or will use, since it may rely on
 /// thread-locals, or change the thread for good.
@@ -63,17 +61,9 @@ fn run(enrolment: Enrolment, body: Body) {
         Goroutine::set_current(None);
         enrolment.finish();
     };
-    let mut future = match body {
-        Body::Closure(task) => return task.run(&finish),
-        Body::Future(future) => future,
+    match body {
+        Body::Closure(task) => task.run(&finish),
+        Body::Future(mut future) => block_on(poll_fn(|cx| future.poll(cx, &finish))),
         Body::Poll(_) => unreachable!("its future is enrolled already"),
-    };
-    let signal = Signal::new();
-    let waker = Waker::from(Arc::clone(&signal));
-    let mut cx = Context::from_waker(&waker);
-    while future.poll(&mut cx, &finish).is_pending() {
-        while !signal.take() {
-            park(WaitReason::Future);
-        }
     }
 }

@@ -261,7 +261,7 @@ impl Builder {
             let identity = Identity::next(request.name, spawned_at);
             own_thread::spawn(identity, request.body, request.stack_size)
         } else {
-            Workers::get(settings, diagnostics::watchdog)?.spawn(request)
+            Workers::get(settings)?.spawn(request)
         }
     }
 }

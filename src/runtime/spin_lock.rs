@@ -11,6 +11,8 @@ use std::{hint, thread};
 use spin::mutex::SpinMutex;
 pub(crate) use spin::mutex::SpinMutexGuard as MutexGuard;
 
+use super::sys;
+
 /// Each round spins twice as long as the one before.
 const SPIN_ROUNDS: u32 = 7;
 const YIELD_ROUNDS: u32 = 32;
@@ -48,7 +50,7 @@ impl<T> Mutex<T> {
             } else if round < SPIN_ROUNDS + YIELD_ROUNDS {
                 thread::yield_now();
             } else {
-                thread::sleep(NAP);
+                sys::wait_for_gonet(|| thread::sleep(NAP));
             }
             if !self.0.is_locked()
                 && let Some(guard) = self.try_lock()

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::mem::MaybeUninit;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, ptr};
@@ -58,6 +58,8 @@ pub(crate) struct ThreadUsage {
     pub(crate) sleeps: u64,
     /// The page faults that needed no disk.
     pub(crate) page_faults: u64,
+    /// It changes with each [`wait_for_gonet`].
+    pub(crate) own_waits: u32,
 }
 
 impl ThreadUsage {
@@ -70,33 +72,36 @@ impl ThreadUsage {
             processor_time: duration(usage.ru_utime) + duration(usage.ru_stime),
             sleeps: usage.ru_nvcsw as u64,
             page_faults: usage.ru_minflt as u64,
+            own_waits: OWN_WAITS.with(|count| count.load(Relaxed)),
         }
     }
 }
 
 thread_local! {
-    /// Whether this thread is inside [`wait_for_gonet`]. It is a hint, and so `Relaxed`.
-    static WAITS_FOR_GONET: Arc<AtomicBool> = Arc::default();
+    /// How often this thread has entered or left [`wait_for_gonet`], so that it is odd inside. It is a
+    /// hint, and so `Relaxed`.
+    static OWN_WAITS: Arc<AtomicU32> = Arc::default();
 }
 
 /// Runs a short wait of gonet's own, which is not the fault of the goroutine that meets it.
 #[cold]
 pub(crate) fn wait_for_gonet<T>(wait: impl FnOnce() -> T) -> T {
     // Nobody probes a thread that is exiting.
-    let mark = |is_waiting| WAITS_FOR_GONET.try_with(|flag| flag.store(is_waiting, Relaxed));
-    let _ = mark(true);
+    let count = || OWN_WAITS.try_with(|count| count.fetch_add(1, Relaxed));
+    let _ = count();
     let result = wait();
-    let _ = mark(false);
+    let _ = count();
     result
 }
 
 /// Lets another thread see what this one is doing, without disturbing it.
 pub(crate) struct ThreadProbe {
+    pub(crate) thread: ThreadId,
     stat: Option<File>,
     clock: libc::clockid_t,
     /// The thread's minor page faults when it was last looked at.
     page_faults: Cell<u64>,
-    waits_for_gonet: Arc<AtomicBool>,
+    own_waits: Arc<AtomicU32>,
 }
 
 impl ThreadProbe {
@@ -108,10 +113,11 @@ impl ThreadProbe {
         unsafe { libc::pthread_getcpuclockid(thread, &raw mut clock) };
         let stat = File::open("/proc/thread-self/stat").ok();
         Self {
+            thread: ThreadId::current(),
             stat,
             clock,
             page_faults: Cell::new(0),
-            waits_for_gonet: WAITS_FOR_GONET.with(Arc::clone),
+            own_waits: OWN_WAITS.with(Arc::clone),
         }
     }
 
@@ -121,7 +127,7 @@ impl ThreadProbe {
     /// only make worse. So such a sleep counts only if there has been no fault since the last look.
     /// Nor does a sleep inside [`wait_for_gonet`] count.
     pub(crate) fn is_asleep(&self) -> Option<bool> {
-        let was_waiting = self.waits_for_gonet.load(Relaxed);
+        let own_waits = self.own_waits.load(Relaxed);
         let mut line = [0; 160];
         self.stat.as_ref()?.read_at(&mut line, 0).ok()?;
         // The state follows the thread's name, which is in parentheses.
@@ -132,7 +138,7 @@ impl ThreadProbe {
         let state = fields.next()?;
         let page_faults = fields.nth(6)?.parse().ok()?;
         let has_faulted = self.page_faults.replace(page_faults) != page_faults;
-        if was_waiting || self.waits_for_gonet.load(Relaxed) {
+        if own_waits % 2 == 1 || self.own_waits.load(Relaxed) != own_waits {
             return Some(false);
         }
         Some(state == "S" || state == "D" && !has_faulted)

@@ -61,12 +61,10 @@ fn spawn_with(builder: thread::Builder, f: impl FnOnce() + Send + 'static) -> io
         })?;
         Ok(())
     };
-    let spawned = match ROLE.get() {
-        Role::Foreign => {
-            sys::wait_for_gonet(|| sys::on_bare_thread(spawn)).and_then(|spawned| spawned)
-        }
+    let spawned = sys::wait_for_gonet(|| match ROLE.get() {
+        Role::Foreign => sys::on_bare_thread(spawn)?,
         Role::Service | Role::Pooled => spawn(),
-    };
+    });
     spawned.map_err(|error| sys::explain("cannot start a thread", &error))
 }
 

@@ -173,7 +173,7 @@ fn a_conn_that_last_waited_on_a_stuck_worker_keeps_its_data_and_its_deadlines() 
             for is_on_a_worker in [false, true] {
                 let (opened, has_opened) = mpsc::channel();
                 let (release, released) = mpsc::channel::<()>();
-                let hog = go(move || {
+                let hold = move || {
                     let (conn, peer) = (kind.open)();
                     // This leaves the conn, and a timer, with this worker's poller.
                     conn.set_deadline(from_now(HOUR)).unwrap();
@@ -182,7 +182,9 @@ fn a_conn_that_last_waited_on_a_stuck_worker_keeps_its_data_and_its_deadlines() 
                     conn.set_deadline(Some(deadline)).unwrap();
                     opened.send((conn, peer, deadline)).unwrap();
                     released.recv().unwrap_err();
-                });
+                };
+                // From a plain `go`, it would soon be on the pool.
+                let hog = go(|| near().go(hold).unwrap()).join().unwrap();
                 let (conn, peer, deadline) = has_opened.recv().unwrap();
                 let check = move || assert_prompt(&conn, &peer, deadline);
                 if is_on_a_worker {

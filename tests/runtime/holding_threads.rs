@@ -78,6 +78,16 @@ fn a_site_goes_to_the_pool_while_it_holds_its_thread_and_then_comes_back() {
 }
 
 #[test]
+fn brief_holds_are_seen_although_the_runtime_sleeps_between_them() {
+    Child::new().workers(1).run(|| {
+        eventually("it is on the pool", || {
+            thread::sleep(ms(20));
+            from_one_site(|| thread::sleep(ms(2))).is_none()
+        });
+    });
+}
+
+#[test]
 fn waiting_through_gonet_does_not_keep_a_site_on_the_pool() {
     Child::new().workers(1).run(|| {
         eventually("it is on the pool", || {

@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use gonet::sync::Chan;
 use gonet::time::sleep;
-use gonet::{go, gosched};
+use gonet::{blocking, go, gosched};
 use tracing::subscriber::{set_default, set_global_default, with_default};
 use tracing::{Level, Span, Subscriber, debug, error, info, info_span};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
-use crate::common::{Child, ms};
+use crate::common::{Child, ms, on_goroutine};
 use crate::support::{Gate, join_all};
 
 #[derive(Clone, Default)]
@@ -44,6 +44,19 @@ impl Log {
         let text = String::from_utf8(self.0.lock().unwrap().clone()).unwrap();
         text.lines().map(|line| line.trim().to_owned()).collect()
     }
+}
+
+#[test]
+fn a_blocking_call_is_in_its_callers_span_and_leaves_none_on_the_thread() {
+    Child::new().workers(1).run(|| {
+        let log = Log::default();
+        set_global_default(log.subscriber(FmtSpan::NONE)).unwrap();
+        on_goroutine(|| {
+            info_span!("request").in_scope(|| blocking(|| info!("inside")));
+            blocking(|| info!("outside"));
+        });
+        assert_eq!(log.lines(), ["request: inside", "outside"]);
+    });
 }
 
 #[test]

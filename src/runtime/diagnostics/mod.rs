@@ -5,7 +5,6 @@ mod panic_hook;
 mod sigquit;
 mod stacks;
 mod stats;
-mod watchdog;
 
 use std::io;
 
@@ -14,9 +13,6 @@ use once_cell::sync::OnceCell;
 pub use dump::{Dump, dump, dump_with_stacks};
 pub use sigquit::dump_on_sigquit;
 pub use stats::{Stats, num_goroutine, stats};
-pub use watchdog::{Stall, set_stall_handler};
-
-pub(crate) use watchdog::{warn, watchdog};
 
 use super::config::Settings;
 use super::task::spans;

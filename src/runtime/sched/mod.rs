@@ -31,5 +31,4 @@ pub(crate) use slice::{
     slice_is_over,
 };
 
-pub(super) use monitor::{Culprit, Watchdog};
 pub(crate) use start::{Kind, Request, Workers};

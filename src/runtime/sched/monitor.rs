@@ -8,14 +8,12 @@
 //! The monitor also finds stacks for the goroutines that lack one, and trims the stack pools. When
 //! all workers sleep, so does it. It must never block, so it runs no user code.
 
-use std::collections::HashSet;
-use std::panic::Location;
+use std::mem;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::{self, Thread};
 use std::time::Duration;
-use std::{io, mem};
 
 use super::placement;
 use super::queues::BATCH;
@@ -24,35 +22,16 @@ use crate::runtime::clock::Nanos;
 use crate::runtime::netpoll::{Events, Poller};
 use crate::runtime::stack::{self, Trim};
 use crate::runtime::sys::ThreadProbe;
-use crate::runtime::task::goroutine::Identity;
 use crate::runtime::task::site::{TICK, WAKE_COST};
 use crate::runtime::task::slot::Host;
 use crate::runtime::task::stuck;
+use crate::runtime::watchdog::{self, Hold, Watchdog};
 
 /// A worker is stalled once one goroutine has blocked it, or computed without a call to gonet, for
 /// this long. Time for which the system runs another thread instead does not count.
 const STALL: Duration = Duration::from_millis(2);
 /// How often stacks are trimmed, and how long a shortage of them may let nothing start unreported.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
-
-/// Whom the monitor tells of trouble. No function may block.
-pub(crate) struct Watchdog {
-    /// How long goroutines may keep others from their worker, or `None` for any time.
-    pub(crate) threshold: Option<Duration>,
-    pub(crate) report_stall: fn(Culprit),
-    pub(crate) report_shortage: fn(&io::Error),
-}
-
-/// A goroutine that has kept others from their worker.
-#[derive(Clone, Debug)]
-pub(crate) struct Culprit {
-    pub(crate) goroutine: Identity,
-    pub(crate) worker: &'static Worker,
-    pub(crate) duration: Duration,
-    /// Whether `duration` is the sum of many short slices, of which its own was the latest.
-    pub(crate) is_one_of_many: bool,
-    pub(crate) is_asleep: Option<bool>,
-}
 
 static THREAD: OnceLock<Thread> = OnceLock::new();
 static SLEEPING: AtomicBool = AtomicBool::new(false);
@@ -68,29 +47,26 @@ pub(super) fn wake() {
     }
 }
 
-/// `probes` are those of the workers' threads.
-pub(super) fn run(workers: &'static [Worker], probes: Vec<ThreadProbe>, watchdog: Watchdog) -> ! {
+/// Watches the workers for as long as the process lives.
+pub(super) fn run(workers: &'static [Worker], mut watches: Vec<WorkerWatch>) -> ! {
     THREAD.get_or_init(thread::current);
-    let mut watches = Vec::from_iter(workers.iter().zip(probes).map(WorkerWatch::new));
-    let mut reporter = Reporter {
-        watchdog,
-        reported_sites: HashSet::new(),
-    };
     let mut events = Events::new();
     let mut shortage = Shortage::default();
     let mut next_sweep = Nanos::after(SWEEP_INTERVAL);
     let mut trim = Trim::Done;
+    let mut until_tick = TICK;
     loop {
-        serve_stalled_pollers(workers, &mut events, Nanos::after(TICK));
+        serve_stalled_pollers(workers, &mut events, Nanos::after(until_tick));
+        until_tick = TICK;
         let now = Nanos::now();
         let mut active = false;
         for watch in &mut watches {
-            active |= watch.check(now, &mut reporter);
+            active |= watch.check(now);
         }
-        for watch in watches.iter().filter(|watch| watch.must_evacuate) {
-            placement::evacuate(watch.worker, workers);
+        for watch in watches.iter().filter(|watch| watch.worker.is_stalled()) {
+            placement::evacuate(watch.worker, watch.is_spawning, workers);
         }
-        active |= shortage.relieve(workers, now, &reporter.watchdog);
+        active |= shortage.relieve(workers, now);
         stack::note_page_faults();
 
         let sweep = now >= next_sweep;
@@ -107,6 +83,8 @@ pub(super) fn run(workers: &'static [Worker], probes: Vec<ThreadProbe>, watchdog
         } else if trim != Trim::Now {
             let until_sweep = (trim == Trim::Later).then(|| next_sweep.since(now));
             sleep_with(workers, until_sweep);
+            // What has woken a worker may always be over within a tick, and would never be seen.
+            until_tick = TICK.mul_f32(fastrand::f32());
         }
     }
 }
@@ -150,51 +128,67 @@ enum Holding {
 }
 
 /// What the monitor remembers of a worker between ticks.
-struct WorkerWatch {
+pub(super) struct WorkerWatch {
     worker: &'static Worker,
     probe: ThreadProbe,
-    /// The number of the latest slice that was seen.
+    watchdog: Option<Watchdog>,
+    checked_at: Nanos,
+    /// The number of the latest slice that was seen, and the last tick before it began.
     slice: u64,
+    slice_follows: Nanos,
     /// The thread's processor time when that slice was first seen to have lasted [`STALL`].
     processor_time: Option<Duration>,
     /// How much unstarted work it had.
     movable: usize,
     /// The thread's processor time when that last grew fast.
     grew_at: Duration,
-    must_evacuate: bool,
-    /// The time for which its goroutines were held up, less the time for which they were not.
-    starved_for: Duration,
-    last_reported: Option<u64>,
+    /// A goroutine that is busy spawning keeps its share of its children, or all would go to other
+    /// workers, or take a thread each.
+    is_spawning: bool,
 }
 
 impl WorkerWatch {
-    fn new((worker, probe): (&'static Worker, ThreadProbe)) -> Self {
+    /// `probe` is that of the worker's thread, and `threshold` the watchdog's.
+    pub(super) fn new(
+        worker: &'static Worker,
+        probe: ThreadProbe,
+        threshold: Option<Duration>,
+    ) -> Self {
         Self {
             worker,
             probe,
+            watchdog: threshold.map(Watchdog::new),
+            checked_at: Nanos(0),
             slice: 0,
+            slice_follows: Nanos(0),
             processor_time: None,
             movable: 0,
             grew_at: Duration::ZERO,
-            must_evacuate: false,
-            starved_for: Duration::ZERO,
-            last_reported: None,
+            is_spawning: false,
         }
     }
 
     /// Returns whether the worker has run a goroutine since the last tick.
-    fn check(&mut self, now: Nanos, reporter: &mut Reporter) -> bool {
+    fn check(&mut self, now: Nanos) -> bool {
         let worker = self.worker;
         let slice = worker.slices();
         let has_progressed = slice != self.slice;
         if has_progressed {
-            (self.slice, self.processor_time) = (slice, None);
+            (self.slice, self.slice_follows) = (slice, self.checked_at);
+            self.processor_time = None;
         }
-        let (site, age) = (worker.running_site(), now.since(worker.slice_start()));
+        self.checked_at = now;
+        // The worker does not read the clock after every slice, not even after a long one.
+        let age = now.since(worker.slice_start().max(self.slice_follows));
         let is_long = worker.is_running() && age >= WAKE_COST;
         let holding = is_long.then(|| self.sample(age)).flatten();
+        let (site, goroutine) = (
+            worker.running_site(),
+            holding.and_then(|_| worker.running()),
+        );
         // What was seen says nothing of a goroutine whose slice has begun or ended meanwhile.
-        let holding = holding.filter(|_| worker.slices() == slice && worker.is_running());
+        let is_same_slice = worker.slices() == slice && worker.is_running();
+        let holding = holding.filter(|_| is_same_slice);
         if let (Some(site), Some(_)) = (site, holding) {
             site.charge(TICK);
         }
@@ -208,23 +202,30 @@ impl WorkerWatch {
             worker.note_slice(age);
             stuck::worker_stalled(worker.index, age);
         }
+        self.is_spawning = self.has_growing_queue() && holding != Some(Holding::Blocked);
 
-        let is_spawning = self.is_spawning() && holding != Some(Holding::Blocked);
-        self.must_evacuate = is_stalled && !is_spawning;
-
-        if (is_stalled || holding.is_some()) && worker.keeps_others_waiting() {
-            self.starved_for += TICK;
-            reporter.consider(self, age);
-        } else if !is_long || holding.is_some() {
-            // A long slice that is not known to hold the thread may only be waiting for a core.
-            self.starved_for = self.starved_for.saturating_sub(TICK);
+        if let Some(watchdog) = &mut self.watchdog {
+            if let (Some(goroutine), Some(_)) = (goroutine, holding)
+                && worker.keeps_others_waiting()
+            {
+                watchdog.saw_hold(Hold {
+                    goroutine,
+                    site,
+                    worker: worker.index,
+                    thread: self.probe.thread,
+                    duration: age,
+                    is_blocked: self.probe.is_asleep(),
+                });
+            } else if !is_long || holding.is_some() {
+                // A long slice that is not known to hold the thread may only be waiting for a core.
+                watchdog.saw_no_hold();
+            }
         }
         has_progressed || worker.is_running()
     }
 
-    /// Whether its unstarted work is growing fast. A goroutine that is busy spawning keeps its share
-    /// of its children, or all would go to other workers, or take a thread each.
-    fn is_spawning(&mut self) -> bool {
+    /// Whether its unstarted work is growing fast.
+    fn has_growing_queue(&mut self) -> bool {
         let movable = self.worker.movable();
         let earlier = mem::replace(&mut self.movable, movable);
         if movable == 0 {
@@ -259,45 +260,9 @@ impl WorkerWatch {
     }
 }
 
-/// Decides what the watchdog hears of.
-struct Reporter {
-    watchdog: Watchdog,
-    /// Those that it has been told make short stalls.
-    reported_sites: HashSet<&'static Location<'static>>,
-}
-
-impl Reporter {
-    /// Others wait for a worker whose running goroutine has had it for `age`.
-    fn consider(&mut self, watch: &mut WorkerWatch, age: Duration) {
-        let worker = watch.worker;
-        let (Some(threshold), Some(goroutine)) = (self.watchdog.threshold, worker.running()) else {
-            return;
-        };
-        let is_one_of_many = age <= threshold;
-        if is_one_of_many && watch.starved_for <= threshold + age {
-            return;
-        }
-        let starved_for = mem::take(&mut watch.starved_for);
-        let is_news = if is_one_of_many {
-            self.reported_sites.insert(goroutine.spawned_at)
-        } else {
-            watch.last_reported.replace(goroutine.id) != Some(goroutine.id)
-        };
-        if is_news {
-            (self.watchdog.report_stall)(Culprit {
-                goroutine,
-                worker,
-                duration: if is_one_of_many { starved_for } else { age },
-                is_one_of_many,
-                is_asleep: watch.probe.is_asleep(),
-            });
-        }
-    }
-}
-
 fn lacks_stacks(worker: &Worker) -> bool {
     let awaiting = worker.awaiting_stacks.lock();
-    !awaiting.unstarted.is_empty() || !awaiting.futures.is_empty()
+    !awaiting.goroutines.is_empty() || !awaiting.polls.is_empty() || !awaiting.futures.is_empty()
 }
 
 /// A time in which goroutines wait for stacks.
@@ -310,7 +275,7 @@ struct Shortage {
 
 impl Shortage {
     /// Gives out the stacks that can be had, and returns whether anything waited for one.
-    fn relieve(&mut self, workers: &[Worker], now: Nanos, watchdog: &Watchdog) -> bool {
+    fn relieve(&mut self, workers: &[Worker], now: Nanos) -> bool {
         if !workers.iter().any(lacks_stacks) {
             *self = Self::default();
             return false;
@@ -320,29 +285,33 @@ impl Shortage {
         let (before, after) = workers.split_at(fastrand::usize(..workers.len()));
         for worker in after.iter().chain(before) {
             let mut awaiting = worker.awaiting_stacks.lock();
+            // Polls need no claim: their worker keeps for them the next stack that comes free.
+            let mut ready = mem::take(&mut awaiting.polls);
             let futures = mem::take(&mut awaiting.futures);
             let mut count = 0;
-            for unstarted in awaiting.unstarted.iter_mut().take(32 * BATCH) {
+            for unstarted in awaiting.goroutines.iter_mut().take(32 * BATCH) {
                 if let Err(error) = unstarted.stack.claim() {
                     failure = Some(error);
                     break;
                 }
                 count += 1;
             }
-            let provided = Vec::from_iter(awaiting.unstarted.drain(..count));
+            ready.extend(awaiting.goroutines.drain(..count));
             drop(awaiting);
             for future in futures {
                 future.unpark();
             }
             if count > 0 {
                 self.since = None;
-                worker.place(provided);
+            }
+            if !ready.is_empty() {
+                worker.place(ready);
             }
         }
         let lasted = now.since(*self.since.get_or_insert(now));
         if let Some(error) = failure.filter(|_| !self.reported && lasted > SWEEP_INTERVAL) {
             self.reported = true;
-            (watchdog.report_shortage)(&error);
+            watchdog::warn(format!("goroutines cannot start: {error}"));
         }
         true
     }

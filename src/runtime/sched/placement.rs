@@ -295,8 +295,12 @@ pub(super) fn steal(thief: &Worker, workers: &[Worker]) -> bool {
 }
 
 /// Deals out what waits to start on a stalled worker.
-pub(super) fn evacuate(stalled: &Worker, workers: &[Worker]) {
-    for unstarted in stalled.with_work(|work| work.take_share(1)) {
+pub(super) fn evacuate(stalled: &Worker, keeps_goroutines: bool, workers: &[Worker]) {
+    let leaving = stalled.with_work(|work| match keeps_goroutines {
+        true => work.polls.drain(..).collect(),
+        false => work.take_share(1),
+    });
+    for unstarted in leaving {
         send_from(threads_next_turn(workers), unstarted, workers);
     }
 }

@@ -160,7 +160,13 @@ impl RunLoop {
             unstarted.stack.redeem().ok()
         };
         let Some(stack) = stack else {
-            return worker.awaiting_stacks.lock().unstarted.push_back(unstarted);
+            let mut awaiting = worker.awaiting_stacks.lock();
+            if is_poll {
+                awaiting.polls.push(unstarted);
+            } else {
+                awaiting.goroutines.push_back(unstarted);
+            }
+            return;
         };
         if !is_poll {
             worker.count_started();

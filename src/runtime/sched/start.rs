@@ -5,7 +5,7 @@ use std::{io, thread};
 
 use once_cell::sync::OnceCell;
 
-use super::monitor::{self, Watchdog};
+use super::monitor::{self, WorkerWatch};
 use super::placement::{self, HomeWorker, Placement};
 use super::queues::{BATCH, Unstarted};
 use super::run_loop::RunLoop;
@@ -65,17 +65,13 @@ impl Workers {
 
     /// Starts the workers if need be. A failure leaves nothing behind, so it can be tried again.
     #[inline]
-    pub(crate) fn get(
-        settings: &'static Settings,
-        watchdog: fn(&Settings) -> Watchdog,
-    ) -> io::Result<&'static Self> {
+    pub(crate) fn get(settings: &Settings) -> io::Result<&'static Self> {
         WORKERS.get_or_try_init(|| {
-            Self::start(settings, watchdog(settings))
-                .map_err(|error| sys::explain("cannot start the workers", &error))
+            Self::start(settings).map_err(|error| sys::explain("cannot start the workers", &error))
         })
     }
 
-    fn start(settings: &'static Settings, watchdog: Watchdog) -> io::Result<Self> {
+    fn start(settings: &Settings) -> io::Result<Self> {
         let all = (0..settings.workers)
             .map(Worker::new)
             .collect::<io::Result<Vec<_>>>()?;
@@ -84,15 +80,13 @@ impl Workers {
             .collect::<io::Result<Vec<_>>>()?;
         let monitor = Standby::spawn("gonet-monitor".into())?;
 
-        let probes = Vec::from_iter(
-            threads
-                .iter()
-                .map(|thread| thread.ask(ThreadProbe::current)),
-        );
         let all = &*all.leak();
         let default_stacks = Pool::of_size(settings.stack_size);
         let may_spin = settings.cores >= settings.workers.max(2);
+        let mut watches = Vec::new();
         for (thread, worker) in threads.into_iter().zip(all) {
+            let probe = thread.ask(ThreadProbe::current);
+            watches.push(WorkerWatch::new(worker, probe, settings.watchdog));
             thread.run(move || {
                 stack::prepare_worker_thread(goroutine::report_overflow);
                 stack::enable_cache(default_stacks);
@@ -102,7 +96,7 @@ impl Workers {
                 }
             });
         }
-        monitor.run(move || monitor::run(all, probes, watchdog));
+        monitor.run(move || monitor::run(all, watches));
         Ok(Self {
             all,
             default_stack_size: settings.stack_size,

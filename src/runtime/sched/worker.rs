@@ -5,7 +5,6 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration;
@@ -15,7 +14,6 @@ use super::queues::{NEXT_POLL, Ready, RemoteQueue, RunQueue, Unstarted, Work};
 use crate::runtime::clock::{Nanos, refresh_recent_time};
 use crate::runtime::netpoll::Poller;
 use crate::runtime::primitives::{CacheLine, StaticMutex, thread_local};
-use crate::runtime::sys::ThreadId;
 use crate::runtime::task::coroutine;
 use crate::runtime::task::goroutine::{Goroutine, Identity};
 use crate::runtime::task::park::Waiter;
@@ -56,15 +54,16 @@ struct QueueSummary {
 /// What waits because the system has no stack to give. The monitor keeps trying.
 #[derive(Default)]
 pub(super) struct AwaitingStacks {
-    pub(super) unstarted: VecDeque<Unstarted>,
-    /// Futures that are due to be polled.
+    pub(super) goroutines: VecDeque<Unstarted>,
+    /// Those of unpinned futures.
+    pub(super) polls: Vec<Unstarted>,
+    /// Users' futures that are due to be polled.
     pub(super) futures: Vec<Waiter>,
 }
 
 pub(crate) struct Worker {
     pub(crate) index: usize,
     pub(crate) poller: Poller,
-    pub(crate) thread: OnceLock<ThreadId>,
     pub(super) queue: CacheLine<RemoteQueue>,
     /// Its goroutines' records, by slot index.
     pub(super) records: StaticMutex<Vec<&'static Goroutine>>,
@@ -116,7 +115,6 @@ impl Worker {
         Ok(Self {
             index,
             poller: Poller::new()?,
-            thread: OnceLock::new(),
             queue: CacheLine(RemoteQueue::new()),
             records: StaticMutex::default(),
             awaiting_stacks: StaticMutex::default(),
@@ -145,7 +143,6 @@ impl Worker {
         CURRENT.set(Some(self));
         self.poller.bind_to_thread();
         RunQueue::with(RunQueue::reserve);
-        self.thread.get_or_init(ThreadId::current);
     }
 }
 
@@ -302,7 +299,7 @@ impl Worker {
 impl Worker {
     /// How many live goroutines it has, started or not.
     pub(crate) fn goroutines(&self) -> usize {
-        let unstarted = self.unstarted() + self.awaiting_stacks.lock().unstarted.len();
+        let unstarted = self.unstarted() + self.awaiting_stacks.lock().goroutines.len();
         let finished = self.finished();
         unstarted + (self.progress.started.load(Relaxed) - finished) as usize
     }
@@ -383,7 +380,7 @@ impl Worker {
 
     pub(crate) fn goroutines_awaiting_stacks(&self) -> Vec<Identity> {
         let awaiting = self.awaiting_stacks.lock();
-        Vec::from_iter(awaiting.unstarted.iter().map(|g| g.identity.clone()))
+        Vec::from_iter(awaiting.goroutines.iter().map(|g| g.identity.clone()))
     }
 }
 

@@ -14,7 +14,6 @@ use crate::runtime::{Nanos, stack};
 /// The parts of the runtime that a simulation's scheduler is built from.
 pub(crate) mod parts {
     pub(crate) use crate::runtime::config::Settings;
-    pub(crate) use crate::runtime::diagnostics::warn;
     pub(crate) use crate::runtime::netpoll::Poller;
     pub(crate) use crate::runtime::sched::Request;
     pub(crate) use crate::runtime::stack::{Pool, PooledStack};
@@ -27,6 +26,7 @@ pub(crate) mod parts {
     pub(crate) use crate::runtime::task::trace::Trace;
     pub(crate) use crate::runtime::task::{cell, coroutine};
     pub(crate) use crate::runtime::threads::on_pool_thread;
+    pub(crate) use crate::runtime::watchdog::warn;
 }
 
 use parts::{Goroutine, Poller};

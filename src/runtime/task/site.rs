@@ -7,7 +7,8 @@
 //! - Its *debt* says whether they are worth a thread of the pool. It grows by the time for which they
 //!   block their thread, or compute for longer than others can wait. Every slice pays off what it
 //!   would have cost on the pool. So a site stays there for as long as the *mean* of its slices
-//!   holds a thread for more than that, even if only one in hundreds does.
+//!   holds a thread for more than that, even if only one in hundreds does. Harmless slices also earn
+//!   some credit, so that one mishap, such as a lock whose holder has lost its core, is forgiven.
 //!
 //! All of this is hints: every access is `Relaxed`, an update may be lost, and two sites may share a
 //! record.
@@ -16,7 +17,7 @@ use std::cell::Cell;
 use std::panic::Location;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI8, AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicI8, AtomicI32, AtomicU8, AtomicU32};
 use std::time::Duration;
 
 use crate::runtime::clock::Nanos;
@@ -27,8 +28,8 @@ pub(crate) const WAKE_COST: Duration = Duration::from_micros(50);
 /// How long a goroutine may keep a thread from others. It is also the monitor's period, and the debt
 /// that a site may have on the workers, so that one of the monitor's samples decides nothing.
 pub(crate) const TICK: Duration = Duration::from_millis(5);
-/// The most debt that is remembered, which 2,000 harmless slices pay off.
-const MAX_DEBT: Duration = Duration::from_millis(55);
+/// The most credit, and the most debt beyond a tick, that is remembered: 2,000 harmless slices' worth.
+const MEMORY: Duration = Duration::from_millis(50);
 
 /// The heat of one long slice. That may be an interrupt or a page fault, so a heavy site has more.
 const WARM: i8 = 4;
@@ -44,8 +45,8 @@ struct SiteRecord {
     first_slice: AtomicU8,
     /// How many of its goroutines on the workers have outlasted their first slice, and not ended.
     live: AtomicU32,
-    /// In microseconds.
-    debt: AtomicU32,
+    /// In microseconds. Credit is negative.
+    debt: AtomicI32,
 }
 
 static RECORDS: [SiteRecord; 2 << TABLE_BITS] = [const {
@@ -53,7 +54,7 @@ static RECORDS: [SiteRecord; 2 << TABLE_BITS] = [const {
         heat: AtomicI8::new(0),
         first_slice: AtomicU8::new(FirstSlice::Waited as u8),
         live: AtomicU32::new(0),
-        debt: AtomicU32::new(0),
+        debt: AtomicI32::new(0),
     }
 }; 2 << TABLE_BITS];
 
@@ -124,7 +125,7 @@ impl Site {
     /// Whether its goroutines should start on the pool.
     #[inline]
     pub(crate) fn holds_threads(self) -> bool {
-        self.record().debt.load(Relaxed) > TICK.as_micros() as u32
+        self.record().debt.load(Relaxed) > micros(TICK)
     }
 
     #[inline]
@@ -178,10 +179,9 @@ impl Site {
     /// times are remembered, so that the site soon returns to the workers once they stop.
     pub(crate) fn charge(self, time: Duration) {
         let debt = &self.record().debt;
-        let owed = Duration::from_micros(debt.load(Relaxed).into());
-        let most = (TICK + 4 * time).min(MAX_DEBT);
+        let (owed, most) = (debt.load(Relaxed), micros(TICK + MEMORY.min(4 * time)));
         if owed < most {
-            debt.store((owed + time).min(most).as_micros() as u32, Relaxed);
+            debt.store(owed.saturating_add(micros(time)).min(most), Relaxed);
         }
     }
 
@@ -190,7 +190,7 @@ impl Site {
     #[cfg(feature = "http")]
     pub(crate) fn take_after(self, former: Self) {
         if former.holds_threads() && !self.holds_threads() {
-            self.charge(TICK + 4 * WAKE_COST);
+            (self.record().debt).store(micros(TICK + 4 * WAKE_COST), Relaxed);
         }
     }
 
@@ -198,13 +198,15 @@ impl Site {
     fn repay(self) {
         let debt = &self.record().debt;
         let owed = debt.load(Relaxed);
-        if owed > 0 {
-            debt.store(
-                owed.saturating_sub(WAKE_COST.as_micros() as u32 / 2),
-                Relaxed,
-            );
+        if owed > -micros(MEMORY) {
+            debt.store(owed - micros(WAKE_COST / 2), Relaxed);
         }
     }
+}
+
+#[inline]
+fn micros(time: Duration) -> i32 {
+    i32::try_from(time.as_micros()).unwrap_or(i32::MAX)
 }
 
 /// A time slice on a thread of the pool, which lasts from one wait in gonet to the next.
@@ -236,11 +238,13 @@ impl PooledSlice {
             return Some(site);
         }
         // A slice is long also if the system has given its core to others, which is nobody's fault.
-        // And a sleep beside a page fault proves nothing: starting a thread makes others' faults wait.
+        // And a sleep proves nothing beside a wait of gonet's own, or beside a page fault: starting a
+        // thread makes others' faults wait.
         let now = ThreadUsage::now();
         let has_computed = now.processor_time >= usage.processor_time + TICK;
         let has_slept = now.sleeps > usage.sleeps;
-        if has_computed || has_slept && now.page_faults == usage.page_faults {
+        let has_excuse = now.page_faults != usage.page_faults || now.own_waits != usage.own_waits;
+        if has_computed || has_slept && !has_excuse {
             site.charge(length);
         } else if !has_slept {
             site.repay();
@@ -330,6 +334,18 @@ mod tests {
             assert!(!site.holds_threads());
             run_brief(site, 200);
         }
+    }
+
+    #[test]
+    fn a_long_run_of_harmless_slices_excuses_one_mishap_but_not_a_habit() {
+        let site = site(6);
+        run_brief(site, 100_000);
+        for _ in 0..11 {
+            site.charge(TICK);
+            assert!(!site.holds_threads());
+        }
+        site.charge(TICK);
+        assert!(site.holds_threads());
     }
 
     #[test]

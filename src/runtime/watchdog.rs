@@ -1,17 +1,18 @@
 //! Reporting a goroutine that keeps others from their worker.
 
-use std::io::{self, Write};
+use std::collections::BTreeSet;
+use std::io::Write;
 use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
-use std::{fmt, thread};
+use std::{fmt, mem, thread};
 
-use crate::runtime::config::Settings;
-use crate::runtime::primitives::StaticMutex;
-use crate::runtime::sched::{Culprit, Watchdog};
-use crate::runtime::sys::{RawStderr, ThreadId};
+use super::primitives::StaticMutex;
+use super::sys::{RawStderr, ThreadId};
+use super::task::goroutine::Identity;
+use super::task::site::{Site, TICK};
 
 /// Reports that may be in progress at once. More are dropped, since standard error or the handler
 /// must be stuck.
@@ -20,6 +21,8 @@ const MAX_REPORTS: usize = 16;
 type Handler = Arc<dyn Fn(&Stall) + Send + Sync>;
 
 static HANDLER: StaticMutex<Option<Handler>> = StaticMutex::new(None);
+/// The spawn sites whose short holds have been reported.
+static REPORTED_SITES: StaticMutex<BTreeSet<&Location<'_>>> = StaticMutex::new(BTreeSet::new());
 
 /// The watchdog's report of a goroutine that has held its worker for too long, while other
 /// goroutines waited for that worker. Many short holds that add up to as much are reported too, once
@@ -28,40 +31,44 @@ static HANDLER: StaticMutex<Option<Handler>> = StaticMutex::new(None);
 /// `Display` gives the whole report, with the ways out. It is for people to read, and its form may
 /// change.
 #[derive(Clone, Debug)]
-pub struct Stall(Culprit);
+pub struct Stall {
+    hold: Hold,
+    /// Whether the hold's duration is the sum of many short ones, of which it was the latest.
+    is_one_of_many: bool,
+}
 
 impl Stall {
     /// The name that the goroutine was given with [`Builder::name`](crate::runtime::Builder::name).
     pub fn name(&self) -> Option<&str> {
-        self.0.goroutine.name.as_deref()
+        self.hold.goroutine.name.as_deref()
     }
 
     /// Where the goroutine was spawned.
     pub fn spawned_at(&self) -> &'static Location<'static> {
-        self.0.goroutine.spawned_at
+        self.hold.goroutine.spawned_at
     }
 
     /// The number of the worker.
     pub fn worker(&self) -> usize {
-        self.0.worker.index
+        self.hold.worker
     }
 
     /// How long it had held the worker when it was noticed, or the sum of the short holds.
     pub fn duration(&self) -> Duration {
-        self.0.duration
+        self.hold.duration
     }
 
     /// Whether it was asleep in the kernel, as in a blocking call or on a std lock, rather than
     /// computing. It is `None` if `/proc` could not tell.
     pub fn is_blocked(&self) -> Option<bool> {
-        self.0.is_asleep
+        self.hold.is_blocked
     }
 }
 
 impl fmt::Display for Stall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (goroutine, worker) = (&self.0.goroutine, self.worker());
-        if self.0.is_one_of_many {
+        let (goroutine, worker) = (&self.hold.goroutine, self.worker());
+        if self.is_one_of_many {
             return write!(
                 f,
                 "{goroutine} and its like keep holding worker {worker}, a little at a time, while \
@@ -82,9 +89,8 @@ impl fmt::Display for Stall {
             Some(false) => ", and is computing\n",
             None => "\n",
         })?;
-        if let Some(ThreadId(thread)) = self.0.worker.thread.get() {
-            writeln!(f, "for its stack: gdb -batch -ex bt -p {thread}")?;
-        }
+        let ThreadId(thread) = self.hold.thread;
+        writeln!(f, "for its stack: gdb -batch -ex bt -p {thread}")?;
         f.write_str(
             "run calls that block or compute in gonet::blocking, use the locks of gonet::sync, \
              spawn it with Builder::own_thread, or set GONET_SCHED=threads \
@@ -106,23 +112,74 @@ pub fn set_stall_handler(handler: impl Fn(&Stall) + Send + Sync + 'static) {
     let _earlier = HANDLER.lock().replace(Arc::new(handler));
 }
 
-pub(crate) fn watchdog(settings: &Settings) -> Watchdog {
-    Watchdog {
-        threshold: settings.watchdog,
-        report_stall,
-        report_shortage: |error: &io::Error| warn(format!("goroutines cannot start: {error}")),
-    }
+/// A goroutine that the monitor has found keeping others from their worker.
+#[derive(Clone, Debug)]
+pub(super) struct Hold {
+    pub(super) goroutine: Identity,
+    /// One of gonet's own futures has none.
+    pub(super) site: Option<Site>,
+    pub(super) worker: usize,
+    pub(super) thread: ThreadId,
+    pub(super) duration: Duration,
+    pub(super) is_blocked: Option<bool>,
 }
 
-fn report_stall(stall: Culprit) {
-    in_background(move || {
-        let stall = Stall(stall);
-        let handler = HANDLER.lock().clone();
-        match handler {
-            Some(handler) => handler(&stall),
-            None => print(&stall),
+/// Decides which of one worker's holds to report. The monitor calls it, so it never blocks.
+pub(super) struct Watchdog {
+    threshold: Duration,
+    /// The time for which goroutines were held up, less the time for which they were not.
+    starved_for: Duration,
+    /// The goroutine of the latest report.
+    last_reported: Option<u64>,
+}
+
+impl Watchdog {
+    pub(super) fn new(threshold: Duration) -> Self {
+        Self {
+            threshold,
+            starved_for: Duration::ZERO,
+            last_reported: None,
         }
-    });
+    }
+
+    /// At this tick, nobody was held up.
+    pub(super) fn saw_no_hold(&mut self) {
+        self.starved_for = self.starved_for.saturating_sub(TICK);
+    }
+
+    pub(super) fn saw_hold(&mut self, hold: Hold) {
+        let Some(stall) = self.judge(hold) else {
+            return;
+        };
+        in_background(move || {
+            let handler = HANDLER.lock().clone();
+            match handler {
+                Some(handler) => handler(&stall),
+                None => print(&stall),
+            }
+        });
+    }
+
+    fn judge(&mut self, mut hold: Hold) -> Option<Stall> {
+        self.starved_for += TICK;
+        let is_one_of_many = hold.duration <= self.threshold;
+        let is_news = if is_one_of_many {
+            // Whoever comes after the culprits may meet a lock, and must not get their blame.
+            let is_culprit = hold.site.is_some_and(Site::holds_threads);
+            if !is_culprit || self.starved_for <= self.threshold + hold.duration {
+                return None;
+            }
+            hold.duration = mem::take(&mut self.starved_for);
+            REPORTED_SITES.lock().insert(hold.goroutine.spawned_at)
+        } else {
+            self.starved_for = Duration::ZERO;
+            self.last_reported.replace(hold.goroutine.id) != Some(hold.goroutine.id)
+        };
+        is_news.then_some(Stall {
+            hold,
+            is_one_of_many,
+        })
+    }
 }
 
 fn print(message: &dyn fmt::Display) {
@@ -151,5 +208,32 @@ fn in_background(report: impl FnOnce() + Send + 'static) {
     let builder = thread::Builder::new().name("gonet-report".into());
     if others < MAX_REPORTS {
         let _ = builder.spawn(run);
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_holds_are_blamed_on_a_site_that_makes_them_and_not_on_a_bystander() {
+        let (guilty, innocent) = (Site(8100), Site(8101));
+        guilty.charge(10 * TICK);
+        let hold = |site| Hold {
+            goroutine: Identity::next(None, Location::caller()),
+            site,
+            worker: 0,
+            thread: ThreadId::current(),
+            duration: TICK,
+            is_blocked: Some(true),
+        };
+        let mut watchdog = Watchdog::new(10 * TICK);
+        for _ in 0..11 {
+            assert!(watchdog.judge(hold(Some(guilty))).is_none());
+        }
+        assert!(watchdog.judge(hold(None)).is_none());
+        assert!(watchdog.judge(hold(Some(innocent))).is_none());
+        let stall = watchdog.judge(hold(Some(guilty))).unwrap();
+        assert!(stall.is_one_of_many && stall.duration() == 14 * TICK);
     }
 }
