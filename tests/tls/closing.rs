@@ -1,6 +1,6 @@
 //! The ways in which a stream ends.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
 
 use gonet::context::Context;
@@ -198,6 +198,24 @@ fn a_close_that_cuts_a_write_short_shows_as_a_truncation() {
         let (got, end) = drain(&server);
         assert_eq!(end.unwrap_err().kind(), ErrorKind::UnexpectedEof);
         assert!(got == pattern(errors[2].bytes_transferred()));
+    });
+}
+
+#[test]
+fn a_write_that_is_cut_short_counts_the_whole_records_that_left() {
+    const RECORD: usize = 16 << 10;
+    from_both(|| {
+        for records in 0..6 {
+            let pair = unbuffered();
+            converse(&pair);
+            let (client, server) = pair;
+            let writing = blocked_on(&client, |client| client.write(&pattern(FLOOD)));
+            let mut taken = vec![0; records * RECORD + RECORD / 2];
+            server.net_conn().read_exact(&mut taken).unwrap();
+            client.close().unwrap();
+            let counted = writing.join().unwrap().unwrap_err().bytes_transferred();
+            assert!(counted < taken.len() && taken.len() < counted + RECORD);
+        }
     });
 }
 

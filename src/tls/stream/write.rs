@@ -20,6 +20,8 @@ const OP: &str = "write";
 /// The most plain text that is encrypted for one write of the transport. With the headers and tags
 /// of its four records, it fits in the 64 KiB that the kernel passes down as one packet.
 pub(super) const MAX_BATCH: usize = 63 << 10;
+/// The plain text in a full record. rustls fills each record of a batch but the last.
+const FULL_RECORD: usize = 16 << 10;
 /// The largest buffer that is kept between writes.
 const MAX_KEPT: usize = 16 << 10;
 /// rustls lists all the slices that it is given anew for each batch.
@@ -71,6 +73,29 @@ impl Outgoing {
         self.close_notify_len += self.unsent.len() - before;
     }
 
+    /// Writes what has been collected, and leaves it for [`Stream::settle`] to remove.
+    fn write_to(&self, link: &Link<'_>) -> Result<usize> {
+        self.check_intact()?;
+        if self.unsent.is_empty() {
+            return Ok(0);
+        }
+        link.write(&self.unsent)
+    }
+
+    /// How much of a batch of `count` bytes the peer can decrypt, if the transport took only `taken`
+    /// bytes of its records. It is too low if the configuration asks for smaller records.
+    fn readable_part(&self, count: usize, taken: usize) -> usize {
+        let mut records = count.div_ceil(FULL_RECORD);
+        let mut end = 0;
+        while let [_, _, _, high, low, ..] = self.unsent[end..] {
+            end += 5 + usize::from(u16::from_be_bytes([high, low]));
+            if end > taken {
+                records = records.saturating_sub(1);
+            }
+        }
+        count.min(records * FULL_RECORD)
+    }
+
     /// Like [`collect`](Self::collect), but first offers it to a `link` that never waits, which
     /// spares a copy.
     fn send_or_collect(&mut self, session: &mut Connection, link: &Link<'_>) {
@@ -113,11 +138,14 @@ impl Stream {
             while !bufs.is_empty() {
                 self.check(OP, &self.write_deadline)?;
                 let count = self.encrypt(bufs, &self.link(), &mut outgoing)?;
-                let sent = self.send(&self.link(), &mut outgoing);
-                if outgoing.failure.is_none() {
-                    written += count;
-                }
-                sent?;
+                let sent = outgoing.write_to(&self.link());
+                written += match &sent {
+                    Err(error) if !is_resumable(error) => {
+                        outgoing.readable_part(count, error.bytes_transferred())
+                    }
+                    _ => count,
+                };
+                self.settle(sent, &mut outgoing)?;
                 IoSlice::advance_slices(&mut bufs, count);
             }
             Ok(())
@@ -195,13 +223,13 @@ impl Stream {
         self.send(link, outgoing)
     }
 
-    /// Sends what has been collected. After a timeout or a cancellation the rest is kept, and is overdue.
+    /// Sends what has been collected.
     pub(super) fn send(&self, link: &Link<'_>, outgoing: &mut Outgoing) -> Result<()> {
-        let sent = match &outgoing.failure {
-            Some(failure) => Err(failure.clone()),
-            None if outgoing.unsent.is_empty() => Ok(0),
-            None => link.write(&outgoing.unsent),
-        };
+        self.settle(outgoing.write_to(link), outgoing)
+    }
+
+    /// Removes what was sent. After a timeout or a cancellation the rest is kept, and is overdue.
+    fn settle(&self, sent: Result<usize>, outgoing: &mut Outgoing) -> Result<()> {
         match &sent {
             Err(error) if is_resumable(error) => {
                 drop(outgoing.unsent.drain(..error.bytes_transferred()))
