@@ -17,7 +17,6 @@ use std::time::Duration;
 use std::{fmt, process};
 
 use super::clock::Nanos;
-use super::config::Settings;
 use super::primitives::StaticMutex;
 use super::sys::{self, RawStderr};
 use super::task::goroutine::report_overflow;
@@ -102,12 +101,20 @@ fn hand_over(thread: &Sender<Job>, job: Job) {
     thread.send(job).expect("the thread waits for its job");
 }
 
+/// A thread of the pool, as it is listed while it waits for a job.
+#[derive(Clone)]
+struct IdleThread {
+    id: ThreadId,
+    stack_size: usize,
+    jobs: Sender<Job>,
+}
+
 struct ThreadPool {
     threads: usize,
     /// How many of the threads run goroutines.
     goroutines: usize,
     /// The one that was busy last is at the back. Whoever removes one must give it a job.
-    idle: VecDeque<(ThreadId, Sender<Job>)>,
+    idle: VecDeque<IdleThread>,
     /// Calls that wait for a thread, each with the time at which it is due one of its own.
     queue: VecDeque<(Nanos, Job)>,
     /// Whether a thread is running [`grow`].
@@ -160,14 +167,15 @@ pub(crate) fn spawn_blocking(call: impl FnOnce() + Send + 'static) -> io::Result
             Err(_) => pool = POOL.lock(),
         }
     }
-    if let Some((_, thread)) = pool.idle.pop_back() {
+    if let Some(thread) = pool.idle.pop_back() {
         drop(pool);
-        hand_over(&thread, call);
+        hand_over(&thread.jobs, call);
         return Ok(());
     }
     pool.queue.push_back((Nanos::after(QUEUE_TIME), call));
     if !pool.is_growing {
-        match spawn_thread("gonet-pool-grow".into(), grow) {
+        let room = stack::check_room_to_start_thread(STACK_SIZE);
+        match room.and_then(|()| spawn_thread("gonet-pool-grow".into(), grow)) {
             Ok(()) => pool.is_growing = true,
             Err(error) => report_shortage(&error),
         }
@@ -222,10 +230,9 @@ impl ReservedThread {
             return None;
         }
         pool.goroutines += 1;
-        if stack_size <= usual_stack_size()
-            && let Some((_, thread)) = pool.idle.pop_back()
-        {
-            return Some(Self(thread));
+        let fits = |thread: &IdleThread| thread.stack_size >= stack_size;
+        if let Some(position) = pool.idle.iter().rposition(fits) {
+            return pool.idle.remove(position).map(|thread| Self(thread.jobs));
         }
         drop(pool);
         match add_spare_thread(stack_size) {
@@ -247,10 +254,6 @@ impl ReservedThread {
     }
 }
 
-fn usual_stack_size() -> usize {
-    Settings::if_fixed().map_or(STACK_SIZE, |settings| settings.stack_size.max(STACK_SIZE))
-}
-
 /// Like [`add_thread`], for work that can do without it or wait, if the process is short of room.
 fn add_spare_thread(stack_size: usize) -> io::Result<Sender<Job>> {
     let threads = stats().threads;
@@ -264,13 +267,19 @@ fn add_spare_thread(stack_size: usize) -> io::Result<Sender<Job>> {
 
 /// Starts a thread for the pool, which waits for its first job.
 fn add_thread(stack_size: usize) -> io::Result<Sender<Job>> {
-    let stack_size = stack_size.max(usual_stack_size());
+    let stack_size = stack_size.max(STACK_SIZE);
+    stack::check_room_to_start_thread(stack_size)?;
     let (sender, jobs) = mpsc::channel();
     let own = sender.clone();
     let builder = thread::Builder::new().name("gonet-pool".into());
     spawn_with(builder.stack_size(stack_size), move || {
         ROLE.set(Role::Pooled);
         stack::watch_thread_stack(stack_size, report_overflow);
+        let own = IdleThread {
+            id: thread::current().id(),
+            stack_size,
+            jobs: own,
+        };
         let mut next = jobs.recv().ok();
         while let Some(job) = next {
             // The panic hook has reported it, and the counts must stay right.
@@ -283,19 +292,18 @@ fn add_thread(stack_size: usize) -> io::Result<Sender<Job>> {
 }
 
 /// Returns `None` once the calling thread has been idle for long, and has left the pool.
-fn next_job(own: &Sender<Job>, jobs: &Receiver<Job>) -> Option<Job> {
-    let id = thread::current().id();
+fn next_job(own: &IdleThread, jobs: &Receiver<Job>) -> Option<Job> {
     let mut pool = POOL.lock();
     if let Some((_, call)) = pool.queue.pop_front() {
         return Some(call);
     }
-    pool.idle.push_back((id, own.clone()));
+    pool.idle.push_back(own.clone());
     drop(pool);
     if let Ok(job) = jobs.recv_timeout(IDLE_LIFE) {
         return Some(job);
     }
     let mut pool = POOL.lock();
-    let Some(position) = pool.idle.iter().position(|(idle, _)| *idle == id) else {
+    let Some(position) = pool.idle.iter().position(|idle| idle.id == own.id) else {
         // Somebody has taken this thread just now.
         drop(pool);
         return jobs.recv().ok();

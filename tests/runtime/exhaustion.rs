@@ -387,6 +387,30 @@ fn futures_go_on_after_one_has_ended_although_goroutines_hold_every_other_stack(
     });
 }
 
+#[test]
+fn blocking_calls_queue_when_more_threads_would_use_up_the_address_space() {
+    if emulated() {
+        return skip("an emulator keeps the limit on address space to itself");
+    }
+    // With 64 MiB and a stack, glibc can give a new thread all that is left as its heap.
+    for mib in ["30", "64", "66"] {
+        Child::new().workers(1).env("MIB_LEFT", mib).run(|| {
+            let gate = Gate::new();
+            let calls = Vec::from_iter((0..100).map(|_| {
+                gonet::go!([gate] {
+                    gate.wait();
+                    gonet::blocking(|| std::thread::sleep(ms(2)));
+                })
+            }));
+            eventually("all wait", || stats().runnable == 0);
+            gonet::blocking(|| ());
+            limit_address_space(std::env::var("MIB_LEFT").unwrap().parse().unwrap());
+            gate.open();
+            join_all(calls);
+        });
+    }
+}
+
 /// Leaves the process `mib` more of address space, and returns the limit to restore.
 fn limit_address_space(mib: u64) -> u64 {
     let in_use = proc_field("/proc/self/status", "VmSize:") as u64 * 1024;

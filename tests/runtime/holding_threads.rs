@@ -11,7 +11,9 @@ use gonet::time::sleep;
 use gonet::{blocking, go};
 
 use crate::common::{Child, eventually, ms, on_goroutine, tcp_pair};
-use crate::support::{Gate, Hog, compute, dump_line, join_all, thread_count, wait_for_stderr};
+use crate::support::{
+    Gate, Hog, compute, dump_line, join_all, thread_count, use_stack, wait_for_stderr,
+};
 
 /// Runs `task` on a goroutine, always from the same site, and returns its worker.
 fn from_one_site(task: fn()) -> Option<usize> {
@@ -118,6 +120,16 @@ fn a_goroutine_on_the_pool_is_a_goroutine_like_any_other_and_is_shown_there() {
         reader.unwrap().join().unwrap_err();
         assert_eq!(stats().goroutines, 1);
         eventually("the pool is idle", || stats().goroutines_on_pool == 0);
+    });
+}
+
+#[test]
+fn a_goroutine_on_the_pool_has_its_whole_stack_although_a_smaller_thread_is_idle() {
+    let child = Child::new().workers(1).env("GONET_STACK_SIZE", "8MiB");
+    child.run(|| {
+        blocking(|| ());
+        let _hog = Hog::start();
+        assert_eq!(from_one_site(|| use_stack(6 << 10)), None);
     });
 }
 

@@ -26,9 +26,13 @@ const SLAB_BYTES: usize = 16 << 20;
 const MAX_STACKS_IN_SLAB: usize = 64;
 /// Mappings that `mprotect` guards leave to the rest of the process, whose allocator needs some.
 const SPARE_MAPPINGS: usize = 1536;
+/// The address space that glibc may take for a new thread's heap.
+const THREAD_HEAP: usize = 64 << 20;
 /// Address space that stacks leave to the rest of the process under `ulimit -v`, since a failed
-/// allocation aborts. glibc needs this much to give a thread a heap.
-const SPARE_ADDRESS_SPACE: usize = 128 << 20;
+/// allocation aborts. glibc needs this much to align a thread's heap.
+const SPARE_ADDRESS_SPACE: usize = 2 * THREAD_HEAP;
+/// What is left to it after a thread that a call cannot do without.
+const LAST_ADDRESS_SPACE: usize = 8 << 20;
 /// A stack that has been used this deep loses its pages before another goroutine gets it. It is
 /// more than ordinary work needs, such as an HTTP handler that calls another server.
 const DEEP: usize = 32 << 10;
@@ -97,11 +101,28 @@ impl GuardMethod {
     }
 }
 
+/// What `ulimit -v` still allows. A trial mapping would tell too, but would make another thread's
+/// allocation fail while it lasted.
+fn address_space_left() -> Option<usize> {
+    let limit = usize::try_from(getrlimit(Resource::As).current?).ok()?;
+    let sizes = fs::read_to_string("/proc/self/statm").ok()?;
+    let pages: usize = sizes.split(' ').next()?.parse().ok()?;
+    Some(limit.saturating_sub(pages * *PAGE))
+}
+
 fn check_address_space(bytes: usize) -> io::Result<()> {
-    if getrlimit(Resource::As).current.is_some() {
-        Mapping::new(bytes)?;
+    match address_space_left() {
+        Some(left) if left < bytes => Err(io::Error::from_raw_os_error(libc::ENOMEM)),
+        _ => Ok(()),
     }
-    Ok(())
+}
+
+/// Fails if one more thread could use up the address space, on which std aborts. glibc gives the
+/// thread a heap whenever one fits.
+pub(crate) fn check_room_to_start_thread(stack_size: usize) -> io::Result<()> {
+    let heap = check_address_space(THREAD_HEAP).map_or(0, |()| THREAD_HEAP);
+    check_address_space(stack_size.saturating_add(heap + LAST_ADDRESS_SPACE))
+        .map_err(|error| sys::explain("cannot start a thread (see ulimit -v)", &error))
 }
 
 /// Fails if a pool of so many threads would take what stacks leave to the allocator. Each thread has
@@ -201,10 +222,10 @@ impl Stack {
         let count = (SLAB_BYTES / stride).clamp(1, MAX_STACKS_IN_SLAB);
         let method = GuardMethod::get()?;
         method.check_mappings(count)?;
-        let mapping = Mapping::new(stride * count)?;
         if Self::mapped_count() > 0 {
-            check_address_space(SPARE_ADDRESS_SPACE)?;
+            check_address_space((stride * count).saturating_add(SPARE_ADDRESS_SPACE))?;
         }
+        let mapping = Mapping::new(stride * count)?;
         if matches!(method, GuardMethod::Mprotect { .. }) {
             // Linux can join the parts of a mapping again only if it had a page before the split.
             // SAFETY: the byte is the last of a new mapping.
