@@ -105,7 +105,7 @@ impl Builder {
         Self::default()
     }
 
-    /// Names the goroutine in [`dump`](super::dump) and in reports of a stuck worker or an overflow.
+    /// Names the goroutine in [`dump`](super::dump) and in reports of a stalled worker or an overflow.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into().into_boxed_str());
         self

@@ -151,7 +151,7 @@ impl Cond {
         guard
     }
 
-    /// Wakes the waiter that has waited longest, if there is one. A goroutine whose worker is stuck
+    /// Wakes the waiter that has waited longest, if there is one. A goroutine whose worker is stalled
     /// is passed over for another waiter.
     #[doc(alias = "notify_one")]
     pub fn signal(&self) {

@@ -18,7 +18,7 @@ use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield};
 ///
 /// There is no poisoning: a panic unlocks it, and the next holder finds the value as it was left.
 /// No waiter starves. Newcomers may overtake one for about a millisecond, after which the lock is
-/// handed to it when its turn comes. A goroutine whose worker is stuck is passed over until it
+/// handed to it when its turn comes. A goroutine whose worker is stalled is passed over until it
 /// can run. The lock is not reentrant. [`lock_timeout`](Self::lock_timeout) and
 /// [`lock_context`](Self::lock_context) limit a wait for it, which a context's `run` does not.
 ///

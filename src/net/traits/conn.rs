@@ -82,7 +82,7 @@ pub trait Conn: Any + Send + Sync {
 
     /// Fails every blocked call, and returns once the conn is really closed.
     ///
-    /// A socket waits for those calls to return, so one that is parked on a stuck worker delays the
+    /// A socket waits for those calls to return, so one that is parked on a stalled worker delays the
     /// close. Dropping the last handle closes a socket too, and never waits.
     ///
     /// # Errors

@@ -76,7 +76,7 @@ enum Status {
 }
 
 /// Lists each live goroutine: its name, where it was spawned, its worker, and what it has been
-/// waiting for and how long. It needs no help from the workers, so it works while one is stuck.
+/// waiting for and how long. It needs no help from the workers, so it works while one is stalled.
 #[doc(alias = "Stack")]
 pub fn dump() -> Dump {
     Dump(Listing::Lines(entries()))

@@ -16,7 +16,7 @@ use crate::select;
 /// A channel, as in Go: any number of goroutines and threads send and receive through its clones.
 ///
 /// Values arrive in the order in which they were sent, and waiters are served in the order in which
-/// they came, except that a goroutine whose worker is stuck is passed over. Only
+/// they came, except that a goroutine whose worker is stalled is passed over. Only
 /// [`close`](Self::close) ends a channel. Dropping handles does not, unless they came from
 /// [`channel`](channel()). Handles are equal when they belong to the same channel.
 ///
