@@ -7,7 +7,6 @@ import (
 	"log"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -58,7 +57,6 @@ var programs = map[string]func(args) error{
 	"http-client":       httpClient,
 	"http-proxy":        httpProxy,
 	"deadline-push":     pushDeadline,
-	"deadline-store":    storeDeadline,
 	"deadline-lateness": lateness,
 	"simulated-hour":    simulatedHour,
 	"timers":            replaceTimers,
@@ -75,8 +73,7 @@ func run(words []string) (err error) {
 	if len(words) < 1 || len(words) > 3 {
 		return errors.New("usage: PROGRAM [COUNT [MILLISECONDS]]")
 	}
-	name, watched := strings.CutPrefix(words[0], "watched-")
-	program, ok := programs[name]
+	program, ok := programs[words[0]]
 	if !ok {
 		return fmt.Errorf("no program is named %q", words[0])
 	}
@@ -86,10 +83,5 @@ func run(words []string) (err error) {
 			return err
 		}
 	}
-	a := args{numbers[0], time.Duration(numbers[1]) * time.Millisecond}
-	if watched {
-		a.duration = time.Hour
-		announceRunning()
-	}
-	return program(a)
+	return program(args{numbers[0], time.Duration(numbers[1]) * time.Millisecond})
 }

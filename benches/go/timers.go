@@ -34,28 +34,16 @@ func withIdleConn(f func(net.Conn) error) error {
 	return f(c)
 }
 
-func setDeadlines(a args, next func() time.Time) error {
+func pushDeadline(a args) error {
 	return withIdleConn(func(c net.Conn) error {
 		return measure(a.duration, batch, func() error {
 			for range batch {
-				if err := c.SetDeadline(next()); err != nil {
+				if err := c.SetDeadline(time.Now().Add(idleTimeout)); err != nil {
 					return err
 				}
 			}
 			return nil
 		})
-	})
-}
-
-func pushDeadline(a args) error {
-	return setDeadlines(a, func() time.Time { return time.Now().Add(idleTimeout) })
-}
-
-func storeDeadline(a args) error {
-	deadline := time.Now().Add(2 * idleTimeout)
-	return setDeadlines(a, func() time.Time {
-		deadline = deadline.Add(time.Microsecond)
-		return deadline
 	})
 }
 

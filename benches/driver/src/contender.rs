@@ -23,8 +23,6 @@ pub enum Contender {
     Epoll,
     Axum,
     Turmoil,
-    /// gonet again, without the one thing whose cost a workload measures.
-    Baseline,
 }
 
 /// What one or more workloads run.
@@ -43,14 +41,6 @@ impl Executable {
         let lowercase = contender.to_string().to_lowercase();
         let (package, name) = match contender {
             Contender::Gonet => (&*workload.package, &workload.package),
-            Contender::Baseline => {
-                let package = workload
-                    .baseline
-                    .package
-                    .as_ref()
-                    .unwrap_or(&workload.package);
-                (&**package, package)
-            }
             Contender::Go | Contender::Axum | Contender::Turmoil => (&*lowercase, &lowercase),
             Contender::Tokio | Contender::May | Contender::Threads | Contender::Epoll => {
                 ("peers", &lowercase)
@@ -103,7 +93,6 @@ impl fmt::Display for Contender {
             Self::Epoll => "epoll",
             Self::Axum => "axum",
             Self::Turmoil => "turmoil",
-            Self::Baseline => "baseline",
         })
     }
 }

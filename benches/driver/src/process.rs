@@ -1,6 +1,5 @@
 //! A contender's process, and what the kernel says that it has used.
 
-use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
@@ -85,37 +84,6 @@ pub fn loopback_address(text: &str) -> Result<SocketAddr> {
     let address: SocketAddr = text.parse()?;
     ensure!(address.ip().is_loopback(), "{address} is not on loopback");
     Ok(address)
-}
-
-/// The CPU time that each of a process's threads had used at one moment.
-#[derive(Debug)]
-pub struct ThreadTimes {
-    pid: Pid,
-    nanoseconds: BTreeMap<i32, u64>,
-}
-
-impl ThreadTimes {
-    pub fn read(pid: Pid) -> Result<Self> {
-        // A thread that ends meanwhile is left out.
-        let threads = procfs::process::Process::new(pid.as_raw())?
-            .tasks()?
-            .flatten();
-        let times = threads.filter_map(|t| Some((t.tid, t.schedstat().ok()?.sum_exec_runtime)));
-        Ok(Self {
-            pid,
-            nanoseconds: times.collect(),
-        })
-    }
-
-    /// The largest share that one thread has had of the CPU time used since then.
-    pub fn busiest_share(&self) -> Result<f64> {
-        let now = Self::read(self.pid)?.nanoseconds;
-        let used = now
-            .iter()
-            .map(|(id, time)| time - self.nanoseconds.get(id).unwrap_or(&0));
-        let most = used.clone().max().context("the program has ended")?;
-        Ok(most as f64 / used.sum::<u64>() as f64)
-    }
 }
 
 /// The user and system time of all of a process's threads.

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::path::PathBuf;
 use std::process::Command;
-use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::contender::{Contender, Executable};
 use crate::options::Options;
-use crate::process::{self, Program, Server, ThreadTimes};
+use crate::process::{self, Program, Server};
 use crate::workload::{Figure, Method, Upstream, Workload};
 use crate::{files, load, machine, workspace};
 
@@ -95,26 +94,12 @@ impl<'a> Bench<'a> {
     }
 
     fn trial(&self, workload: &Workload, contender: Contender) -> Result<Figures> {
-        let usual = self.measure(workload, contender, workload.count)?;
-        let Some(cost) = workload.tenfold else {
-            return Ok(usual);
-        };
-        let mut tenfold = self.measure(workload, contender, 10 * workload.count)?;
-        tenfold.insert(Figure::Growth, tenfold[&cost] / usual[&cost]);
-        Ok(tenfold)
-    }
-
-    fn measure(&self, workload: &Workload, contender: Contender, count: usize) -> Result<Figures> {
+        let count = workload.count;
         let duration = self.options.duration * workload.stretch.unwrap_or(1);
         let mut command = self.command(workload, contender);
-        command.arg(workload.program_of(contender));
+        command.arg(&workload.program);
         command.args([count.to_string(), duration.as_millis().to_string()]);
         command.env(harness::FILES_VARIABLE, self.files.path());
-        if let Some(workers) = workload.workers {
-            for variable in ["GONET_WORKERS", "GOMAXPROCS"] {
-                command.env(variable, workers.to_string());
-            }
-        }
 
         let (program_cores, client_cores) = match workload.pinned {
             true => (&self.cores[..1], &self.cores[self.cores.len() - 1..]),
@@ -138,7 +123,6 @@ impl<'a> Bench<'a> {
                 .map(|time| [(Figure::Time, time)].into())
                 .with_context(|| line.clone()),
             Method::Parked => weigh(pid()?, count),
-            Method::Watched => watch(pid()?, duration),
             Method::Idle => load::idle(server()?, count),
             Method::Requests => load::requests(server()?, count, duration),
             Method::HeavyAmongLight => load::heavy_among_light(server()?, count, duration),
@@ -228,11 +212,4 @@ impl<'a> Bench<'a> {
 
 fn weigh(pid: Pid, goroutines: usize) -> Result<Figures> {
     Ok([(Figure::Memory, process::memory(pid)? / goroutines as f64)].into())
-}
-
-fn watch(pid: Pid, duration: Duration) -> Result<Figures> {
-    thread::sleep(harness::warm_up_for(duration));
-    let threads = ThreadTimes::read(pid)?;
-    thread::sleep(duration);
-    Ok([(Figure::Busiest, threads.busiest_share()?)].into())
 }

@@ -21,8 +21,6 @@ pub struct Workload {
     #[serde(default = "usual_package")]
     pub package: String,
     #[serde(default)]
-    pub baseline: Baseline,
-    #[serde(default)]
     pub method: Method,
     /// What HTTP requests ask for, if not a plain greeting.
     pub path: Option<String>,
@@ -39,28 +37,16 @@ pub struct Workload {
     /// Whether the program has one core, and the client another.
     #[serde(default)]
     pub pinned: bool,
-    /// The number of worker threads, where it is not to follow the cores.
-    pub workers: Option<usize>,
     /// A factor on the duration, for what needs longer to settle.
     pub stretch: Option<u32>,
     /// A limit on the rounds, for what is slow and hardly varies.
     pub most_rounds: Option<u16>,
-    /// Runs again with ten times `count`, and gives that run's figures and the growth of this one.
-    pub tenfold: Option<Figure>,
     pub peers: Vec<Contender>,
     pub rows: Vec<Row>,
 }
 
 fn usual_package() -> String {
     "gonet".to_owned()
-}
-
-/// What the contender `baseline` runs in place of gonet's package or program.
-#[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Baseline {
-    pub package: Option<String>,
-    pub program: Option<String>,
 }
 
 /// The requests that h2load makes.
@@ -98,8 +84,6 @@ pub enum Method {
     Timed,
     /// It parks goroutines, and is weighed.
     Parked,
-    /// It computes, and the CPU time of its threads is read.
-    Watched,
     /// Connections make one request each, and the server is weighed.
     Idle,
     /// Connections make one request after another.
@@ -160,10 +144,6 @@ pub enum Figure {
     Probe,
     /// Bytes for each connection or goroutine.
     Memory,
-    /// The factor by which a cost rises at ten times the count.
-    Growth,
-    /// The busiest thread's share of the process's CPU time.
-    Busiest,
     /// The share of records that are dropped.
     Dropped,
     /// The jobs that a neighbour finishes during one round trip.
@@ -171,12 +151,9 @@ pub enum Figure {
 }
 
 impl Figure {
-    /// Whether a ratio to a peer's means anything. The others are ratios already, or can be zero.
+    /// Whether a ratio to a peer's means anything. The others can be zero.
     pub fn is_cost(self) -> bool {
-        !matches!(
-            self,
-            Self::Growth | Self::Busiest | Self::Dropped | Self::Jobs
-        )
+        !matches!(self, Self::Dropped | Self::Jobs)
     }
 }
 
@@ -234,19 +211,6 @@ impl Workload {
     pub fn contenders(&self) -> impl Iterator<Item = Contender> {
         iter::once(Contender::Gonet).chain(self.peers.iter().copied())
     }
-
-    /// What `contender`'s executable is asked to run.
-    pub fn program_of(&self, contender: Contender) -> &str {
-        match (contender, &self.baseline.program) {
-            (Contender::Baseline, Some(program)) => program,
-            _ => &self.program,
-        }
-    }
-
-    /// The growth, at ten times the count, of a cost that follows the count's logarithm.
-    pub fn logarithmic_growth(&self) -> f64 {
-        1.0 + 1.0 / (self.count as f64).log10()
-    }
 }
 
 #[cfg(test)]
@@ -254,7 +218,6 @@ mod tests {
     use clap::Parser;
 
     use super::*;
-    use crate::contender::Executable;
 
     fn select(line: &str) -> Result<Vec<Workload>> {
         Workload::select(&Options::parse_from(line.split(' ')))
@@ -263,8 +226,9 @@ mod tests {
     #[test]
     fn every_workload_has_its_method_in_the_manual() {
         let manual = include_str!("../../../docs/performance.md");
+        let (_, methods) = manual.split_once("\n## Method").unwrap();
         for Workload { name, .. } in select("run").unwrap() {
-            assert!(manual.contains(&format!("| `{name}` |")), "{name}");
+            assert!(methods.contains(&format!("`{name}`")), "{name}");
         }
     }
 
@@ -274,25 +238,6 @@ mod tests {
             for peer in workload.rows.iter().flat_map(|row| row.targets.keys()) {
                 assert!(workload.peers.contains(peer), "{}", workload.name);
             }
-        }
-    }
-
-    #[test]
-    fn a_baseline_differs_from_what_it_is_compared_with() {
-        let run = |contender, workload: &Workload| {
-            (
-                Executable::of(contender, workload),
-                workload.program_of(contender).to_owned(),
-            )
-        };
-        for workload in select("run").unwrap() {
-            let differs = run(Contender::Baseline, &workload) != run(Contender::Gonet, &workload);
-            assert_eq!(
-                differs,
-                workload.peers.contains(&Contender::Baseline),
-                "{}",
-                workload.name
-            );
         }
     }
 

@@ -89,24 +89,6 @@ fn time_round_trips(ping: &Chan<usize>, pong: &Chan<usize>, duration: Duration) 
     Ok(())
 }
 
-/// Two goroutines that yield to each other, which needs one worker. Prints the time for each switch
-/// of the fastest batch, since a difference of a few percent is smaller than the noise of a mean.
-pub fn switch(args: &Args) -> Result<()> {
-    go(|| {
-        loop {
-            gosched();
-        }
-    });
-    let (end, mut fastest) = (Instant::now() + args.duration, Duration::MAX);
-    while Instant::now() < end {
-        let start = Instant::now();
-        (0..BATCH).for_each(|_| gosched());
-        fastest = fastest.min(start.elapsed());
-    }
-    println!("{}", fastest.as_nanos() as f64 / (2 * BATCH) as f64);
-    Ok(())
-}
-
 pub fn select_three(args: &Args) -> Result<()> {
     let [left, right] = [(); 2].map(|()| {
         let chan = Chan::new(0);

@@ -1,7 +1,5 @@
 //! The programs about deadlines and timers.
 
-use std::time::{Duration, Instant};
-
 use anyhow::{Result, ensure};
 use gonet::net::{self, DynConn};
 use gonet::time;
@@ -19,25 +17,13 @@ fn idle_conn() -> Result<DynConn> {
     Ok(c)
 }
 
-fn set_deadlines(args: &Args, mut next: impl FnMut() -> Option<Instant>) -> Result<()> {
+pub fn push_deadline(args: &Args) -> Result<()> {
     let c = idle_conn()?;
     let mut meter = Meter::start(args.duration, BATCH);
     while meter.wants_batch() {
-        (0..BATCH).try_for_each(|_| c.set_deadline(next()))?;
+        (0..BATCH).try_for_each(|_| c.set_deadline(time::from_now(IDLE_TIMEOUT)))?;
     }
     Ok(())
-}
-
-pub fn push_deadline(args: &Args) -> Result<()> {
-    set_deadlines(args, || time::from_now(IDLE_TIMEOUT))
-}
-
-pub fn store_deadline(args: &Args) -> Result<()> {
-    let mut deadline = Instant::now() + 2 * IDLE_TIMEOUT;
-    set_deadlines(args, || {
-        deadline += Duration::from_micros(1);
-        Some(deadline)
-    })
 }
 
 pub fn lateness(args: &Args) -> Result<()> {

@@ -23,9 +23,6 @@ pub struct Args {
 
 impl Args {
     /// Reads `PROGRAM [COUNT [MILLISECONDS]]`. Both numbers default to 1,000.
-    ///
-    /// With `watched-` before its name, a program that times itself is announced to the driver
-    /// instead, and goes on for an hour or until the driver ends it.
     pub fn from_env() -> Result<Self> {
         let mut args = env::args().skip(1);
         let program = args
@@ -35,15 +32,10 @@ impl Args {
             let parsed = args.next().map_or(Ok(1000), |text| text.parse::<usize>());
             parsed.with_context(|| format!("{name} must be a whole number"))
         };
-        let mut args = Self {
+        Ok(Self {
             program,
             count: number("COUNT")?,
             duration: Duration::from_millis(number("MILLISECONDS")? as u64),
-        };
-        if let Some(program) = args.program.strip_prefix("watched-") {
-            (args.program, args.duration) = (program.to_owned(), Duration::from_secs(3600));
-            crate::announce_running();
-        }
-        Ok(args)
+        })
     }
 }

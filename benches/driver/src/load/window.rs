@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use nix::unistd::Pid;
 
-use crate::process::{Server, ThreadTimes, cpu_time, memory};
+use crate::process::{Server, cpu_time, memory};
 use crate::trial::Figures;
 use crate::workload::Figure;
 
@@ -23,18 +23,12 @@ pub fn measure(
     mut load: impl FnMut(Duration) -> Result<usize>,
 ) -> Result<Figures> {
     load(harness::warm_up_for(duration))?;
-    let threads = ThreadTimes::read(pid)?;
     let (cpu_before, start) = (cpu_time(pid)?, Instant::now());
     let operations = load(duration)?;
     ensure!(operations > 0, "the program does nothing");
     let (time, cpu) = (start.elapsed(), cpu_time(pid)? - cpu_before);
     let each = |total: Duration| total.as_nanos() as f64 / operations as f64;
-    Ok([
-        (Figure::Time, each(time)),
-        (Figure::Cpu, each(cpu)),
-        (Figure::Busiest, threads.busiest_share()?),
-    ]
-    .into())
+    Ok([(Figure::Time, each(time)), (Figure::Cpu, each(cpu))].into())
 }
 
 /// The memory that each of `count` more connections takes, once the first has started the server's

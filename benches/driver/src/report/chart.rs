@@ -19,7 +19,7 @@ const WORSE: &str = "#c4452f";
 
 /// Draws every line that has a ratio to Go, as SVG.
 pub fn draw(lines: &[Line]) -> Result<String, fmt::Error> {
-    let with_ratio = |line| Some((line, Line::ratio(line, Contender::Go)?));
+    let with_ratio = |line| Some((line, Line::ratio(line, Contender::Go)?.median));
     let bars: Vec<_> = lines.iter().filter_map(with_ratio).collect();
     let bottom = TOP + ROW_HEIGHT * bars.len() as f64;
     let height = bottom + ROW_HEIGHT;

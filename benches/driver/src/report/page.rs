@@ -5,10 +5,9 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 
 use super::chart;
-use super::text::{measurement, tally};
+use super::text::{measurement, ratio, tally};
 use crate::contender::Contender;
 use crate::outcome::Line;
 
@@ -37,32 +36,31 @@ fn splice(page: &str, results: &str) -> Option<String> {
 }
 
 fn table(lines: &[Line]) -> Result<String, fmt::Error> {
-    let contenders = Contender::value_variants();
-    let mut table = String::from("| workload | gonet / Go | target, at most |");
-    contenders
-        .iter()
-        .try_for_each(|contender| write!(table, " {contender} |"))?;
-    writeln!(
-        table,
-        "\n| --- | ---: | --- |{}",
-        " ---: |".repeat(contenders.len())
-    )?;
+    let mut table = String::from(
+        "| workload | gonet | gonet / Go | gonet / others | target, at most |\n\
+         | --- | ---: | ---: | --- | --- |\n",
+    );
     for line in lines {
-        let ratio = line.ratio(Contender::Go).map(|ratio| format!("{ratio:.2}"));
-        let verdicts: Vec<_> = line.verdicts().map(|verdict| verdict.to_string()).collect();
-        write!(table, "| {} (`{}`) |", line.row.label, line.workload.name)?;
-        write!(
+        let (label, name) = (&line.row.label, &line.workload.name);
+        let gonet = line.summary(Contender::Gonet);
+        let gonet = gonet.map(|summary| measurement(line.row.figure, summary));
+        let to_go = line.ratio(Contender::Go).map(ratio);
+        let others = line
+            .workload
+            .peers
+            .iter()
+            .filter(|&&it| it != Contender::Go);
+        let to_others =
+            others.filter_map(|&it| Some(format!("{it} {:.2}", line.ratio(it)?.median)));
+        let verdicts = line.verdicts().map(|verdict| verdict.to_string());
+        writeln!(
             table,
-            " {} | {} |",
-            ratio.unwrap_or_default(),
-            verdicts.join("; ")
+            "| {label} (`{name}`) | {} | {} | {} | {} |",
+            gonet.unwrap_or_default(),
+            to_go.unwrap_or_default(),
+            Vec::from_iter(to_others).join(", "),
+            Vec::from_iter(verdicts).join("; "),
         )?;
-        for contender in contenders {
-            let summary = line.summaries.get(contender);
-            let figure = summary.map(|&summary| measurement(line.row.figure, summary));
-            write!(table, " {} |", figure.unwrap_or_default())?;
-        }
-        table.push('\n');
     }
     Ok(table)
 }
@@ -82,15 +80,13 @@ mod tests {
         let trials = [
             (Contender::Gonet, round(30.0)),
             (Contender::Go, round(20.0)),
+            (Contender::May, round(60.0)),
         ]
         .into();
         let table = table(&[Line::new(workload, &workload.rows[0], &trials)]).unwrap();
         assert_eq!(
-            table,
-            "| workload | gonet / Go | target, at most | gonet | Go | Tokio | may | threads | epoll | axum | turmoil | baseline |\n\
-             | --- | ---: | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |\n\
-             | A contended mutex (`mutex`) | 1.50 | 1.00 of Go: MISSED \
-             | 30.0 ns ±0% | 20.0 ns ±0% |  |  |  |  |  |  |  |\n"
+            table.lines().nth(2).unwrap(),
+            "| A contended mutex (`mutex`) | 30.0 ns ±0% | 1.50 ±0% | may 0.50 | 1.00 of Go: MISSED |"
         );
     }
 

@@ -1,6 +1,6 @@
 //! Results as they come.
 
-use super::text::measurement;
+use super::text::{measurement, ratio};
 use crate::outcome::Line;
 use crate::workload::Workload;
 
@@ -15,12 +15,12 @@ pub fn list(workload: &Workload) {
 pub fn print(line: &Line) {
     println!("\n[{}] {}", line.workload.name, line.row.label);
     for contender in line.workload.contenders() {
-        let figure = match line.summaries.get(&contender) {
-            Some(&summary) => measurement(line.row.figure, summary),
+        let figure = match line.summary(contender) {
+            Some(summary) => measurement(line.row.figure, summary),
             None => "failed".to_owned(),
         };
-        match line.ratio(contender) {
-            Some(ratio) => println!("  {contender:<8} {figure:<15} gonet costs {ratio:.3} of it"),
+        match line.ratio(contender).map(ratio) {
+            Some(ratio) => println!("  {contender:<8} {figure:<15} gonet costs {ratio} of it"),
             None => println!("  {contender:<8} {figure}"),
         }
     }
