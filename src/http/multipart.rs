@@ -205,20 +205,26 @@ impl<R: Read> Reader<R> {
         Ok(())
     }
 
-    fn read_header(&mut self) -> Result<HeaderMap> {
-        let mut headers = HeaderMap::new();
-        let len = loop {
-            let mut parsed = [httparse::EMPTY_HEADER; MAX_FIELDS];
-            let status = httparse::parse_headers(self.unread(), &mut parsed).map_err(malformed)?;
-            if let httparse::Status::Complete((len, parsed)) = status {
-                for field in parsed {
-                    let name = HeaderName::try_from(field.name).map_err(malformed)?;
-                    headers.append(name, field.value.try_into().map_err(malformed)?);
-                }
-                break len;
+    /// Reads up to the empty line that ends a header, and returns the length with that line.
+    fn find_header(&mut self) -> Result<usize> {
+        let (mut line_start, mut len) = (0, 0);
+        loop {
+            let Some(position) = memchr::memchr(b'\n', &self.unread()[len..]) else {
+                len = self.unread().len();
+                self.fill_more()?;
+                continue;
+            };
+            len += position + 1;
+            if matches!(&self.unread()[line_start..len], b"\n" | b"\r\n") {
+                return Ok(len);
             }
-            self.fill_more()?;
-        };
+            line_start = len;
+        }
+    }
+
+    fn read_header(&mut self) -> Result<HeaderMap> {
+        let len = self.find_header()?;
+        let headers = parse_header(&self.unread()[..len])?;
 
         // In a part with no content, the line end of the header may begin the delimiter too.
         let is_crlf = self.delimiter.needle().starts_with(b"\r");
@@ -411,6 +417,20 @@ impl<W: Write> Writer<W> {
 fn malformed(cause: impl fmt::Display) -> Error {
     let error = Error::new(ErrorKind::InvalidData, format!("multipart: {cause}"));
     error.with_status(StatusCode::BAD_REQUEST)
+}
+
+fn parse_header(header: &[u8]) -> Result<HeaderMap> {
+    let mut parsed = [httparse::EMPTY_HEADER; MAX_FIELDS];
+    let status = httparse::parse_headers(header, &mut parsed).map_err(malformed)?;
+    let httparse::Status::Complete((_, parsed)) = status else {
+        return Err(malformed("the header of a part has no end"));
+    };
+    let mut headers = HeaderMap::new();
+    for field in parsed {
+        let name = HeaderName::try_from(field.name).map_err(malformed)?;
+        headers.append(name, field.value.try_into().map_err(malformed)?);
+    }
+    Ok(headers)
 }
 
 fn quote(text: &str) -> String {

@@ -87,6 +87,15 @@ fn a_body_that_is_cut_short_or_malformed_is_a_bad_request() {
 }
 
 #[test]
+fn a_long_header_that_comes_a_byte_at_a_time_is_parsed_once() {
+    watchdog(|| {
+        let part = format!("--b\r\n{}: 1\r\n\r\n\r\n", "a".repeat(32_000));
+        let body = part.repeat(20) + "--b--";
+        assert_eq!(contents(Pieces(body.as_bytes(), 1)).unwrap().len(), 20);
+    });
+}
+
+#[test]
 fn a_file_name_cannot_leave_a_directory() {
     for (parameters, expected) in [
         (r#"filename="a; b=\"c\".txt""#, Some(r#"a; b="c".txt"#)),
