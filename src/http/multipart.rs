@@ -224,7 +224,7 @@ impl<R: Read> Reader<R> {
 
     fn read_header(&mut self) -> Result<HeaderMap> {
         let len = self.find_header()?;
-        let headers = parse_header(&self.unread()[..len])?;
+        let headers = parse_header(&unfold(&self.unread()[..len]))?;
 
         // In a part with no content, the line end of the header may begin the delimiter too.
         let is_crlf = self.delimiter.needle().starts_with(b"\r");
@@ -417,6 +417,23 @@ impl<W: Write> Writer<W> {
 fn malformed(cause: impl fmt::Display) -> Error {
     let error = Error::new(ErrorKind::InvalidData, format!("multipart: {cause}"));
     error.with_status(StatusCode::BAD_REQUEST)
+}
+
+/// Joins each indented line to the one before it, with one space between them.
+fn unfold(header: &[u8]) -> Vec<u8> {
+    let mut joined: Vec<u8> = Vec::with_capacity(header.len());
+    for line in header.split_inclusive(|&byte| byte == b'\n') {
+        let mut text = line;
+        while let [b' ' | b'\t', rest @ ..] = text {
+            text = rest;
+        }
+        if text.len() < line.len() {
+            joined.truncate(joined.trim_ascii_end().len());
+            joined.push(b' ');
+        }
+        joined.extend_from_slice(text);
+    }
+    joined
 }
 
 fn parse_header(header: &[u8]) -> Result<HeaderMap> {

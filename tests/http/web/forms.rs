@@ -96,6 +96,13 @@ fn a_long_header_that_comes_a_byte_at_a_time_is_parsed_once() {
 }
 
 #[test]
+fn a_field_of_a_part_may_be_folded() {
+    let body = "--b\r\nContent-Disposition: form-data;\r\n\tname=f; filename=\"a\r\n  b\"\r\n\r\n1\r\n--b--";
+    let file = post(TYPE, body).form_file("f").unwrap().unwrap();
+    assert_eq!((file.file_name(), file.size()), ("a b", 1));
+}
+
+#[test]
 fn a_file_name_cannot_leave_a_directory() {
     for (parameters, expected) in [
         (r#"filename="a; b=\"c\".txt""#, Some(r#"a; b="c".txt"#)),
