@@ -260,7 +260,7 @@ impl<'a, R> Part<'a, R> {
         let disposition = String::from_utf8_lossy(disposition.unwrap_or_default());
         let is_form_data = fields::media_type(&disposition) == "form-data";
         Self {
-            form_name: parameter(&disposition, "name").filter(|_| is_form_data),
+            form_name: text_parameter(&disposition, "name").filter(|_| is_form_data),
             file_name: file_name(&disposition),
             reader,
             headers,
@@ -489,13 +489,18 @@ fn unquote(quoted: &str) -> Option<(String, &str)> {
     }
 }
 
-fn file_name(disposition: &str) -> Option<String> {
+/// Like [`parameter`], but prefers the escaped form, whose name ends with a star.
+fn text_parameter(value: &str, wanted: &str) -> Option<String> {
     // RFC 8187's form is a charset, a language and the escaped text, with apostrophes between them.
-    let extended = parameter(disposition, "filename*").and_then(|value| {
+    let extended = parameter(value, &format!("{wanted}*")).and_then(|value| {
         let escaped = value.splitn(3, '\'').nth(2)?;
         Some(percent_decode_str(escaped).decode_utf8().ok()?.into_owned())
     });
-    let path = extended.or_else(|| parameter(disposition, "filename"))?;
+    extended.or_else(|| parameter(value, wanted))
+}
+
+fn file_name(disposition: &str) -> Option<String> {
+    let path = text_parameter(disposition, "filename")?;
     // A browser sends an empty name for an input in which no file was chosen.
     if path.is_empty() {
         return None;

@@ -103,6 +103,12 @@ fn a_field_of_a_part_may_be_folded() {
 }
 
 #[test]
+fn the_name_of_a_field_may_be_escaped() {
+    let body = "--b\r\nContent-Disposition: form-data; name*=utf-8''%C3%A9\r\n\r\n1\r\n--b--";
+    assert_eq!(post(TYPE, body).form_value("é").unwrap().unwrap(), "1");
+}
+
+#[test]
 fn a_file_name_cannot_leave_a_directory() {
     for (parameters, expected) in [
         (r#"filename="a; b=\"c\".txt""#, Some(r#"a; b="c".txt"#)),
