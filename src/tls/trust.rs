@@ -140,7 +140,13 @@ impl Roots {
                 limits.push(root.max_intermediates);
             }
         }
-        let check_length = |path: &VerifiedPath<'_>| {
+        let check_path = |path: &VerifiedPath<'_>| {
+            if path
+                .intermediate_certificates()
+                .any(|it| forbids_signing(&it.der()))
+            {
+                return Err(webpki::Error::EndEntityUsedAsCa);
+            }
             let length = path.intermediate_certificates().count();
             let mut roots = anchors.iter().zip(&limits);
             if roots.any(|(anchor, &limit)| anchor == path.anchor() && length <= limit) {
@@ -159,7 +165,7 @@ impl Roots {
             now,
             usage,
             None,
-            Some(&check_length),
+            Some(&check_path),
         );
         verified.map(drop).map_err(explain)
     }
@@ -269,6 +275,14 @@ impl Root {
     }
 }
 
+/// Whether a certificate's key usage, which webpki does not read, leaves out signing others.
+fn forbids_signing(der: &[u8]) -> bool {
+    Certificate::from_der(der).is_ok_and(|certificate| {
+        let key_usage = certificate.tbs_certificate().get_extension::<KeyUsage>();
+        matches!(key_usage, Ok(Some((_, usage))) if !usage.key_cert_sign())
+    })
+}
+
 /// Turns webpki's verdict into rustls's, which decides the alert, and into words where it has none.
 fn explain(error: webpki::Error) -> rustls::Error {
     use webpki::Error::*;
@@ -294,6 +308,7 @@ fn explain(error: webpki::Error) -> rustls::Error {
             "its signature is of an unsupported kind, such as SHA-1: issue it again with SHA-256",
         ),
         CaUsedAsEndEntity => in_words("it is marked CA:TRUE, and is not itself trusted"),
+        EndEntityUsedAsCa => in_words("an issuer in its chain lacks CA:TRUE or keyCertSign"),
         PathLenConstraintViolated => in_words("its chain is longer than an authority's pathlen"),
         error => CertificateError::Other(OtherError(Arc::new(error))),
     })

@@ -221,6 +221,31 @@ fn a_root_limits_the_length_of_its_chains() {
     });
 }
 
+/// How a client that trusts a root judges a chain through an authority with `change`.
+fn verdict_through(change: Change) -> net::Result<()> {
+    let root = self_signed(&[AS_CA]);
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, "middle");
+    AS_CA(&mut params);
+    change(&mut params);
+    let middle = CertifiedIssuer::signed_by(params, KeyPair::generate().unwrap(), &root);
+    let (middle, key) = (middle.unwrap(), KeyPair::generate().unwrap());
+    let leaf = CertificateParams::new([NAME.into()]).unwrap();
+    let chain = leaf.signed_by(&key, &middle).unwrap().pem() + &middle.pem();
+    let server = ServerConfig::from_pem(chain, key.serialize_pem()).unwrap();
+    verdict(&root.pem(), server)
+}
+
+#[test]
+fn an_intermediate_must_be_allowed_to_sign_certificates() {
+    watchdog(|| {
+        verdict_through(|it| it.key_usages = vec![KeyUsagePurpose::KeyCertSign]).unwrap();
+        let result = verdict_through(|it| it.key_usages = vec![KeyUsagePurpose::CrlSign]);
+        let refusal = tls_error(result).to_string();
+        assert!(refusal.contains("keyCertSign"), "{refusal}");
+    });
+}
+
 #[test]
 fn a_bundle_may_have_long_serials_and_byte_order_marks() {
     watchdog(|| {
