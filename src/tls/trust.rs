@@ -23,7 +23,7 @@ use rustls::{
     CertificateError, DigitallySignedStruct, DistinguishedName, OtherError, PeerMisbehaved,
     SignatureScheme,
 };
-use webpki::{EndEntityCert, RawPublicKeyEntity, VerifiedPath};
+use webpki::{EndEntityCert, KeyPurposeId, KeyPurposeIdIter, RawPublicKeyEntity, VerifiedPath};
 use x509_cert::Version;
 use x509_cert::der::Decode;
 use x509_cert::der::oid::ObjectIdentifier;
@@ -154,16 +154,12 @@ impl Roots {
             }
             Err(webpki::Error::PathLenConstraintViolated)
         };
-        let usage = match role {
-            Role::Server => webpki::KeyUsage::server_auth(),
-            Role::Client => webpki::KeyUsage::client_auth(),
-        };
         let verified = parsed.verify_for_usage(
             ALGORITHMS.all,
             &anchors,
             intermediates,
             now,
-            usage,
+            role,
             None,
             Some(&check_path),
         );
@@ -207,6 +203,33 @@ fn system_files(failures: &mut Vec<(PathBuf, Error)>) -> Vec<PathBuf> {
 enum Role {
     Server,
     Client,
+}
+
+/// Unlike webpki's own check, this takes `anyExtendedKeyUsage` for every purpose, as Go does.
+impl webpki::ExtendedKeyUsageValidator for Role {
+    fn validate(&self, listed: KeyPurposeIdIter<'_, '_>) -> std::result::Result<(), webpki::Error> {
+        let (purpose, required) = match self {
+            Self::Server => (ID_KP_SERVER_AUTH, webpki::KeyUsage::server_auth()),
+            Self::Client => (ID_KP_CLIENT_AUTH, webpki::KeyUsage::client_auth()),
+        };
+        let accepted = [purpose, ANY_EXTENDED_KEY_USAGE];
+        let mut present = Vec::new();
+        for id in listed {
+            let id = id?;
+            if accepted
+                .iter()
+                .any(|it| KeyPurposeId::new(it.as_bytes()) == id)
+            {
+                return Ok(());
+            }
+            present.push(id.to_decoded_oid());
+        }
+        if present.is_empty() {
+            return Ok(());
+        }
+        let context = webpki::RequiredEkuNotFoundContext { required, present };
+        Err(webpki::Error::RequiredEkuNotFoundContext(context))
+    }
 }
 
 /// One trusted certificate.

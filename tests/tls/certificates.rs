@@ -247,6 +247,15 @@ fn an_intermediate_must_be_allowed_to_sign_certificates() {
 }
 
 #[test]
+fn a_certificate_for_any_purpose_may_be_in_a_chain() {
+    watchdog(|| {
+        verdict_through(|it| it.extended_key_usages = vec![ExtendedKeyUsagePurpose::Any]).unwrap();
+        let refusal = tls_error(verdict_through(FOR_CLIENTS));
+        assert_eq!(refusal, CertificateError::InvalidPurpose.into());
+    });
+}
+
+#[test]
 fn a_bundle_may_have_long_serials_and_byte_order_marks() {
     watchdog(|| {
         let long_serial: Change = |params| params.serial_number = Some(vec![0x7f; 32].into());
