@@ -202,7 +202,7 @@ impl ResponseWriter {
     /// ```
     pub fn status_after(&self, served: &Result<()>) -> StatusCode {
         match served {
-            Err(error) if self.is_unsent() && !self.has_error_reply() => error.status(),
+            Err(error) if self.is_replaceable() && !self.has_error_reply() => error.status(),
             _ => self.status,
         }
     }
@@ -512,6 +512,12 @@ impl ResponseWriter {
 
     fn is_unsent(&self) -> bool {
         matches!(self.stage, Stage::Open | Stage::Buffered)
+    }
+
+    /// Whether none of the response has gone to the client, though a wrapper may have had some.
+    fn is_replaceable(&self) -> bool {
+        self.is_unsent()
+            || matches!(&self.destination, Destination::Wrapper(to) if to.outer.is_replaceable())
     }
 
     /// Writes `status`, and `message` as a line.

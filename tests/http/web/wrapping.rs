@@ -176,6 +176,24 @@ fn a_failure_goes_past_wrappers_to_the_middleware_outside() {
 }
 
 #[test]
+fn a_log_inside_gzip_sees_the_500_that_replaces_a_compressed_start() {
+    watchdog(|| {
+        let logged = Chan::new(1);
+        let log = logged.clone();
+        let handler = http::gzip_handler(http::handler_func(move |w, _| {
+            w.write_all(page().as_bytes())?;
+            let served = Err(http::Error::other("why"));
+            log.send(w.status_after(&served)).unwrap();
+            served
+        }));
+        let server = httptest::Server::start(http::Server::new(handler).error_log(|_| ())).unwrap();
+        let response = server.client().get(server.url()).unwrap();
+        assert_eq!(response.status(), 500);
+        assert_eq!(logged.recv(), Some(response.status()));
+    });
+}
+
+#[test]
 fn middleware_around_a_mux_sees_the_panic_of_any_handler_as_an_error() {
     struct Panicking;
     impl Handler for Panicking {
