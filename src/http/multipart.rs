@@ -267,7 +267,8 @@ impl<'a, R> Part<'a, R> {
         }
     }
 
-    /// The part's header.
+    /// The part's header. It has the bytes of a name that is not UTF-8, for which
+    /// [`form_name`](Self::form_name) and [`file_name`](Self::file_name) have U+FFFD.
     #[doc(alias = "Header")]
     pub fn headers(&self) -> &HeaderMap {
         &self.headers
