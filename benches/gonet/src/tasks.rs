@@ -1,13 +1,13 @@
 //! The programs that spawn, send and lock.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use gonet::runtime::worker_index;
 use gonet::sync::{Chan, Mutex, WaitGroup};
 use gonet::time::Timer;
-use gonet::{go, gosched, select};
+use gonet::{go, select};
 use harness::sizes::{BATCH, FAN_IN_CAPACITY, IDLE_TIMEOUT, LOCKS_EACH};
 use harness::{Args, Meter};
 
