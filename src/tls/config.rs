@@ -114,11 +114,12 @@ impl ClientConfig {
     /// Trusts the certificates in `pem`, and no others.
     ///
     /// Each can be an authority's, or a server's own. A server's own need not be self-signed, and
-    /// may be marked `CA:TRUE`, as one from `openssl req -x509` is.
+    /// may be marked `CA:TRUE`, as one from `openssl req -x509` is. As in Go, a damaged or malformed
+    /// certificate is skipped, and so is any other PEM block.
     ///
     /// # Errors
     ///
-    /// `pem` has no certificate, or has a malformed one.
+    /// `pem` has no usable certificate.
     #[doc(alias("RootCAs", "AppendCertsFromPEM"))]
     pub fn trusting_pem(pem: impl AsRef<[u8]>) -> Result<Self> {
         Self::trusting(Roots::from_pem(pem.as_ref())?)
@@ -129,7 +130,7 @@ impl ClientConfig {
     ///
     /// # Errors
     ///
-    /// The file cannot be read, has no certificate, or has a malformed one. The error names it.
+    /// The file cannot be read, or has no usable certificate. The error names it.
     pub fn trusting_pem_file(path: impl AsRef<Path>) -> Result<Self> {
         Self::trusting(pem::load(path.as_ref(), Roots::from_pem)?)
     }
@@ -281,7 +282,7 @@ enum ServerSource {
 impl ServerConfig {
     /// Presents the certificates in `chain`, the server's own first, and signs with `key`.
     ///
-    /// Other PEM blocks are skipped, so one text can serve as both arguments.
+    /// As in Go, damaged and other PEM blocks are skipped, so one text can serve as both arguments.
     ///
     /// # Errors
     ///
@@ -339,8 +340,8 @@ impl ServerConfig {
     ///
     /// # Errors
     ///
-    /// `pem` has no certificate, or has a malformed one. Or this was made by
-    /// [`from_fn`](Self::from_fn), or converted from a configuration of rustls's.
+    /// `pem` has no usable certificate. Or this was made by [`from_fn`](Self::from_fn), or converted
+    /// from a configuration of rustls's.
     #[doc(alias("ClientCAs", "mTLS"))]
     pub fn with_client_authorities_pem(
         self,

@@ -40,6 +40,7 @@
 //! let _ = gonet::tls::rustls::crypto::aws_lc_rs::default_provider().install_default();
 //! ```
 
+mod certificate;
 mod config;
 mod conn;
 mod dial;

@@ -1,21 +1,17 @@
 //! Reading certificates and keys from PEM text and files, with errors that say how to convert them.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{fmt, fs, io};
 
 use rustls::crypto::aws_lc_rs::sign::any_supported_type;
-use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, SubjectPublicKeyInfoDer};
 use rustls::sign::CertifiedKey;
-use x509_cert::certificate::{CertificateInner, Raw};
-use x509_cert::der::{self, Decode, Encode};
 
+use super::certificate::Certificate;
 use super::error::invalid_config;
 use crate::net::{Error, Result};
 use crate::runtime::off_worker;
-
-/// A certificate that need not keep the rules of RFC 5280, such as the length of a serial number.
-pub(super) type Certificate = CertificateInner<Raw>;
 
 /// A chain of certificates, and the key of the first.
 pub(super) fn identity(chain: &[u8], key: &[u8]) -> Result<CertifiedKey> {
@@ -45,29 +41,40 @@ fn in_file(path: &Path, source: Error) -> Error {
     io::Error::new(kind, FileError { path, source }).into()
 }
 
-/// The blocks of one kind in `text`.
-pub(super) fn blocks<T: PemObject>(text: &[u8]) -> Vec<std::result::Result<T, pem::Error>> {
+/// The blocks of one kind in `text`. As in Go, those that cannot be decoded are skipped.
+pub(super) fn blocks<T: PemObject>(text: &[u8]) -> Vec<T> {
     // A byte-order mark would hide the line that it starts. Each file of a bundle may have had one.
     let text = String::from_utf8_lossy(text).replace('\u{feff}', "");
-    T::pem_slice_iter(text.as_bytes()).collect()
+    // Each block is decoded by itself, since one that has lost its end would spoil the next.
+    let mut found = Vec::new();
+    let mut rest = text.as_str();
+    while !rest.is_empty() {
+        let len = rest.find("\n-----BEGIN ").map_or(rest.len(), |at| at + 1);
+        found.extend(T::pem_slice_iter(&rest.as_bytes()[..len]).flatten());
+        rest = &rest[len..];
+    }
+    found
 }
 
-/// All the certificates in `text`, of which there must be at least one.
+/// The certificates in `text`, of which there must be at least one.
 pub(super) fn certificates(text: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
     let found = blocks(text);
-    if found.is_empty() {
-        return Err(invalid_config(
+    if !found.is_empty() {
+        Ok(found)
+    } else if String::from_utf8_lossy(text).contains("-BEGIN CERTIFICATE-") {
+        Err(invalid_config(
+            "malformed PEM: every certificate is damaged or cut short",
+        ))
+    } else {
+        Err(invalid_config(
             "no PEM certificate found (`openssl x509 -inform DER` converts a binary one)",
-        ));
+        ))
     }
-    let found = found.into_iter();
-    found.map(|block| block.map_err(malformed)).collect()
 }
 
-pub(super) fn public_key(certificate: &[u8]) -> der::Result<SubjectPublicKeyInfoDer<'static>> {
-    let certificate = Certificate::from_der(certificate)?;
-    let key = certificate.tbs_certificate().subject_public_key_info();
-    Ok(key.to_der()?.into())
+/// The error of a text whose first certificate cannot be parsed.
+pub(super) fn malformed(why: impl fmt::Display) -> Error {
+    invalid_config(format!("certificate 1 is malformed: {why}"))
 }
 
 /// The certificates that this end presents.
@@ -79,8 +86,9 @@ struct OwnChain {
 fn own_chain(text: &[u8]) -> Result<OwnChain> {
     let certificates = certificates(text)?;
     // rustls's own parser would refuse version 1, which is for the peer to judge.
-    let public_key = public_key(&certificates[0])
-        .map_err(|why| invalid_config(format!("certificate 1 is malformed: {why}")))?;
+    let public_key = Certificate::parse(&certificates[0])
+        .map_err(malformed)?
+        .public_key;
     Ok(OwnChain {
         certificates,
         public_key,
@@ -88,16 +96,13 @@ fn own_chain(text: &[u8]) -> Result<OwnChain> {
 }
 
 fn certify(chain: OwnChain, key: &[u8]) -> Result<CertifiedKey> {
-    const MISSING: &str =
-        "no unencrypted PEM private key found (`openssl pkey` converts an encrypted or binary one)";
+    const MISSING: &str = "no unencrypted PEM private key found, or it is damaged (`openssl pkey` \
+        converts an encrypted or binary one)";
     const UNSUPPORTED: &str = "the private key is malformed or of an unsupported kind: use RSA of \
         2048 to 8192 bits, Ed25519, or ECDSA on P-256, P-384 or P-521";
 
-    let key = match blocks::<PrivateKeyDer>(key).into_iter().next() {
-        Some(Ok(key)) => key,
-        // The older kind of encrypted key has header lines where its base64 should start.
-        None | Some(Err(pem::Error::Base64Decode(_))) => return Err(invalid_config(MISSING)),
-        Some(Err(error)) => return Err(malformed(error)),
+    let Some(key) = blocks::<PrivateKeyDer>(key).into_iter().next() else {
+        return Err(invalid_config(MISSING));
     };
     let key = any_supported_type(&key).map_err(|_| invalid_config(UNSUPPORTED))?;
     if key.public_key().is_some_and(|key| key != chain.public_key) {
@@ -105,8 +110,4 @@ fn certify(chain: OwnChain, key: &[u8]) -> Result<CertifiedKey> {
         return Err(invalid_config(reason));
     }
     Ok(CertifiedKey::new(chain.certificates, key))
-}
-
-fn malformed(error: pem::Error) -> Error {
-    invalid_config(format!("malformed PEM: {error}"))
 }

@@ -6,7 +6,6 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::{env, fmt, fs};
@@ -24,17 +23,13 @@ use rustls::{
     SignatureScheme,
 };
 use webpki::{EndEntityCert, KeyPurposeId, KeyPurposeIdIter, RawPublicKeyEntity, VerifiedPath};
-use x509_cert::Version;
-use x509_cert::der::Decode;
 use x509_cert::der::oid::ObjectIdentifier;
 use x509_cert::der::oid::db::rfc5280::{
     ANY_EXTENDED_KEY_USAGE, ID_KP_CLIENT_AUTH, ID_KP_SERVER_AUTH,
 };
-use x509_cert::ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage};
-use x509_cert::time::Time;
 
-use super::error::invalid_config;
-use super::pem::{self, Certificate};
+use super::certificate::Certificate;
+use super::pem;
 use crate::net::{Error, Result};
 use crate::runtime::{off_worker, sim};
 use crate::sync::Mutex;
@@ -59,13 +54,19 @@ static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> =
 pub(super) struct Roots(Vec<Root>);
 
 impl Roots {
+    /// As in Go, certificates that are unusable are skipped, provided that one is left.
     pub(super) fn from_pem(text: &[u8]) -> Result<Arc<Self>> {
-        let mut roots = Vec::new();
-        for (der, number) in pem::certificates(text)?.into_iter().zip(1..) {
-            let malformed = |why| format!("certificate {number} is malformed: {why}");
-            roots.push(Root::parse(der).map_err(|why| invalid_config(malformed(why)))?);
+        let (mut roots, mut first_failure) = (Vec::new(), None);
+        for der in pem::certificates(text)? {
+            match Root::parse(der) {
+                Ok(root) => roots.push(root),
+                Err(why) => first_failure = first_failure.or(Some(why)),
+            }
         }
-        Ok(Arc::new(Self(roots)))
+        match first_failure {
+            Some(why) if roots.is_empty() => Err(pem::malformed(why)),
+            _ => Ok(Arc::new(Self(roots))),
+        }
     }
 
     pub(super) fn system() -> Result<Arc<Self>> {
@@ -93,8 +94,8 @@ impl Roots {
         for path in system_files(&mut failures) {
             match fs::read(&path) {
                 Ok(text) => {
-                    let certificates = pem::blocks::<CertificateDer>(&text).into_iter().flatten();
-                    found.extend(certificates.map(|der| der.to_vec()));
+                    let certificates = pem::blocks::<CertificateDer>(&text);
+                    found.extend(certificates.iter().map(|der| der.to_vec()));
                 }
                 Err(error) => failures.push((path, error.into())),
             }
@@ -125,7 +126,7 @@ impl Roots {
     ) -> Verdict<()> {
         let parsed = EndEntityCert::try_from(own).map_err(explain)?;
         if let Some(root) = self.0.iter().find(|root| root.der == *own) {
-            return Ok(root.check_usable(role, now)?);
+            return root.check_usable(role, now);
         }
         let (mut anchors, mut limits) = (Vec::new(), Vec::new());
         for root in &self.0 {
@@ -137,17 +138,18 @@ impl Roots {
                     subject_public_key_info: anchor.subject_public_key_info[..].into(),
                     name_constraints: anchor.name_constraints.as_deref().map(Into::into),
                 });
-                limits.push(root.max_intermediates);
+                limits.push(root.fields.max_intermediates);
             }
         }
         let check_path = |path: &VerifiedPath<'_>| {
-            if path
-                .intermediate_certificates()
-                .any(|it| forbids_signing(&it.der()))
-            {
-                return Err(webpki::Error::EndEntityUsedAsCa);
+            let mut length = 0;
+            for intermediate in path.intermediate_certificates() {
+                // webpki does not read the key usage.
+                if !Certificate::parse(&intermediate.der()).is_ok_and(|it| it.can_sign) {
+                    return Err(webpki::Error::EndEntityUsedAsCa);
+                }
+                length += 1;
             }
-            let length = path.intermediate_certificates().count();
             let mut roots = anchors.iter().zip(&limits);
             if roots.any(|(anchor, &limit)| anchor == path.anchor() && length <= limit) {
                 return Ok(());
@@ -205,28 +207,28 @@ enum Role {
     Client,
 }
 
-/// Unlike webpki's own check, this takes `anyExtendedKeyUsage` for every purpose, as Go does.
+impl Role {
+    /// The extended key usages that allow it. Unlike webpki, Go takes the one for any purpose.
+    fn purposes(self) -> [ObjectIdentifier; 2] {
+        match self {
+            Self::Server => [ID_KP_SERVER_AUTH, ANY_EXTENDED_KEY_USAGE],
+            Self::Client => [ID_KP_CLIENT_AUTH, ANY_EXTENDED_KEY_USAGE],
+        }
+    }
+}
+
 impl webpki::ExtendedKeyUsageValidator for Role {
     fn validate(&self, listed: KeyPurposeIdIter<'_, '_>) -> std::result::Result<(), webpki::Error> {
-        let (purpose, required) = match self {
-            Self::Server => (ID_KP_SERVER_AUTH, webpki::KeyUsage::server_auth()),
-            Self::Client => (ID_KP_CLIENT_AUTH, webpki::KeyUsage::client_auth()),
-        };
-        let accepted = [purpose, ANY_EXTENDED_KEY_USAGE];
-        let mut present = Vec::new();
-        for id in listed {
-            let id = id?;
-            if accepted
-                .iter()
-                .any(|it| KeyPurposeId::new(it.as_bytes()) == id)
-            {
-                return Ok(());
-            }
-            present.push(id.to_decoded_oid());
-        }
-        if present.is_empty() {
+        let listed = listed.collect::<std::result::Result<Vec<_>, _>>()?;
+        let is_listed = |id: &ObjectIdentifier| listed.contains(&KeyPurposeId::new(id.as_bytes()));
+        if listed.is_empty() || self.purposes().iter().any(is_listed) {
             return Ok(());
         }
+        let required = match self {
+            Self::Server => webpki::KeyUsage::server_auth(),
+            Self::Client => webpki::KeyUsage::client_auth(),
+        };
+        let present = listed.iter().map(KeyPurposeId::to_decoded_oid).collect();
         let context = webpki::RequiredEkuNotFoundContext { required, present };
         Err(webpki::Error::RequiredEkuNotFoundContext(context))
     }
@@ -235,75 +237,37 @@ impl webpki::ExtendedKeyUsageValidator for Role {
 /// One trusted certificate.
 struct Root {
     der: CertificateDer<'static>,
-    validity: RangeInclusive<UnixTime>,
-    /// Its extended key usage.
-    purposes: Vec<ObjectIdentifier>,
+    fields: Certificate,
     /// `None` if it may not sign other certificates.
     anchor: Option<TrustAnchor<'static>>,
-    /// How many authorities may come between it and a peer.
-    max_intermediates: usize,
 }
 
 impl Root {
     fn parse(
         der: CertificateDer<'static>,
     ) -> std::result::Result<Self, Box<dyn std::error::Error>> {
-        let certificate = Certificate::from_der(&der)?;
-        let fields = certificate.tbs_certificate();
-        let (is_authority, path_len) = match fields.get_extension::<BasicConstraints>()? {
-            Some((_, constraints)) => (constraints.ca, constraints.path_len_constraint),
-            // The versions before 3 have no extensions to say so with.
-            None => (fields.version() != Version::V3, None),
-        };
-        let key_usage = fields.get_extension::<KeyUsage>()?;
-        let mut anchor = None;
-        if is_authority && key_usage.is_none_or(|(_, usage)| usage.key_cert_sign()) {
-            anchor = Some(webpki::anchor_from_trusted_cert(&der)?.to_owned());
-        }
-        let purposes = match fields.get_extension::<ExtendedKeyUsage>()? {
-            Some((_, ExtendedKeyUsage(listed))) => listed,
-            None => vec![ANY_EXTENDED_KEY_USAGE],
-        };
-        let unix = |time: Time| UnixTime::since_unix_epoch(time.to_unix_duration());
+        let fields = Certificate::parse(&der)?;
+        let anchor = webpki::anchor_from_trusted_cert(&der)?.to_owned();
         Ok(Self {
+            anchor: fields.can_sign.then_some(anchor),
             der,
-            validity: unix(fields.validity().not_before)..=unix(fields.validity().not_after),
-            purposes,
-            anchor,
-            max_intermediates: path_len.map_or(usize::MAX, usize::from),
+            fields,
         })
     }
 
-    fn check_usable(
-        &self,
-        role: Role,
-        time: UnixTime,
-    ) -> std::result::Result<(), CertificateError> {
-        let (not_before, not_after) = self.validity.clone().into_inner();
-        let purpose = match role {
-            Role::Server => ID_KP_SERVER_AUTH,
-            Role::Client => ID_KP_CLIENT_AUTH,
-        };
+    fn check_usable(&self, role: Role, time: UnixTime) -> Verdict<()> {
+        let (not_before, not_after) = (self.fields.not_before, self.fields.not_after);
+        let is_listed = |id: &ObjectIdentifier| self.fields.purposes.contains(id);
         if time < not_before {
-            Err(CertificateError::NotValidYetContext { time, not_before })
+            Err(CertificateError::NotValidYetContext { time, not_before }.into())
         } else if time > not_after {
-            Err(CertificateError::ExpiredContext { time, not_after })
-        } else if self.purposes.contains(&purpose)
-            || self.purposes.contains(&ANY_EXTENDED_KEY_USAGE)
-        {
-            Ok(())
+            Err(CertificateError::ExpiredContext { time, not_after }.into())
+        } else if !role.purposes().iter().any(is_listed) {
+            Err(CertificateError::InvalidPurpose.into())
         } else {
-            Err(CertificateError::InvalidPurpose)
+            Ok(())
         }
     }
-}
-
-/// Whether a certificate's key usage, which webpki does not read, leaves out signing others.
-fn forbids_signing(der: &[u8]) -> bool {
-    Certificate::from_der(der).is_ok_and(|certificate| {
-        let key_usage = certificate.tbs_certificate().get_extension::<KeyUsage>();
-        matches!(key_usage, Ok(Some((_, usage))) if !usage.key_cert_sign())
-    })
 }
 
 /// Turns webpki's verdict into rustls's, which decides the alert, and into words where it has none.
@@ -369,7 +333,10 @@ macro_rules! verify_signatures {
 fn public_key(certificate: &CertificateDer<'_>) -> Verdict<SubjectPublicKeyInfoDer<'static>> {
     match EndEntityCert::try_from(certificate) {
         Ok(parsed) => Ok(parsed.subject_public_key_info()),
-        Err(error) => pem::public_key(certificate).map_err(|_| explain(error)),
+        Err(error) => match Certificate::parse(certificate) {
+            Ok(parsed) => Ok(parsed.public_key),
+            Err(_) => Err(explain(error)),
+        },
     }
 }
 

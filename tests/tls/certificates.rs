@@ -6,10 +6,10 @@ use std::{env, fs};
 
 use gonet::net;
 use gonet::tls::rustls::{self, CertificateError};
-use gonet::tls::{ClientConfig, ServerConfig, Version};
+use gonet::tls::{ClientAuth, ClientConfig, ServerConfig, Version};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose, date_time_ymd,
+    BasicConstraints, CertificateParams, CertifiedIssuer, CustomExtension, DnType,
+    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, date_time_ymd,
 };
 
 use crate::common::{Child, from_both, tcp_pair, watchdog};
@@ -266,6 +266,105 @@ fn a_bundle_may_have_long_serials_and_byte_order_marks() {
             let both = format!("\u{feff}{}{}", root.key().serialize_pem(), root.pem());
             verdict(&bundle, ServerConfig::from_pem(&both, &both).unwrap()).unwrap();
         }
+    });
+}
+
+/// Blocks that Go skips, to go on with the next.
+const BAD_BLOCKS: [&str; 7] = [
+    "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n",
+    "-----BEGIN CERTIFICATE-----\n!!!!\n-----END CERTIFICATE-----\n",
+    "-----BEGIN CERTIFICATE-----\nMIIB\n",
+    "-----BEGIN CERTIFICATE-----\nMIIB\n-----END X509 CRL-----\n",
+    "-----BEGIN CERTIFICATE--\nMIIB\n-----END CERTIFICATE-----\n",
+    "-----BEGIN PRIVATE KEY-----\nMIIB\n",
+    include_str!("pem/encrypted.pem"),
+];
+
+#[test]
+fn a_bad_block_is_skipped_unless_nothing_else_is_there() {
+    watchdog(|| {
+        let (own, root) = (self_signed(&[]), self_signed(&[AS_CA]));
+        for bad in BAD_BLOCKS {
+            let bundle = format!("{bad}{}{bad}{}{bad}", own.pem(), root.pem());
+            verdict(&bundle, issued_by(&root).1).unwrap();
+
+            let both = format!("{}{bad}{}", own.pem(), own.key().serialize_pem());
+            let client = ClientConfig::trusting_pem(&bundle).unwrap();
+            let client = client.with_certificate_pem(&both, &both).unwrap();
+            let server = ServerConfig::from_pem(&both, &both).unwrap();
+            let server = server.with_client_authorities_pem(&bundle, ClientAuth::Required);
+            converse(&fresh_over(tcp_pair(), client, server.unwrap()));
+
+            let error = ClientConfig::trusting_pem(bad).unwrap_err().to_string();
+            let cause = if bad.contains("KEY") {
+                "no PEM certificate"
+            } else {
+                "malformed"
+            };
+            assert!(error.contains(cause), "{error}");
+        }
+        let disabled = root.pem().replace("-----BEGIN", "# -----BEGIN");
+        tls_error(verdict(&(own.pem() + &disabled), issued_by(&root).1));
+    });
+}
+
+#[test]
+fn a_bad_block_hides_none_of_the_systems_roots() {
+    let folder = tempfile::tempdir().unwrap();
+    let child = Child::new().env("SSL_CERT_DIR", folder.path().to_str().unwrap());
+    let bundle = folder.path().join("more/bundle.pem");
+    child
+        .env("SSL_CERT_FILE", bundle.to_str().unwrap())
+        .run(|| {
+            let (folder, bundle) = (env::var("SSL_CERT_DIR"), env::var("SSL_CERT_FILE"));
+            let folder = Path::new(folder.as_ref().unwrap());
+            fs::create_dir(folder.join("more")).unwrap();
+            let mut roots = Vec::new();
+            for path in [folder.join("roots.pem"), bundle.unwrap().into()] {
+                let mut text = String::new();
+                for bad in BAD_BLOCKS {
+                    let root = self_signed(&[AS_CA]);
+                    text.extend([bad, &root.pem()]);
+                    roots.push(root);
+                }
+                fs::write(path, text).unwrap();
+            }
+            for root in &roots {
+                let client = ClientConfig::system().unwrap();
+                converse(&fresh_over(tcp_pair(), client, presenting(root)));
+            }
+        });
+}
+
+#[test]
+fn a_root_may_have_the_rare_values_that_go_allows() {
+    let oddities: [&[Change]; 4] = [
+        // CA:TRUE, pathlen:1000
+        &[|it| {
+            let constraints = vec![0x30, 7, 1, 1, 0xff, 2, 2, 0x03, 0xe8];
+            let extension = CustomExtension::from_oid_content(&[2, 5, 29, 19], constraints);
+            it.custom_extensions.push(extension);
+        }],
+        &[AS_CA, |it| it.not_before = date_time_ymd(1, 1, 1)],
+        &[AS_CA, |it| it.not_before = date_time_ymd(1960, 1, 1)],
+        &[AS_CA, |it| {
+            let long_id = vec![1; 60];
+            let extension = CustomExtension::from_oid_content(&long_id, vec![5, 0]);
+            it.custom_extensions.push(extension);
+            it.extended_key_usages = vec![
+                ExtendedKeyUsagePurpose::Other(long_id),
+                ExtendedKeyUsagePurpose::ServerAuth,
+            ];
+        }],
+    ];
+    watchdog(move || {
+        for changes in oddities {
+            let root = self_signed(changes);
+            verdict(&root.pem(), issued_by(&root).1).unwrap();
+        }
+        let ancient = self_signed(&[|it| it.not_after = date_time_ymd(1960, 1, 1)]);
+        let refusal = tls_error(verdict(&ancient.pem(), presenting(&ancient))).to_string();
+        assert!(refusal.contains("expired"), "{refusal}");
     });
 }
 
