@@ -1,5 +1,6 @@
 //! The form in a request's body, and the files that were uploaded with it.
 
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, ErrorKind, Read, Seek, SeekFrom, Write};
@@ -47,11 +48,11 @@ impl FormData {
             if count > MAX_PARTS {
                 return Err(too_large("10,000 parts"));
             }
-            let Some(name) = part.form_name().map(str::to_owned) else {
+            let Some(name) = part.form_name_bytes().map(Vec::from) else {
                 continue;
             };
             text_len += name.len();
-            if let Some(file_name) = part.file_name().map(str::to_owned) {
+            if let Some(file_name) = part.file_name().map(OsStr::to_owned) {
                 let content_type = fields::get(part.headers(), "content-type").map(str::to_owned);
                 text_len += file_name.len() + content_type.as_ref().map_or(0, String::len);
                 let start = spool.len();
@@ -148,8 +149,8 @@ impl Drop for Spool {
 /// What a form says of one file, and where that is in the [`Spool`].
 #[derive(Clone, Debug)]
 struct SpooledFile {
-    name: String,
-    file_name: String,
+    name: Vec<u8>,
+    file_name: OsString,
     content_type: Option<String>,
     start: u64,
     size: u64,
@@ -179,14 +180,20 @@ pub struct FormFile {
 }
 
 impl FormFile {
-    /// The name of the form's field.
-    pub fn form_name(&self) -> &str {
+    /// The name of the form's field, if it is UTF-8.
+    pub fn form_name(&self) -> Option<&str> {
+        str::from_utf8(&self.upload.name).ok()
+    }
+
+    /// The name of the form's field, whatever its bytes.
+    pub fn form_name_bytes(&self) -> &[u8] {
         &self.upload.name
     }
 
     /// The name that the client gave the file, [made safe](Part::file_name) to join to a directory.
+    /// It need not be UTF-8, so [`OsStr::to_str`] checks it for use as text.
     #[doc(alias = "Filename")]
-    pub fn file_name(&self) -> &str {
+    pub fn file_name(&self) -> &OsStr {
         &self.upload.file_name
     }
 

@@ -14,7 +14,7 @@
 //!
 //! let mut parts = Reader::new(&body[..], &content_type)?;
 //! while let Some(part) = parts.next_part()? {
-//!     assert_eq!(part.file_name(), Some("cat.txt"));
+//!     assert_eq!(part.file_name().unwrap(), "cat.txt");
 //!     assert_eq!(std::io::read_to_string(part)?, "meow");
 //! }
 //! # Ok::<(), gonet::http::Error>(())
@@ -23,14 +23,17 @@
 //! [`Request::form_value`]: super::Request::form_value
 //! [`Request::form_file`]: super::Request::form_file
 
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, ErrorKind, Read, Write};
+use std::os::unix::ffi::OsStringExt;
 
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use memchr::memmem::Finder;
-use percent_encoding::percent_decode_str;
+use percent_encoding::percent_decode;
 
 use super::{Error, Result, fields};
 
@@ -76,7 +79,8 @@ impl<R: Read> Reader<R> {
         if !fields::media_type(content_type).starts_with("multipart/") {
             return Err(malformed("Content-Type isn't multipart"));
         }
-        let boundary = parameter(content_type, "boundary").unwrap_or_default();
+        let parameters = Parameters::parse(content_type.as_bytes());
+        let boundary = parameters.get("boundary").unwrap_or_default();
         if !(1..=MAX_BOUNDARY).contains(&boundary.len()) {
             return Err(malformed("no valid boundary param in Content-Type"));
         }
@@ -89,7 +93,7 @@ impl<R: Read> Reader<R> {
             start: 0,
             end: 1,
             content: 0,
-            delimiter: Finder::new(&format!("\n--{boundary}")).into_owned(),
+            delimiter: Finder::new(&[b"\n--", &boundary[..]].concat()).into_owned(),
             stage: ReaderStage::Preamble,
         })
     }
@@ -250,42 +254,49 @@ impl<R> fmt::Debug for Reader<R> {
 pub struct Part<'a, R> {
     reader: &'a mut Reader<R>,
     headers: HeaderMap,
-    form_name: Option<String>,
-    file_name: Option<String>,
+    form_name: Option<Vec<u8>>,
+    file_name: Option<OsString>,
 }
 
 impl<'a, R> Part<'a, R> {
     fn new(reader: &'a mut Reader<R>, headers: HeaderMap) -> Self {
         let disposition = headers.get(CONTENT_DISPOSITION).map(HeaderValue::as_bytes);
-        let disposition = String::from_utf8_lossy(disposition.unwrap_or_default());
-        let is_form_data = fields::media_type(&disposition) == "form-data";
+        let disposition = disposition.unwrap_or_default();
+        let is_form_data = fields::media_type(&String::from_utf8_lossy(disposition)) == "form-data";
+        let parameters = Parameters::parse(disposition);
+        // A browser sends an empty name for an input in which no file was chosen.
+        let path = parameters.get("filename").filter(|path| !path.is_empty());
         Self {
-            form_name: text_parameter(&disposition, "name").filter(|_| is_form_data),
-            file_name: file_name(&disposition),
+            form_name: parameters.get("name").filter(|_| is_form_data),
+            file_name: path.as_deref().map(safe_file_name),
             reader,
             headers,
         }
     }
 
-    /// The part's header. It has the bytes of a name that is not UTF-8, for which
-    /// [`form_name`](Self::form_name) and [`file_name`](Self::file_name) have U+FFFD.
+    /// The part's header.
     #[doc(alias = "Header")]
     pub fn headers(&self) -> &HeaderMap {
         &self.headers
     }
 
-    /// The name of the form's field that this part is.
+    /// The name of the form's field that this part is, if it is UTF-8.
     #[doc(alias = "FormName")]
     pub fn form_name(&self) -> Option<&str> {
+        str::from_utf8(self.form_name_bytes()?).ok()
+    }
+
+    /// The name of the form's field, whatever its bytes.
+    pub fn form_name_bytes(&self) -> Option<&[u8]> {
         self.form_name.as_deref()
     }
 
-    /// The name that the sender gave the file, if the part is one.
+    /// The name that the sender gave the file, if the part is one. It need not be UTF-8.
     ///
     /// It has no directory and no control character, and is never empty, `.` or `..`, so joining it
     /// to a directory gives a path in that directory. It may be that of a file which is already there.
     #[doc(alias = "FileName")]
-    pub fn file_name(&self) -> Option<&str> {
+    pub fn file_name(&self) -> Option<&OsStr> {
         self.file_name.as_deref()
     }
 }
@@ -456,58 +467,92 @@ fn quote(text: &str) -> String {
     format!("\"{}\"", escaped.replace('\r', "%0D").replace('\n', "%0A"))
 }
 
-/// The parameter `wanted` of a value such as `form-data; name="photo"`.
-fn parameter(value: &str, wanted: &str) -> Option<String> {
-    let mut rest = value;
-    loop {
-        let (name, after) = rest.split_once(';')?.1.split_once('=')?;
-        let after = after.trim_ascii_start();
-        let text;
-        (text, rest) = match after.strip_prefix('"') {
-            Some(quoted) => unquote(quoted)?,
-            None => {
-                let (token, rest) = after.split_at(after.find(';').unwrap_or(after.len()));
-                (token.trim_ascii_end().to_owned(), rest)
-            }
+/// The parameters of a value such as `form-data; name="photo"`, by their names in lower case.
+struct Parameters(BTreeMap<Vec<u8>, Vec<u8>>);
+
+impl Parameters {
+    /// Stops at a malformed parameter. Of two with one name, the first counts.
+    fn parse(mut rest: &[u8]) -> Self {
+        let mut found = BTreeMap::new();
+        while let Some((name, value)) = next_parameter(&mut rest) {
+            found.entry(name.to_ascii_lowercase()).or_insert(value);
+        }
+        Self(found)
+    }
+
+    /// RFC 2231 gives a value two more forms, which are preferred to the plain one. `name*` is
+    /// escaped. `name*0`, `name*1` and so on are pieces, and another star marks an escaped one.
+    fn get(&self, name: &str) -> Option<Vec<u8>> {
+        let find = |suffix: &str| self.0.get([name, suffix].concat().as_bytes());
+        let plain = find("").cloned();
+        let mut joined = match (find("*").or(find("*0*")), find("*0")) {
+            (Some(first), _) => match unescape_first(first) {
+                Some((is_utf8, piece)) if is_utf8 || plain.is_none() => piece,
+                _ => return plain,
+            },
+            (None, Some(first)) => first.clone(),
+            (None, None) => return plain,
         };
-        if name.trim_ascii().eq_ignore_ascii_case(wanted) {
-            return Some(text);
+        if find("*").is_none() {
+            for number in 1.. {
+                match (find(&format!("*{number}")), find(&format!("*{number}*"))) {
+                    (Some(piece), _) => joined.extend(piece),
+                    (None, Some(escaped)) => joined.extend(percent_decode(escaped)),
+                    (None, None) => break,
+                }
+            }
         }
+        Some(joined)
     }
 }
 
-/// Splits at the closing quote, into the unescaped text before it and the rest.
-fn unquote(quoted: &str) -> Option<(String, &str)> {
-    let mut text = String::new();
-    let mut characters = quoted.chars();
+/// Takes the next name and its unquoted value off `rest`.
+fn next_parameter<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], Vec<u8>)> {
+    let (name, after) = split_once(split_once(rest, b';')?.1, b'=')?;
+    let Some(mut quoted) = after.trim_ascii_start().strip_prefix(b"\"") else {
+        let token = split_once(after, b';').map_or(after, |(token, _)| token);
+        *rest = &after[token.len()..];
+        return Some((name.trim_ascii(), token.trim_ascii().to_vec()));
+    };
+    let mut value = Vec::new();
     loop {
-        match characters.next()? {
-            '"' => return Some((text, characters.as_str())),
+        match quoted {
+            [] => return None,
+            [b'"', after @ ..] => {
+                *rest = after;
+                return Some((name.trim_ascii(), value));
+            }
             // Any other backslash stands for itself, since browsers do not escape one.
-            '\\' if characters.as_str().starts_with(['\\', '"']) => text.push(characters.next()?),
-            character => text.push(character),
+            [b'\\', byte @ (b'\\' | b'"'), after @ ..] | [byte, after @ ..] => {
+                value.push(*byte);
+                quoted = after;
+            }
         }
     }
 }
 
-/// Like [`parameter`], but prefers the escaped form, whose name ends with a star.
-fn text_parameter(value: &str, wanted: &str) -> Option<String> {
-    // RFC 8187's form is a charset, a language and the escaped text, with apostrophes between them.
-    let extended = parameter(value, &format!("{wanted}*")).and_then(|value| {
-        let escaped = value.splitn(3, '\'').nth(2)?;
-        Some(percent_decode_str(escaped).decode_utf8().ok()?.into_owned())
-    });
-    extended.or_else(|| parameter(value, wanted))
+/// Decodes `charset'language'escaped`, and tells whether the charset is UTF-8 or a subset of it.
+fn unescape_first(piece: &[u8]) -> Option<(bool, Vec<u8>)> {
+    let (charset, rest) = split_once(piece, b'\'')?;
+    let (_language, escaped) = split_once(rest, b'\'')?;
+    let is_utf8 = matches!(&charset.to_ascii_lowercase()[..], b"utf-8" | b"us-ascii");
+    Some((is_utf8, percent_decode(escaped).collect()))
 }
 
-fn file_name(disposition: &str) -> Option<String> {
-    let path = text_parameter(disposition, "filename")?;
-    // A browser sends an empty name for an input in which no file was chosen.
-    if path.is_empty() {
-        return None;
+fn split_once(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let position = memchr::memchr(separator, bytes)?;
+    Some((&bytes[..position], &bytes[position + 1..]))
+}
+
+fn safe_file_name(path: &[u8]) -> OsString {
+    let start = memchr::memrchr2(b'/', b'\\', path).map_or(0, |slash| slash + 1);
+    if matches!(&path[start..], b"" | b"." | b"..") {
+        return "_".into();
     }
-    match path.rsplit(['/', '\\']).next()? {
-        "" | "." | ".." => Some("_".to_owned()),
-        name => Some(name.replace(char::is_control, "_")),
+    let mut name = Vec::new();
+    for chunk in path[start..].utf8_chunks() {
+        name.extend(chunk.valid().replace(char::is_control, "_").bytes());
+        name.extend(chunk.invalid());
     }
+    OsString::from_vec(name)
 }

@@ -450,7 +450,10 @@ impl Request {
     #[doc(alias = "FormFile")]
     pub fn form_file(&mut self, name: &str) -> Result<Option<FormFile>> {
         let files = &self.form_data()?.files;
-        Ok(files.iter().find(|file| file.form_name() == name).cloned())
+        Ok(files
+            .iter()
+            .find(|file| file.form_name() == Some(name))
+            .cloned())
     }
 
     /// Every file of the [form in the body](Self::post_form), in order.

@@ -26,7 +26,8 @@ impl Board {
         let user = self.user(r)?;
         r.limit_body(MAX_UPLOAD);
         let file = r.form_file("file")?.or_status(400)?;
-        if file.file_name().len() > MAX_NAME {
+        let name = file.file_name().to_str().or_status(400)?;
+        if name.len() > MAX_NAME {
             return http::error(w, "That name is too long.", StatusCode::BAD_REQUEST);
         }
         let cost = i64::try_from(file.size().max(MIN_COST)).or_status(413)?;
@@ -41,7 +42,7 @@ impl Board {
             return http::error(w, "Your space is full.", StatusCode::PAYLOAD_TOO_LARGE);
         }
         let sql = "INSERT INTO files (owner, name) VALUES ($1, $2) RETURNING id, owner, name";
-        let row = tx.query_one(ctx, sql, &[&user, &file.file_name()])?;
+        let row = tx.query_one(ctx, sql, &[&user, &name])?;
         let id: i64 = row.get("id");
         file.save(self.upload_folder.join(id.to_string()))?;
         tx.commit(ctx)?;

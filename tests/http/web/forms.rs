@@ -1,6 +1,8 @@
 //! Multipart bodies, and the forms and files in them.
 
+use std::ffi::OsStr;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::ffi::OsStrExt;
 
 use gonet::http::multipart::{Reader, Writer};
 use gonet::http::{self, Body, Method, Request, httptest};
@@ -99,13 +101,22 @@ fn a_long_header_that_comes_a_byte_at_a_time_is_parsed_once() {
 fn a_field_of_a_part_may_be_folded() {
     let body = "--b\r\nContent-Disposition: form-data;\r\n\tname=f; filename=\"a\r\n  b\"\r\n\r\n1\r\n--b--";
     let file = post(TYPE, body).form_file("f").unwrap().unwrap();
-    assert_eq!((file.file_name(), file.size()), ("a b", 1));
+    assert_eq!((file.file_name(), file.size()), (OsStr::new("a b"), 1));
 }
 
 #[test]
 fn the_name_of_a_field_may_be_escaped() {
     let body = "--b\r\nContent-Disposition: form-data; name*=utf-8''%C3%A9\r\n\r\n1\r\n--b--";
     assert_eq!(post(TYPE, body).form_value("é").unwrap().unwrap(), "1");
+}
+
+/// The file name of a part whose `Content-Disposition` has `parameters`.
+fn file_name(parameters: &str) -> Option<String> {
+    let body = format!("--b\nContent-Disposition: form-data; {parameters}; name=f\n\n\n--b--");
+    let mut reader = Reader::new(body.as_bytes(), TYPE).unwrap();
+    let part = reader.next_part().unwrap().unwrap();
+    assert_eq!(part.form_name(), Some("f"));
+    Some(part.file_name()?.to_str().unwrap().to_owned())
 }
 
 #[test]
@@ -117,13 +128,54 @@ fn a_file_name_cannot_leave_a_directory() {
         (r#"filename="C:\dir\x""#, Some("x")),
         (r#"filename="a/..""#, Some("_")),
         ("filename=e; filename*=UTF-8''..%2F%C3%A9%00", Some("é_")),
+        ("filename*0=.; filename*1*=%2E", Some("_")),
         (r#"filename="""#, None),
     ] {
-        let body = format!("--b\nContent-Disposition: form-data; {parameters}; name=f\n\n\n--b--");
-        let mut reader = Reader::new(body.as_bytes(), TYPE).unwrap();
-        let part = reader.next_part().unwrap().unwrap();
-        assert_eq!((part.form_name(), part.file_name()), (Some("f"), expected));
+        assert_eq!(file_name(parameters).as_deref(), expected, "{parameters}");
     }
+}
+
+#[test]
+fn the_pieces_of_a_parameter_are_joined() {
+    for (parameters, expected) in [
+        (r#"filename*0="a b"; filename*1=c%20"#, "a bc%20"),
+        ("filename*1*=%A9; filename*0*=UTF-8'fr'%C3", "é"),
+        ("filename=x; FileName*0=a; filename*1*=%20b", "a b"),
+        ("filename*0=a; filename*2=c", "a"),
+        ("filename=x; filename*1=b", "x"),
+        ("filename*=utf-8''x; filename*0=a; filename*1=b", "x"),
+        ("filename=x; filename*=iso-8859-1''%E9", "x"),
+        ("filename=x; filename*=y", "x"),
+    ] {
+        assert_eq!(file_name(parameters).unwrap(), expected, "{parameters}");
+    }
+    let pieces = Vec::from_iter((0..1500).map(|number| format!("filename*{number}=a")));
+    assert_eq!(file_name(&pieces.join(";")).unwrap(), "a".repeat(1500));
+
+    let body = "--ab\nContent-Disposition: form-data; name*0=c; name*1=d\n\n1\n--ab--";
+    let mut r = post("multipart/form-data; boundary*0=a; boundary*1=b", body);
+    assert_eq!(r.form_value("cd").unwrap().unwrap(), "1");
+}
+
+#[test]
+fn names_that_are_not_utf8_keep_their_bytes() {
+    let body: &[u8] = b"--b\nContent-Disposition: form-data; name=\"n\xe9\"\n\n1\n\
+        --b\nContent-Disposition: form-data; name=n\xe8; filename=\"../caf\xe9\"\n\n2\n\
+        --b\nContent-Disposition: form-data; name=f; filename*=iso-8859-1''%E0%00\n\n3\n--b--";
+    let mut reader = Reader::new(body, TYPE).unwrap();
+    let part = reader.next_part().unwrap().unwrap();
+    assert_eq!(part.form_name(), None);
+    assert_eq!(part.form_name_bytes().unwrap(), b"n\xe9");
+
+    let mut r = post(TYPE, body.to_vec());
+    let values = Vec::from_iter(r.post_form().unwrap().iter_bytes());
+    assert_eq!(values, [(&b"n\xe9"[..], &b"1"[..])]);
+    assert!(r.form_file("n\u{fffd}").unwrap().is_none());
+    let files = r.form_files().unwrap();
+    assert_eq!(files[0].form_name(), None);
+    assert_eq!(files[0].form_name_bytes(), b"n\xe8");
+    assert_eq!(files[0].file_name().as_bytes(), b"caf\xe9");
+    assert_eq!(files[1].file_name().as_bytes(), b"\xe0_");
 }
 
 #[test]
