@@ -4,12 +4,6 @@
 #[doc = include_str!("../README.md")]
 mod readme {}
 
-#[doc = include_str!("../docs/async.md")]
-mod futures {}
-
-#[doc = include_str!("../docs/diagnostics.md")]
-mod diagnostics {}
-
 #[doc = include_str!("../docs/scheduling.md")]
 mod scheduling {}
 
