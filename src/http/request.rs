@@ -46,8 +46,6 @@ pub(super) struct ConnInfo {
     pub(super) shutdown: Context,
 }
 
-static UNKNOWN_ADDR: Addr = Addr::Nil;
-
 impl Default for ConnInfo {
     fn default() -> Self {
         Self {
@@ -63,7 +61,7 @@ impl Default for ConnInfo {
 
 impl Request {
     /// A request for a client to send, or for a test to give to a handler. Spaces and what is not
-    /// ASCII in an absolute `url` are encoded.
+    /// ASCII in `url` are encoded.
     ///
     /// # Errors
     ///
@@ -253,7 +251,7 @@ impl Request {
     #[doc(alias = "RemoteAddr")]
     pub fn remote_addr(&self) -> &Addr {
         let conn_info = self.conn_info.as_ref();
-        conn_info.map_or(&UNKNOWN_ADDR, |conn_info| &conn_info.remote_addr)
+        conn_info.map_or(&Addr::Nil, |conn_info| &conn_info.remote_addr)
     }
 
     /// Replaces the client's address, as middleware behind a trusted proxy does.
@@ -265,7 +263,7 @@ impl Request {
     #[doc(alias = "LocalAddrContextKey")]
     pub fn local_addr(&self) -> &Addr {
         let conn_info = self.conn_info.as_ref();
-        conn_info.map_or(&UNKNOWN_ADDR, |conn_info| &conn_info.local_addr)
+        conn_info.map_or(&Addr::Nil, |conn_info| &conn_info.local_addr)
     }
 
     /// What the TLS handshake settled, if the request came over TLS. Needs the `tls` feature.

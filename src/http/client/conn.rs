@@ -69,6 +69,7 @@ impl Options {
 pub(super) struct Security {
     #[cfg(feature = "tls")]
     pub(super) tls: Option<Arc<tls::ConnectionState>>,
+    pub(super) has_chosen_http2: bool,
 }
 
 /// Closes a conn when it is dropped, since a [`DialFn`](net::DialFn) may have kept another handle

@@ -35,13 +35,6 @@ pub(super) enum NewConn {
     Http2(Arc<Http2Conn>),
 }
 
-/// A conn that is ready for HTTP.
-struct Secured {
-    conn: DynConn,
-    security: Security,
-    is_http2: bool,
-}
-
 /// Makes a conn, which wakes `watcher` when the pool should look at it. It does not depend on `ctx`
 /// once it is made.
 pub(super) fn connect(
@@ -49,7 +42,7 @@ pub(super) fn connect(
     options: &Arc<Options>,
     key: &PoolKey,
     watcher: Waker,
-) -> Result<(NewConn, Security)> {
+) -> Result<NewConn> {
     let origin = &key.origin;
     let hop = options.proxy.hop_for(origin)?;
     #[cfg(not(feature = "tls"))]
@@ -62,19 +55,21 @@ pub(super) fn connect(
         }
         None => options.dial.dial(ctx, "tcp", &origin.address())?,
     };
-    let secured = secure(ctx, options, conn, origin, key.allows_http2)?;
-    let conn = if secured.is_http2 {
-        NewConn::Http2(Http2Conn::new(ctx, secured.conn, options, watcher)?)
-    } else {
-        NewConn::Http1(Http1Conn::new(secured.conn, options, watcher))
+    let (conn, security) = secure(ctx, options, conn, origin, key.allows_http2)?;
+    let is_http2 = match origin.is_tls {
+        true => security.has_chosen_http2,
+        false => key.allows_http2 && options.unencrypted_http2,
     };
-    Ok((conn, secured.security))
+    Ok(match is_http2 {
+        true => NewConn::Http2(Http2Conn::new(ctx, conn, security, options, watcher)?),
+        false => NewConn::Http1(Http1Conn::new(conn, security, options, watcher)),
+    })
 }
 
 /// A conn to a proxy, which has made it a tunnel to `origin` unless it forwards the requests.
 fn through(ctx: &Context, options: &Arc<Options>, hop: &Hop, origin: &Origin) -> Result<DynConn> {
     let conn = options.dial.dial(ctx, "tcp", &hop.origin.address())?;
-    let conn = secure(ctx, options, conn, &hop.origin, false)?.conn;
+    let (conn, _) = secure(ctx, options, conn, &hop.origin, false)?;
     if hop.forwards(origin) {
         return Ok(conn);
     }
@@ -95,7 +90,7 @@ fn http_tunnel(
     hop: &Hop,
     origin: &Origin,
 ) -> Result<DynConn> {
-    let conn = Http1Conn::new(conn, options, Waker::noop().clone());
+    let conn = Http1Conn::new(conn, Security::default(), options, Waker::noop().clone());
     let target = net::join_host_port(origin.host(), origin.port);
     let mut request = http::Request::connect(&target)
         .header(HOST, target)
@@ -114,14 +109,6 @@ fn http_tunnel(
     }
 }
 
-fn in_clear_text(options: &Options, conn: DynConn, allows_http2: bool) -> Secured {
-    Secured {
-        conn,
-        security: Security::default(),
-        is_http2: allows_http2 && options.unencrypted_http2,
-    }
-}
-
 /// Does the TLS handshake, if `origin` has one.
 #[cfg(feature = "tls")]
 fn secure(
@@ -130,12 +117,12 @@ fn secure(
     conn: DynConn,
     origin: &Origin,
     allows_http2: bool,
-) -> Result<Secured> {
+) -> Result<(DynConn, Security)> {
     const HTTP2: &[u8] = b"h2";
     const HTTP1: &[u8] = b"http/1.1";
 
     if !origin.is_tls {
-        return Ok(in_clear_text(options, conn, allows_http2));
+        return Ok((conn, Security::default()));
     }
     let mut owned = Owned::new(&conn);
     let config = match &options.tls {
@@ -153,12 +140,12 @@ fn secure(
     conn.accept_bare_eof();
     handshake(ctx, &conn, options.tls_handshake_timeout)?;
     owned.release();
-    let state = conn.connection_state().cloned().map(Arc::new);
-    Ok(Secured {
-        is_http2: state.as_ref().and_then(|state| state.negotiated_protocol()) == Some(HTTP2),
-        security: Security { tls: state },
-        conn: DynConn::new(conn),
-    })
+    let state = conn.connection_state();
+    let security = Security {
+        has_chosen_http2: state.and_then(|state| state.negotiated_protocol()) == Some(HTTP2),
+        tls: state.cloned().map(Arc::new),
+    };
+    Ok((DynConn::new(conn), security))
 }
 
 #[cfg(feature = "tls")]
@@ -182,10 +169,10 @@ fn handshake(ctx: &Context, conn: &tls::TlsConn, timeout: Option<Duration>) -> R
 #[cfg(not(feature = "tls"))]
 fn secure(
     _: &Context,
-    options: &Options,
+    _: &Options,
     conn: DynConn,
     _: &Origin,
-    allows_http2: bool,
-) -> Result<Secured> {
-    Ok(in_clear_text(options, conn, allows_http2))
+    _: bool,
+) -> Result<(DynConn, Security)> {
+    Ok((conn, Security::default()))
 }

@@ -90,7 +90,7 @@ impl<D: Download + Send> Source for Streamed<D> {
                     Some(download) => download.poll_next(cx),
                     None => Poll::Pending,
                 });
-                let next = wait::within(&self.ctx, self.stall_timeout, |_| true, next)?;
+                let next = wait::within(&self.ctx, self.stall_timeout, next)?;
                 next.unwrap_or_else(|| Err(Failure::DownloadStalled.into()))
             }
         };
@@ -143,7 +143,7 @@ enum DecoderStage {
 }
 
 impl Decoding {
-    fn advance(&mut self) -> Result<Option<Frame<Bytes>>> {
+    fn advance(&mut self) -> Next {
         if let DecoderStage::Unread(body) = &mut self.stage {
             self.stage = match body.fill_buf()? {
                 [] => DecoderStage::Ended,
@@ -169,7 +169,7 @@ impl Decoding {
 }
 
 impl Source for Decoding {
-    fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>> {
+    fn next_frame(&mut self) -> Next {
         // A little input can give much output with no read of the conn in between, so this is where
         // the caller notices its context and lets its neighbours run.
         wait::under(&self.ctx, async {})?;

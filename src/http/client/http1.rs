@@ -16,7 +16,7 @@ use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 use httparse::{ParserConfig, Status};
 
-use super::conn::{Options, Owned};
+use super::conn::{Options, Owned, Security};
 use super::download::{self, Download, Next};
 use super::failure::{Attempt, Failure, Retry};
 use super::response::Response;
@@ -29,7 +29,6 @@ use crate::http::http1::{
 use crate::http::wire::Wire;
 use crate::http::{Body, Error, Result};
 use crate::net::{Cause, DynConn, Liveness};
-use crate::runtime::primitives::StaticMutex;
 
 /// The most of a dropped body that is discarded to save its conn. Only what has arrived counts.
 const MAX_DRAIN: usize = 256 << 10;
@@ -38,6 +37,7 @@ pub(super) struct Http1Conn {
     wire: Arc<Wire>,
     /// A [`RequestWriter`] has it during an upload.
     owned: Owned,
+    security: Security,
     options: Arc<Options>,
     /// Whether it has been through the pool, where it may have died.
     pub(super) is_reused: bool,
@@ -52,13 +52,19 @@ pub(super) struct Http1Conn {
 }
 
 impl Http1Conn {
-    pub(super) fn new(socket: DynConn, options: &Arc<Options>, watcher: Waker) -> Box<Self> {
+    pub(super) fn new(
+        socket: DynConn,
+        security: Security,
+        options: &Arc<Options>,
+        watcher: Waker,
+    ) -> Box<Self> {
         let readable = Arc::<Signal>::default();
         // Nothing has looked at the socket yet.
         readable.set();
         Box::new(Self {
             owned: Owned::new(&socket),
             wire: Arc::new(Wire::new(socket)),
+            security,
             options: Arc::clone(options),
             is_reused: false,
             is_http_10: false,
@@ -122,28 +128,28 @@ impl Http1Conn {
             request.headers_mut().insert(TRANSFER_ENCODING, chunked);
         }
         conn.is_uploading = call.len != Some(0);
-        let uploading = conn.send(call, &request)?;
-        let mut head = conn.receive_head(call, uploading.as_ref())?;
+        let upload = conn.send(call, &request)?;
+        let mut head = conn.receive_head(call, upload.as_ref())?;
         conn.is_http_10 = head.version == Version::HTTP_10;
+        let security = conn.security.clone();
 
         let is_tunnel = request.method() == Method::CONNECT && head.status.is_success();
         if is_tunnel || head.status == StatusCode::SWITCHING_PROTOCOLS {
-            conn.end_upload(uploading.as_ref());
+            conn.end_upload(upload.as_ref());
             conn.owned.release();
-            return Ok(Response::received(head, Body::empty()).with_conn(conn.wire.take_conn()));
+            let response = Response::received(head, Body::empty(), security);
+            return Ok(response.with_conn(conn.wire.take_conn()));
         }
         let (body, keeps_alive) = frame_response(request.method(), &mut head)?;
         let len = body.remaining();
         let receiving = Http1Download {
             keeps_alive: keeps_alive && !has_token(request.headers(), CONNECTION, "close"),
             body,
-            uploading,
+            upload,
             lease: Some(lease),
         };
-        Ok(Response::received(
-            head,
-            download::into_body(call, receiving, len),
-        ))
+        let body = download::into_body(call, receiving, len);
+        Ok(Response::received(head, body, security))
     }
 
     /// Writes as much of the request as can be written at once, and starts an upload for any rest.
@@ -151,7 +157,7 @@ impl Http1Conn {
         &mut self,
         call: &mut Call,
         request: &http::Request<()>,
-    ) -> std::result::Result<Option<Uploading>, Attempt> {
+    ) -> std::result::Result<Option<Upload<RequestWriter>>, Attempt> {
         let mut writer = RequestWriter {
             wire: Arc::clone(&self.wire),
             owned: Owned::default(),
@@ -170,21 +176,18 @@ impl Http1Conn {
             _ => {}
         }
         writer.owned = mem::take(&mut self.owned);
-        let sending = SharedWriter(Arc::new(StaticMutex::new(Some(writer))));
         let body = match inline {
             Some(_) => unsent.into(),
             None => call.take_body()?,
         };
-        let upload = Upload::start(call, body, sending.clone())?;
-        Ok(Some(Uploading { upload, sending }))
+        Ok(Some(Upload::start(call, body, writer)?))
     }
 
     fn receive_head(
         &self,
         call: &Call,
-        uploading: Option<&Uploading>,
+        upload: Option<&Upload<RequestWriter>>,
     ) -> std::result::Result<Parts, Attempt> {
-        let upload = uploading.map(|uploading| &uploading.upload);
         let mut reader = HeadReader {
             options: &self.options,
             taken: 0,
@@ -195,7 +198,7 @@ impl Http1Conn {
                 let head = ready!(self.wire.poll_parse(cx, |unread| reader.take(unread)))?;
                 let head = head.ok_or(Cause::UnexpectedEof)??;
                 if let Some(upload) = upload {
-                    upload.invitation.answer(head.status);
+                    upload.answer(head.status);
                 }
                 if !is_interim(head.status) {
                     return Poll::Ready(Ok(head));
@@ -218,11 +221,11 @@ impl Http1Conn {
     }
 
     /// Takes the conn back from an upload, and returns whether the whole request has been written.
-    fn end_upload(&mut self, uploading: Option<&Uploading>) -> bool {
-        let Some(uploading) = uploading else {
+    fn end_upload(&mut self, upload: Option<&Upload<RequestWriter>>) -> bool {
+        let Some(upload) = upload else {
             return true;
         };
-        let Some(mut writer) = uploading.sending.0.lock().take() else {
+        let Some(mut writer) = upload.take_sink() else {
             return false;
         };
         self.owned = mem::take(&mut writer.owned);
@@ -282,17 +285,9 @@ impl Drop for RequestWriter {
     }
 }
 
-/// A writer, shared by an upload's goroutine and the exchange, which takes it back when the response
-/// ends. That goroutine may be blocked in a reader for long after.
-#[derive(Clone)]
-struct SharedWriter(Arc<StaticMutex<Option<RequestWriter>>>);
-
-impl Sink for SharedWriter {
+impl Sink for RequestWriter {
     fn poll_data(&mut self, cx: &mut Context<'_>, data: &mut Bytes) -> Poll<Result<bool>> {
-        let Some(writer) = &mut *self.0.lock() else {
-            return Poll::Ready(Ok(false));
-        };
-        let Err(error) = ready!(writer.poll_write(cx, data)) else {
+        let Err(error) = ready!(self.poll_write(cx, data)) else {
             return Poll::Ready(Ok(true));
         };
         Poll::Ready(match error.kind() {
@@ -304,35 +299,14 @@ impl Sink for SharedWriter {
     }
 
     fn finish(&mut self, trailers: Option<HeaderMap>) {
-        if let Some(writer) = &mut *self.0.lock()
-            && writer.left.is_none()
-        {
-            writer.left = Some(0);
-            writer.message.end_chunks(trailers.as_ref());
+        if self.left.is_none() {
+            self.left = Some(0);
+            self.message.end_chunks(trailers.as_ref());
         }
     }
 
     fn backlog(&self) -> usize {
-        match &*self.0.lock() {
-            Some(writer) => writer.message.len() + writer.wire.unacknowledged(),
-            None => 0,
-        }
-    }
-
-    fn fail(&mut self) {
-        let writer = self.0.lock().take();
-        drop(writer);
-    }
-}
-
-struct Uploading {
-    upload: Upload,
-    sending: SharedWriter,
-}
-
-impl Drop for Uploading {
-    fn drop(&mut self) {
-        self.sending.fail();
+        self.message.len() + self.wire.unacknowledged()
     }
 }
 
@@ -460,7 +434,7 @@ fn explain(fault: BodyFault) -> Error {
 struct Http1Download<R: FnOnce(Box<Http1Conn>)> {
     body: BodyDecoder,
     keeps_alive: bool,
-    uploading: Option<Uploading>,
+    upload: Option<Upload<RequestWriter>>,
     /// The conn and where it goes next, until the body has ended.
     lease: Option<(Box<Http1Conn>, R)>,
 }
@@ -472,14 +446,13 @@ impl<R: FnOnce(Box<Http1Conn>)> Download for Http1Download<R> {
             return Poll::Ready(Ok(None));
         };
         let next = ready!(self.body.poll_frame(&conn.wire, cx));
-        let upload = self.uploading.as_ref().map(|uploading| &uploading.upload);
-        let next = next.map_err(|error| Upload::explain(upload, error));
+        let next = next.map_err(|error| Upload::explain(self.upload.as_ref(), error));
         // A caller that knows the length need not read on to see the end.
         if self.body.remaining() == Some(0)
             && let Some((mut conn, release)) = self.lease.take()
         {
             // After a whole exchange, what the kernel still holds of the upload must go out.
-            conn.is_uploading = !conn.end_upload(self.uploading.as_ref());
+            conn.is_uploading = !conn.end_upload(self.upload.as_ref());
             if self.keeps_alive && !conn.is_uploading && conn.become_idle() {
                 release(conn);
             } else {

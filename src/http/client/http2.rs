@@ -16,7 +16,7 @@ use h2::{Ping, PingPong, Reason};
 use http::response::Parts;
 use http::{HeaderMap, Method, StatusCode};
 
-use super::conn::{Options, Owned};
+use super::conn::{Options, Owned, Security};
 use super::download::{self, Download, Next};
 use super::failure::{Attempt, Failure, Retry};
 use super::response::Response;
@@ -54,6 +54,7 @@ const LOST_TIMEOUT: Duration = Duration::from_secs(15);
 pub(super) struct Http2Conn {
     sender: SendRequest<Bytes>,
     link: Link,
+    security: Security,
     agenda: Arc<Agenda<Job>>,
     usage: StaticMutex<Usage>,
     /// How many responses have begun to arrive.
@@ -99,6 +100,7 @@ impl Http2Conn {
     pub(super) fn new(
         ctx: &Context,
         socket: DynConn,
+        security: Security,
         options: &Options,
         watcher: Waker,
     ) -> Result<Arc<Self>> {
@@ -117,6 +119,7 @@ impl Http2Conn {
         let conn = Arc::new(Self {
             sender,
             link: link.clone(),
+            security,
             agenda: Agenda::new(),
             usage: StaticMutex::new(Usage {
                 streams: 0,
@@ -160,11 +163,6 @@ impl Http2Conn {
         has_room.then(|| self.stream(true))
     }
 
-    /// A stream for the request that dialled the conn, whatever the server allows.
-    pub(super) fn first_stream(self: &Arc<Self>) -> StreamLease {
-        self.stream(false)
-    }
-
     /// Has the watcher woken, once, when a stream may have become free.
     pub(super) fn watch(&self) {
         self.health.is_watched.store(true, SeqCst);
@@ -179,7 +177,8 @@ impl Http2Conn {
         (usage.streams == 0).then_some(usage.idle_since)
     }
 
-    fn stream(self: &Arc<Self>, is_reused: bool) -> StreamLease {
+    /// A stream, whatever the server allows, as the request that dialled the conn gets.
+    pub(super) fn stream(self: &Arc<Self>, is_reused: bool) -> StreamLease {
         self.usage.lock().streams += 1;
         let conn = Arc::clone(self);
         StreamLease { conn, is_reused }
@@ -354,27 +353,25 @@ impl StreamLease {
             Attempt { error, retry }
         })?;
         let incoming = ArrivingResponse::new(response, &self.conn.agenda);
-        let (upload, sending) = match inline {
+        let upload = match inline {
             Some(bytes) => {
                 if !is_empty {
                     // If this fails, so does the response.
                     let _ = stream.send_data(bytes, true);
                 }
-                (None, None)
+                None
             }
             None => {
-                let outbox = Outbox::new(stream, &self.conn.link);
-                let sending = SharedOutbox(Arc::new(StaticMutex::new(Some(outbox))));
+                let sink = RequestStream(Some(Outbox::new(stream, &self.conn.link)));
                 let body = call.take_body()?;
-                let upload = Upload::start(call, body, sending.clone())?;
-                (Some(upload), Some(sending))
+                Some(Upload::start(call, body, sink)?)
             }
         };
 
         let responses = self.conn.responses.load(SeqCst);
         let answer = |status| {
             if let Some(upload) = &upload {
-                upload.invitation.answer(status);
+                upload.answer(status);
             }
         };
         let head = poll_fn(|cx| {
@@ -400,16 +397,14 @@ impl StreamLease {
         answer(head.status);
         let len = declared_len(&head.headers);
         let len = len.filter(|_| !is_head && head.status != StatusCode::NOT_MODIFIED);
+        let security = self.conn.security.clone();
         let receiving = Http2Download {
             incoming,
             upload,
-            _sending: sending,
             _reservation: self,
         };
-        Ok(Response::received(
-            head,
-            download::into_body(call, receiving, len),
-        ))
+        let body = download::into_body(call, receiving, len);
+        Ok(Response::received(head, body, security))
     }
 
     /// Whether a request that got `error` in place of a response can be sent again. This also takes
@@ -533,15 +528,11 @@ impl Arrived {
 }
 
 /// The stream that a streamed body goes to, or `None` once the end has been sent.
-///
-/// Dropping any clone before that resets the stream. The exchange keeps one, since the upload's
-/// goroutine may be blocked in a reader for long after the request has been given up.
-#[derive(Clone)]
-struct SharedOutbox(Arc<StaticMutex<Option<Outbox>>>);
+struct RequestStream(Option<Outbox>);
 
-impl Sink for SharedOutbox {
+impl Sink for RequestStream {
     fn poll_data(&mut self, cx: &mut task::Context<'_>, data: &mut Bytes) -> Poll<Result<bool>> {
-        let Some(outbox) = &mut *self.0.lock() else {
+        let Some(outbox) = &mut self.0 else {
             return Poll::Ready(Ok(false));
         };
         while !data.is_empty() {
@@ -556,33 +547,28 @@ impl Sink for SharedOutbox {
     }
 
     fn finish(&mut self, trailers: Option<HeaderMap>) {
-        if let Some(mut outbox) = self.0.lock().take() {
+        if let Some(mut outbox) = self.0.take() {
             // If this fails, so does the response.
             let _ = outbox.finish(trailers);
         }
     }
 
-    fn fail(&mut self) {
-        if let Some(mut outbox) = self.0.lock().take() {
-            outbox.stream.send_reset(Reason::CANCEL);
-        }
-    }
-
     fn backlog(&self) -> usize {
-        self.0.lock().as_ref().map_or(0, Outbox::backlog)
+        self.0.as_ref().map_or(0, Outbox::backlog)
     }
 }
 
-impl Drop for SharedOutbox {
+impl Drop for RequestStream {
     fn drop(&mut self) {
-        self.fail();
+        if let Some(outbox) = &mut self.0 {
+            outbox.stream.send_reset(Reason::CANCEL);
+        }
     }
 }
 
 struct Http2Download {
     incoming: Arc<ArrivingResponse>,
-    upload: Option<Upload>,
-    _sending: Option<SharedOutbox>,
+    upload: Option<Upload<RequestStream>>,
     _reservation: StreamLease,
 }
 

@@ -1,9 +1,8 @@
 //! The server that a URL names.
 
-use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 
-use http::uri::{Authority, Scheme};
+use http::uri::Authority;
 use http::{HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 
@@ -55,14 +54,6 @@ impl Origin {
         })
     }
 
-    pub(super) fn scheme(&self) -> Scheme {
-        if self.is_tls {
-            Scheme::HTTPS
-        } else {
-            Scheme::HTTP
-        }
-    }
-
     /// The name or address, without brackets or an IPv6 zone.
     pub(super) fn host(&self) -> &str {
         self.host_and_zone().0
@@ -70,11 +61,10 @@ impl Origin {
 
     /// The `host:port` to dial.
     pub(super) fn address(&self) -> String {
-        let host: Cow<'_, str> = match self.host_and_zone() {
-            (host, None) => host.into(),
-            (host, Some(zone)) => format!("{host}%{zone}").into(),
-        };
-        net::join_host_port(&host, self.port)
+        match self.host_and_zone() {
+            (host, None) => net::join_host_port(host, self.port),
+            (host, Some(zone)) => net::join_host_port(&format!("{host}%{zone}"), self.port),
+        }
     }
 
     /// The value of the Host header. A zone means nothing to another host, so it is left out.

@@ -17,7 +17,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::conn::{Options, Security};
+use super::conn::Options;
 use super::connect::{NewConn, PoolKey, connect};
 use super::failure::Failure;
 use super::http1::Http1Conn;
@@ -76,6 +76,7 @@ struct Idle {
 
 struct Shared {
     conn: Arc<Http2Conn>,
+    #[expect(dead_code, reason = "its drop frees the place")]
     slot: Slot,
 }
 
@@ -108,13 +109,12 @@ pub(super) struct Slot {
     pool: Weak<Pool>,
     key: PoolKey,
     id: u64,
-    pub(super) security: Security,
 }
 
 /// The right to send one request.
 pub(super) enum Lease {
     Http1(Box<Http1Conn>, Slot),
-    Http2(StreamLease, Security),
+    Http2(StreamLease),
 }
 
 /// What has left the pool under its lock, to be dropped once that is released.
@@ -190,7 +190,7 @@ impl Pool {
     ) -> Result<Lease> {
         let mut patience = Some(SPARE_DIAL_PATIENCE);
         loop {
-            match wait::within(ctx, patience.take(), |_| true, grants.recv_async())? {
+            match wait::within(ctx, patience.take(), grants.recv_async())? {
                 Some(Some(Grant::Outcome(outcome))) => return outcome,
                 Some(Some(Grant::Dial(slot, ctx))) => self.start_dial(slot, ctx)?,
                 _ => self.replace_spare_dial(key, id),
@@ -249,13 +249,10 @@ impl Pool {
     }
 
     /// Gives the result of a dial to the request that waits for it, or else to the pool.
-    fn add(self: &Arc<Self>, mut slot: Slot, dialled: Result<(NewConn, Security)>) {
+    fn add(self: &Arc<Self>, slot: Slot, dialled: Result<NewConn>) {
         let key = slot.key.clone();
         let conn = match dialled {
-            Ok((conn, security)) => {
-                slot.security = security;
-                conn
-            }
+            Ok(conn) => conn,
             Err(error) => {
                 return self.update(&key, |host, _, removed| {
                     host.fail_dial(slot.id, removed, || error);
@@ -267,7 +264,7 @@ impl Pool {
                 (NewConn::Http1(conn), Some(waiter)) => waiter.finish(Ok(Lease::Http1(conn, slot))),
                 (NewConn::Http1(conn), None) => host.put(conn, slot),
                 (NewConn::Http2(conn), Some(waiter)) => {
-                    waiter.finish(Ok(Lease::Http2(conn.first_stream(), slot.security.clone())));
+                    waiter.finish(Ok(Lease::Http2(conn.stream(false))));
                     host.shared.push(Shared { conn, slot });
                 }
                 // A burst of first requests dials many conns, and the first has served them all.
@@ -351,7 +348,6 @@ impl Pool {
             pool: Arc::downgrade(self),
             key: key.clone(),
             id: *last_id,
-            security: Security::default(),
         };
         waiter.grant(Grant::Dial(slot, ctx));
     }
@@ -460,7 +456,7 @@ impl HostConns {
             return None;
         }
         let mut shared = self.shared.iter();
-        shared.find_map(|it| Some(Lease::Http2(it.conn.reserve()?, it.slot.security.clone())))
+        shared.find_map(|it| it.conn.reserve().map(Lease::Http2))
     }
 
     fn take_idle(&mut self) -> Option<Lease> {

@@ -23,7 +23,8 @@ pub struct Response {
     headers: HeaderMap,
     body: Body,
     pub(super) url: Uri,
-    pub(super) security: Security,
+    #[cfg_attr(not(feature = "tls"), expect(dead_code))]
+    security: Security,
     /// The conn, after a switch of protocols.
     conn: Option<DynConn>,
 }
@@ -42,10 +43,11 @@ impl Response {
         }
     }
 
-    pub(super) fn received(head: Parts, body: Body) -> Self {
+    pub(super) fn received(head: Parts, body: Body, security: Security) -> Self {
         Self {
             version: head.version,
             headers: head.headers,
+            security,
             ..Self::new(head.status, body)
         }
     }

@@ -20,7 +20,7 @@ use super::response::Response;
 use super::upload::{Call, Timeouts};
 use super::wait;
 use crate::http::fields::{has_token, remove_conn_fields};
-use crate::http::{Request, Result, url};
+use crate::http::{Error, Request, Result, url};
 use crate::time;
 
 /// The pause before each retry. The first is for a conn that died while idle, and the later ones
@@ -85,19 +85,13 @@ struct Trip<'a> {
 
 impl Trip<'_> {
     fn attempt(&self, call: &mut Call, is_retry: bool) -> std::result::Result<Response, Attempt> {
-        let (mut response, security) = match self.lease(call, is_retry)? {
+        match self.lease(call, is_retry)? {
             Lease::Http1(conn, slot) => {
-                let (request, security) = (self.for_http1(call)?, slot.security.clone());
-                let release = move |conn| slot.release(conn);
-                (conn.exchange(call, request, release)?, security)
+                let request = self.for_http1(call)?;
+                conn.exchange(call, request, move |conn| slot.release(conn))
             }
-            Lease::Http2(stream, security) => {
-                let request = self.for_http2(call)?;
-                (stream.exchange(call, request)?, security)
-            }
-        };
-        response.security = security;
-        Ok(response)
+            Lease::Http2(stream) => stream.exchange(call, self.for_http2(call)?),
+        }
     }
 
     fn lease(&self, call: &Call, is_retry: bool) -> Result<Lease> {
@@ -207,9 +201,9 @@ impl Trip<'_> {
     }
 
     fn absolute(&self, authority: Authority) -> Result<Uri> {
-        let uri = Uri::builder().scheme(self.key.origin.scheme());
-        let uri = uri.authority(authority).path_and_query(self.path()?);
-        Ok(uri.build()?)
+        let mut parts = self.head.uri.clone().into_parts();
+        (parts.authority, parts.path_and_query) = (Some(authority), Some(self.path()?));
+        Uri::from_parts(parts).map_err(Error::other)
     }
 
     fn request(&self, version: Version, target: Uri, headers: HeaderMap) -> http::Request<()> {

@@ -3,7 +3,7 @@
 use std::future::{pending, poll_fn};
 use std::io::BufRead;
 use std::mem;
-use std::pin::Pin;
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{self, Poll};
 use std::time::Duration;
@@ -21,6 +21,7 @@ use crate::http::fields::{has_token, remove_conn_fields};
 use crate::http::timer::StallClock;
 use crate::http::{Body, Error, Result};
 use crate::runtime::Builder;
+use crate::runtime::primitives::StaticMutex;
 use crate::sync::{self, Chan, Receiver};
 
 /// A body in memory of up to this size is handed to the conn whole, with no goroutine.
@@ -122,12 +123,7 @@ impl Call {
             body: None,
             cancel,
         };
-        match wait::within(
-            &self.ctx,
-            Some(PROBE_TIMEOUT),
-            |_| true,
-            late.probed.recv_async(),
-        )? {
+        match wait::within(&self.ctx, Some(PROBE_TIMEOUT), late.probed.recv_async())? {
             Some(probed) => {
                 let body = probed.ok_or(Failure::UploadAborted)??;
                 if body.remaining() == Some(0) && body.trailers().is_none() {
@@ -143,15 +139,17 @@ impl Call {
     /// Waits for the head of the response. Its timeout starts once the upload has ended.
     pub(super) fn await_head<T>(
         &self,
-        upload: Option<&Upload>,
+        upload: Option<&Upload<impl Sink>>,
         head: impl Future<Output = T>,
     ) -> Result<T> {
-        let mut uploading = upload.map(|upload| upload.ctx.done_async());
-        let is_sent = |cx: &mut task::Context<'_>| {
-            uploading.take_if(|ended| Pin::new(ended).poll(cx).is_ready());
-            uploading.is_none()
-        };
-        let head = wait::within(&self.ctx, self.timeouts.head, is_sent, head)?;
+        let mut head = pin!(head);
+        if self.timeouts.head.is_some()
+            && let Some(Upload(pump)) = upload
+            && let Ok(early) = wait::under(&pump.ctx, &mut head)
+        {
+            return Ok(early);
+        }
+        let head = wait::within(&self.ctx, self.timeouts.head, head)?;
         head.ok_or_else(|| Failure::HeadTimeout.into())
     }
 }
@@ -183,7 +181,8 @@ impl Drop for LateBody {
     }
 }
 
-/// Where an upload puts what it reads.
+/// Where an upload puts what it reads. Dropping it before the body has ended makes the server see a
+/// failure, and fails the response.
 pub(super) trait Sink: Send + 'static {
     /// Takes `data` from its front as there is room, and is ready once all that it has been given is
     /// on its way. It returns false if the conn takes no more, for a reason that the response will
@@ -193,60 +192,70 @@ pub(super) trait Sink: Send + 'static {
     /// Ends the body.
     fn finish(&mut self, trailers: Option<HeaderMap>);
 
-    /// Makes the server see a failure, and fails the response.
-    fn fail(&mut self);
-
     /// A number that changes when the server takes some of what is on its way.
     fn backlog(&self) -> usize;
 }
 
-/// The goroutine that reads a streamed body. Dropping this cancels it.
+/// The goroutine that moves a streamed body into a sink. Dropping this drops the sink and cancels the
+/// goroutine, which may be blocked in the body's reader for long after.
 ///
 /// The caller does not read the body itself, because it must notice an early response and the end
 /// of its context while the reader blocks.
-pub(super) struct Upload {
+pub(super) struct Upload<S: Sink>(Arc<Pump<S>>);
+
+/// What an upload shares with its goroutine.
+struct Pump<S> {
     /// It also ends when the goroutine does.
     ctx: Context,
     cancel: Cancel,
-    error: Arc<OnceLock<Error>>,
-    pub(super) invitation: Invitation,
+    stall_timeout: Option<Duration>,
+    /// With `Expect: 100-continue`, it says whether the server wants the body. The body is not read
+    /// before that, so a proxy does not invite what its own server will refuse.
+    invitation: Option<Chan<bool>>,
+    /// `None` once the upload has failed, or the exchange has taken it back.
+    sink: StaticMutex<Option<S>>,
+    error: OnceLock<Error>,
 }
 
-impl Upload {
-    pub(super) fn start(call: &Call, body: Body, sink: impl Sink) -> Result<Self> {
-        let (len, stall_timeout) = (body.remaining().or(call.len), call.timeouts.stall);
+impl<S: Sink> Upload<S> {
+    pub(super) fn start(call: &Call, body: Body, sink: S) -> Result<Self> {
+        let len = body.remaining().or(call.len);
         let (ctx, cancel) = call.ctx.with_cancel();
-        let error = Arc::<OnceLock<Error>>::default();
-        let invitation = Invitation(call.expects_continue.then(|| Chan::new(1)));
-        let upload = Self {
-            ctx: ctx.clone(),
-            cancel: cancel.clone(),
-            error: Arc::clone(&error),
-            invitation: invitation.clone(),
-        };
+        let pump = Arc::new(Pump {
+            ctx,
+            cancel,
+            stall_timeout: call.timeouts.stall,
+            invitation: call.expects_continue.then(|| Chan::new(1)),
+            sink: StaticMutex::new(Some(sink)),
+            error: OnceLock::new(),
+        });
+        let upload = Self(Arc::clone(&pump));
         Builder::new().name("http upload").stack_now().go(move || {
             // The guard also runs if the reader panics.
-            let mut guard = scopeguard::guard((sink, None), |(mut sink, outcome)| {
-                if let Err(cause) = outcome.unwrap_or_else(|| Err(Failure::UploadAborted.into())) {
-                    error.get_or_init(|| cause);
-                    sink.fail();
-                }
-                cancel.cancel();
-            });
-            let (sink, outcome) = &mut *guard;
-            let pump = Pump {
-                ctx: &ctx,
-                sink,
-                stall_timeout,
-            };
-            *outcome = Some(ctx.run(|| pump.run(body, len, &invitation)));
+            let mut outcome = scopeguard::guard(None, |outcome| pump.end(outcome));
+            *outcome = Some(pump.ctx.run(|| pump.run(body, len)));
         })?;
         Ok(upload)
     }
 
+    /// Is given the status of each response, informational or final. The first that decides whether
+    /// the body is wanted counts.
+    pub(super) fn answer(&self, status: StatusCode) {
+        let is_wanted = status == StatusCode::CONTINUE || status.is_success();
+        if let Some(invitation) = &self.0.invitation
+            && (is_wanted || !status.is_informational())
+        {
+            let _ = invitation.try_send(is_wanted);
+        }
+    }
+
+    pub(super) fn take_sink(&self) -> Option<S> {
+        self.0.sink.lock().take()
+    }
+
     /// Why the upload has failed, if it has.
     pub(super) fn error(&self) -> Option<Error> {
-        self.error.get().cloned()
+        self.0.error.get().cloned()
     }
 
     /// The error to report for an exchange that failed with `symptom`.
@@ -255,55 +264,26 @@ impl Upload {
     }
 }
 
-impl Drop for Upload {
+impl<S: Sink> Drop for Upload<S> {
     fn drop(&mut self) {
-        self.cancel.cancel();
+        drop(self.take_sink());
+        self.0.cancel.cancel();
     }
 }
 
-/// Tells an upload with `Expect: 100-continue` whether the server wants its body. The body is not
-/// read before that, so a proxy does not invite what its own server will refuse.
-#[derive(Clone)]
-pub(super) struct Invitation(Option<Chan<bool>>);
-
-impl Invitation {
-    /// Is given the status of each response, informational or final. The first that decides counts.
-    pub(super) fn answer(&self, status: StatusCode) {
-        let is_wanted = status == StatusCode::CONTINUE || status.is_success();
-        if let Some(answers) = &self.0
-            && (is_wanted || !status.is_informational())
-        {
-            let _ = answers.try_send(is_wanted);
-        }
-    }
-
-    fn wait(&self, ctx: &Context) -> Result<()> {
-        let Some(answers) = &self.0 else {
-            return Ok(());
-        };
-        let answer = wait::within(ctx, Some(CONTINUE_TIMEOUT), |_| true, answers.recv_async())?;
-        if answer.flatten() == Some(false) {
-            // Ending now would fail the response, which is still being read.
-            return wait::under(ctx, pending());
-        }
-        Ok(())
-    }
-}
-
-/// Moves a body into a sink.
-struct Pump<'a, S> {
-    ctx: &'a Context,
-    sink: &'a mut S,
-    stall_timeout: Option<Duration>,
-}
-
-impl<S: Sink> Pump<'_, S> {
-    fn run(mut self, mut body: Body, len: Option<u64>, invitation: &Invitation) -> Result<()> {
+impl<S: Sink> Pump<S> {
+    fn run(&self, mut body: Body, len: Option<u64>) -> Result<()> {
         // The head goes out before the reader is called, since that may wait for the response.
         if !self.send(Bytes::new())? {
             return Ok(());
         }
-        invitation.wait(self.ctx)?;
+        if let Some(invitation) = &self.invitation {
+            let answer = wait::within(&self.ctx, Some(CONTINUE_TIMEOUT), invitation.recv_async())?;
+            if answer.flatten() == Some(false) {
+                // Ending now would fail the response, which is still being read.
+                return wait::under(&self.ctx, pending());
+            }
+        }
         let mut sent = 0;
         while let Some(chunk) = body.next_chunk()? {
             sent += chunk.len() as u64;
@@ -325,22 +305,39 @@ impl<S: Sink> Pump<'_, S> {
                 trailers.remove(name);
             }
         }
-        self.sink.finish(trailers);
+        if let Some(sink) = &mut *self.sink.lock() {
+            sink.finish(trailers);
+        }
         self.send(Bytes::new()).map(drop)
     }
 
     /// Returns false if the conn takes no more.
-    fn send(&mut self, mut data: Bytes) -> Result<bool> {
+    fn send(&self, mut data: Bytes) -> Result<bool> {
         let mut clock = None;
         self.ctx.block_on(poll_fn(|cx| {
-            if let ready @ Poll::Ready(_) = self.sink.poll_data(cx, &mut data) {
-                return ready;
+            let polled = match &mut *self.sink.lock() {
+                Some(sink) => sink.poll_data(cx, &mut data),
+                None => Poll::Ready(Ok(false)),
+            };
+            if polled.is_ready() {
+                return polled;
             }
             let clock = clock.get_or_insert_with(|| StallClock::new(self.stall_timeout));
-            match clock.has_stalled(|| (data.len(), self.sink.backlog()), cx) {
+            let progress = || (data.len(), self.sink.lock().as_ref().map(S::backlog));
+            match clock.has_stalled(progress, cx) {
                 true => Poll::Ready(Err(Failure::UploadStalled.into())),
                 false => Poll::Pending,
             }
         }))?
+    }
+
+    /// There is no `outcome` after a panic.
+    fn end(&self, outcome: Option<Result<()>>) {
+        if let Err(cause) = outcome.unwrap_or_else(|| Err(Failure::UploadAborted.into())) {
+            self.error.get_or_init(|| cause);
+            let sink = self.sink.lock().take();
+            drop(sink);
+        }
+        self.cancel.cancel();
     }
 }

@@ -12,7 +12,7 @@ use atomic_waker::AtomicWaker;
 
 use crate::context::Context;
 use crate::http::Result;
-use crate::http::timer::{self, Timer};
+use crate::http::timer::Timer;
 use crate::time;
 
 /// Waits for `future` until `ctx` ends, or the context that the caller is [`run`](Context::run)ning
@@ -30,12 +30,11 @@ pub(super) fn under<T>(ctx: &Context, future: impl Future<Output = T>) -> Result
     Ok(ctx.block_on(either)??)
 }
 
-/// Like [`under`], but it returns `None` after `timeout`. The time starts at the first wait after
-/// which `has_started` is true, so a future that is ready costs no timer.
+/// Like [`under`], but it returns `None` after `timeout`. The time starts at the first wait, so a
+/// future that is ready costs no timer.
 pub(super) fn within<T>(
     ctx: &Context,
     timeout: Option<Duration>,
-    mut has_started: impl FnMut(&mut task::Context<'_>) -> bool,
     future: impl Future<Output = T>,
 ) -> Result<Option<T>> {
     let (mut future, mut timer, mut deadline) = (pin!(future), Timer::default(), None);
@@ -43,8 +42,8 @@ pub(super) fn within<T>(
         if let Poll::Ready(output) = future.as_mut().poll(cx) {
             return Poll::Ready(Some(output));
         }
-        if timeout.is_some() && deadline.is_none() && has_started(cx) {
-            deadline = timer::after(time::now(), timeout);
+        if deadline.is_none() {
+            deadline = timeout.and_then(time::from_now);
         }
         match timer.has_reached(deadline, cx) {
             true => Poll::Ready(None),
