@@ -34,8 +34,8 @@
 //! | pipes, terminals and devices | [`FdConn`] |
 //! | sockets from elsewhere | [`file_conn`], [`file_listener`], `try_from` on a concrete type |
 
-// From the bottom up. Code uses only the modules before its own, with two exceptions: the DNS
-// client dials, and a simulated network names its resolver.
+// From the bottom up. Code uses only the modules before its own, except that the DNS
+// client dials.
 
 // Values.
 mod addr;
@@ -74,7 +74,7 @@ mod dial;
 mod fd_conn;
 mod listen;
 mod new_socket;
-mod resolver;
+pub(crate) mod resolver;
 
 pub use addr::{Addr, AddrError, ParseError, UnixAddr, UnixNetwork, ZonedIp, join_host_port};
 pub use async_conn::{AsyncConn, go_when_readable};

@@ -12,7 +12,7 @@ use super::kernel::{self, Kernel};
 use super::{interpose, scheduler, trace};
 use crate::context::Context;
 use crate::net::fd::simulated::{SimulatedNetwork, SimulatedSocket};
-use crate::net::{DnsError, IpNet, Lookup, Mx, Ns, Resolver, Result, Srv, ZonedIp};
+use crate::net::{DnsError, IpNet, Lookup, Mx, Ns, Result, Srv, ZonedIp};
 use crate::runtime::sim::{self, Origin};
 use crate::runtime::{JoinHandle, go};
 
@@ -322,10 +322,6 @@ pub(super) struct HostTable;
 impl SimulatedNetwork for HostTable {
     fn socket(&self, domain: Domain, kind: Type) -> io::Result<Box<dyn SimulatedSocket>> {
         Ok(Box::new(kernel::Socket::new(domain, kind)?))
-    }
-
-    fn system_resolver(&self) -> Resolver {
-        sim::local(|| Resolver::new(Self)).expect("the caller is in a simulation")
     }
 
     /// In Linux's order: IPv4 before IPv6, and in each the loopback first.

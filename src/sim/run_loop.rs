@@ -15,6 +15,7 @@ use super::trace::{self, Line};
 use super::watchdog::{Progress, Watchdog};
 use super::{Config, Failure, interpose, kernel};
 use crate::net::fd::simulated::NETWORK;
+use crate::net::resolver::{Resolver, SIMULATED_RESOLVER};
 use crate::runtime::sim::parts::{Outcome, Settings, SlotIndex, SlotTable, drop_goroutine_locals};
 use crate::runtime::sim::{self, Boot};
 use crate::runtime::{
@@ -53,6 +54,7 @@ pub(super) fn run<T: Send + 'static>(
 ) -> Run<T> {
     let settings = Settings::get().unwrap_or_else(|error| panic!("cannot simulate: {error}"));
     NETWORK.get_or_init(|| &HostTable);
+    SIMULATED_RESOLVER.get_or_init(|| || Resolver::new(HostTable));
     let _caller_seed = scopeguard::guard(fastrand::get_seed(), fastrand::seed);
     let _scheduler = scheduler::start(config, seed, settings.stack_size, interpose::is_installed());
     // `select!` draws from the thread's generator.

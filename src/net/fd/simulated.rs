@@ -14,14 +14,12 @@ use once_cell::sync::OnceCell;
 use rustix::event::PollFlags;
 use socket2::{Domain, SockAddr, Type};
 
-use crate::net::Resolver;
 use crate::runtime::netpoll::Edges;
 use crate::runtime::sim::{is_active, not_simulated};
 
 /// The network of the caller's simulation, as the caller's host sees it.
 pub(crate) trait SimulatedNetwork: Sync {
     fn socket(&self, domain: Domain, kind: Type) -> io::Result<Box<dyn SimulatedSocket>>;
-    fn system_resolver(&self) -> Resolver;
     fn interface_addrs(&self) -> Vec<IpNet>;
 }
 

@@ -1,7 +1,7 @@
 //! `Resolver`: what callers see, whichever source answers, and the lookups on the default one.
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, mem};
 
 use once_cell::sync::Lazy;
@@ -11,7 +11,6 @@ use super::flight::{Query, Runner};
 use super::source::{FromFn, Lookup, Mx, Ns, Srv, is_domain_name, order_mx, order_srv};
 use super::system::System;
 use crate::context::Context;
-use crate::net::fd::simulated;
 use crate::net::ip::parse_zoned;
 use crate::net::network::{Family, Network};
 use crate::net::{self, AddrError, DnsError, Error, Result, ZonedIp};
@@ -27,6 +26,9 @@ static SYSTEM: Lazy<Resolver> = Lazy::new(|| {
     };
     resolver
 });
+
+/// Makes the system resolver of a simulation. The first simulation sets it.
+pub(crate) static SIMULATED_RESOLVER: OnceLock<fn() -> Resolver> = OnceLock::new();
 
 static DEFAULT: Lazy<StaticMutex<Resolver>> = Lazy::new(|| StaticMutex::new(Resolver::system()));
 
@@ -80,10 +82,8 @@ impl Resolver {
     /// client looks these up, and canonical names too, as Go's does. Without it they are errors
     /// of the kind `Unsupported`.
     pub fn system() -> Self {
-        match simulated::network() {
-            Some(network) => network.system_resolver(),
-            None => SYSTEM.clone(),
-        }
+        let simulated = SIMULATED_RESOLVER.get().and_then(sim::local);
+        simulated.unwrap_or_else(|| SYSTEM.clone())
     }
 
     /// A resolver that asks `source`.

@@ -23,4 +23,6 @@ pub use target::{resolve_ip_addr, resolve_tcp_addr, resolve_udp_addr, resolve_un
 
 pub(crate) use backend::PendingLookup;
 pub(crate) use handle::NO_SUITABLE_ADDRESS;
+#[cfg(feature = "sim")]
+pub(crate) use handle::SIMULATED_RESOLVER;
 pub(crate) use target::Target;
