@@ -8,12 +8,12 @@ use std::{io, mem};
 
 use socket2::Protocol;
 
-use super::fd::NetFd;
-use super::fd::sys;
+use super::convert::to_conn;
+use super::fd::{NetFd, sys};
 use super::network::{Family, Network};
 use super::new_socket::{NewSocket, SocketOptions};
-use super::resolver::{NO_SUITABLE_ADDRESS, PendingLookup, Target};
-use super::{Addr, AddrError, Cause, DnsError, Error, Resolver, Result, UnixNetwork, ZonedIp};
+use super::target::{FoundSoFar, NO_SUITABLE_ADDRESS, PendingLookup, Target};
+use super::{Addr, AddrError, Cause, DnsError, DynConn, Error, Result, UnixNetwork, ZonedIp};
 use crate::context::Context;
 use crate::runtime::{self, Builder, prepare_timers};
 use crate::sync::Chan;
@@ -43,14 +43,16 @@ impl Dial<'_> {
     /// Looks `address` up, and connects to one of the addresses that it stands for.
     pub(super) fn resolve_and_connect(
         self,
-        resolver: Option<&Resolver>,
+        lookup: impl FnOnce(&Context, Family, &str) -> Result<FoundSoFar>,
         address: &str,
         fallback_delay: Option<Duration>,
-    ) -> Result<NetFd> {
-        let (targets, late) = resolve_targets(self, resolver, address)
+    ) -> Result<DynConn> {
+        let (targets, late) = resolve_targets(self, lookup, address)
             .map_err(|error| error.with_op("dial", self.name, Addr::Nil, Addr::Nil))?;
-        self.try_all(fallback_delay, targets, late)
-            .map_err(|failures| self.summarize(failures))
+        match self.try_all(fallback_delay, targets, late) {
+            Ok(fd) => Ok(to_conn(fd, self.options.keep_alive)),
+            Err(failures) => Err(self.summarize(failures)),
+        }
     }
 
     /// Tries `targets`, and then those of `late` that have not been tried meanwhile.
@@ -198,6 +200,23 @@ impl Dial<'_> {
     }
 }
 
+/// Dials with the default options and no resolver, as the DNS client does to reach its servers.
+#[cfg(feature = "dns")]
+pub(super) fn dial_literal(_: &Context, name: &str, address: &str) -> Result<DynConn> {
+    runtime::maybe_yield();
+    let (network, protocol) = Network::parse(name)?;
+    let dial = Dial {
+        options: &SocketOptions::default(),
+        name,
+        network,
+        protocol,
+        local: &Addr::Nil,
+        deadline: None,
+    };
+    let no_names = |_: &_, _, host: &str| Err(DnsError::no_such_host(host).into());
+    dial.resolve_and_connect(no_names, address, None)
+}
+
 /// Repeats a TCP `connect` for which the kernel picks the local port, if it picks one that it then
 /// cannot use, or the very port being dialled, so that the socket connects to itself.
 fn from_any_port(connect: impl Fn() -> Result<NetFd>) -> Result<NetFd> {
@@ -328,7 +347,7 @@ fn alternate_families(targets: Vec<Target>) -> VecDeque<(Target, usize)> {
 /// lookup if it may yet find more.
 fn resolve_targets<'a>(
     dial: Dial<'a>,
-    resolver: Option<&Resolver>,
+    lookup: impl FnOnce(&Context, Family, &str) -> Result<FoundSoFar>,
     address: &'a str,
 ) -> Result<(Vec<Target>, Option<LateTargets<'a>>)> {
     if address.is_empty() {
@@ -336,8 +355,7 @@ fn resolve_targets<'a>(
     }
     let mut late = None;
     let targets = reachable(dial, address, |family, host| {
-        let resolver = resolver.cloned().unwrap_or_default();
-        let found = dial.with_context(|ctx| resolver.resolve_for_dial(ctx, family, host))?;
+        let found = dial.with_context(|ctx| lookup(ctx, family, host))?;
         late = found.pending.map(|lookup| LateTargets {
             dial,
             address,
@@ -369,7 +387,7 @@ struct LateTargets<'a> {
 impl LateTargets<'_> {
     /// Is closed when the lookup has ended.
     fn done(&self) -> &Chan<()> {
-        self.lookup.done()
+        &self.lookup.done
     }
 
     /// What the lookup added, once it is [`done`](Self::done).

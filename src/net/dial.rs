@@ -1,20 +1,18 @@
 //! Making connections: `dial`, its forms, and the `Dialer` behind them.
 
+use std::io;
 use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fmt, io};
 
 use socket2::Protocol;
 
 use super::attempt::{Dial, earlier};
-use super::convert::to_conn;
 use super::fd::NetFd;
 use super::network::Network;
 use super::new_socket::{ControlHook, SocketOptions, tcp_option_methods};
 use super::{
-    Addr, DynConn, IpConn, Resolver, Result, TcpConn, UdpConn, UnixAddr, UnixConn, ZonedIp,
+    Addr, DialFn, DynConn, IpConn, Resolver, Result, TcpConn, UdpConn, UnixAddr, UnixConn, ZonedIp,
 };
 use crate::context::Context;
 use crate::runtime::maybe_yield;
@@ -224,9 +222,11 @@ impl Dialer {
         let parsed = Network::parse(network)
             .map_err(|error| error.with_op("dial", network, Addr::Nil, Addr::Nil))?;
         let dial = self.begin(network, parsed, &self.local);
-        let resolver = self.resolver.as_ref();
-        let fd = ctx.run(|| dial.resolve_and_connect(resolver, address, self.fallback_delay))?;
-        Ok(to_conn(fd, self.options.keep_alive))
+        let lookup = |ctx: &Context, family, host: &str| {
+            let resolver = self.resolver.clone().unwrap_or_default();
+            resolver.resolve_for_dial(ctx, family, host)
+        };
+        ctx.run(|| dial.resolve_and_connect(lookup, address, self.fallback_delay))
     }
 
     /// When a dial that starts now must end.
@@ -396,49 +396,6 @@ impl Dialer {
     }
 }
 
-type DialFunction = dyn Fn(&Context, &str, &str) -> Result<DynConn> + Send + Sync;
-
-/// Go's `func(ctx, network, address) (Conn, error)`, for clients that let their users say how to
-/// connect: through a proxy, to a Unix socket, or to a test's own server.
-///
-/// A [`Dialer`] converts to one, and the default is [`Dialer::new`].
-///
-/// ```
-/// use gonet::context::Context;
-/// use gonet::net::{self, DialFn, Dialer};
-///
-/// let server = net::listen("tcp", "127.0.0.1:0")?;
-/// let address = server.addr().to_string();
-/// let always_here = DialFn::new(move |ctx, network, _address| {
-///     Dialer::new().dial_context(ctx, network, &address)
-/// });
-/// let conn = always_here.dial(&Context::background(), "tcp", "db.example:5432")?;
-/// assert_eq!(conn.remote_addr(), server.addr());
-/// # Ok::<(), net::Error>(())
-/// ```
-#[doc(alias("DialContext", "DialFunc"))]
-#[derive(Clone)]
-pub struct DialFn(Arc<DialFunction>);
-
-impl DialFn {
-    /// Wraps a function of a context, a network and an address.
-    pub fn new(
-        dial: impl Fn(&Context, &str, &str) -> Result<DynConn> + Send + Sync + 'static,
-    ) -> Self {
-        Self(Arc::new(dial))
-    }
-
-    /// Calls the function inside [`Context::run`], so that its calls to gonet end with `ctx` even
-    /// if it does not pass the context on.
-    ///
-    /// # Errors
-    ///
-    /// The error that the function returns.
-    pub fn dial(&self, ctx: &Context, network: &str, address: &str) -> Result<DynConn> {
-        ctx.run(|| (self.0)(ctx, network, address))
-    }
-}
-
 impl From<Dialer> for DialFn {
     fn from(dialer: Dialer) -> Self {
         Self::new(move |ctx, network, address| dialer.dial_context(ctx, network, address))
@@ -448,11 +405,5 @@ impl From<Dialer> for DialFn {
 impl Default for DialFn {
     fn default() -> Self {
         Dialer::new().into()
-    }
-}
-
-impl fmt::Debug for DialFn {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DialFn").finish_non_exhaustive()
     }
 }

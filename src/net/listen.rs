@@ -10,7 +10,7 @@ use super::convert::to_packet_conn;
 use super::fd::NetFd;
 use super::network::{Network, unknown_network};
 use super::new_socket::{ControlHook, NewSocket, SocketOptions, tcp_option_methods};
-use super::resolver::Target;
+use super::resolver::resolve_one;
 use super::udp::hear_only_own_groups;
 use super::{
     Addr, AddrError, DynListener, DynPacketConn, Error, Interface, IpConn, Result, TcpListener,
@@ -325,7 +325,7 @@ fn listen_on_text<T>(
 ) -> Result<T> {
     let unresolved = |error: Error| error.with_op("listen", name, Addr::Nil, Addr::Nil);
     let (network, protocol) = Network::parse(name).map_err(unresolved)?;
-    let local = Target::resolve_one(ctx, network, address, false).map_err(unresolved)?;
+    let local = resolve_one(ctx, network, address, false).map_err(unresolved)?;
     open(network, protocol, &local.addr)
         .map_err(|error| error.with_op("listen", name, Addr::Nil, local.shown()))
 }

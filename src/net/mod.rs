@@ -34,8 +34,7 @@
 //! | pipes, terminals and devices | [`FdConn`] |
 //! | sockets from elsewhere | [`file_conn`], [`file_listener`], `try_from` on a concrete type |
 
-// From the bottom up. Code uses only the modules before its own, except that the DNS
-// client dials.
+// From the bottom up. Code uses only the modules of its own group and of those before it.
 
 // Values.
 mod addr;
@@ -67,20 +66,25 @@ mod tcp;
 mod udp;
 mod unix;
 
-// The ways to get one.
+// Making one of a descriptor, or for addresses that are known.
 mod attempt;
 mod convert;
-mod dial;
 mod fd_conn;
-mod listen;
 mod new_socket;
+mod target;
+
+// Names.
 pub(crate) mod resolver;
+
+// Dialling and listening, by name too.
+mod dial;
+mod listen;
 
 pub use addr::{Addr, AddrError, ParseError, UnixAddr, UnixNetwork, ZonedIp, join_host_port};
 pub use async_conn::{AsyncConn, go_when_readable};
 pub use buffered_pipe::{PipeListener, buffered_pipe};
 pub use convert::{ConversionError, file_conn, file_listener, file_packet_conn};
-pub use dial::{DialFn, Dialer, dial, dial_ip, dial_tcp, dial_timeout, dial_udp, dial_unix};
+pub use dial::{Dialer, dial, dial_ip, dial_tcp, dial_timeout, dial_udp, dial_unix};
 pub(crate) use error::check_context;
 pub use error::{Cause, DnsError, Error, Result};
 pub use fd_conn::FdConn;
@@ -115,7 +119,7 @@ pub use traits::Polled as __Polled;
 #[doc(hidden)]
 pub use traits::ProbeRef as __ProbeRef;
 pub use traits::{
-    Conn, Deadline, DynConn, DynListener, DynPacketConn, Listener, Liveness, PacketConn,
+    Conn, Deadline, DialFn, DynConn, DynListener, DynPacketConn, Listener, Liveness, PacketConn,
     accept_with_backoff,
 };
 pub use udp::UdpConn;

@@ -1,13 +1,14 @@
 //! Asking a source, for a whole answer or for as much as a dial needs to begin.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::flight::{Flights, Query, Runner, goroutine, run_source};
 use super::source::Lookup;
-use crate::context::{Cancel, Context};
+use crate::context::Context;
 use crate::net::network::{Family, Network};
+use crate::net::target::{FoundSoFar, PendingLookup};
 use crate::net::{Cause, DnsError, Error, Result, ZonedIp};
 use crate::runtime::{prepare_timers, sim};
 use crate::sync::Chan;
@@ -49,7 +50,7 @@ impl Backend {
             return self.ip(ctx, family, host).map(FoundSoFar::all);
         };
         self.ask(ctx, Query::IpForDial, host, |_, ctx, host| {
-            FoundSoFar::look_up(source, ctx, host)
+            look_up_in_parts(source, ctx, host)
         })
     }
 
@@ -105,89 +106,42 @@ pub(super) trait LookupInParts: Send + Sync + 'static {
     ) -> Result<Vec<ZonedIp>>;
 }
 
-/// The addresses that are known so far, and the lookup if it is still running.
-#[derive(Clone)]
-pub(crate) struct FoundSoFar {
-    pub(crate) addrs: Vec<ZonedIp>,
-    pub(crate) pending: Option<Arc<PendingLookup>>,
-}
+/// Waits for all the addresses of `host`, or for [`RESOLUTION_DELAY`] after the first.
+fn look_up_in_parts(
+    source: Arc<dyn LookupInParts>,
+    ctx: &Context,
+    host: &str,
+) -> Result<FoundSoFar> {
+    prepare_timers()?;
+    let (lookup_ctx, cancel) = ctx.without_cancel().with_cancel();
+    let first_part = Chan::new(1);
+    let pending = PendingLookup {
+        done: Chan::new(0),
+        outcome: Arc::default(),
+        cancel,
+    };
+    let (done, outcome) = (pending.done.clone(), Arc::clone(&pending.outcome));
+    let (host, parts) = (host.to_owned(), first_part.clone());
+    goroutine().go(move || {
+        let report = |addrs| drop(parts.try_send(addrs));
+        let look_up = || source.lookup_in_parts(&lookup_ctx, &host, &report);
+        _ = outcome.set(run_source(&lookup_ctx, look_up));
+        done.close();
+    })?;
 
-/// A running lookup, which is cancelled when this is dropped.
-pub(crate) struct PendingLookup {
-    done: Chan<()>,
-    /// Set before `done` is closed.
-    outcome: Arc<OnceLock<Result<Vec<ZonedIp>>>>,
-    cancel: Cancel,
-}
-
-impl FoundSoFar {
-    pub(super) fn all(addrs: Vec<ZonedIp>) -> Self {
-        Self {
-            addrs,
-            pending: None,
-        }
-    }
-
-    /// Waits for all the addresses of `host`, or for [`RESOLUTION_DELAY`] after the first.
-    fn look_up(source: Arc<dyn LookupInParts>, ctx: &Context, host: &str) -> Result<Self> {
-        prepare_timers()?;
-        let first_part = Chan::new(1);
-        let pending = PendingLookup::start(source, ctx, host.to_owned(), first_part.clone())?;
-        let (mut part, mut delay) = (None, None);
-        loop {
-            let first_part = part.is_none().then_some(&first_part);
-            let arrived = select! {
-                recv(pending.done) => return pending.outcome().map(Self::all),
-                recv(ctx.done()) => return Err(ctx.err().expect("it is done").into()),
-                recv(first_part) -> addrs => addrs,
-                recv(delay) => break,
-            };
-            (part, delay) = (arrived, Some(time::after(RESOLUTION_DELAY)));
-        }
-        Ok(Self {
-            addrs: part.unwrap_or_default(),
-            pending: Some(Arc::new(pending)),
-        })
-    }
-}
-
-impl PendingLookup {
-    fn start(
-        source: Arc<dyn LookupInParts>,
-        ctx: &Context,
-        host: String,
-        first_part: Chan<Vec<ZonedIp>>,
-    ) -> Result<Self> {
-        let (ctx, cancel) = ctx.without_cancel().with_cancel();
-        let pending = Self {
-            done: Chan::new(0),
-            outcome: Arc::default(),
-            cancel,
+    let (mut part, mut delay) = (None, None);
+    loop {
+        let first_part = part.is_none().then_some(&first_part);
+        let arrived = select! {
+            recv(pending.done) => return pending.outcome().map(FoundSoFar::all),
+            recv(ctx.done()) => return Err(ctx.err().expect("it is done").into()),
+            recv(first_part) -> addrs => addrs,
+            recv(delay) => break,
         };
-        let (done, outcome) = (pending.done.clone(), Arc::clone(&pending.outcome));
-        goroutine().go(move || {
-            let report = |addrs| drop(first_part.try_send(addrs));
-            _ = outcome.set(run_source(&ctx, || {
-                source.lookup_in_parts(&ctx, &host, &report)
-            }));
-            done.close();
-        })?;
-        Ok(pending)
+        (part, delay) = (arrived, Some(time::after(RESOLUTION_DELAY)));
     }
-
-    /// Is closed when the lookup has ended.
-    pub(crate) fn done(&self) -> &Chan<()> {
-        &self.done
-    }
-
-    /// All the addresses, the early ones included, once the lookup is [`done`](Self::done).
-    pub(crate) fn outcome(&self) -> Result<Vec<ZonedIp>> {
-        self.outcome.get().expect("the lookup has ended").clone()
-    }
-}
-
-impl Drop for PendingLookup {
-    fn drop(&mut self) {
-        self.cancel.cancel();
-    }
+    Ok(FoundSoFar {
+        addrs: part.unwrap_or_default(),
+        pending: Some(Arc::new(pending)),
+    })
 }

@@ -6,13 +6,14 @@ use std::{fmt, mem};
 
 use once_cell::sync::Lazy;
 
-use super::backend::{Backend, FoundSoFar};
+use super::backend::Backend;
 use super::flight::{Query, Runner};
 use super::source::{FromFn, Lookup, Mx, Ns, Srv, is_domain_name, order_mx, order_srv};
 use super::system::System;
 use crate::context::Context;
 use crate::net::ip::parse_zoned;
 use crate::net::network::{Family, Network};
+use crate::net::target::{FoundSoFar, NO_SUITABLE_ADDRESS};
 use crate::net::{self, AddrError, DnsError, Error, Result, ZonedIp};
 use crate::runtime::primitives::StaticMutex;
 use crate::runtime::sim;
@@ -331,8 +332,6 @@ fn malformed(name: &str) -> Error {
     let reason = "DNS response contained records which contain invalid names";
     DnsError::new(name, Error::other(reason)).into()
 }
-
-pub(crate) const NO_SUITABLE_ADDRESS: &str = "no suitable address found";
 
 #[cfg(feature = "dns")]
 impl super::DnsConfig {

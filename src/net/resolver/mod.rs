@@ -9,20 +9,18 @@ mod backend;
 mod dns;
 mod flight;
 mod handle;
+mod one_addr;
 mod source;
 mod system;
-mod target;
 
 #[cfg(feature = "dns")]
 pub use dns::DnsConfig;
 pub use handle::{Resolver, lookup_addr, lookup_cname, lookup_host, lookup_ip};
 #[cfg(feature = "dns")]
 pub use handle::{lookup_mx, lookup_ns, lookup_srv, lookup_txt};
+pub use one_addr::{resolve_ip_addr, resolve_tcp_addr, resolve_udp_addr, resolve_unix_addr};
 pub use source::{Lookup, Mx, Ns, Srv};
-pub use target::{resolve_ip_addr, resolve_tcp_addr, resolve_udp_addr, resolve_unix_addr};
 
-pub(crate) use backend::PendingLookup;
-pub(crate) use handle::NO_SUITABLE_ADDRESS;
 #[cfg(feature = "sim")]
 pub(crate) use handle::SIMULATED_RESOLVER;
-pub(crate) use target::Target;
+pub(crate) use one_addr::resolve_one;

@@ -3,6 +3,7 @@
 
 mod conn;
 mod deadline;
+mod dial_fn;
 mod embed;
 mod listener;
 mod macros;
@@ -10,6 +11,7 @@ mod macros;
 pub use conn::{Conn, DynConn, DynPacketConn, Liveness, PacketConn, Polled, ProbeRef};
 pub(crate) use conn::{PollRead, PollWrite, Probe, concat};
 pub use deadline::Deadline;
+pub use dial_fn::DialFn;
 #[cfg(feature = "http")]
 pub(crate) use listener::Backoff;
 pub use listener::{DynListener, Listener, accept_with_backoff};

@@ -11,6 +11,7 @@ use super::address_order::sort_addresses;
 use super::files::{Aliases, HostEntry, Hosts, ResolvConf, SourceOrder, Watched};
 use super::message::{Answer, Exchange, Fault, Record, RecordData, Request, reverse_name};
 use crate::context::Context;
+use crate::net::attempt::dial_literal;
 use crate::net::resolver::backend::{LookupInParts, RESOLUTION_DELAY, Report};
 use crate::net::resolver::flight::goroutine;
 use crate::net::{Addr, DialFn, DnsError, Error, Lookup, Mx, Ns, Result, Srv, ZonedIp};
@@ -93,7 +94,7 @@ impl DnsConfig {
             nsswitch_conf: "/etc/nsswitch.conf".into(),
             name_servers: Vec::new(),
             timeout: None,
-            dial: DialFn::default(),
+            dial: DialFn::new(dial_literal),
             strict_errors: false,
             edns0: true,
         }
