@@ -6,6 +6,7 @@ mod common;
 mod bounds;
 mod calls;
 mod go_table;
+mod imports;
 mod manual;
 #[cfg(feature = "dns")]
 mod rust_paths;
