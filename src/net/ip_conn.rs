@@ -1,8 +1,9 @@
 //! `IpConn`: raw IP.
 
 use super::fd::NetFd;
+use super::sockaddr::inet_sender;
 use super::socket::{packet_conn_methods, socket_conn_methods};
-use super::{ControlMessage, Received, Result, ZonedIp};
+use super::{Addr, ControlMessage, Received, Result, ZonedIp};
 
 /// The fixed part of an IPv4 header, in bytes.
 const MIN_IPV4_HEADER: usize = 20;
@@ -20,7 +21,7 @@ pub struct IpConn {
 }
 
 socket_conn_methods!(IpConn);
-packet_conn_methods!(IpConn, ZonedIp, Self::read_from_ip);
+packet_conn_methods!(IpConn, Self::read_from_ip, Addr::Ip);
 
 impl IpConn {
     pub(crate) fn new(fd: NetFd) -> Self {
@@ -34,7 +35,8 @@ impl IpConn {
     /// The errors of [`PacketConn::read_from`](super::PacketConn::read_from).
     #[doc(alias = "ReadFromIP")]
     pub fn read_from_ip(&self, buf: &mut [u8]) -> Result<(usize, ZonedIp)> {
-        let (count, from) = self.fd.read_from::<ZonedIp>(buf)?;
+        let (count, from) = self.fd.read_from(buf)?;
+        let from = ZonedIp::from(inet_sender(&from));
         let header = match from.ip.is_ipv4() {
             true => ipv4_header_len(&buf[..count]),
             false => 0,
@@ -50,7 +52,7 @@ impl IpConn {
     /// The errors of [`PacketConn::write_to`](super::PacketConn::write_to).
     #[doc(alias = "WriteToIP")]
     pub fn write_to_ip(&self, buf: &[u8], addr: impl Into<ZonedIp>) -> Result<usize> {
-        self.fd.write_to(buf, &addr.into())
+        self.fd.write_to(buf, &Addr::Ip(addr.into()))
     }
 
     /// Reads a packet into `buf`, with its IPv4 header, and its control messages into `control`.
@@ -64,7 +66,8 @@ impl IpConn {
         buf: &mut [u8],
         control: &'a mut [u8],
     ) -> Result<Received<'a, ZonedIp>> {
-        self.fd.read_msg::<ZonedIp>(buf, control)
+        self.fd
+            .read_msg(buf, control, |raw| inet_sender(raw).into())
     }
 
     /// Sends a packet with control messages to `addr`, or with `None` to the connected peer.
@@ -79,7 +82,7 @@ impl IpConn {
         control: &[ControlMessage<'_>],
         addr: Option<ZonedIp>,
     ) -> Result<usize> {
-        self.fd.write_msg(buf, control, addr.as_ref())
+        self.fd.write_msg(buf, control, addr.map(Addr::Ip))
     }
 }
 

@@ -78,12 +78,19 @@ impl Network {
     /// Like [`parse`](Self::parse), but knows only the networks that have addresses like `addr`.
     pub(crate) fn parse_for(name: &str, addr: &Addr) -> Result<(Self, Option<Protocol>)> {
         let parsed = Self::parse(name)?;
-        match (parsed.0, addr) {
-            (Self::Tcp(_), Addr::Tcp(_))
-            | (Self::Udp(_), Addr::Udp(_))
-            | (Self::Ip(_), Addr::Ip(_))
-            | (Self::Unix(_), Addr::Unix(_)) => Ok(parsed),
-            _ => Err(unknown_network(name)),
+        if !parsed.0.has_addrs_like(addr) {
+            return Err(unknown_network(name));
+        }
+        Ok(parsed)
+    }
+
+    #[inline]
+    pub(crate) fn has_addrs_like(self, addr: &Addr) -> bool {
+        match self {
+            Self::Tcp(_) => matches!(addr, Addr::Tcp(_)),
+            Self::Udp(_) => matches!(addr, Addr::Udp(_)),
+            Self::Ip(_) => matches!(addr, Addr::Ip(_)),
+            Self::Unix(_) => matches!(addr, Addr::Unix(_)),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::net::{Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use socket2::{Domain, SockAddr};
@@ -22,6 +22,13 @@ pub(crate) fn to_addr(network: Network, raw: &SockAddr) -> Addr {
         }),
         _ => Addr::Nil,
     }
+}
+
+/// Reads the sender of a datagram. The empty read of a socket that has been shut down has none.
+#[inline]
+pub(crate) fn inet_sender(raw: &SockAddr) -> SocketAddr {
+    let nobody = (Ipv4Addr::UNSPECIFIED, 0).into();
+    raw.as_socket().map_or(nobody, unmap)
 }
 
 /// Spells `addr` for `syscall` on a socket of `domain`.

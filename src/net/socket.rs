@@ -188,25 +188,24 @@ macro_rules! socket_conn_methods {
 }
 pub(crate) use socket_conn_methods;
 
-/// What a conn for datagrams has besides. `$peer` is its kind of address, and `$read_from` its
-/// typed read.
+/// What a conn for datagrams has besides. `$read_from` is its typed read, and `$to_addr` makes an
+/// `Addr` of the sender that it returns.
 macro_rules! packet_conn_methods {
-    ($conn:ident, $peer:ty, $read_from:expr) => {
+    ($conn:ident, $read_from:expr, $to_addr:expr) => {
         const _: () = {
             use std::time::Instant;
 
-            use $crate::net::fd::Peer;
             use $crate::net::{Addr, DynPacketConn, PacketConn, Result};
 
             $crate::net::traits::impl_with_own_methods! {
                 impl PacketConn for $conn {
                     fn read_from(&self, buf: &mut [u8]) -> Result<(usize, Addr)> {
                         let (count, from) = $read_from(self, buf)?;
-                        Ok((count, Option::<$peer>::from(from).map_or(Addr::Nil, Peer::into_addr)))
+                        Ok((count, $to_addr(from)))
                     }
 
                     fn write_to(&self, buf: &[u8], addr: &Addr) -> Result<usize> {
-                        self.fd.write_to_addr::<$peer>(buf, addr)
+                        self.fd.write_to(buf, addr)
                     }
                 }
                 own already {

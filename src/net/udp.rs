@@ -6,12 +6,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use socket2::{Domain, InterfaceIndexOrAddress, SockAddr};
 
 use super::addr::unmap;
-use super::fd::sys;
-use super::fd::{Intent, NetFd, Socket, take_failure};
+use super::fd::{Intent, NetFd, Socket, sys, take_failure};
+use super::sockaddr::inet_sender;
 use super::socket::{packet_conn_methods, socket_conn_methods};
 use super::{
-    AddrError, ControlMessage, Datagram, Error, Interface, IpExt, PacketInfo, Received, Result,
-    ZonedIp,
+    Addr, AddrError, ControlMessage, Datagram, Error, Interface, IpExt, PacketInfo, Received,
+    Result, ZonedIp,
 };
 use crate::runtime::maybe_yield;
 
@@ -40,7 +40,7 @@ pub struct UdpConn {
 }
 
 socket_conn_methods!(UdpConn);
-packet_conn_methods!(UdpConn, SocketAddr, Self::read_from_udp);
+packet_conn_methods!(UdpConn, Self::read_from_udp, Addr::Udp);
 
 impl UdpConn {
     pub(crate) fn new(fd: NetFd) -> Self {
@@ -55,7 +55,8 @@ impl UdpConn {
     #[doc(alias("ReadFromUDP", "ReadFromUDPAddrPort", "recv_from"))]
     #[inline]
     pub fn read_from_udp(&self, buf: &mut [u8]) -> Result<(usize, SocketAddr)> {
-        self.fd.read_from::<SocketAddr>(buf)
+        let (count, from) = self.fd.read_from(buf)?;
+        Ok((count, inet_sender(&from)))
     }
 
     /// Like [`write_to`](Self::write_to), but takes the concrete address.
@@ -66,7 +67,7 @@ impl UdpConn {
     #[doc(alias("WriteToUDP", "WriteToUDPAddrPort", "send_to"))]
     #[inline]
     pub fn write_to_udp(&self, buf: &[u8], addr: SocketAddr) -> Result<usize> {
-        self.fd.write_to(buf, &addr)
+        self.fd.write_to(buf, &Addr::Udp(addr))
     }
 
     /// Reads a datagram into `buf` and its control messages into `control`, and says whether
@@ -81,7 +82,7 @@ impl UdpConn {
         buf: &mut [u8],
         control: &'a mut [u8],
     ) -> Result<Received<'a, SocketAddr>> {
-        self.fd.read_msg::<SocketAddr>(buf, control)
+        self.fd.read_msg(buf, control, inet_sender)
     }
 
     /// Sends a datagram with control messages to `addr`, or with `None` to the connected peer.
@@ -97,7 +98,7 @@ impl UdpConn {
         control: &[ControlMessage<'_>],
         addr: Option<SocketAddr>,
     ) -> Result<usize> {
-        self.fd.write_msg(buf, control, addr.as_ref())
+        self.fd.write_msg(buf, control, addr.map(Addr::Udp))
     }
 
     /// Whether [`read_msg`](Self::read_msg) gets a [`PacketInfo`] with each
@@ -228,7 +229,7 @@ impl UdpConn {
     pub fn write_batch(&self, batch: &[Datagram]) -> Result<usize> {
         let mut sent = 0;
         self.send_all(batch, &mut sent).map_err(|error| {
-            let to = batch.get(sent).and_then(Datagram::addr);
+            let to = batch.get(sent).and_then(Datagram::addr).map(Addr::Udp);
             self.fd
                 .write_error(to.as_ref(), error)
                 .with_bytes_transferred(sent)
@@ -270,7 +271,7 @@ impl UdpConn {
         let mut ready = 0;
         for (datagram, destination) in batch.iter().zip(&mut *destinations) {
             let to = datagram.addr.filter(|&to| Some(unmap(to)) != peer);
-            *destination = match self.fd.optional_destination(to.as_ref()) {
+            *destination = match self.fd.optional_destination(to.map(Addr::Udp).as_ref()) {
                 Ok(to) => to,
                 Err(error) if ready == 0 => return Err(error),
                 Err(_) => break,

@@ -7,12 +7,12 @@ use std::path::{self, Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use socket2::Domain;
+use socket2::{Domain, SockAddr};
 
 use super::error::failed;
-use super::fd::sys;
-use super::fd::{Endpoints, NetFd, Socket};
+use super::fd::{Endpoints, NetFd, Socket, sys};
 use super::network::Network;
+use super::sockaddr::to_addr;
 use super::socket::{listener_methods, packet_conn_methods, socket_conn_methods};
 use super::traits::impl_std_io;
 use super::{Addr, ControlMessage, Credentials, Received, Result, UnixAddr, UnixNetwork};
@@ -27,7 +27,7 @@ pub struct UnixConn {
 }
 
 socket_conn_methods!(UnixConn, close_read => Read, close_write => Write);
-packet_conn_methods!(UnixConn, UnixAddr, Self::read_from_unix);
+packet_conn_methods!(UnixConn, Self::read_from_unix, addr_or_nil);
 impl_std_io!(UnixConn, &UnixConn);
 
 impl UnixConn {
@@ -79,7 +79,8 @@ impl UnixConn {
     /// The errors of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
     #[doc(alias("ReadFromUnix", "recv_from"))]
     pub fn read_from_unix(&self, buf: &mut [u8]) -> Result<(usize, Option<UnixAddr>)> {
-        self.fd.read_from::<UnixAddr>(buf)
+        let (count, from) = self.fd.read_from(buf)?;
+        Ok((count, self.sender(&from)))
     }
 
     /// Like [`write_to`](Self::write_to), but takes the concrete address.
@@ -89,7 +90,7 @@ impl UnixConn {
     /// The errors of [`PacketConn::write_to`](crate::net::PacketConn::write_to).
     #[doc(alias("WriteToUnix", "send_to"))]
     pub fn write_to_unix(&self, buf: &[u8], addr: &UnixAddr) -> Result<usize> {
-        self.fd.write_to(buf, addr)
+        self.fd.write_to(buf, &Addr::Unix(addr.clone()))
     }
 
     /// Reads data into `buf`, and the descriptors and other control messages that came with it
@@ -121,7 +122,7 @@ impl UnixConn {
         buf: &mut [u8],
         control: &'a mut [u8],
     ) -> Result<Received<'a, Option<UnixAddr>>> {
-        self.fd.read_msg::<UnixAddr>(buf, control)
+        self.fd.read_msg(buf, control, |raw| self.sender(raw))
     }
 
     /// Writes all of `buf` to `addr`, or with `None` to the connected peer. The control messages
@@ -142,7 +143,8 @@ impl UnixConn {
         control: &[ControlMessage<'_>],
         addr: Option<&UnixAddr>,
     ) -> Result<usize> {
-        self.fd.write_msg(buf, control, addr)
+        self.fd
+            .write_msg(buf, control, addr.cloned().map(Addr::Unix))
     }
 
     /// Who the peer was when it dialled, listened or made the pair.
@@ -166,6 +168,17 @@ impl UnixConn {
     pub fn set_receive_credentials(&self, enable: bool) -> Result<()> {
         self.fd.set_option(|socket| socket.set_passcred(enable))
     }
+
+    fn sender(&self, raw: &SockAddr) -> Option<UnixAddr> {
+        match to_addr(self.fd.network(), raw) {
+            Addr::Unix(addr) => Some(addr),
+            _ => None,
+        }
+    }
+}
+
+fn addr_or_nil(sender: Option<UnixAddr>) -> Addr {
+    sender.map_or(Addr::Nil, Addr::Unix)
 }
 
 /// A socket that accepts connections on `"unix"` or `"unixpacket"`.

@@ -14,7 +14,6 @@ mod stream;
 pub(crate) mod sys;
 mod zero_copy;
 
-pub(crate) use datagram::Peer;
 pub(crate) use net_fd::{Endpoints, FdKind, Intent, NetFd, local_addr, take_failure};
 pub(crate) use socket::{Socket, as_simulated};
 pub(crate) use zero_copy::Splicer;
