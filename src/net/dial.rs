@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use socket2::Protocol;
@@ -198,7 +199,7 @@ impl Dialer {
         mut self,
         hook: impl Fn(&Context, &str, &Addr, BorrowedFd<'_>) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        self.options.control = Some(ControlHook::new(hook));
+        self.options.control = Some(ControlHook(Arc::new(hook)));
         self
     }
 

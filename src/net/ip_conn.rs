@@ -24,10 +24,6 @@ socket_conn_methods!(IpConn);
 packet_conn_methods!(IpConn, Self::read_from_ip, Addr::Ip);
 
 impl IpConn {
-    pub(crate) fn new(fd: NetFd) -> Self {
-        Self { fd }
-    }
-
     /// Like [`read_from`](Self::read_from), but returns the concrete address.
     ///
     /// # Errors

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 
 use socket2::Protocol;
 
@@ -213,9 +214,8 @@ impl ListenConfig {
         mut self,
         hook: impl Fn(&str, &Addr, BorrowedFd<'_>) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        self.options.control = Some(ControlHook::new(move |_, network, addr, fd| {
-            hook(network, addr, fd)
-        }));
+        let hook = move |_: &_, network: &_, addr: &_, fd: BorrowedFd<'_>| hook(network, addr, fd);
+        self.options.control = Some(ControlHook(Arc::new(hook)));
         self
     }
 
@@ -263,15 +263,15 @@ impl ListenConfig {
             socket.set_option(|socket| socket.set_reuse_address(true))?;
             self.options.prepare_tcp(&socket)?;
             self.bind(&mut socket, local)?;
-            let keep_alive = self.options.keep_alive.pass_down(socket.socket());
-            Ok(TcpListener::new(self.start(socket)?, keep_alive))
+            let keep_alive = self.options.keep_alive.pass_down(&socket.socket);
+            Ok(TcpListener::new(socket.listen(self.backlog)?, keep_alive))
         })
     }
 
     fn unix_listener(&self, network: Network, local: &Addr) -> Result<UnixListener> {
         let mut socket = NewSocket::for_listen(network, None, local)?;
         self.bind(&mut socket, local)?;
-        self.start(socket).map(UnixListener::new)
+        socket.listen(self.backlog).map(UnixListener::new)
     }
 
     fn packet_socket(
@@ -306,13 +306,6 @@ impl ListenConfig {
             socket.control(hook, &Context::background(), local)?;
         }
         socket.bind(local)
-    }
-
-    fn start(&self, socket: NewSocket) -> Result<NetFd> {
-        // The kernel lowers a backlog that is too great to its own limit.
-        let backlog = self.backlog.and_then(|backlog| backlog.try_into().ok());
-        socket.listen(backlog.unwrap_or(i32::MAX))?;
-        socket.unconnected()
     }
 }
 

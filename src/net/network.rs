@@ -232,21 +232,30 @@ const LONGER_THAN_A_NAME: u32 = 1 << 30;
 const PROTOCOL_LIMIT: i32 = 0xff_ffff;
 
 /// Ports by `transport/name`. Of two entries for a name, the later holds.
-static SERVICES: NameTable<u16> = NameTable::new("/etc/services", BUILT_IN_SERVICES, |text| {
-    let ports = entries(text).filter_map(|(name, value)| {
-        let (port, transport) = value.split_once('/')?;
-        let port = parse_decimal(port).filter(|&port| port != 0)?;
-        Some((format!("{transport}/{name}"), port))
-    });
-    ports.collect()
-});
+static SERVICES: NameTable<u16> = NameTable {
+    path: "/etc/services",
+    built_in: BUILT_IN_SERVICES,
+    parse: |text| {
+        let ports = entries(text).filter_map(|(name, value)| {
+            let (port, transport) = value.split_once('/')?;
+            let port = parse_decimal(port).filter(|&port| port != 0)?;
+            Some((format!("{transport}/{name}"), port))
+        });
+        ports.collect()
+    },
+    loaded: OnceCell::new(),
+};
 
 /// Protocol numbers by name. Of two entries for a name, the earlier holds.
-static PROTOCOLS: NameTable<i32> = NameTable::new("/etc/protocols", BUILT_IN_PROTOCOLS, |text| {
-    let numbers =
-        entries(text).filter_map(|(name, value)| Some((name.to_owned(), parse_decimal(value)?)));
-    numbers.rev().collect()
-});
+static PROTOCOLS: NameTable<i32> = NameTable {
+    path: "/etc/protocols",
+    built_in: BUILT_IN_PROTOCOLS,
+    parse: |text| {
+        let number = |(name, value): (&str, _)| Some((name.to_owned(), parse_decimal(value)?));
+        entries(text).filter_map(number).rev().collect()
+    },
+    loaded: OnceCell::new(),
+};
 
 /// The names of a file, which is read when one is first wanted. The commonest are built in, for
 /// systems that have no such file.
@@ -261,19 +270,6 @@ struct NameTable<T> {
 }
 
 impl<T: Copy> NameTable<T> {
-    const fn new(
-        path: &'static str,
-        built_in: &'static str,
-        parse: fn(&str) -> BTreeMap<String, T>,
-    ) -> Self {
-        Self {
-            path,
-            built_in,
-            parse,
-            loaded: OnceCell::new(),
-        }
-    }
-
     /// The value of the first of `keys` that has one.
     ///
     /// If the file cannot be opened for lack of a descriptor, the next call tries again. Meanwhile

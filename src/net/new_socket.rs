@@ -8,8 +8,7 @@ use std::{fmt, io};
 use socket2::{Domain, Protocol, Type};
 
 use super::error::failed;
-use super::fd::simulated;
-use super::fd::{Endpoints, NetFd, Socket, local_addr};
+use super::fd::{Endpoints, NetFd, Socket, local_addr, simulated};
 use super::network::{Family, Network};
 use super::sockaddr::{to_addr, to_raw};
 use super::tcp::at_most;
@@ -20,7 +19,7 @@ use crate::runtime::netpoll::Mode;
 /// A non-blocking socket with Go's default options, which has not become a [`NetFd`] yet.
 #[derive(Debug)]
 pub(crate) struct NewSocket {
-    socket: Socket,
+    pub(super) socket: Socket,
     domain: Domain,
     network: Network,
     /// Whether it may not behave as a plain socket does: it is Multipath TCP, or a hook has had it.
@@ -77,10 +76,6 @@ impl NewSocket {
         Ok(new)
     }
 
-    pub(crate) fn socket(&self) -> &Socket {
-        &self.socket
-    }
-
     pub(crate) fn set_option(&self, set: impl FnOnce(&Socket) -> io::Result<()>) -> Result<()> {
         set(&self.socket).map_err(failed("setsockopt"))
     }
@@ -105,8 +100,12 @@ impl NewSocket {
         bound.map_err(failed("bind"))
     }
 
-    pub(crate) fn listen(&self, backlog: i32) -> Result<()> {
-        self.socket.listen(backlog).map_err(failed("listen"))
+    /// Ends the set-up of a listener. The kernel lowers a backlog that is too great to its own limit.
+    pub(crate) fn listen(self, backlog: Option<u32>) -> Result<NetFd> {
+        let backlog = backlog.and_then(|backlog| backlog.try_into().ok());
+        let started = self.socket.listen(backlog.unwrap_or(i32::MAX));
+        started.map_err(failed("listen"))?;
+        self.unconnected()
     }
 
     /// Ends the set-up of a socket that has no peer.
@@ -195,7 +194,7 @@ impl SocketOptions {
     }
 }
 
-/// The builder methods for TCP's options, in a type with a field `options: Options`.
+/// The builder methods for TCP's options, in a type with a field `options: SocketOptions`.
 macro_rules! tcp_option_methods {
     () => {
         /// How long a TCP conn is silent before the first keep-alive probe: 15 seconds by default.
@@ -257,14 +256,6 @@ type ControlFn = dyn Fn(&Context, &str, &Addr, BorrowedFd<'_>) -> io::Result<()>
 /// The user's hook into a socket that is not yet bound or connected.
 #[derive(Clone)]
 pub(crate) struct ControlHook(pub(super) Arc<ControlFn>);
-
-impl ControlHook {
-    pub(crate) fn new(
-        hook: impl Fn(&Context, &str, &Addr, BorrowedFd<'_>) -> io::Result<()> + Send + Sync + 'static,
-    ) -> Self {
-        Self(Arc::new(hook))
-    }
-}
 
 impl fmt::Debug for ControlHook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

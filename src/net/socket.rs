@@ -217,6 +217,12 @@ macro_rules! packet_conn_methods {
                 }
             }
 
+            impl $conn {
+                pub(crate) fn new(fd: NetFd) -> Self {
+                    Self { fd }
+                }
+            }
+
             impl From<$conn> for DynPacketConn {
                 fn from(conn: $conn) -> Self {
                     Self::new(conn)

@@ -6,10 +6,9 @@ use std::time::Duration;
 use socket2::TcpKeepalive;
 
 use super::Result;
-use super::fd::{NetFd, Socket, as_simulated};
+use super::fd::{NetFd, Socket, as_simulated, simulated, sys};
 use super::socket::{listener_methods, socket_conn_methods};
 use super::traits::impl_std_io;
-use crate::net::fd::{simulated, sys};
 
 /// A TCP connection. As in Go, it starts with `TCP_NODELAY` and keep-alive on.
 ///
@@ -38,7 +37,7 @@ impl TcpConn {
         // As in Go, a conn that refuses these is still a conn.
         let _ = fd.control("setsockopt", |socket| {
             socket.set_tcp_nodelay(true)?;
-            if keep_alive.is_enabled() {
+            if keep_alive.enable {
                 keep_alive.apply(socket)?;
             }
             Ok(())
@@ -234,10 +233,6 @@ impl KeepAliveConfig {
     pub fn count(self, count: impl Into<Option<u32>>) -> Self {
         let count = count.into().map(|n| if n == 0 { DEFAULT_COUNT } else { n });
         Self { count, ..self }
-    }
-
-    fn is_enabled(self) -> bool {
-        self.enable
     }
 
     /// Fails if the kernel would refuse a value.

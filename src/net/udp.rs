@@ -43,10 +43,6 @@ socket_conn_methods!(UdpConn);
 packet_conn_methods!(UdpConn, Self::read_from_udp, Addr::Udp);
 
 impl UdpConn {
-    pub(crate) fn new(fd: NetFd) -> Self {
-        Self { fd }
-    }
-
     /// Like [`read_from`](Self::read_from), but returns the concrete address.
     ///
     /// # Errors

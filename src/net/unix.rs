@@ -31,10 +31,6 @@ packet_conn_methods!(UnixConn, Self::read_from_unix, addr_or_nil);
 impl_std_io!(UnixConn, &UnixConn);
 
 impl UnixConn {
-    pub(crate) fn new(fd: NetFd) -> Self {
-        Self { fd }
-    }
-
     /// Two unnamed conns that are connected to each other.
     ///
     /// ```
@@ -203,12 +199,8 @@ impl UnixListener {
     /// Takes over a socket whose file is somebody else's.
     pub(crate) fn imported(fd: NetFd) -> Self {
         let listener = Self::new(fd);
-        listener.keep_file();
+        listener.set_unlink_on_close(false);
         listener
-    }
-
-    pub(crate) fn keep_file(&self) {
-        self.set_unlink_on_close(false);
     }
 
     /// Like [`accept`](Self::accept), but returns the concrete type.
@@ -229,7 +221,7 @@ impl UnixListener {
     #[doc(alias = "SetUnlinkOnClose")]
     pub fn set_unlink_on_close(&self, unlink: bool) {
         if let Some(file) = &self.file {
-            file.set_unlink(unlink);
+            file.unlink.store(unlink, SeqCst);
         }
     }
 
@@ -263,10 +255,6 @@ impl SocketFile {
             path,
             unlink: AtomicBool::new(true),
         })
-    }
-
-    fn set_unlink(&self, unlink: bool) {
-        self.unlink.store(unlink, SeqCst);
     }
 
     /// Removes the file, unless another has taken its place. The socket is still open.

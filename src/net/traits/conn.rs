@@ -1,7 +1,6 @@
 //! `Conn` and `PacketConn`, their handles, and what gonet's own conns offer through hidden methods.
 
 use std::any::Any;
-use std::fmt;
 use std::io::IoSlice;
 use std::sync::Arc;
 use std::task::Poll;
@@ -413,6 +412,7 @@ pub(crate) trait PollWrite: Sync {
 /// It is public only so that [`embed!`](crate::embed) can pass it on.
 #[doc(hidden)]
 #[derive(Clone, Copy, Default)]
+#[expect(missing_debug_implementations, reason = "no user names it")]
 pub struct Polled<'a> {
     pub(crate) read: Option<&'a dyn PollRead>,
     pub(crate) write: Option<&'a dyn PollWrite>,
@@ -455,15 +455,6 @@ impl<'a> Polled<'a> {
     #[inline]
     pub(crate) fn writer(self) -> &'a dyn PollWrite {
         self.write.expect("a conn that could be polled still can")
-    }
-}
-
-impl fmt::Debug for Polled<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Polled")
-            .field("read", &self.read.is_some())
-            .field("write", &self.write.is_some())
-            .finish_non_exhaustive()
     }
 }
 
@@ -516,10 +507,5 @@ impl dyn Probe + '_ {
 /// nothing else with it.
 #[doc(hidden)]
 #[derive(Clone, Copy, Default)]
+#[expect(missing_debug_implementations, reason = "no user names it")]
 pub struct ProbeRef<'a>(pub(crate) Option<&'a dyn Probe>);
-
-impl fmt::Debug for ProbeRef<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ProbeRef").finish_non_exhaustive()
-    }
-}
