@@ -28,12 +28,7 @@ use super::{
 /// descriptor to spare.
 #[doc(alias = "FileConn")]
 pub fn file_conn(fd: impl AsFd) -> Result<DynConn> {
-    let wanted = Wanted {
-        name: "conn",
-        listening: false,
-        network: |_| true,
-    };
-    let fd = import_duplicate(fd.as_fd(), wanted)?;
+    let fd = import_duplicate(fd.as_fd(), Wanted::Conn("conn", |_| true))?;
     Ok(to_conn(fd, KeepAliveConfig::new()))
 }
 
@@ -53,12 +48,7 @@ pub fn file_conn(fd: impl AsFd) -> Result<DynConn> {
 /// `fd` is not a listening TCP or Unix socket, or the process has no descriptor to spare.
 #[doc(alias = "FileListener")]
 pub fn file_listener(fd: impl AsFd) -> Result<DynListener> {
-    let wanted = Wanted {
-        name: "listener",
-        listening: true,
-        network: |_| true,
-    };
-    let fd = import_duplicate(fd.as_fd(), wanted)?;
+    let fd = import_duplicate(fd.as_fd(), Wanted::Listener("listener", |_| true))?;
     Ok(match fd.network() {
         Network::Unix(_) => UnixListener::imported(fd).into(),
         _ => TcpListener::new(fd, KeepAliveConfig::new()).into(),
@@ -73,26 +63,17 @@ pub fn file_listener(fd: impl AsFd) -> Result<DynListener> {
 /// spare.
 #[doc(alias = "FilePacketConn")]
 pub fn file_packet_conn(fd: impl AsFd) -> Result<DynPacketConn> {
-    let network = |network| !matches!(network, Network::Tcp(_));
-    let wanted = Wanted {
-        name: "packet conn",
-        listening: false,
-        network,
-    };
+    let wanted = Wanted::Conn("packet conn", |network| !matches!(network, Network::Tcp(_)));
     import_duplicate(fd.as_fd(), wanted).map(to_packet_conn)
 }
 
 /// `$adopt` makes a `$socket` from a `NetFd`, and `$release` runs before one gives its own up.
 /// Each foreign type is listed with the networks that it can hold.
 macro_rules! conversions {
-    ($socket:ident, listening: $listening:literal, adopt: $adopt:expr, release: $release:expr, {
+    ($socket:ident, $role:ident, adopt: $adopt:expr, release: $release:expr, {
         $($foreign:ty: $name:literal $network:pat,)+
     }) => {$(const _: () = {
-        const WANTED: Wanted = Wanted {
-            name: $name,
-            listening: $listening,
-            network: |network| matches!(network, $network),
-        };
+        const WANTED: Wanted = Wanted::$role($name, |network| matches!(network, $network));
 
         /// Takes ownership of the socket with its options, and makes it non-blocking and
         /// close-on-exec. One of another kind is refused, and given back unchanged.
@@ -124,7 +105,7 @@ macro_rules! conversions {
 
 fn export(fd: &mut NetFd, wanted: Wanted) -> Result<OwnedFd> {
     let mut detach = || {
-        wanted.check(fd.network(), wanted.listening)?;
+        wanted.check(fd.network(), matches!(wanted, Wanted::Listener(..)))?;
         fd.check_descriptor()?;
         fd.detach().ok_or_else(Error::closed)
     };
@@ -135,35 +116,39 @@ fn export(fd: &mut NetFd, wanted: Wanted) -> Result<OwnedFd> {
 
 fn nothing<T>(_: &T) {}
 
-conversions!(TcpConn, listening: false, adopt: |fd| TcpConn { fd }, release: nothing, {
+fn keep_file(listener: &UnixListener) {
+    listener.set_unlink_on_close(false);
+}
+
+conversions!(TcpConn, Conn, adopt: |fd| TcpConn { fd }, release: nothing, {
     OwnedFd: "tcp conn" Network::Tcp(_),
     std_net::TcpStream: "tcp conn" Network::Tcp(_),
 });
 
-conversions!(TcpListener, listening: true,
+conversions!(TcpListener, Listener,
     adopt: |fd| TcpListener::new(fd, KeepAliveConfig::new()), release: nothing, {
     OwnedFd: "tcp listener" Network::Tcp(_),
     std_net::TcpListener: "tcp listener" Network::Tcp(_),
 });
 
-conversions!(UdpConn, listening: false, adopt: UdpConn::new, release: nothing, {
+conversions!(UdpConn, Conn, adopt: UdpConn::new, release: nothing, {
     OwnedFd: "udp conn" Network::Udp(_),
     std_net::UdpSocket: "udp conn" Network::Udp(_),
 });
 
-conversions!(IpConn, listening: false, adopt: IpConn::new, release: nothing, {
+conversions!(IpConn, Conn, adopt: IpConn::new, release: nothing, {
     OwnedFd: "ip conn" Network::Ip(_),
 });
 
-conversions!(UnixConn, listening: false, adopt: UnixConn::new, release: nothing, {
+conversions!(UnixConn, Conn, adopt: UnixConn::new, release: nothing, {
     OwnedFd: "unix, unixgram or unixpacket conn" Network::Unix(_),
     std_unix::UnixStream: "unix or unixpacket conn"
         Network::Unix(UnixNetwork::Stream | UnixNetwork::Packet),
     std_unix::UnixDatagram: "unixgram conn" Network::Unix(UnixNetwork::Datagram),
 });
 
-conversions!(UnixListener, listening: true,
-    adopt: UnixListener::imported, release: UnixListener::keep_file, {
+conversions!(UnixListener, Listener,
+    adopt: UnixListener::imported, release: keep_file, {
     OwnedFd: "unix or unixpacket listener" Network::Unix(_),
     std_unix::UnixListener: "unix or unixpacket listener" Network::Unix(_),
 });
@@ -174,15 +159,11 @@ conversions!(UnixListener, listening: true,
 #[derive(Debug, thiserror::Error)]
 #[error("{error}")]
 pub struct ConversionError<T> {
-    error: Error,
-    input: T,
+    pub(super) error: Error,
+    pub(super) input: T,
 }
 
 impl<T> ConversionError<T> {
-    pub(crate) fn new(error: Error, input: T) -> Self {
-        Self { error, input }
-    }
-
     /// What was wrong.
     pub fn error(&self) -> &Error {
         &self.error
@@ -206,22 +187,21 @@ impl<T> From<ConversionError<T>> for io::Error {
     }
 }
 
-/// The sockets that an import takes.
+/// The sockets that an import takes: how an error names them, and the networks that they can be on.
 #[derive(Clone, Copy)]
-struct Wanted {
-    /// How an error names them.
-    name: &'static str,
-    listening: bool,
-    network: fn(Network) -> bool,
+enum Wanted {
+    Conn(&'static str, fn(Network) -> bool),
+    Listener(&'static str, fn(Network) -> bool),
 }
 
 impl Wanted {
     fn check(self, network: Network, listening: bool) -> Result<()> {
-        if listening == self.listening && (self.network)(network) {
+        let (Self::Conn(name, allows) | Self::Listener(name, allows)) = self;
+        if listening == matches!(self, Self::Listener(..)) && allows(network) {
             return Ok(());
         }
         let role = if listening { "listener" } else { "conn" };
-        let reason = format!("socket is {} {role}, want {}", network.name(), self.name);
+        let reason = format!("socket is {} {role}, want {name}", network.name());
         Err(Error::invalid_input(reason))
     }
 }
@@ -233,10 +213,10 @@ where
 {
     match prepare(input.as_fd(), wanted) {
         Ok(adopt) => Ok(adopt(input.into())),
-        Err(error) => Err(ConversionError::new(
-            file_error(input.as_fd(), error),
+        Err(error) => Err(ConversionError {
+            error: file_error(input.as_fd(), error),
             input,
-        )),
+        }),
     }
 }
 

@@ -84,7 +84,10 @@ impl FdConn {
             Ok((adopt, reopened)) => Ok(Self {
                 fd: adopt(reopened.unwrap_or_else(|| fd.into()), name),
             }),
-            Err(error) => Err(ConversionError::new(refusal(name, error), fd)),
+            Err(error) => Err(ConversionError {
+                error: refusal(name, error),
+                input: fd,
+            }),
         }
     }
 
