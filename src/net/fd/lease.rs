@@ -54,14 +54,27 @@ impl Lease {
         unsafe { BorrowedFd::borrow_raw(socket.as_raw_fd()) }
     }
 
-    /// Waits for the socket's users to leave, as [`FdMutex::close`] does.
-    pub(super) fn close(&self, poll: &Registration) -> Option<Closing<'_>> {
-        // SAFETY: `Closing` keeps the number open if it has been lent.
+    /// Waits for the socket's users to leave, as [`FdMutex::close`] does. Dropping the result closes
+    /// the socket.
+    pub(super) fn close(
+        &self,
+        poll: &Registration,
+    ) -> Option<impl Deref<Target = Socket> + Send + use<'_>> {
+        // SAFETY: `retire` keeps the number open if it has been lent.
         let socket = unsafe { self.socket.close(poll) }?;
-        Some(Closing {
-            socket: Some(socket),
-            lease: self,
-        })
+        Some(scopeguard::guard(socket, |socket| self.retire(socket)))
+    }
+
+    fn retire(&self, socket: Socket) {
+        if !self.lent.load(Relaxed) {
+            return;
+        }
+        let mut number = OwnedFd::from(socket);
+        if dup3(self.placeholder, &mut number, DupFlags::CLOEXEC).is_err() {
+            // The descriptor limit has been lowered below this number. The peer is told at least.
+            let _ = SockRef::from(&number).shutdown(std::net::Shutdown::Both);
+        }
+        self.number.get_or_init(|| number);
     }
 
     pub(super) fn take(&mut self) -> Option<Socket> {
@@ -75,31 +88,5 @@ impl Deref for Lease {
     #[inline]
     fn deref(&self) -> &FdMutex<Socket> {
         &self.socket
-    }
-}
-
-/// A socket that has no users left. Dropping it closes it.
-pub(super) struct Closing<'a> {
-    socket: Option<Socket>,
-    lease: &'a Lease,
-}
-
-impl Closing<'_> {
-    pub(super) fn socket(&self) -> &Socket {
-        self.socket.as_ref().expect("only the drop takes it")
-    }
-}
-
-impl Drop for Closing<'_> {
-    fn drop(&mut self) {
-        let Some(socket) = self.socket.take_if(|_| self.lease.lent.load(Relaxed)) else {
-            return;
-        };
-        let mut number = OwnedFd::from(socket);
-        if dup3(self.lease.placeholder, &mut number, DupFlags::CLOEXEC).is_err() {
-            // The descriptor limit has been lowered below this number. The peer is told at least.
-            let _ = SockRef::from(&number).shutdown(std::net::Shutdown::Both);
-        }
-        self.lease.number.get_or_init(|| number);
     }
 }

@@ -262,8 +262,8 @@ impl NetFd {
         }
         let closing = self.socket.close(&self.poll);
         let closing = closing.ok_or_else(Error::closed)?;
-        self.poll.close(closing.socket().as_fd());
-        if self.lingers(closing.socket()) {
+        self.poll.close(closing.as_fd());
+        if self.lingers(&closing) {
             runtime::blocking(move || drop(closing));
         }
         Ok(())
