@@ -88,8 +88,7 @@ impl<C: Conn> BufReader<C> {
     /// front of a conn.
     pub fn from_parts(conn: C, unread: Vec<u8>) -> Self {
         let mut reader = Self::with_capacity(unread.len().max(DEFAULT_CAPACITY), conn);
-        reader.buf[..unread.len()].copy_from_slice(&unread);
-        reader.end = unread.len();
+        reader.refill_with(&unread);
         reader
     }
 
@@ -258,7 +257,7 @@ impl<C: Conn> BufReader<C> {
     /// the next call.
     #[doc(alias = "WriteTo")]
     pub fn copy_to(&mut self, dst: &dyn Conn) -> Result<u64> {
-        let result = Progress::track(None, |progress| {
+        let result = Progress::track(None, None, |progress| {
             if self.buffered() > 0 {
                 progress.write(dst, self.take_up_to(usize::MAX))?;
             }

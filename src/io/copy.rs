@@ -99,7 +99,9 @@ impl CopyFrom<'_> {
     ///
     /// The errors of [`copy`], or of [`copy_n`].
     pub fn to(self, dst: &dyn Conn) -> Result<u64> {
-        Progress::track(self.wanted, |progress| transfer(dst, self.src, progress))
+        Progress::track(self.wanted, None, |progress| {
+            transfer(dst, self.src, progress)
+        })
     }
 }
 
@@ -163,7 +165,7 @@ fn splice(dst: &dyn Conn, src: &dyn Conn, progress: &mut Progress) -> Result<()>
 /// [`unwritten`](Error::unwritten) bytes.
 #[doc(alias("sendfile", "ReadFrom"))]
 pub fn send_file(dst: &dyn Conn, file: &File) -> Result<u64> {
-    Progress::track(None, |progress| transfer_file(dst, file, progress))
+    Progress::track(None, None, |progress| transfer_file(dst, file, progress))
 }
 
 /// Like [`send_file`], for exactly `n` bytes. Seek first to send a range.
@@ -173,7 +175,7 @@ pub fn send_file(dst: &dyn Conn, file: &File) -> Result<u64> {
 /// The errors of [`send_file`], and [`Cause::UnexpectedEof`] if
 /// the file ends sooner.
 pub fn send_file_n(dst: &dyn Conn, file: &File, n: u64) -> Result<u64> {
-    Progress::track(Some(n), |progress| transfer_file(dst, file, progress))
+    Progress::track(Some(n), None, |progress| transfer_file(dst, file, progress))
 }
 
 fn transfer_file(dst: &dyn Conn, file: &File, progress: &mut Progress) -> Result<()> {
@@ -242,27 +244,16 @@ pub(super) struct Progress<'a> {
 }
 
 impl<'a> Progress<'a> {
-    /// Runs `copy` to the source's end, and counts for it in `meter`.
-    pub(super) fn metered(
-        meter: &'a Meter,
-        copy: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        copy(&mut Self {
-            written: 0,
-            wanted: None,
-            meter: Some(meter),
-        })
-    }
-
     /// Runs `copy`, which stops at the source's end or when nothing is left, and counts for it.
     pub(super) fn track(
         wanted: Option<u64>,
+        meter: Option<&'a Meter>,
         copy: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<u64> {
         let mut progress = Self {
             written: 0,
             wanted,
-            meter: None,
+            meter,
         };
         let result = copy(&mut progress);
         let Self { written, .. } = progress;

@@ -226,7 +226,7 @@ impl<'a> TwoWay<'a> {
 
     fn copy<'s>(&'s self, scope: &'s Scope<'s, '_>, this: &OneWay, opposite: &OneWay) {
         let on_panic = scopeguard::guard((), |()| self.abort());
-        let copied = Progress::metered(&this.meter, |progress| {
+        let copied = Progress::track(None, Some(&this.meter), |progress| {
             transfer(this.dst, this.src, progress)
         });
         match copied {
@@ -234,7 +234,7 @@ impl<'a> TwoWay<'a> {
                 self.after_failed_write(scope, this, opposite, error);
             }
             Err(error) => self.deliver_and_abort(scope, this, error),
-            Ok(()) => {
+            Ok(_) => {
                 if let Err(error) = self.after_end_of_stream(scope, this, opposite) {
                     self.deliver_and_abort(scope, this, error);
                 }
