@@ -1,10 +1,9 @@
 //! Go's `io.Pipe`: one direction in memory, whose ends can pass an error to each other.
 
-use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
 use crate::net::traits::progress_first;
-use crate::net::{self, Cause, DynConn, Error, Result};
+use crate::net::{Cause, Conn, Error, PipeEnd, Result};
 
 /// Connects code that wants std's [`Write`](io::Write) to code that wants its [`Read`](io::Read).
 ///
@@ -28,43 +27,12 @@ use crate::net::{self, Cause, DynConn, Error, Result};
 #[doc(alias = "Pipe")]
 #[must_use]
 pub fn pipe() -> (PipeReader, PipeWriter) {
-    let (reading, writing) = net::pipe();
-    let (from_reader, from_writer) = (Arc::default(), Arc::default());
-    let end = |conn, own: &CloseReason, other: &CloseReason| HalfPipe {
-        conn,
-        own: Arc::clone(own),
-        other: Arc::clone(other),
-    };
-    (
-        PipeReader(end(reading, &from_reader, &from_writer)),
-        PipeWriter(end(writing, &from_writer, &from_reader)),
-    )
-}
-
-/// Set by an end's first close, to the error that it gave, if any.
-type CloseReason = Arc<OnceLock<Option<Error>>>;
-
-struct HalfPipe {
-    conn: DynConn,
-    own: CloseReason,
-    other: CloseReason,
-}
-
-impl HalfPipe {
-    fn close(&self, error: Option<Error>) {
-        self.own.get_or_init(|| error);
-        let _ = self.conn.close();
-    }
-
-    /// What the other end was closed with, unless this one is closed too.
-    fn passed_error(&self) -> Option<Error> {
-        let passed = self.other.get().filter(|_| self.own.get().is_none());
-        passed.cloned().flatten()
-    }
+    let (reading, writing) = PipeEnd::pair();
+    (PipeReader(reading), PipeWriter(writing))
 }
 
 /// The reading end of a [`pipe`].
-pub struct PipeReader(HalfPipe);
+pub struct PipeReader(PipeEnd);
 
 impl PipeReader {
     /// Waits for a write, and takes as much of it as fits. `Ok(0)` means that the writer has closed,
@@ -79,28 +47,25 @@ impl PipeReader {
         if buf.is_empty() {
             return Ok(0);
         }
-        let count = self.0.conn.read(buf)?;
-        match self.0.passed_error() {
-            Some(error) if count == 0 => Err(error),
-            _ => Ok(count),
-        }
+        let read = self.0.read(buf);
+        read.map_err(|error| self.0.passed_error().unwrap_or(error))
     }
 
     /// Fails blocked and later writes with [`Cause::ClosedPipe`].
     #[doc(alias = "Close")]
     pub fn close(&self) {
-        self.0.close(None);
+        self.0.close_with(None);
     }
 
     /// Fails blocked and later writes with `error`, unless this end was closed already.
     #[doc(alias = "CloseWithError")]
     pub fn close_with_error(&self, error: impl Into<Error>) {
-        self.0.close(Some(error.into()));
+        self.0.close_with(Some(error.into()));
     }
 }
 
 /// The writing end of a [`pipe`].
-pub struct PipeWriter(HalfPipe);
+pub struct PipeWriter(PipeEnd);
 
 impl PipeWriter {
     /// Waits until reads have taken all of `buf`, which is never interleaved with another write.
@@ -117,7 +82,6 @@ impl PipeWriter {
             return Ok(0);
         }
         self.0
-            .conn
             .write(buf)
             .map_err(|error| match (error.cause(), self.0.passed_error()) {
                 (Cause::ClosedPipe, Some(passed)) => {
@@ -130,13 +94,13 @@ impl PipeWriter {
     /// Ends the stream.
     #[doc(alias = "Close")]
     pub fn close(&self) {
-        self.0.close(None);
+        self.0.close_with(None);
     }
 
     /// Fails blocked and later reads with `error`, unless this end was closed already.
     #[doc(alias = "CloseWithError")]
     pub fn close_with_error(&self, error: impl Into<Error>) {
-        self.0.close(Some(error.into()));
+        self.0.close_with(Some(error.into()));
     }
 }
 

@@ -59,8 +59,8 @@ fn connect(capacity: usize, first: &Addr, second: &Addr) -> (DynConn, DynConn) {
             DynConn::new(BufferedEnd {
                 inbound: Arc::clone(inbound),
                 outbound: Arc::clone(outbound),
-                reading: PipeDirection::new(),
-                writing: PipeDirection::new(),
+                reading: PipeDirection::default(),
+                writing: PipeDirection::default(),
                 hangup: hangup.clone(),
                 local: local.clone(),
                 remote: remote.clone(),

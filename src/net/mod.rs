@@ -105,6 +105,7 @@ pub use listen::{
 };
 pub use message::{ControlMessage, Credentials, Datagram, PacketInfo, Received};
 pub use network::{lookup_port, split_host_port};
+pub(crate) use pipe::PipeEnd;
 pub use pipe::pipe;
 #[cfg(feature = "dns")]
 pub use resolver::{DnsConfig, lookup_mx, lookup_ns, lookup_srv, lookup_txt};

@@ -1,9 +1,9 @@
 //! Go's `net.Pipe`, in which a write meets its reads, and what the buffered pipe shares with it.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use super::error::check_context;
@@ -34,20 +34,8 @@ use crate::sync::{Chan, Mutex, TryRecvError};
 #[doc(alias = "Pipe")]
 #[must_use]
 pub fn pipe() -> (DynConn, DynConn) {
-    let (there, back, broken) = (Lane::new(), Lane::new(), Chan::new(0));
-    let aborted = Arc::default();
-    let end = |inbound: &Lane, outbound: &Lane| {
-        DynConn::new(PipeEnd {
-            inbound: inbound.clone(),
-            outbound: outbound.clone(),
-            reading: PipeDirection::new(),
-            writing: PipeDirection::new(),
-            closed: AtomicBool::new(false),
-            aborted: Arc::clone(&aborted),
-            broken: broken.clone(),
-        })
-    };
-    (end(&back, &there), end(&there, &back))
+    let (first, second) = PipeEnd::pair();
+    (DynConn::new(first), DynConn::new(second))
 }
 
 /// One way through the pipe. A reader says how much it has room for, and the writer that takes the
@@ -58,29 +46,51 @@ struct Lane {
     bytes: Chan<Vec<u8>>,
 }
 
-impl Lane {
-    fn new() -> Self {
-        Self {
-            room: Chan::new(0),
-            bytes: Chan::new(0),
-        }
-    }
-}
-
-struct PipeEnd {
+pub(crate) struct PipeEnd {
     inbound: Lane,
     outbound: Lane,
     reading: PipeDirection,
     writing: PipeDirection,
     /// Set before `broken` is closed.
     closed: AtomicBool,
-    /// Whether the first end to close was aborted. Set before `broken` is closed.
-    aborted: Arc<AtomicBool>,
+    /// What the first end to close left for the other, if anything. Set before `broken` is closed.
+    reason: Arc<OnceLock<Option<Error>>>,
     /// Closed by the first end to close.
     broken: Chan<()>,
 }
 
 impl PipeEnd {
+    pub(crate) fn pair() -> (Self, Self) {
+        let lane = || Lane {
+            room: Chan::new(0),
+            bytes: Chan::new(0),
+        };
+        let (there, back, reason, broken) = (lane(), lane(), Arc::default(), Chan::new(0));
+        let end = |inbound: &Lane, outbound: &Lane| Self {
+            inbound: inbound.clone(),
+            outbound: outbound.clone(),
+            reading: PipeDirection::default(),
+            writing: PipeDirection::default(),
+            closed: AtomicBool::new(false),
+            reason: Arc::clone(&reason),
+            broken: broken.clone(),
+        };
+        (end(&back, &there), end(&there, &back))
+    }
+
+    /// Closes this end. If it is the first to close, the other's reads fail with `reason`.
+    pub(crate) fn close_with(&self, reason: Option<Error>) {
+        self.closed.store(true, SeqCst);
+        self.reason.get_or_init(|| reason);
+        self.broken.close();
+    }
+
+    /// What the other end was closed with, unless this one is closed too.
+    pub(crate) fn passed_error(&self) -> Option<Error> {
+        let reason = self.reason.get()?;
+        reason.clone().filter(|_| !self.closed.load(SeqCst))
+    }
+
     fn check_unbroken(&self) -> Result<()> {
         match self.broken.try_recv() {
             Err(TryRecvError::Closed) => Err(Cause::ClosedPipe.into()),
@@ -93,8 +103,10 @@ impl PipeEnd {
         loop {
             match self.check_unbroken() {
                 Err(error) if self.closed.load(SeqCst) => return Err(error),
-                Err(_) if self.aborted.load(SeqCst) => return Err(reset()),
-                Err(_) => return Ok(0),
+                Err(_) => match self.reason.get() {
+                    Some(Some(reason)) => return Err(reason.clone()),
+                    _ => return Ok(0),
+                },
                 Ok(()) => self.reading.check()?,
             }
             select! {
@@ -158,16 +170,13 @@ impl Conn for PipeEnd {
     }
 
     fn close(&self) -> Result<()> {
-        self.closed.store(true, SeqCst);
-        self.broken.close();
+        self.close_with(None);
         Ok(())
     }
 
     fn abort(&self) -> Result<()> {
-        if self.check_unbroken().is_ok() {
-            self.aborted.store(true, SeqCst);
-        }
-        self.close()
+        self.close_with(Some(reset()));
+        Ok(())
     }
 
     fn liveness(&self) -> Liveness {
@@ -215,7 +224,7 @@ impl Probe for PipeEnd {
 
 impl Drop for PipeEnd {
     fn drop(&mut self) {
-        let _ = self.close();
+        self.close_with(None);
     }
 }
 
@@ -234,19 +243,13 @@ pub(super) fn reset() -> Error {
 }
 
 /// The reading or the writing of one end.
+#[derive(Default)]
 pub(super) struct PipeDirection {
     pub(super) deadline: Deadline,
     lock: Mutex<()>,
 }
 
 impl PipeDirection {
-    pub(super) fn new() -> Self {
-        Self {
-            deadline: Deadline::new(),
-            lock: Mutex::new(()),
-        }
-    }
-
     /// Fails if the deadline has passed or the caller's context has ended.
     pub(super) fn check(&self) -> Result<()> {
         self.deadline.check()?;
