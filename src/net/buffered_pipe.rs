@@ -387,15 +387,13 @@ impl PipeListener {
     }
 
     fn enqueue(&self, conn: DynConn) -> Result<()> {
-        let (ctx, mut conn) = (Context::current(), Some(conn));
-        loop {
-            check_context()?;
-            select! {
-                send_from(self.0.backlog, &mut conn) -> sent => {
-                    return sent.map_err(|_| io::Error::from_raw_os_error(libc::ECONNREFUSED).into());
-                }
-                recv(ctx.done()) => {}
+        let ctx = Context::current();
+        check_context()?;
+        select! {
+            send(self.0.backlog, conn) -> sent => {
+                sent.map_err(|_| io::Error::from_raw_os_error(libc::ECONNREFUSED).into())
             }
+            recv(ctx.done()) => check_context(),
         }
     }
 

@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 
 use super::macros::{forward, handle, impl_std_io};
 use crate::context::Context;
-use crate::net::error::check_context;
 use crate::net::{Addr, Cause, Result};
 use crate::runtime::netpoll::{WatchId, Watcher};
-use crate::{select, time};
+use crate::time;
 
 /// A connection that any number of goroutines and threads can use at once.
 ///
@@ -492,11 +491,7 @@ impl dyn Probe + '_ {
             if self.has_hung_up() {
                 return Ok(self.unacknowledged() <= allowed);
             }
-            check_context()?;
-            select! {
-                recv(time::after(pause)) => {}
-                recv(ctx.done()) => {}
-            }
+            ctx.block_on(time::sleep_async(pause))?;
             pause = LONGEST_POLL.min(2 * pause);
         }
         Ok(true)

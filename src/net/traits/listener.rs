@@ -8,7 +8,7 @@ use super::conn::DynConn;
 use super::macros::{forward, handle};
 use crate::context::Context;
 use crate::net::{Addr, Cause, Error, Result};
-use crate::{select, time};
+use crate::time;
 
 /// A source of connections that any number of goroutines and threads can use at once.
 pub trait Listener: Any + Send + Sync {
@@ -136,12 +136,7 @@ pub fn accept_with_backoff(
             return Err(error);
         };
         report(&error, pause);
-        let ctx = Context::current();
-        select! {
-            recv(time::after(pause)) => {}
-            recv(ctx.done()) => {}
-        }
-        if let Some(ended) = ctx.err() {
+        if let Err(ended) = Context::current().block_on(time::sleep_async(pause)) {
             let addr = listener.addr();
             let network = addr.network().to_owned();
             return Err(Error::from(ended).with_op("accept", &network, Addr::Nil, addr));
