@@ -76,7 +76,7 @@ pub fn copy_bidirectional(a: &dyn Conn, b: &dyn Conn) -> Result<(u64, u64)> {
 ///
 /// Both count time in which no data moves in either direction, so neither ends a long transfer.
 /// They do not change the conns' deadlines. A timeout is never early, and can be late by an eighth
-/// of its length.
+/// of its length. No limit is `None`, and zero gives up as soon as the data pauses.
 ///
 /// ```
 /// use gonet::{io::Relay, net};

@@ -56,6 +56,9 @@ pub struct AsyncConn {
     writes: TaskSide,
 }
 
+/// A call fails if the conn is closed or broken, or the deadline of its direction has passed. Ending
+/// the stream also fails as [`close_write`](crate::net::Conn::close_write) does.
+#[expect(clippy::missing_errors_doc, reason = "said once, above")]
 impl AsyncConn {
     /// Takes a handle to a conn. Other handles stay usable.
     #[must_use]
@@ -81,29 +84,17 @@ impl AsyncConn {
     }
 
     /// Reads as much as is there and fits. On a stream, `Ok(0)` is the end.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed or broken, or the read deadline has passed.
     pub fn poll_read(&mut self, cx: &mut Context<'_>, buf: &mut [u8]) -> Poll<Result<usize>> {
         let (reader, watcher) = (self.conn.__polled().reader(), self.reads.watcher(cx));
         self.reads.spend(cx, || reader.poll_read(watcher, buf))
     }
 
     /// Writes as much of `buf` as there is room for, and returns how much that was.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed or broken, or the write deadline has passed.
     pub fn poll_write(&mut self, cx: &mut Context<'_>, buf: &[u8]) -> Poll<Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
 
     /// Like [`poll_write`](Self::poll_write), for the bytes of several buffers.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`poll_write`](Self::poll_write).
     pub fn poll_write_vectored(
         &mut self,
         cx: &mut Context<'_>,
@@ -114,20 +105,12 @@ impl AsyncConn {
     }
 
     /// Sends what earlier writes have left in a buffer. A socket has no such buffer.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`poll_write`](Self::poll_write).
     pub fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         let writer = self.conn.__polled().writer();
         writer.poll_flush(self.writes.watcher(cx))
     }
 
     /// Flushes, and ends the stream that the peer reads.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`poll_write`](Self::poll_write) and [`close_write`](crate::net::Conn::close_write).
     #[doc(alias("CloseWrite", "poll_shutdown"))]
     pub fn poll_close_write(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         let writer = self.conn.__polled().writer();
@@ -141,10 +124,6 @@ impl AsyncConn {
     }
 
     /// Waits for data, and reads what fits. Dropping the future loses nothing.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`poll_read`](Self::poll_read).
     pub async fn read_async(&mut self, buf: &mut [u8]) -> Result<usize> {
         poll_fn(|cx| self.poll_read(cx, buf)).await
     }
@@ -153,11 +132,7 @@ impl AsyncConn {
     ///
     /// If the future is dropped, part of `buf` may have been written. Writes through other handles
     /// may come between its parts.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`poll_write`](Self::poll_write).
-    /// [`bytes_transferred`](crate::net::Error::bytes_transferred) says how much was taken.
+    /// An error's [`bytes_transferred`](crate::net::Error::bytes_transferred) says how much was taken.
     pub async fn write_async(&mut self, buf: &[u8]) -> Result<usize> {
         let mut written = 0;
         let write_all = async {
@@ -174,10 +149,6 @@ impl AsyncConn {
     }
 
     /// Flushes, and ends the stream that the peer reads.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`poll_close_write`](Self::poll_close_write).
     pub async fn close_write_async(&mut self) -> Result<()> {
         poll_fn(|cx| self.poll_close_write(cx)).await
     }

@@ -1,4 +1,5 @@
 //! Making connections: `dial`, its forms, and the `Dialer` behind them.
+#![expect(clippy::missing_errors_doc, reason = "each form links to `dial`")]
 
 use std::io;
 use std::net::SocketAddr;
@@ -44,13 +45,7 @@ use crate::time;
 ///
 /// If the network is unknown, the address is malformed or cannot be looked up, or no connection
 /// can be made. A Unix listener whose backlog is full gives `EAGAIN` at once, and a raw IP socket
-/// needs `CAP_NET_RAW`.
-///
-/// [`TcpConn`]: crate::net::TcpConn
-/// [`UdpConn`]: crate::net::UdpConn
-/// [`IpConn`]: crate::net::IpConn
-/// [`UnixConn`]: crate::net::UnixConn
-/// [`Context::run`]: crate::context::Context::run
+/// needs `CAP_NET_RAW`. The forms for one kind of network, such as [`dial_tcp`], refuse any other.
 #[doc(alias("Dial", "connect"))]
 pub fn dial(network: &str, address: &str) -> Result<DynConn> {
     Dialer::new().dial(network, address)
@@ -261,7 +256,7 @@ impl Default for Dialer {
     }
 }
 
-/// Connects to `remote` on a TCP network, from `local` or an address that the kernel picks.
+/// [`dial`] on a TCP network, with the concrete types. With no `local` address, the kernel picks one.
 ///
 /// ```
 /// use gonet::net;
@@ -271,30 +266,18 @@ impl Default for Dialer {
 /// conn.set_no_delay(false)?;
 /// # Ok::<(), net::Error>(())
 /// ```
-///
-/// # Errors
-///
-/// If the network is another, or no connection can be made.
 #[doc(alias = "DialTCP")]
 pub fn dial_tcp(network: &str, local: Option<SocketAddr>, remote: SocketAddr) -> Result<TcpConn> {
     Dialer::new().dial_tcp(&Context::background(), network, local, remote)
 }
 
 /// Like [`dial_tcp`], on a UDP network.
-///
-/// # Errors
-///
-/// As for `dial_tcp`.
 #[doc(alias = "DialUDP")]
 pub fn dial_udp(network: &str, local: Option<SocketAddr>, remote: SocketAddr) -> Result<UdpConn> {
     Dialer::new().dial_udp(&Context::background(), network, local, remote)
 }
 
 /// Like [`dial_tcp`], on an IP network with a protocol, such as `"ip4:icmp"`.
-///
-/// # Errors
-///
-/// As for `dial_tcp`, or if the process lacks `CAP_NET_RAW`.
 #[doc(alias = "DialIP")]
 pub fn dial_ip(network: &str, local: Option<ZonedIp>, remote: ZonedIp) -> Result<IpConn> {
     Dialer::new().dial_ip(&Context::background(), network, local, remote)
@@ -313,12 +296,9 @@ pub fn dial_unix(network: &str, local: Option<&UnixAddr>, remote: &UnixAddr) -> 
 }
 
 /// In these, `local` takes the place of [`local_addr`](Self::local_addr), even when it is `None`.
+/// They fail as [`dial_context`](Self::dial_context) does.
 impl Dialer {
     /// [`net::dial_tcp`](dial_tcp) with this dialer's options and a context.
-    ///
-    /// # Errors
-    ///
-    /// The errors of that function and of [`dial_context`](Self::dial_context).
     #[doc(alias = "DialTCP")]
     pub fn dial_tcp(
         &self,
@@ -332,10 +312,6 @@ impl Dialer {
     }
 
     /// [`net::dial_udp`](dial_udp) with this dialer's options and a context.
-    ///
-    /// # Errors
-    ///
-    /// As for [`dial_tcp`](Self::dial_tcp).
     #[doc(alias = "DialUDP")]
     pub fn dial_udp(
         &self,
@@ -349,10 +325,6 @@ impl Dialer {
     }
 
     /// [`net::dial_ip`](dial_ip) with this dialer's options and a context.
-    ///
-    /// # Errors
-    ///
-    /// As for [`dial_tcp`](Self::dial_tcp).
     #[doc(alias = "DialIP")]
     pub fn dial_ip(
         &self,
@@ -366,10 +338,6 @@ impl Dialer {
     }
 
     /// [`net::dial_unix`](dial_unix) with this dialer's options and a context.
-    ///
-    /// # Errors
-    ///
-    /// As for [`dial_tcp`](Self::dial_tcp).
     #[doc(alias = "DialUnix")]
     pub fn dial_unix(
         &self,

@@ -23,12 +23,10 @@ pub struct IpConn {
 socket_conn_methods!(IpConn);
 packet_conn_methods!(IpConn, Self::read_from_ip, Addr::Ip);
 
+/// These fail as their counterparts on [`UdpConn`](super::UdpConn) do.
+#[expect(clippy::missing_errors_doc, reason = "said once, above")]
 impl IpConn {
     /// Like [`read_from`](Self::read_from), but returns the concrete address.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`PacketConn::read_from`](super::PacketConn::read_from).
     #[doc(alias = "ReadFromIP")]
     pub fn read_from_ip(&self, buf: &mut [u8]) -> Result<(usize, ZonedIp)> {
         let (count, from) = self.fd.read_from(buf)?;
@@ -42,20 +40,12 @@ impl IpConn {
     }
 
     /// Like [`write_to`](Self::write_to), but takes the concrete address.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`PacketConn::write_to`](super::PacketConn::write_to).
     #[doc(alias = "WriteToIP")]
     pub fn write_to_ip(&self, buf: &[u8], addr: impl Into<ZonedIp>) -> Result<usize> {
         self.fd.write_to(buf, &Addr::Ip(addr.into()))
     }
 
     /// Reads a packet into `buf`, with its IPv4 header, and its control messages into `control`.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`PacketConn::read_from`](super::PacketConn::read_from).
     #[doc(alias("ReadMsgIP", "recvmsg"))]
     pub fn read_msg<'a>(
         &self,
@@ -67,10 +57,6 @@ impl IpConn {
     }
 
     /// Sends a packet with control messages to `addr`, or with `None` to the connected peer.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`UdpConn::write_msg`](super::UdpConn::write_msg).
     #[doc(alias("WriteMsgIP", "sendmsg"))]
     pub fn write_msg(
         &self,

@@ -1,4 +1,5 @@
 //! Binding sockets: `listen`, its forms, and the `ListenConfig` behind them.
+#![expect(clippy::missing_errors_doc, reason = "each form links to `listen`")]
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -38,14 +39,14 @@ use crate::context::Context;
 /// # Errors
 ///
 /// If the network is another, or the address is malformed, cannot be looked up, is in use or may
-/// not be bound by this process.
+/// not be bound by this process. The other forms of `listen` fail likewise.
 #[doc(alias("Listen", "bind"))]
 pub fn listen(network: &str, address: &str) -> Result<DynListener> {
     ListenConfig::new().listen(&Context::background(), network, address)
 }
 
 /// Like [`listen`], for datagrams: on `"udp"`, `"udp4"`, `"udp6"`, `"unixgram"`, or an IP network
-/// with a protocol, such as `"ip4:icmp"`.
+/// with a protocol, such as `"ip4:icmp"`, which needs `CAP_NET_RAW`.
 ///
 /// A UDP multicast address binds its port on every address, in a way that other sockets can share.
 /// It does not join the group.
@@ -56,20 +57,12 @@ pub fn listen(network: &str, address: &str) -> Result<DynListener> {
 /// assert_eq!(socket.read_from(&mut [0; 64])?, (9, socket.local_addr()));
 /// # Ok::<(), gonet::net::Error>(())
 /// ```
-///
-/// # Errors
-///
-/// As for `listen`. A raw IP socket needs `CAP_NET_RAW`.
 #[doc(alias = "ListenPacket")]
 pub fn listen_packet(network: &str, address: &str) -> Result<DynPacketConn> {
     ListenConfig::new().listen_packet(&Context::background(), network, address)
 }
 
 /// [`listen`] on a TCP network, with the concrete types.
-///
-/// # Errors
-///
-/// As for `listen`.
 #[doc(alias = "ListenTCP")]
 pub fn listen_tcp(network: &str, local: SocketAddr) -> Result<TcpListener> {
     listen_on(network, Addr::Tcp(local), |network, _, local| {
@@ -78,10 +71,6 @@ pub fn listen_tcp(network: &str, local: SocketAddr) -> Result<TcpListener> {
 }
 
 /// [`listen`] on `"unix"` or `"unixpacket"`, with the concrete types.
-///
-/// # Errors
-///
-/// As for `listen`.
 #[doc(alias = "ListenUnix")]
 pub fn listen_unix(network: &str, local: &UnixAddr) -> Result<UnixListener> {
     let open = |parsed, _, local: &Addr| match network {
@@ -92,10 +81,6 @@ pub fn listen_unix(network: &str, local: &UnixAddr) -> Result<UnixListener> {
 }
 
 /// [`listen_packet`] on a UDP network, with the concrete types.
-///
-/// # Errors
-///
-/// As for `listen_packet`.
 #[doc(alias = "ListenUDP")]
 pub fn listen_udp(network: &str, local: SocketAddr) -> Result<UdpConn> {
     listen_on(network, Addr::Udp(local), packet_socket).map(UdpConn::new)
@@ -125,20 +110,12 @@ pub fn listen_multicast_udp(
 }
 
 /// [`listen_packet`] on an IP network with a protocol, with the concrete types.
-///
-/// # Errors
-///
-/// As for `listen_packet`.
 #[doc(alias = "ListenIP")]
 pub fn listen_ip(network: &str, local: ZonedIp) -> Result<IpConn> {
     listen_on(network, Addr::Ip(local), packet_socket).map(IpConn::new)
 }
 
 /// [`listen_packet`] on `"unixgram"`, with the concrete types.
-///
-/// # Errors
-///
-/// As for `listen_packet`.
 #[doc(alias = "ListenUnixgram")]
 pub fn listen_unixgram(network: &str, local: &UnixAddr) -> Result<UnixConn> {
     let open = |parsed, protocol, local: &Addr| match network {
@@ -235,11 +212,7 @@ impl ListenConfig {
         })
     }
 
-    /// [`net::listen_packet`](super::listen_packet) with these options and a context.
-    ///
-    /// # Errors
-    ///
-    /// As for [`listen`](Self::listen).
+    /// Like [`listen`](Self::listen), in the place of [`net::listen_packet`](super::listen_packet).
     #[doc(alias = "ListenPacket")]
     pub fn listen_packet(
         &self,

@@ -32,6 +32,8 @@ pub struct TcpConn {
 socket_conn_methods!(TcpConn, close_read => Read, close_write => Write);
 impl_std_io!(TcpConn, &TcpConn);
 
+/// These fail if the conn is closed, or a keep-alive value is over [the kernel's limit](KeepAliveConfig).
+#[expect(clippy::missing_errors_doc, reason = "said once, above")]
 impl TcpConn {
     pub(crate) fn new(fd: NetFd, keep_alive: KeepAliveConfig) -> Self {
         // As in Go, a conn that refuses these is still a conn.
@@ -46,10 +48,6 @@ impl TcpConn {
     }
 
     /// Whether small writes go out at once, which is the default, or wait to be sent together.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed.
     #[doc(alias("SetNoDelay", "set_nodelay"))]
     pub fn set_no_delay(&self, no_delay: bool) -> Result<()> {
         self.fd
@@ -61,10 +59,6 @@ impl TcpConn {
     /// With `None`, the default, the kernel goes on sending it. With zero it is discarded and the
     /// peer gets a reset. Otherwise [`close`](Self::close) waits for up to that long, rounded up
     /// to whole seconds. A drop never waits.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed.
     #[doc(alias = "SetLinger")]
     pub fn set_linger(&self, linger: Option<Duration>) -> Result<()> {
         let seconds = linger.map(|time| time.as_nanos().div_ceil(1_000_000_000));
@@ -76,20 +70,12 @@ impl TcpConn {
     }
 
     /// Switches keep-alive probes on or off.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed.
     #[doc(alias = "SetKeepAlive")]
     pub fn set_keep_alive(&self, enable: bool) -> Result<()> {
         self.fd.set_option(|socket| socket.set_keepalive(enable))
     }
 
     /// Sets how long the conn is silent before the first probe, without switching probes on.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed, or the period is over the kernel's limit of 32,767 seconds.
     #[doc(alias = "SetKeepAlivePeriod")]
     pub fn set_keep_alive_period(&self, period: Duration) -> Result<()> {
         let config = KeepAliveConfig::ENABLE_ONLY.idle(period);
@@ -98,20 +84,12 @@ impl TcpConn {
     }
 
     /// Sets everything about keep-alive probes.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed, or a value is over the kernel's limit.
     #[doc(alias = "SetKeepAliveConfig")]
     pub fn set_keep_alive_config(&self, config: KeepAliveConfig) -> Result<()> {
         self.fd.set_option(|socket| config.apply(socket))
     }
 
     /// Whether both ends agreed on Multipath TCP. Kernels before 5.16 cannot tell, and give `false`.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed.
     #[doc(alias = "MultipathTCP")]
     pub fn multipath_tcp(&self) -> Result<bool> {
         let in_use = self

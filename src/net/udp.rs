@@ -42,12 +42,11 @@ pub struct UdpConn {
 socket_conn_methods!(UdpConn);
 packet_conn_methods!(UdpConn, Self::read_from_udp, Addr::Udp);
 
+/// Reads fail as [`read_from`](super::PacketConn::read_from) does, and writes as
+/// [`write_to`](super::PacketConn::write_to) does. Setting an option fails if the conn is closed.
+#[expect(clippy::missing_errors_doc, reason = "said once, above")]
 impl UdpConn {
     /// Like [`read_from`](Self::read_from), but returns the concrete address.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
     #[doc(alias("ReadFromUDP", "ReadFromUDPAddrPort", "recv_from"))]
     #[inline]
     pub fn read_from_udp(&self, buf: &mut [u8]) -> Result<(usize, SocketAddr)> {
@@ -56,10 +55,6 @@ impl UdpConn {
     }
 
     /// Like [`write_to`](Self::write_to), but takes the concrete address.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`PacketConn::write_to`](crate::net::PacketConn::write_to).
     #[doc(alias("WriteToUDP", "WriteToUDPAddrPort", "send_to"))]
     #[inline]
     pub fn write_to_udp(&self, buf: &[u8], addr: SocketAddr) -> Result<usize> {
@@ -68,10 +63,6 @@ impl UdpConn {
 
     /// Reads a datagram into `buf` and its control messages into `control`, and says whether
     /// either was cut short.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
     #[doc(alias("ReadMsgUDP", "ReadMsgUDPAddrPort", "recvmsg"))]
     pub fn read_msg<'a>(
         &self,
@@ -99,17 +90,13 @@ impl UdpConn {
 
     /// Whether [`read_msg`](Self::read_msg) gets a [`PacketInfo`] with each
     /// datagram that arrives from now on. It takes up to 40 bytes of the control buffer.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed.
     #[doc(alias("SetControlMessage", "IP_PKTINFO", "IPV6_RECVPKTINFO"))]
     pub fn set_receive_packet_info(&self, enable: bool) -> Result<()> {
         self.fd
             .set_option(|socket| sys::set_receive_packet_info(socket, self.fd.domain(), enable))
     }
 
-    /// Sends `buf` to `to`, from the address that its request was sent to.
+    /// Sends `buf` to `to`, from the address that its request was sent to, by `write_msg`.
     ///
     /// A socket that is bound to the wildcard otherwise replies from whichever address the route
     /// prefers, and a client that sent to another one drops the reply. `request` is the
@@ -134,10 +121,6 @@ impl UdpConn {
     /// assert_eq!(client.read(&mut buf)?, 4);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`write_msg`](Self::write_msg).
     pub fn write_reply(
         &self,
         buf: &[u8],
@@ -184,10 +167,6 @@ impl UdpConn {
     /// assert_eq!(client.read(&mut [0; 16])?, 4);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
     #[doc(alias("ReadBatch", "recvmmsg"))]
     pub fn read_batch(&self, batch: &mut [Datagram]) -> Result<usize> {
         let room = batch.len().min(sys::MAX_BATCH);
@@ -330,20 +309,12 @@ impl UdpConn {
     }
 
     /// Whether what this socket sends to a group also reaches the members on this host.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed.
     #[doc(alias = "SetMulticastLoopback")]
     pub fn set_multicast_loopback(&self, enable: bool) -> Result<()> {
         self.fd.set_option(|socket| self.loop_back(socket, enable))
     }
 
     /// Sets how many hops a datagram for a group may take. The default, 1, keeps it on the link.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed.
     #[doc(alias("SetMulticastHopLimit", "SetMulticastTTL"))]
     pub fn set_multicast_hop_limit(&self, hops: u8) -> Result<()> {
         let setters = [Socket::set_multicast_ttl_v4, Socket::set_multicast_hops_v6];

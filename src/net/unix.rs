@@ -30,6 +30,9 @@ socket_conn_methods!(UnixConn, close_read => Read, close_write => Write);
 packet_conn_methods!(UnixConn, Self::read_from_unix, addr_or_nil);
 impl_std_io!(UnixConn, &UnixConn);
 
+/// Reads fail as [`read`](super::Conn::read) does, and writes to an address as
+/// [`write_to`](super::PacketConn::write_to) does. Setting an option fails if the conn is closed.
+#[expect(clippy::missing_errors_doc, reason = "said once, above")]
 impl UnixConn {
     /// Two unnamed conns that are connected to each other.
     ///
@@ -69,10 +72,6 @@ impl UnixConn {
 
     /// Like [`read_from`](Self::read_from), but returns the concrete address, or `None` for a
     /// sender that has no name.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`PacketConn::read_from`](crate::net::PacketConn::read_from).
     #[doc(alias("ReadFromUnix", "recv_from"))]
     pub fn read_from_unix(&self, buf: &mut [u8]) -> Result<(usize, Option<UnixAddr>)> {
         let (count, from) = self.fd.read_from(buf)?;
@@ -80,10 +79,6 @@ impl UnixConn {
     }
 
     /// Like [`write_to`](Self::write_to), but takes the concrete address.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`PacketConn::write_to`](crate::net::PacketConn::write_to).
     #[doc(alias("WriteToUnix", "send_to"))]
     pub fn write_to_unix(&self, buf: &[u8], addr: &UnixAddr) -> Result<usize> {
         self.fd.write_to(buf, &Addr::Unix(addr.clone()))
@@ -108,10 +103,6 @@ impl UnixConn {
     /// assert_eq!((got.len, got.fds.len()), (4, 1));
     /// # Ok::<(), gonet::net::Error>(())
     /// ```
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`Conn::read`](crate::net::Conn::read).
     #[doc(alias("ReadMsgUnix", "recvmsg"))]
     pub fn read_msg<'a>(
         &self,
@@ -156,10 +147,6 @@ impl UnixConn {
 
     /// Whether [`read_msg`](Self::read_msg) gets the sender's [`Credentials`] with each message
     /// that is sent from now on. They take 32 bytes of the control buffer, ahead of descriptors.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed.
     #[doc(alias("SO_PASSCRED", "set_passcred"))]
     pub fn set_receive_credentials(&self, enable: bool) -> Result<()> {
         self.fd.set_option(|socket| socket.set_passcred(enable))

@@ -1,4 +1,5 @@
 //! `Resolver`: what callers see, whichever source answers, and the lookups on the default one.
+#![expect(clippy::missing_errors_doc, reason = "said once, on `Resolver`")]
 
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
@@ -67,6 +68,11 @@ fn with_default<R>(f: impl FnOnce(&mut Resolver) -> R) -> R {
 /// assert_eq!(resolver.lookup_host(&ctx, "db.internal")?[0].to_string(), "127.0.0.1");
 /// # Ok::<(), gonet::net::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// A lookup gives a [`DnsError`] if there is no such host or record, if the source fails, or if the
+/// context ends first.
 #[derive(Clone)]
 pub struct Resolver {
     /// Maps names to addresses and back.
@@ -113,10 +119,6 @@ impl Resolver {
     }
 
     /// The addresses of `host`, best first. A literal address is returned with no lookup.
-    ///
-    /// # Errors
-    ///
-    /// A [`DnsError`] if there are none, if the lookup fails, or if the context ends first.
     #[doc(alias = "LookupHost")]
     pub fn lookup_host(&self, ctx: &Context, host: &str) -> Result<Vec<IpAddr>> {
         self.lookup_ip(ctx, "ip", host)
@@ -127,8 +129,8 @@ impl Resolver {
     ///
     /// # Errors
     ///
-    /// The errors of [`lookup_host`](Self::lookup_host), an unknown network, or an [`AddrError`] if
-    /// all the addresses that were found are of the other family.
+    /// Besides [those of any lookup](Self#errors): an unknown network, or an [`AddrError`] if all the
+    /// addresses that were found are of the other family.
     #[doc(alias("LookupIP", "LookupNetIP"))]
     pub fn lookup_ip(&self, ctx: &Context, network: &str, host: &str) -> Result<Vec<IpAddr>> {
         let family = Network::parse_ip_family(network)?;
@@ -142,10 +144,6 @@ impl Resolver {
     }
 
     /// Like [`lookup_host`](Self::lookup_host), but keeps IPv6 zones.
-    ///
-    /// # Errors
-    ///
-    /// The errors of `lookup_host`.
     #[doc(alias = "LookupIPAddr")]
     pub fn lookup_ip_addr(&self, ctx: &Context, host: &str) -> Result<Vec<ZonedIp>> {
         self.resolve(ctx, Family::Any, host)
@@ -179,20 +177,12 @@ impl Resolver {
     }
 
     /// The same as [`net::lookup_port`], which asks no server and so ignores the context.
-    ///
-    /// # Errors
-    ///
-    /// The errors of that function.
     #[doc(alias = "LookupPort")]
     pub fn lookup_port(&self, _ctx: &Context, network: &str, service: &str) -> Result<u16> {
         net::lookup_port(network, service)
     }
 
     /// The names of `addr`: a reverse lookup. The C library gives only one.
-    ///
-    /// # Errors
-    ///
-    /// A [`DnsError`] if there are none, if the lookup fails, or if the context ends first.
     #[doc(alias("LookupAddr", "PTR"))]
     pub fn lookup_addr(&self, ctx: &Context, addr: impl Into<ZonedIp>) -> Result<Vec<String>> {
         let addr = addr.into().unmapped();
@@ -207,10 +197,6 @@ impl Resolver {
 
     /// The name at the end of the chain of aliases that starts at `host`. For a host that is no
     /// alias, that is its own full name.
-    ///
-    /// # Errors
-    ///
-    /// A [`DnsError`] if there is no such host, if the lookup fails, or if the context ends first.
     #[doc(alias = "LookupCNAME")]
     pub fn lookup_cname(&self, ctx: &Context, host: &str) -> Result<String> {
         let canonical = self
@@ -223,11 +209,6 @@ impl Resolver {
     }
 
     /// The mail servers of `name`, by preference and at random among equals.
-    ///
-    /// # Errors
-    ///
-    /// A [`DnsError`] if there are none, if the lookup fails, or if the context ends first.
-    /// [`system`](Self::system) needs the `dns` feature for this.
     #[doc(alias = "LookupMX")]
     pub fn lookup_mx(&self, ctx: &Context, name: &str) -> Result<Vec<Mx>> {
         let records = self.records.ask(ctx, Query::Mx, name, Lookup::lookup_mx)?;
@@ -240,10 +221,6 @@ impl Resolver {
     }
 
     /// The name servers of `name`.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`lookup_mx`](Self::lookup_mx).
     #[doc(alias = "LookupNS")]
     pub fn lookup_ns(&self, ctx: &Context, name: &str) -> Result<Vec<Ns>> {
         let records = self.records.ask(ctx, Query::Ns, name, Lookup::lookup_ns)?;
@@ -252,10 +229,6 @@ impl Resolver {
 
     /// Looks up `_service._proto.name`, or `name` itself if `service` and `proto` are both empty.
     /// Returns its canonical form and the servers, by priority and at random by weight among equals.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`lookup_mx`](Self::lookup_mx).
     #[doc(alias = "LookupSRV")]
     pub fn lookup_srv(
         &self,
@@ -281,10 +254,6 @@ impl Resolver {
 
     /// The text records of `name`. The strings of each are joined into one, and bytes that are
     /// not UTF-8 become U+FFFD.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`lookup_mx`](Self::lookup_mx).
     #[doc(alias = "LookupTXT")]
     pub fn lookup_txt(&self, ctx: &Context, name: &str) -> Result<Vec<String>> {
         let records = self
@@ -346,91 +315,58 @@ impl super::DnsConfig {
 /// The addresses of `host`, best first. A literal address is returned with no lookup.
 ///
 /// Like the other `lookup_` functions it asks [`Resolver::default`]. To set a time limit, call it
-/// inside [`Context::run`].
+/// inside [`Context::run`]. They all [fail as the methods do](Resolver#errors).
 ///
 /// ```
 /// let addrs = gonet::net::lookup_host("::ffff:127.0.0.1")?;
 /// assert_eq!(addrs, [std::net::Ipv4Addr::LOCALHOST]);
 /// # Ok::<(), gonet::net::Error>(())
 /// ```
-///
-/// # Errors
-///
-/// The errors of [`Resolver::lookup_host`].
 #[doc(alias = "LookupHost")]
 pub fn lookup_host(host: &str) -> Result<Vec<IpAddr>> {
     Resolver::default().lookup_host(&Context::background(), host)
 }
 
 /// The same as [`lookup_host`], which in Go returns text.
-///
-/// # Errors
-///
-/// The errors of [`Resolver::lookup_host`].
 #[doc(alias = "LookupIP")]
 pub fn lookup_ip(host: &str) -> Result<Vec<IpAddr>> {
     lookup_host(host)
 }
 
-/// The names of `addr`: a reverse lookup.
-///
-/// # Errors
-///
-/// The errors of [`Resolver::lookup_addr`].
+/// [`Resolver::lookup_addr`] on the default resolver.
 #[doc(alias = "LookupAddr")]
 pub fn lookup_addr(addr: impl Into<ZonedIp>) -> Result<Vec<String>> {
     Resolver::default().lookup_addr(&Context::background(), addr)
 }
 
-/// The canonical name of `host`.
-///
-/// # Errors
-///
-/// The errors of [`Resolver::lookup_cname`].
+/// [`Resolver::lookup_cname`] on the default resolver.
 #[doc(alias = "LookupCNAME")]
 pub fn lookup_cname(host: &str) -> Result<String> {
     Resolver::default().lookup_cname(&Context::background(), host)
 }
 
-/// The mail servers of `name`, by preference. Needs the `dns` feature.
-///
-/// # Errors
-///
-/// The errors of [`Resolver::lookup_mx`].
+/// [`Resolver::lookup_mx`] on the default resolver. Needs the `dns` feature.
 #[cfg(feature = "dns")]
 #[doc(alias = "LookupMX")]
 pub fn lookup_mx(name: &str) -> Result<Vec<Mx>> {
     Resolver::default().lookup_mx(&Context::background(), name)
 }
 
-/// The name servers of `name`. Needs the `dns` feature.
-///
-/// # Errors
-///
-/// The errors of [`Resolver::lookup_ns`].
+/// [`Resolver::lookup_ns`] on the default resolver. Needs the `dns` feature.
 #[cfg(feature = "dns")]
 #[doc(alias = "LookupNS")]
 pub fn lookup_ns(name: &str) -> Result<Vec<Ns>> {
     Resolver::default().lookup_ns(&Context::background(), name)
 }
 
-/// The canonical form of `_service._proto.name`, and its servers in the order to try them. Needs
-/// the `dns` feature.
-///
-/// # Errors
-///
-/// The errors of [`Resolver::lookup_srv`].
+/// [`Resolver::lookup_srv`] on the default resolver. Needs the `dns` feature.
 #[cfg(feature = "dns")]
 #[doc(alias = "LookupSRV")]
 pub fn lookup_srv(service: &str, proto: &str, name: &str) -> Result<(String, Vec<Srv>)> {
     Resolver::default().lookup_srv(&Context::background(), service, proto, name)
 }
 
-/// The text records of `name`. Needs the `dns` feature.
-///
-/// # Errors
-///
-/// The errors of [`Resolver::lookup_txt`].
+/// [`Resolver::lookup_txt`] on the default resolver. Needs the `dns` feature.
 #[cfg(feature = "dns")]
 #[doc(alias = "LookupTXT")]
 pub fn lookup_txt(name: &str) -> Result<Vec<String>> {

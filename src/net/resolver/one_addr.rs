@@ -1,4 +1,5 @@
 //! The one address that a `host:port` stands for, where only one can be used.
+#![expect(clippy::missing_errors_doc, reason = "each form links to the first")]
 
 use std::net::SocketAddr;
 
@@ -44,21 +45,13 @@ pub fn resolve_tcp_addr(network: &str, address: &str) -> Result<SocketAddr> {
 }
 
 /// Like [`resolve_tcp_addr`], for `"udp"`, `"udp4"`, `"udp6"` or `""`.
-///
-/// # Errors
-///
-/// As for [`resolve_tcp_addr`].
 #[doc(alias = "ResolveUDPAddr")]
 pub fn resolve_udp_addr(network: &str, address: &str) -> Result<SocketAddr> {
     resolve_inet("udp", network, address)
 }
 
 /// Like [`resolve_tcp_addr`], for a host with no port or brackets on `"ip"`, `"ip4"`, `"ip6"` or
-/// `""`. The network may have a protocol, as in `"ip4:icmp"`.
-///
-/// # Errors
-///
-/// As for [`resolve_tcp_addr`], or if the protocol is unknown.
+/// `""`. The network may have a protocol, as in `"ip4:icmp"`, which must be a known one.
 #[doc(alias = "ResolveIPAddr")]
 pub fn resolve_ip_addr(network: &str, address: &str) -> Result<ZonedIp> {
     let family = match network {
@@ -68,11 +61,8 @@ pub fn resolve_ip_addr(network: &str, address: &str) -> Result<ZonedIp> {
     resolve(Network::Ip(family), address, address.contains(':')).map(ZonedIp::from)
 }
 
-/// The address with this path or abstract name on `"unix"`, `"unixgram"` or `"unixpacket"`.
-///
-/// # Errors
-///
-/// If the network is another.
+/// The address with this path or abstract name on `"unix"`, `"unixgram"` or `"unixpacket"`. Any other
+/// network is an error.
 #[doc(alias = "ResolveUnixAddr")]
 pub fn resolve_unix_addr(network: &str, address: &str) -> Result<UnixAddr> {
     match Network::from_name(network) {

@@ -289,8 +289,9 @@ pub(crate) fn concat(bufs: &[IoSlice<'_>]) -> Vec<u8> {
     Vec::from_iter(bufs.iter().map(|buf| &**buf)).concat()
 }
 
-/// A socket for datagrams, each with its own peer. Its [deadlines](crate::net::Conn#deadlines) are
-/// those of a `Conn`.
+/// A socket for datagrams, each with its own peer. Its [deadlines](crate::net::Conn#deadlines) and
+/// its [close](Conn::close) are those of a `Conn`, and fail as those do.
+#[expect(clippy::missing_errors_doc, reason = "said once, above")]
 pub trait PacketConn: Any + Send + Sync {
     /// Waits for a datagram, and returns its length and its sender.
     ///
@@ -312,10 +313,6 @@ pub trait PacketConn: Any + Send + Sync {
     fn write_to(&self, buf: &[u8], addr: &Addr) -> Result<usize>;
 
     /// Fails every blocked call, and returns once the conn is really closed.
-    ///
-    /// # Errors
-    ///
-    /// It was closed already.
     #[doc(alias = "Close")]
     fn close(&self) -> Result<()>;
 
@@ -324,26 +321,14 @@ pub trait PacketConn: Any + Send + Sync {
     fn local_addr(&self) -> Addr;
 
     /// Sets the deadline of blocked and later calls to [`read_from`](Self::read_from).
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed.
     #[doc(alias = "SetReadDeadline")]
     fn set_read_deadline(&self, t: Option<Instant>) -> Result<()>;
 
     /// Sets the deadline of blocked and later calls to [`write_to`](Self::write_to).
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed.
     #[doc(alias = "SetWriteDeadline")]
     fn set_write_deadline(&self, t: Option<Instant>) -> Result<()>;
 
     /// Sets both deadlines.
-    ///
-    /// # Errors
-    ///
-    /// The conn is closed.
     #[doc(alias = "SetDeadline")]
     fn set_deadline(&self, t: Option<Instant>) -> Result<()> {
         self.set_read_deadline(t)?;

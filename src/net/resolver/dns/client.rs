@@ -126,7 +126,8 @@ impl DnsConfig {
     }
 
     /// Sets how long a server has to answer one query, in place of the `timeout` of `resolv.conf`,
-    /// which is five seconds by default. To limit a whole lookup, use its context.
+    /// which is five seconds by default. Zero has already expired, as for a dial. To limit a whole
+    /// lookup, use its context.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
