@@ -52,7 +52,8 @@ pub use watchdog::{Stall, set_stall_handler};
 pub(crate) use clock::Nanos;
 pub(crate) use detached::{drop_on_goroutine, go_detached};
 pub(crate) use netpoll::{
-    Alarm, TimerHandle, park_until, prepare_timers, start_timer, try_start_timer,
+    Alarm, Rearm, TimerHandle, park_until, prepare_timers, queue_timer, start_timer,
+    try_start_timer,
 };
 pub(crate) use sched::{
     maybe_yield, maybe_yield_before_syscall, poll_failed, poll_succeeded, send_failed,

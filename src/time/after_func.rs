@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::runtime::primitives::Mutex;
 use crate::runtime::sim::{self, Origin, SwitchPoint};
 use crate::runtime::{
-    Alarm, Nanos, TimerHandle, drop_on_goroutine, go_detached, prepare_timers, start_timer,
+    Alarm, Nanos, TimerHandle, drop_on_goroutine, go_detached, prepare_timers, queue_timer,
 };
 
 /// Runs `f` on a goroutine of its own, `duration` from now, even if the handle is dropped.
@@ -100,9 +100,11 @@ impl FuncTimer {
         // The first timer may start a thread, which is too slow for a spin lock.
         _ = prepare_timers();
         let mut setting = self.0.setting.lock();
-        let timer = start_timer(Nanos::after(duration), self.0.clone(), setting.seq + 1);
+        let (timer, rearm) = queue_timer(Nanos::after(duration), self.0.clone(), setting.seq + 1);
         setting.seq += 1;
         let earlier = setting.pending.replace(timer);
+        drop(setting);
+        drop(rearm);
         earlier.map(TimerHandle::cancel).is_some()
     }
 }
@@ -180,12 +182,15 @@ impl OnceTimer {
         let shared = &self.0.0;
         shared.origin.check("timer");
         let due = Nanos::after(duration);
-        let Setting { pending, seq } = &mut *shared.setting.lock();
+        let mut setting = shared.setting.lock();
+        let Setting { pending, seq } = &mut *setting;
         let Some(timer) = pending else {
             return false;
         };
         *seq += 1;
-        timer.restart(due, shared.clone(), *seq);
+        let rearm = timer.restart(due, shared.clone(), *seq);
+        drop(setting);
+        drop(rearm);
         true
     }
 }

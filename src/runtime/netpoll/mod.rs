@@ -16,7 +16,8 @@ pub(crate) use super::task::wait_queue::{WatchId, Watcher, Watchers};
 pub(crate) use poll_desc::{Mode, PollError};
 pub(crate) use registration::{Edges, Next, Registration};
 pub(crate) use timer::{
-    Alarm, TimerHandle, park_until, prepare_timers, start_timer, try_start_timer,
+    Alarm, Rearm, TimerHandle, park_until, prepare_timers, queue_timer, start_timer,
+    try_start_timer,
 };
 
 pub(super) use epoll::{Block, Events};

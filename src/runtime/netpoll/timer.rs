@@ -62,11 +62,28 @@ impl TimerHandle {
         self.poller.remove_timer(self.key);
     }
 
-    /// Replaces the entry, fired or not, with one on the same poller. Unlike [`start_timer`] it
+    /// Replaces the entry, fired or not, with one on the same poller. Unlike [`queue_timer`] it
     /// cannot panic, so an alarm may call it.
-    pub(crate) fn restart(&mut self, when: Nanos, alarm: Arc<dyn Alarm>, seq: u64) {
-        let next = self.poller.add_timer(when, Action::Ring(alarm, seq));
+    #[must_use]
+    pub(crate) fn restart(
+        &mut self,
+        when: Nanos,
+        alarm: Arc<dyn Alarm>,
+        seq: u64,
+    ) -> Option<Rearm> {
+        let (next, must_rearm) = self.poller.insert_timer(when, Action::Ring(alarm, seq));
         std::mem::replace(self, next).cancel();
+        must_rearm.then(|| Rearm(self.poller))
+    }
+}
+
+/// Sets the timerfd of a poller that has a new earliest timer, when it is dropped. That is a system
+/// call, so its holder first releases any spin lock.
+pub(crate) struct Rearm(&'static Poller);
+
+impl Drop for Rearm {
+    fn drop(&mut self) {
+        self.0.set_timerfd();
     }
 }
 
@@ -76,8 +93,18 @@ impl TimerHandle {
 ///
 /// If the poller for plain threads is needed, and lacks the descriptors or the thread to start.
 pub(crate) fn start_timer(when: Nanos, alarm: Arc<dyn Alarm>, seq: u64) -> TimerHandle {
-    try_start_timer(when, alarm, seq)
-        .unwrap_or_else(|error| panic!("cannot start a timer: {error}"))
+    queue_timer(when, alarm, seq).0
+}
+
+/// Like [`start_timer`], for a caller that holds a spin lock.
+pub(crate) fn queue_timer(
+    when: Nanos,
+    alarm: Arc<dyn Alarm>,
+    seq: u64,
+) -> (TimerHandle, Option<Rearm>) {
+    let poller = Poller::current().unwrap_or_else(|error| panic!("cannot start a timer: {error}"));
+    let (timer, must_rearm) = poller.insert_timer(when, Action::Ring(alarm, seq));
+    (timer, must_rearm.then(|| Rearm(poller)))
 }
 
 /// Makes sure that no later [`start_timer`] of the caller's will panic.

@@ -7,7 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::sync::{Arc, Weak};
 use std::{fmt, process};
 
@@ -21,7 +21,7 @@ use super::wait_list::{Node, Sleeper, Verdict, WaitList};
 use crate::runtime::sim::{self, Origin, SwitchPoint};
 use crate::runtime::stuck::{Reassign, Watch, is_stuck};
 use crate::runtime::{
-    TaskSlot, WaitReason, Waiter, maybe_yield, poll_failed, poll_succeeded, send_failed,
+    Rearm, TaskSlot, WaitReason, Waiter, maybe_yield, poll_failed, poll_succeeded, send_failed,
 };
 
 /// What the handles of one channel share. It is always in an `Arc`.
@@ -157,7 +157,8 @@ impl<T> Channel<T> {
         is_retry: bool,
         reason: WaitReason,
     ) -> bool {
-        self.state.open(&mut key, |state| state.expect_waiter());
+        self.state
+            .open(&mut key, |state| state.expect_waiter(wakeups));
         let (sleeper, mut node) = (Sleeper::new(1), Node::new());
         node.swap_value(slot);
         let is_done = without_unwinding(
@@ -419,7 +420,7 @@ impl<T> ChannelState<T> {
         if let Some(pending) = &mut self.pending {
             pending.wake_all(wakeups);
         }
-        !std::mem::replace(&mut self.closed, true)
+        !mem::replace(&mut self.closed, true)
     }
 
     #[inline]
@@ -438,9 +439,9 @@ impl<T> ChannelState<T> {
 
     /// Comes before a waiter is added. It is the one step of a wait that can panic.
     #[inline]
-    pub(super) fn expect_waiter(&mut self) {
+    pub(super) fn expect_waiter(&mut self, wakeups: &mut Wakeups) {
         if let Some(schedule) = &mut self.schedule {
-            schedule.arm();
+            schedule.arm(wakeups);
         }
     }
 
@@ -473,6 +474,7 @@ struct UnusualWakeups {
     rest: Vec<Waiter>,
     /// Whether the channel must turn on its watch for stuck workers.
     must_watch: bool,
+    rearm: Option<Rearm>,
 }
 
 impl Wakeups {
@@ -500,6 +502,13 @@ impl Wakeups {
         }
     }
 
+    pub(super) fn push_rearm(&mut self, rearm: Option<Rearm>) {
+        if let Some(rearm) = rearm {
+            // The timers of a select share a poller, so the last of these does the work of all.
+            mem::forget(self.unusual.get_or_insert_default().rearm.replace(rearm));
+        }
+    }
+
     pub(super) fn turn_on_watch(&mut self) {
         self.unusual.get_or_insert_default().must_watch = true;
     }
@@ -516,8 +525,11 @@ impl Wakeups {
 
     #[inline(never)]
     fn wake_unusual(&mut self) {
-        if let Some(UnusualWakeups { first, rest, .. }) = self.unusual.take() {
-            first.iter().chain(&rest).for_each(Waiter::unpark);
+        if let Some(unusual) = self.unusual.take() {
+            drop(unusual.rearm);
+            for waiter in unusual.first.iter().chain(&unusual.rest) {
+                waiter.unpark();
+            }
         }
     }
 }

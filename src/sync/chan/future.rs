@@ -148,7 +148,7 @@ impl<T, C: Deref<Target = Channel<T>> + Unpin> Future for RecvFuture<T, C> {
                 *ticket = None;
                 state.waiter_left();
             } else {
-                state.expect_waiter();
+                state.expect_waiter(wakeups);
                 let queue = &mut state.pending.get_or_insert_default().receivers;
                 *ticket = waiter.take().map(|waiter| queue.enter(*ticket, waiter));
             }

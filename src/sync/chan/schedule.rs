@@ -8,8 +8,8 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::Receiver;
-use super::channel::Channel;
-use crate::runtime::{Alarm, Nanos, TimerHandle, start_timer};
+use super::channel::{Channel, Wakeups};
+use crate::runtime::{Alarm, Nanos, TimerHandle, queue_timer};
 
 /// When a channel's ticks are due.
 #[derive(Clone, Copy, Debug)]
@@ -57,12 +57,14 @@ impl<T> Schedule<T> {
         Some((self.value_at)(due.next))
     }
 
-    pub(super) fn arm(&mut self) {
+    pub(super) fn arm(&mut self, wakeups: &mut Wakeups) {
         if self.timer.is_none()
             && let Some(ticks) = self.ticks
             && let Some(channel) = self.channel.upgrade()
         {
-            self.timer = Some(start_timer(ticks.next, channel, 0));
+            let (timer, rearm) = queue_timer(ticks.next, channel, 0);
+            self.timer = Some(timer);
+            wakeups.push_rearm(rearm);
         }
     }
 
@@ -96,7 +98,7 @@ impl Alarm for Channel<Instant> {
             };
             match (schedule.ticks, &mut schedule.timer) {
                 (Some(ticks), Some(timer)) if is_awaited => {
-                    timer.restart(ticks.next, self.clone(), 0)
+                    wakeups.push_rearm(timer.restart(ticks.next, self.clone(), 0));
                 }
                 _ => schedule.disarm(),
             }
@@ -129,16 +131,18 @@ impl Receiver<Instant> {
     /// Replaces the ticks of a [`scheduled`](Self::scheduled) channel, and returns whether one was
     /// still to be received.
     pub(crate) fn reschedule(&self, ticks: Option<Ticks>) -> bool {
-        self.channel.state.with(|state| {
+        self.channel.update(|state, wakeups| {
             let is_awaited = state.has_receivers();
-            state.schedule.as_mut().is_some_and(|schedule| {
-                let pending = std::mem::replace(&mut schedule.ticks, ticks).is_some();
-                schedule.disarm();
-                if is_awaited {
-                    schedule.arm();
-                }
-                pending
-            })
+            let Some(schedule) = &mut state.schedule else {
+                return false;
+            };
+            let was_pending = schedule.ticks.is_some();
+            schedule.ticks = ticks;
+            schedule.disarm();
+            if is_awaited {
+                schedule.arm(wakeups);
+            }
+            was_pending
         })
     }
 }

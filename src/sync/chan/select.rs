@@ -182,7 +182,7 @@ trait Case {
 
     fn wake(&self, wakeups: &mut Wakeups);
 
-    fn expect_waiter(&self, key: &mut Key<'_>);
+    fn expect_waiter(&self, key: &mut Key<'_>, wakeups: &mut Wakeups);
 
     /// # Safety
     ///
@@ -226,11 +226,11 @@ impl<T> Case for Operation<'_, T> {
         self.target().0.wake(wakeups);
     }
 
-    fn expect_waiter(&self, key: &mut Key<'_>) {
+    fn expect_waiter(&self, key: &mut Key<'_>, wakeups: &mut Wakeups) {
         self.target()
             .0
             .state
-            .open(key, |state| state.expect_waiter());
+            .open(key, |state| state.expect_waiter(wakeups));
     }
 
     unsafe fn enlist(&mut self, key: &mut Key<'_>, wait: &mut Wait<'_>, arm: usize) {
@@ -361,7 +361,7 @@ fn wait_for_any<'a>(
     is_retry: bool,
 ) -> bool {
     for (at, arm) in enabled(arms) {
-        arm.case.expect_waiter(keys.of(at));
+        arm.case.expect_waiter(keys.of(at), wakeups);
     }
     let sleeper = &Sleeper::new(arms.len());
     let mut wait = Wait {
