@@ -14,8 +14,8 @@ use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{self, JoinHandle, WaitReason, park, primitives};
 use crate::select;
 use crate::sync::{
-    Cond, Mutex, MutexGuard, Permit, RwLock, RwLockReadGuard, RwLockWriteGuard, Semaphore,
-    TryRecvError, WaitGroup, WaitLimit,
+    Cond, Mutex, MutexGuard, Permit, RecvFuture, RwLock, RwLockReadGuard, RwLockWriteGuard,
+    Semaphore, TryRecvError, WaitGroup, WaitLimit,
 };
 use crate::time::Callback;
 
@@ -32,16 +32,12 @@ impl Context {
     #[doc(alias = "cancelled")]
     pub fn done_async(&self) -> impl Future<Output = Error> + Send + Sync + Unpin + use<> {
         // A context that cannot end shares one channel with all others, which they would contend for.
-        let mut waiting = self
-            .node()
-            .map(|node| (node.clone(), self.done().clone().into_recv_future()));
+        let node = self.node().cloned();
+        let mut done = RecvFuture::new(node.as_ref().map(Node::done));
         future::poll_fn(move |cx| {
-            let Some((node, done)) = &mut waiting else {
-                return Poll::Pending;
-            };
-            ready!(Pin::new(done).poll(cx));
-            node.ending()
-                .map_or(Poll::Pending, |ending| Poll::Ready(ending.error))
+            ready!(Pin::new(&mut done).poll(cx));
+            let ending = node.as_deref().and_then(Node::ending);
+            Poll::Ready(ending.expect("only its end closes the channel").error)
         })
     }
 

@@ -35,5 +35,5 @@ pub use semaphore::{Permit, Semaphore};
 pub use wait::TimedOut;
 pub use wait_group::WaitGroup;
 
-pub(crate) use chan::{OwnedRecvFuture, Ticks};
+pub(crate) use chan::{OwnedRecvFuture, RecvFuture, Ticks};
 pub(crate) use wait::WaitLimit;

@@ -8,7 +8,7 @@
 
 use std::collections::VecDeque;
 use std::mem::{self, ManuallyDrop};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::{fmt, process};
 
 use scopeguard::ScopeGuard;
@@ -17,7 +17,7 @@ use super::backlog::{Backlog, Patience};
 use super::future::Pending;
 use super::lock::{Guarded, Key};
 use super::schedule::Schedule;
-use super::wait_list::{Node, Sleeper, Verdict, WaitList};
+use super::wait_list::{Node, Owner, Sleeper, Verdict, WaitList};
 use crate::runtime::sim::{self, Origin, SwitchPoint};
 use crate::runtime::stuck::{Reassign, Watch, is_stuck};
 use crate::runtime::{
@@ -32,36 +32,25 @@ pub struct Channel<T> {
 }
 
 impl<T: Send> Channel<T> {
-    pub(super) fn new(capacity: usize) -> Arc<Self> {
-        Arc::new(Self::with_state(
-            ChannelState::new(capacity, None),
-            Origin::here(),
-        ))
-    }
-
-    /// One that is never sent on or closed.
-    pub(super) fn nil() -> Arc<Self> {
-        Arc::new(Self::with_state(
-            ChannelState::new(0, None),
-            Origin::ANYWHERE,
-        ))
-    }
-
-    /// An unbuffered channel that the clock sends on.
-    pub(super) fn scheduled(schedule: impl FnOnce(&Weak<Self>) -> Schedule<T>) -> Arc<Self> {
-        Arc::new_cyclic(|this| {
-            Self::with_state(
-                ChannelState::new(0, Some(Box::new(schedule(this)))),
-                Origin::here(),
-            )
-        })
-    }
-
-    fn with_state(state: ChannelState<T>, origin: Origin) -> Self {
-        Self {
+    pub(super) fn new(capacity: usize, origin: Origin) -> Arc<Self> {
+        let initial = capacity.min(INITIAL_BUFFER_BYTES / size_of::<T>().max(1));
+        let state = ChannelState {
+            buffer: VecDeque::with_capacity(initial),
+            capacity,
+            unreserved: capacity,
+            closed: false,
+            // A value that was sent cannot be taken back, but values of no size are all alike. That
+            // covers a channel which serves as a semaphore.
+            senders: WaitList::new(size_of::<T>() == 0),
+            receivers: WaitList::new(true),
+            backlog: Backlog::default(),
+            schedule: None,
+            pending: None,
+        };
+        Arc::new(Self {
             watch: Watch::default(),
             state: Guarded::new(state, origin),
-        }
+        })
     }
 }
 
@@ -87,8 +76,8 @@ impl<T> Channel<T> {
         if let Some(unusual) = &*wakeups.unusual
             && unusual.must_watch
         {
-            // SAFETY: the constructors put each channel in an `Arc` that nothing moves it out of,
-            // and need `T: Send`. The watch is the first field to be dropped.
+            // SAFETY: `new` puts each channel in an `Arc` that nothing moves it out of, and
+            // needs `T: Send`. The watch is the first field to be dropped.
             unsafe { self.watch.turn_on(self) };
         }
         wakeups.wake();
@@ -104,10 +93,10 @@ impl<T> Channel<T> {
             |state, wakeups| state.attempt(side, slot, wakeups),
         );
         // On a closed channel no value has moved, and a loop that waits for one must still yield.
-        if slot.is_some() == (side == Side::Recv) {
-            poll_succeeded();
-        } else {
-            side.poll_failed();
+        match (side, &slot) {
+            (Side::Send, None) | (Side::Recv, Some(_)) => poll_succeeded(),
+            (Side::Send, Some(_)) => send_failed(),
+            (Side::Recv, None) => poll_failed(),
         }
         sim::switch_point(SwitchPoint::Try);
         is_done
@@ -159,22 +148,13 @@ impl<T> Channel<T> {
     ) -> bool {
         self.state
             .open(&mut key, |state| state.expect_waiter(wakeups));
-        let (sleeper, mut node) = (Sleeper::new(1), Node::new());
+        let (sleeper, mut node) = (Sleeper::new(1, is_retry), Node::new());
         node.swap_value(slot);
         let is_done = without_unwinding(
             #[inline(always)]
             || {
-                self.state.open(
-                    &mut key,
-                    #[inline(always)]
-                    |state| {
-                        // SAFETY: the node is new, and both are left alone until it is back, below.
-                        unsafe { state.waiters(side).push(&node, &sleeper, 0, is_retry) };
-                        if side == Side::Send {
-                            state.wake_pending_receiver(wakeups);
-                        }
-                    },
-                );
+                // SAFETY: the node is new, and both are left alone until it is back, below.
+                unsafe { self.enlist(&mut key, side, &node, (&sleeper, 0), wakeups) };
                 drop(key);
                 wakeups.wake();
                 // SAFETY: the node was pushed on this side, and is the sleeper's only one.
@@ -183,6 +163,33 @@ impl<T> Channel<T> {
         );
         node.swap_value(slot);
         is_done
+    }
+
+    /// Lends `node` to one side of the channel.
+    ///
+    /// # Safety
+    ///
+    /// As for [`WaitList::push`].
+    #[inline(always)]
+    pub(super) unsafe fn enlist(
+        &self,
+        key: &mut Key<'_>,
+        side: Side,
+        node: &Node<T>,
+        owner: Owner<'_>,
+        wakeups: &mut Wakeups,
+    ) {
+        self.state.open(
+            key,
+            #[inline(always)]
+            |state| {
+                // SAFETY: the caller has the same duties.
+                unsafe { state.waiters(side).push(node, owner) };
+                if side == Side::Send {
+                    state.wake_pending_receiver(wakeups);
+                }
+            },
+        );
     }
 
     /// Takes back the node that a wait was decided for. Returns whether its operation is complete.
@@ -233,17 +240,6 @@ impl<T> fmt::Debug for Channel<T> {
     }
 }
 
-impl Side {
-    /// Tells the scheduler that an operation which cannot wait moved no value.
-    #[inline]
-    pub(super) fn poll_failed(self) {
-        match self {
-            Self::Send => send_failed(),
-            Self::Recv => poll_failed(),
-        }
-    }
-}
-
 /// An unwind would free nodes that lists still point to.
 #[inline(always)]
 pub(super) fn without_unwinding<R>(f: impl FnOnce() -> R) -> R {
@@ -256,9 +252,12 @@ pub(super) fn without_unwinding<R>(f: impl FnOnce() -> R) -> R {
 /// The most that a buffer takes before it holds anything. It grows from there as it fills.
 const INITIAL_BUFFER_BYTES: usize = 4096;
 
+/// What an operation does on its channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Side {
+pub enum Side {
+    /// It gives a value.
     Send,
+    /// It takes one.
     Recv,
 }
 
@@ -279,23 +278,6 @@ pub(super) struct ChannelState<T> {
 }
 
 impl<T> ChannelState<T> {
-    pub(super) fn new(capacity: usize, schedule: Option<Box<Schedule<T>>>) -> Self {
-        let initial = capacity.min(INITIAL_BUFFER_BYTES / size_of::<T>().max(1));
-        Self {
-            buffer: VecDeque::with_capacity(initial),
-            capacity,
-            unreserved: capacity,
-            closed: false,
-            // A value that was sent cannot be taken back, but values of no size are all alike. That
-            // covers a channel which serves as a semaphore.
-            senders: WaitList::new(size_of::<T>() == 0),
-            receivers: WaitList::new(true),
-            backlog: Backlog::default(),
-            schedule,
-            pending: None,
-        }
-    }
-
     /// Sends from `slot` or receives into it, and returns false if that would block. On a closed
     /// channel, the slot may stay as it is.
     #[inline(always)]
@@ -364,32 +346,40 @@ impl<T> ChannelState<T> {
     /// Parked senders and futures take turns, so that neither kind starves the other.
     #[inline(never)]
     fn serve_any_sender(&mut self, slot: &mut Option<T>, wakeups: &mut Wakeups) {
-        let future_first = self
-            .pending
-            .as_mut()
-            .is_some_and(|pending| pending.goes_first());
-        let _served = (future_first && self.serve_pending_sender(slot, wakeups))
-            || self.serve_parked_sender(slot, wakeups)
-            || self.serve_pending_sender(slot, wakeups);
+        if let Some(pending) = &mut self.pending {
+            pending.goes_first = !pending.goes_first;
+            if pending.goes_first && self.serve_pending_sender(slot, wakeups) {
+                return;
+            }
+        }
+        if !self.serve_parked_sender(slot, wakeups) {
+            self.serve_pending_sender(slot, wakeups);
+        }
     }
 
     fn serve_pending_sender(&mut self, slot: &mut Option<T>, wakeups: &mut Wakeups) -> bool {
         if self.capacity > 0 {
             return slot.is_some() && self.reserve_slot(wakeups);
         }
-        let offer = self.next_pending_sender(wakeups).flatten();
-        offer.map(|value| *slot = Some(value)).is_some()
+        let Some(Some(offer)) = self.wake_pending_sender(wakeups) else {
+            return false;
+        };
+        *slot = Some(offer);
+        true
     }
 
     fn reserve_slot(&mut self, wakeups: &mut Wakeups) -> bool {
-        let is_wanted = self.next_pending_sender(wakeups).is_some();
+        let is_wanted = self.wake_pending_sender(wakeups).is_some();
         self.unreserved -= usize::from(is_wanted);
         is_wanted
     }
 
-    fn next_pending_sender(&mut self, wakeups: &mut Wakeups) -> Option<Option<T>> {
+    /// Serves the first future that waits to send, if there is one, and returns what it offers.
+    fn wake_pending_sender(&mut self, wakeups: &mut Wakeups) -> Option<Option<T>> {
         let pending = self.pending.as_mut().filter(|_| !self.closed)?;
-        pending.wake_sender(wakeups)
+        let sender = pending.senders.pop()?;
+        wakeups.push(sender.waiter?);
+        Some(sender.offer)
     }
 
     /// Ends a future's reservation, by sending from `slot` if there is one. Room that is left goes
@@ -531,11 +521,5 @@ impl Wakeups {
                 waiter.unpark();
             }
         }
-    }
-}
-
-impl Extend<Waiter> for Wakeups {
-    fn extend<I: IntoIterator<Item = Waiter>>(&mut self, waiters: I) {
-        waiters.into_iter().for_each(|waiter| self.push(waiter));
     }
 }

@@ -11,25 +11,26 @@
 //! A waker runs foreign code, so each is cloned before the lock is taken and dropped after.
 
 use std::mem;
-use std::ops::Deref;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use super::channel::{Channel, ChannelState, Side, Wakeups};
+use super::select::{RecvEnd, send_result};
 use super::{Receiver, SendError};
 use crate::runtime::{Ticket, WaitQueue, Waiter, slice_is_over};
 
 /// The futures that wait on a channel. One that no longer finds its ticket here has been served.
 pub(super) struct Pending<T> {
     pub(super) receivers: WaitQueue,
-    senders: WaitQueue<PendingSend<T>>,
-    went_first: bool,
+    pub(super) senders: WaitQueue<PendingSend<T>>,
+    /// Whether a future that sends goes before a parked sender, which it does every second time.
+    pub(super) goes_first: bool,
 }
 
-struct PendingSend<T> {
+pub(super) struct PendingSend<T> {
     /// `None` once a close has woken it. The entry stays, so that the future gets its value back.
-    waiter: Option<Waiter>,
-    offer: Option<T>,
+    pub(super) waiter: Option<Waiter>,
+    pub(super) offer: Option<T>,
 }
 
 impl<T> Default for Pending<T> {
@@ -37,109 +38,81 @@ impl<T> Default for Pending<T> {
         Self {
             receivers: WaitQueue::new(),
             senders: WaitQueue::new(),
-            went_first: false,
+            goes_first: false,
         }
     }
 }
 
 impl<T> Pending<T> {
-    /// Whether a future that sends goes before a parked sender, which it does every second time.
-    pub(super) fn goes_first(&mut self) -> bool {
-        self.went_first = !self.went_first;
-        self.went_first
-    }
-
     #[inline(never)]
     pub(super) fn wake_receiver(&mut self, wakeups: &mut Wakeups) {
-        wakeups.extend(self.receivers.pop());
-    }
-
-    /// Serves the first sender, if there is one, and returns what it offers.
-    pub(super) fn wake_sender(&mut self, wakeups: &mut Wakeups) -> Option<Option<T>> {
-        let sender = self.senders.pop()?;
-        wakeups.extend(sender.waiter);
-        Some(sender.offer)
+        if let Some(waiter) = self.receivers.pop() {
+            wakeups.push(waiter);
+        }
     }
 
     pub(super) fn wake_all(&mut self, wakeups: &mut Wakeups) {
-        self.receivers
-            .take()
-            .for_each(|waiter| wakeups.push(waiter));
-        wakeups.extend(
-            self.senders
-                .iter_mut()
-                .filter_map(|sender| sender.waiter.take()),
-        );
+        while let Some(waiter) = self.receivers.pop() {
+            wakeups.push(waiter);
+        }
+        for sender in self.senders.iter_mut() {
+            if let Some(waiter) = sender.waiter.take() {
+                wakeups.push(waiter);
+            }
+        }
     }
 }
 
 /// Makes a loop over a channel that is always ready let the other futures of a worker run.
 ///
-/// A future yields at most once, since an executor that does not know of time slices would poll it
-/// again without starting a new one.
-#[derive(Default)]
-struct FirstPoll {
-    is_past: bool,
-}
-
-impl FirstPoll {
-    fn yield_if_due(&mut self, cx: &Context<'_>) -> Poll<()> {
-        if !mem::replace(&mut self.is_past, true) && slice_is_over() {
-            cx.waker().wake_by_ref();
-            return Poll::Pending;
-        }
-        Poll::Ready(())
+/// A future yields only in its first poll, since an executor that does not know of time slices would
+/// poll it again without starting a new one.
+fn yield_if_due(is_first_poll: &mut bool, cx: &Context<'_>) -> Poll<()> {
+    if mem::take(is_first_poll) && slice_is_over() {
+        cx.waker().wake_by_ref();
+        return Poll::Pending;
     }
+    Poll::Ready(())
 }
 
-/// A receive from the channel that `C` points to. It can be polled again for another value.
+/// A receive from whatever a `recv` arm takes. It can be polled again for another value.
 #[must_use = "a future does nothing until it is awaited"]
-pub(crate) struct RecvFuture<T, C: Deref<Target = Channel<T>>> {
-    channel: C,
+pub(crate) struct RecvFuture<C: RecvEnd> {
+    end: C,
     ticket: Option<Ticket>,
-    first_poll: FirstPoll,
+    is_first_poll: bool,
 }
 
 /// A [`RecvFuture`] that borrows nothing.
-pub(crate) type OwnedRecvFuture<T> = RecvFuture<T, Owned<T>>;
-
-pub(crate) struct Owned<T>(Receiver<T>);
-
-impl<T> Deref for Owned<T> {
-    type Target = Channel<T>;
-
-    fn deref(&self) -> &Channel<T> {
-        &self.0.channel
-    }
-}
+pub(crate) type OwnedRecvFuture<T> = RecvFuture<Receiver<T>>;
 
 impl<T> Receiver<T> {
     pub(crate) fn into_recv_future(self) -> OwnedRecvFuture<T> {
-        RecvFuture::new(Owned(self))
+        RecvFuture::new(self)
     }
 }
 
-impl<T, C: Deref<Target = Channel<T>>> RecvFuture<T, C> {
-    pub(super) fn new(channel: C) -> Self {
+impl<C: RecvEnd> RecvFuture<C> {
+    pub(crate) fn new(end: C) -> Self {
         Self {
-            channel,
+            end,
             ticket: None,
-            first_poll: FirstPoll::default(),
+            is_first_poll: true,
         }
     }
 }
 
-impl<T, C: Deref<Target = Channel<T>> + Unpin> Future for RecvFuture<T, C> {
-    type Output = Option<T>;
+impl<C: RecvEnd + Unpin> Future for RecvFuture<C> {
+    type Output = Option<C::Item>;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        let Self {
-            channel,
-            ticket,
-            first_poll,
-        } = self.get_mut();
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        let Some(channel) = this.end.channel() else {
+            return Poll::Pending;
+        };
         channel.state.lock().check_origin();
-        ready!(first_poll.yield_if_due(cx));
+        ready!(yield_if_due(&mut this.is_first_poll, cx));
+        let ticket = &mut this.ticket;
         let (mut slot, mut waiter) = (None, Some(Waiter::from(cx.waker().clone())));
         let (is_done, _replaced) = channel.update(|state, wakeups| {
             let replaced = ticket.and_then(|ticket| take_receiver(state, ticket));
@@ -162,10 +135,12 @@ impl<T, C: Deref<Target = Channel<T>> + Unpin> Future for RecvFuture<T, C> {
     }
 }
 
-impl<T, C: Deref<Target = Channel<T>>> Drop for RecvFuture<T, C> {
+impl<C: RecvEnd> Drop for RecvFuture<C> {
     fn drop(&mut self) {
-        let Some(ticket) = self.ticket else { return };
-        let _waiter = self.channel.update(|state, wakeups| {
+        let (Some(ticket), Some(channel)) = (self.ticket, self.end.channel()) else {
+            return;
+        };
+        let _waiter = channel.update(|state, wakeups| {
             let waiter = take_receiver(state, ticket);
             let was_woken = waiter.is_none();
             if was_woken {
@@ -187,7 +162,7 @@ pub(super) struct SendFuture<'a, T> {
     /// `None` once it is sent, and while it is on offer.
     value: Option<T>,
     ticket: Option<Ticket>,
-    first_poll: FirstPoll,
+    is_first_poll: bool,
 }
 
 // The value is only moved, and never pinned.
@@ -199,7 +174,7 @@ impl<'a, T> SendFuture<'a, T> {
             channel,
             value: Some(value),
             ticket: None,
-            first_poll: FirstPoll::default(),
+            is_first_poll: true,
         }
     }
 
@@ -242,12 +217,12 @@ impl<T> Future for SendFuture<'_, T> {
         let has_finished = self.value.is_none() && self.ticket.is_none();
         assert!(!has_finished, "a send was polled after it had finished");
         self.channel.state.lock().check_origin();
-        ready!(self.first_poll.yield_if_due(cx));
+        ready!(yield_if_due(&mut self.is_first_poll, cx));
         let (channel, mut waiter) = (self.channel, Some(Waiter::from(cx.waker().clone())));
         channel.update(|state, wakeups| self.advance(state, &mut waiter, wakeups));
         match self.ticket {
             Some(_) => Poll::Pending,
-            None => Poll::Ready(SendError::if_left(self.value.take())),
+            None => Poll::Ready(send_result(self.value.take())),
         }
     }
 }

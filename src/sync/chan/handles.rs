@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, mem};
 
+use scopeguard::ScopeGuard;
+
 use super::Ticks;
 use super::channel::{Channel, Side};
 use super::future::{RecvFuture, SendFuture};
-use super::select::SendEnd;
-use crate::runtime::sim::{self, SwitchPoint};
+use super::select::{SendEnd, send_result};
+use crate::runtime::sim::{self, Origin, SwitchPoint};
 use crate::runtime::{WaitReason, maybe_yield};
 use crate::select;
 
@@ -45,7 +47,7 @@ impl<T: Send> Chan<T> {
     #[must_use]
     pub fn new(capacity: usize) -> Self {
         Self {
-            channel: Channel::new(capacity),
+            channel: Channel::new(capacity, Origin::here()),
         }
     }
 
@@ -59,7 +61,7 @@ impl<T: Send> Chan<T> {
         let mut slot = Some(value);
         self.channel
             .exchange(Side::Send, &mut slot, WaitReason::ChanSend);
-        SendError::if_left(slot)
+        send_result(slot)
     }
 
     /// Sends `value` if that needs no wait.
@@ -163,7 +165,7 @@ impl<T> Receiver<T> {
     {
         Self {
             is_nil: true,
-            ..Self::new(Channel::nil())
+            ..Self::new(Channel::new(0, Origin::ANYWHERE))
         }
     }
 }
@@ -198,29 +200,6 @@ impl<T> Channel<T> {
         self.exchange(Side::Recv, &mut slot, WaitReason::ChanRecv);
         slot
     }
-
-    fn try_recv(&self) -> Result<T, TryRecvError> {
-        let mut slot = None;
-        if self.try_exchange(Side::Recv, &mut slot) {
-            slot.ok_or(TryRecvError::Closed)
-        } else {
-            Err(TryRecvError::Empty)
-        }
-    }
-
-    fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
-        self.state.lock().check_origin();
-        // A value that is there already wins over a timeout of zero, and needs no timer.
-        let mut slot = None;
-        if self.update(|state, wakeups| state.attempt(Side::Recv, &mut slot, wakeups)) {
-            maybe_yield();
-            return slot.ok_or(RecvTimeoutError::Closed);
-        }
-        select! {
-            recv(self) -> value => value.ok_or(RecvTimeoutError::Closed),
-            recv(Receiver::scheduled(Ticks::once(timeout))) => Err(RecvTimeoutError::Timeout),
-        }
-    }
 }
 
 /// Gives a handle with a `channel` field what [`Chan`] and [`Receiver`] have in common.
@@ -239,7 +218,11 @@ macro_rules! impl_receiving_handle {
             ///
             /// If the channel is empty, or closed and drained.
             pub fn try_recv(&self) -> Result<T, TryRecvError> {
-                self.channel.try_recv()
+                let mut slot = None;
+                if !self.channel.try_exchange(Side::Recv, &mut slot) {
+                    return Err(TryRecvError::Empty);
+                }
+                slot.ok_or(TryRecvError::Closed)
             }
 
             /// Waits for a value, but no longer than `timeout`.
@@ -248,7 +231,18 @@ macro_rules! impl_receiving_handle {
             ///
             /// If no value comes in time, or the channel is closed and drained.
             pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
-                self.channel.recv_timeout(timeout)
+                let (channel, mut slot) = (&self.channel, None);
+                channel.state.lock().check_origin();
+                // A value that is there already wins over a timeout of zero, and needs no timer.
+                if channel.update(|state, wakeups| state.attempt(Side::Recv, &mut slot, wakeups)) {
+                    maybe_yield();
+                    return slot.ok_or(RecvTimeoutError::Closed);
+                }
+                let timer = Receiver::scheduled(Ticks::once(timeout));
+                select! {
+                    recv(self) -> value => value.ok_or(RecvTimeoutError::Closed),
+                    recv(timer) => Err(RecvTimeoutError::Timeout),
+                }
             }
 
             /// Like [`recv`](Self::recv), for async code on any executor.
@@ -258,7 +252,7 @@ macro_rules! impl_receiving_handle {
             /// channel, `try_send` fails although the future is pending. A goroutine or thread
             /// that waits to receive is served before a future.
             pub fn recv_async(&self) -> impl Future<Output = Option<T>> {
-                RecvFuture::new(&*self.channel)
+                RecvFuture::new(self)
             }
 
             /// Receives until the channel is closed and drained: Go's `for v := range ch`.
@@ -385,28 +379,21 @@ impl<T> FusedIterator for IntoIter<T> {}
 #[must_use]
 pub fn channel<T: Send + 'static>(capacity: usize) -> (Sender<T>, Receiver<T>) {
     let chan = Chan::new(capacity);
-    let receiver = Receiver::closed_by(&chan, Arc::new(DiscardOnDrop(chan.clone())));
-    (Sender(Arc::new(CloseOnDrop(chan))), receiver)
+    let discards = scopeguard::guard(chan.clone(), |chan| {
+        chan.close();
+        // A queued request may hold the `Sender` for its reply, whose receiver waits for that drop.
+        drop(
+            chan.channel
+                .state
+                .with(|state| mem::take(&mut state.buffer)),
+        );
+    });
+    let receiver = Receiver::closed_by(&chan, Arc::new(discards));
+    let closes: CloseOnDrop<T> = scopeguard::guard(chan, |chan| _ = chan.close());
+    (Sender(Arc::new(closes)), receiver)
 }
 
-struct CloseOnDrop<T: Send>(Chan<T>);
-
-impl<T: Send> Drop for CloseOnDrop<T> {
-    fn drop(&mut self) {
-        self.0.close();
-    }
-}
-
-/// A queued request may hold the `Sender` for its reply, whose receiver waits until that is dropped.
-struct DiscardOnDrop<T: Send>(Chan<T>);
-
-impl<T: Send> Drop for DiscardOnDrop<T> {
-    fn drop(&mut self) {
-        self.0.close();
-        let state = &self.0.channel.state;
-        drop(state.with(|state| mem::take(&mut state.buffer)));
-    }
-}
+type CloseOnDrop<T> = ScopeGuard<Chan<T>, fn(Chan<T>)>;
 
 /// The sending end of a [`channel`]: Go's `chan<- T`. Dropping the last clone closes the channel.
 pub struct Sender<T: Send>(Arc<CloseOnDrop<T>>);
@@ -419,7 +406,7 @@ impl<T: Send> Sender<T> {
     /// If the channel is closed first, as it is once no receiver is left. The error holds the value.
     #[inline(always)]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
-        self.0.0.send(value)
+        self.0.send(value)
     }
 
     /// As [`Chan::try_send`].
@@ -428,7 +415,7 @@ impl<T: Send> Sender<T> {
     ///
     /// If the channel is full or closed. The error holds the value.
     pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
-        self.0.0.try_send(value)
+        self.0.try_send(value)
     }
 
     /// As [`Chan::send_async`].
@@ -437,20 +424,20 @@ impl<T: Send> Sender<T> {
     ///
     /// As [`send`](Self::send).
     pub fn send_async(&self, value: T) -> impl Future<Output = Result<(), SendError<T>>> {
-        self.0.0.send_async(value)
+        self.0.send_async(value)
     }
 
     /// Closes the channel now, for every clone, as [`Chan::close`] does.
     pub fn close(&self) -> bool {
-        self.0.0.close()
+        self.0.close()
     }
 }
 
 impl<T: Send> SendEnd for Sender<T> {
     type Item = T;
 
-    fn chan(&self) -> Option<&Chan<T>> {
-        Some(&self.0.0)
+    fn channel(&self) -> Option<&Channel<T>> {
+        Some(&self.0.channel)
     }
 }
 
@@ -462,7 +449,7 @@ impl<T: Send> Clone for Sender<T> {
 
 impl<T: Send> fmt::Debug for Sender<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Sender").field(&self.0.0.channel).finish()
+        f.debug_tuple("Sender").field(&self.0.channel).finish()
     }
 }
 
@@ -470,14 +457,6 @@ impl<T: Send> fmt::Debug for Sender<T> {
 #[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("send on closed channel")]
 pub struct SendError<T>(pub T);
-
-impl<T> SendError<T> {
-    /// The result of a finished send, which has failed if its value is still there.
-    #[inline]
-    pub(super) fn if_left(value: Option<T>) -> Result<(), Self> {
-        value.map_or(Ok(()), |value| Err(Self(value)))
-    }
-}
 
 impl<T> fmt::Debug for SendError<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

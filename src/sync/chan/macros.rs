@@ -144,8 +144,8 @@ macro_rules! __select {
             [$($crate::__select!(@operation $outcome $kind $args [$($bind)?]).arm()),*],
             $crate::__select!(@may_park $($default)?),
         );
-        $(if let ::core::option::Option::Some(result) = $outcome {
-            match result {
+        $(if let ::core::option::Option::Some(left) = $outcome {
+            match $crate::__select!(@result $kind left) {
                 $crate::__select!(@pattern $($bind)?) => $body,
             }
         } else)* {
@@ -164,8 +164,9 @@ macro_rules! __select {
     };
 
     (@operation $outcome:ident recv($chan:expr $(,)?) $bind:tt) => {
-        $crate::sync::__select::Operation::recv(
+        $crate::sync::__select::Operation::new(
             $crate::sync::__select::RecvEnd::channel(&$chan),
+            $crate::sync::__select::Side::Recv,
             &mut ::core::option::Option::None,
             &mut $outcome,
         )
@@ -176,8 +177,9 @@ macro_rules! __select {
         )
     };
     (@operation $outcome:ident send_from($chan:expr, $slot:expr $(,)?) [$bind:pat]) => {
-        $crate::sync::__select::Operation::send(
-            $crate::sync::__select::SendEnd::chan(&$chan),
+        $crate::sync::__select::Operation::new(
+            $crate::sync::__select::SendEnd::channel(&$chan),
+            $crate::sync::__select::Side::Send,
             $slot,
             &mut $outcome,
         )
@@ -189,6 +191,9 @@ macro_rules! __select {
             ::core::stringify!($kind $args),
         ))
     };
+
+    (@result recv $left:ident) => { $left };
+    (@result $send:ident $left:ident) => { $crate::sync::__select::send_result($left) };
 
     (@pattern) => { _ };
     (@pattern $bind:pat) => { $bind };

@@ -15,22 +15,22 @@ mod loom_models;
 mod macros;
 mod schedule;
 mod select;
-mod select_list;
 mod wait_list;
 
 pub use handles::{
     Chan, IntoIter, Iter, Receiver, RecvTimeoutError, SendError, Sender, TryRecvError,
     TrySendError, channel,
 };
-pub use select_list::Select;
+pub use select::Select;
 
 pub(super) use channel::Channel;
-pub(crate) use future::OwnedRecvFuture;
+pub(crate) use future::{OwnedRecvFuture, RecvFuture};
 pub(crate) use schedule::Ticks;
 pub(super) use select::RecvEnd;
 
 /// What `select!` expands to. It is no part of the API.
 #[doc(hidden)]
 pub mod __select {
-    pub use super::select::{Operation, RecvEnd, SendEnd, select};
+    pub use super::channel::Side;
+    pub use super::select::{Operation, RecvEnd, SendEnd, select, send_result};
 }

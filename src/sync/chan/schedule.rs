@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::Receiver;
 use super::channel::{Channel, Wakeups};
+use crate::runtime::sim::Origin;
 use crate::runtime::{Alarm, Nanos, TimerHandle, queue_timer};
 
 /// When a channel's ticks are due.
@@ -26,6 +27,10 @@ impl Ticks {
             next: Nanos::after(duration),
             period: None,
         }
+    }
+
+    fn is_due(self) -> bool {
+        self.next <= Nanos::now()
     }
 
     /// What is left when `next` is taken at `now`. Ticks that were missed are skipped.
@@ -82,15 +87,12 @@ impl Alarm for Channel<Instant> {
             let Some(schedule) = &mut state.schedule else {
                 return;
             };
-            if schedule
-                .ticks
-                .is_some_and(|ticks| ticks.next <= Nanos::now())
-                && !state
-                    .receivers
-                    .complete_next(wakeups, |to| *to = schedule.take_due())
-                && let Some(pending) = &mut state.pending
-            {
-                pending.wake_all(wakeups);
+            if schedule.ticks.is_some_and(Ticks::is_due) {
+                let tick = |to: &mut _| *to = schedule.take_due();
+                let is_taken = state.receivers.complete_next(wakeups, tick);
+                if !is_taken && let Some(pending) = &mut state.pending {
+                    pending.wake_all(wakeups);
+                }
             }
             let is_awaited = state.has_receivers();
             let Some(schedule) = &mut state.schedule else {
@@ -109,23 +111,22 @@ impl Alarm for Channel<Instant> {
 impl Receiver<Instant> {
     /// A channel that yields the time at which each of `ticks` was due.
     pub(crate) fn scheduled(ticks: Ticks) -> Self {
-        Self::new(Channel::scheduled(|channel: &Weak<Channel<Instant>>| {
-            Schedule {
-                ticks: Some(ticks),
-                value_at: Instant::from,
-                channel: channel.clone(),
-                timer: None,
-            }
-        }))
+        let channel = Channel::<Instant>::new(0, Origin::here());
+        let schedule = Box::new(Schedule {
+            ticks: Some(ticks),
+            value_at: Instant::from,
+            channel: Arc::<Channel<_>>::downgrade(&channel),
+            timer: None,
+        });
+        channel.state.with(|state| state.schedule = Some(schedule));
+        Self::new(channel)
     }
 
     /// Whether a [`scheduled`](Self::scheduled) channel has a tick to take. It never yields.
     pub(crate) fn is_due(&self) -> bool {
-        let ticks = self
-            .channel
-            .state
-            .with(|state| state.schedule.as_ref()?.ticks);
-        ticks.is_some_and(|ticks| ticks.next <= Nanos::now())
+        let state = &self.channel.state;
+        let ticks = state.with(|state| state.schedule.as_ref()?.ticks);
+        ticks.is_some_and(Ticks::is_due)
     }
 
     /// Replaces the ticks of a [`scheduled`](Self::scheduled) channel, and returns whether one was

@@ -6,14 +6,14 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::{array, fmt, mem, ptr};
+use std::{array, fmt, ptr};
 
 use super::channel::{Channel, Side, Wakeups, without_unwinding};
 use super::lock::{Key, Lock};
-use super::wait_list::{Node, Sleeper, Verdict};
+use super::wait_list::{Node, Owner, Sleeper, Verdict};
 use super::{Chan, Receiver, SendError};
 use crate::runtime::sim::{self, SwitchPoint};
-use crate::runtime::{WaitReason, maybe_yield, poll_succeeded};
+use crate::runtime::{WaitReason, maybe_yield, poll_failed, poll_succeeded, send_failed};
 
 /// What a `recv` arm accepts.
 #[diagnostic::on_unimplemented(
@@ -39,7 +39,7 @@ pub trait SendEnd {
     type Item;
 
     /// `None` disables the arm.
-    fn chan(&self) -> Option<&Chan<Self::Item>>;
+    fn channel(&self) -> Option<&Channel<Self::Item>>;
 }
 
 impl<T> RecvEnd for Receiver<T> {
@@ -58,124 +58,96 @@ impl<T> RecvEnd for Chan<T> {
     }
 }
 
-impl<T> RecvEnd for Channel<T> {
-    type Item = T;
-
-    fn channel(&self) -> Option<&Self> {
-        Some(self)
-    }
-}
-
 impl<T> SendEnd for Chan<T> {
     type Item = T;
 
-    fn chan(&self) -> Option<&Self> {
-        Some(self)
+    fn channel(&self) -> Option<&Channel<T>> {
+        Some(&self.channel)
     }
 }
 
 macro_rules! look_through_wrappers {
-    ($end:ident::$method:ident -> $found:ident) => {
-        look_through_wrappers!($end::$method -> $found: &C, &mut C, Box<C>, Rc<C>, Arc<C>);
-
+    ($end:ident: $($pointer:ty),*) => {
         impl<C: $end> $end for Option<C> {
             type Item = C::Item;
 
-            fn $method(&self) -> Option<&$found<C::Item>> {
-                self.as_ref()?.$method()
+            fn channel(&self) -> Option<&Channel<C::Item>> {
+                self.as_ref()?.channel()
             }
         }
-    };
-    ($end:ident::$method:ident -> $found:ident: $($pointer:ty),*) => {$(
-        impl<C: $end> $end for $pointer {
+
+        $(impl<C: $end> $end for $pointer {
             type Item = C::Item;
 
-            fn $method(&self) -> Option<&$found<C::Item>> {
-                C::$method(self)
+            fn channel(&self) -> Option<&Channel<C::Item>> {
+                C::channel(self)
             }
-        }
-    )*};
+        })*
+    };
 }
 
-look_through_wrappers!(RecvEnd::channel -> Channel);
-look_through_wrappers!(SendEnd::chan -> Chan);
-
-/// Where an operation writes its result if it is the one chosen.
-enum Outcome<'a, T> {
-    Received(&'a mut Option<Option<T>>),
-    Sent(&'a mut Option<Result<(), SendError<T>>>),
-}
+look_through_wrappers!(RecvEnd: &C, &mut C, Box<C>, Rc<C>, Arc<C>);
+look_through_wrappers!(SendEnd: &C, &mut C, Box<C>, Rc<C>, Arc<C>);
 
 /// A send or a receive that a select may carry out.
+#[expect(missing_debug_implementations, reason = "only `select!` has one")]
 pub struct Operation<'a, T> {
     /// `None` if the operation is disabled, as it is once it has been carried out.
     channel: Option<&'a Channel<T>>,
+    side: Side,
     /// Full for a send and empty for a receive, until the operation is carried out.
     slot: &'a mut Option<T>,
     node: Node<T>,
-    outcome: Outcome<'a, T>,
+    /// If the operation is chosen, what is then in `slot` moves here.
+    outcome: &'a mut Option<Option<T>>,
 }
 
 impl<'a, T> Operation<'a, T> {
-    /// A receive, by way of `slot`, which must be empty.
+    /// It is disabled unless `slot` is full for a send, or empty for a receive.
     #[inline]
-    pub fn recv(
+    pub fn new(
         channel: Option<&'a Channel<T>>,
+        side: Side,
         slot: &'a mut Option<T>,
         outcome: &'a mut Option<Option<T>>,
     ) -> Self {
         Self {
-            channel: channel.filter(|_| slot.is_none()),
+            channel: channel.filter(|_| slot.is_some() == (side == Side::Send)),
+            side,
             slot,
             node: Node::new(),
-            outcome: Outcome::Received(outcome),
+            outcome,
         }
     }
 
-    /// A send of the value in `slot`, which stays there unless the send is chosen.
+    /// `None` if the operation is disabled.
     #[inline]
-    pub fn send(
-        chan: Option<&'a Chan<T>>,
-        slot: &'a mut Option<T>,
-        outcome: &'a mut Option<Result<(), SendError<T>>>,
-    ) -> Self {
-        Self {
-            channel: chan.filter(|_| slot.is_some()).map(|chan| &*chan.channel),
-            slot,
-            node: Node::new(),
-            outcome: Outcome::Sent(outcome),
-        }
+    pub fn arm(&mut self) -> Option<Arm<'_>> {
+        Some(Arm {
+            lock: self.channel?.state.lock(),
+            case: self,
+        })
     }
 
     #[inline]
-    fn target(&self) -> (&'a Channel<T>, Side) {
-        let side = match self.outcome {
-            Outcome::Received(_) => Side::Recv,
-            Outcome::Sent(_) => Side::Send,
-        };
-        let channel = self.channel.expect("a disabled operation makes no arm");
-        (channel, side)
-    }
-
-    #[inline]
-    fn write_outcome(&mut self) {
-        self.channel = None;
-        let value = self.slot.take();
-        match &mut self.outcome {
-            Outcome::Received(outcome) => **outcome = Some(value),
-            Outcome::Sent(outcome) => **outcome = Some(SendError::if_left(value)),
-        }
+    fn channel(&self) -> &'a Channel<T> {
+        self.channel.expect("a disabled operation makes no arm")
     }
 }
 
-impl<T> fmt::Debug for Operation<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Operation").finish_non_exhaustive()
+/// The result of a finished send, which has failed if its value is left.
+#[inline]
+pub fn send_result<T>(left: Option<T>) -> Result<(), SendError<T>> {
+    match left {
+        Some(value) => Err(SendError(value)),
+        None => Ok(()),
     }
 }
 
 /// An [`Operation`] without its type. Each `key` is that of its channel.
 trait Case {
+    fn to_arm(&mut self) -> Option<Arm<'_>>;
+
     fn side(&self) -> Side;
 
     fn attempt(&mut self, key: &mut Key<'_>, wakeups: &mut Wakeups) -> bool;
@@ -188,7 +160,7 @@ trait Case {
     ///
     /// As for [`WaitList::push`](super::wait_list::WaitList::push), with `self` as the node. It is
     /// back after `leave`.
-    unsafe fn enlist(&mut self, key: &mut Key<'_>, wait: &mut Wait<'_>, arm: usize);
+    unsafe fn enlist(&mut self, key: &mut Key<'_>, owner: Owner<'_>, wakeups: &mut Wakeups);
 
     /// Takes back the node and its value, and returns whether the operation is complete.
     ///
@@ -198,62 +170,49 @@ trait Case {
     /// if that was for this arm, and otherwise `None`.
     unsafe fn leave(&mut self, verdict: Option<Verdict>) -> bool;
 
-    fn report(&mut self);
-}
-
-/// What the arms of a select share as they join their lists.
-struct Wait<'a> {
-    sleeper: &'a Sleeper,
-    is_retry: bool,
-    wakeups: &'a mut Wakeups,
+    fn write_outcome(&mut self);
 }
 
 impl<T> Case for Operation<'_, T> {
+    fn to_arm(&mut self) -> Option<Arm<'_>> {
+        self.arm()
+    }
+
     fn side(&self) -> Side {
-        self.target().1
+        self.side
     }
 
     fn attempt(&mut self, key: &mut Key<'_>, wakeups: &mut Wakeups) -> bool {
-        let (channel, side) = self.target();
-        channel.state.open(
+        self.channel().state.open(
             key,
             #[inline(always)]
-            |state| state.attempt(side, self.slot, wakeups),
+            |state| state.attempt(self.side, self.slot, wakeups),
         )
     }
 
     fn wake(&self, wakeups: &mut Wakeups) {
-        self.target().0.wake(wakeups);
+        self.channel().wake(wakeups);
     }
 
     fn expect_waiter(&self, key: &mut Key<'_>, wakeups: &mut Wakeups) {
-        self.target()
-            .0
-            .state
-            .open(key, |state| state.expect_waiter(wakeups));
+        let state = &self.channel().state;
+        state.open(key, |state| state.expect_waiter(wakeups));
     }
 
-    unsafe fn enlist(&mut self, key: &mut Key<'_>, wait: &mut Wait<'_>, arm: usize) {
-        let (channel, side) = self.target();
+    unsafe fn enlist(&mut self, key: &mut Key<'_>, owner: Owner<'_>, wakeups: &mut Wakeups) {
+        let channel = self.channel();
         self.node.swap_value(self.slot);
-        channel.state.open(key, |state| {
-            let list = state.waiters(side);
-            // SAFETY: the caller has the same duties.
-            unsafe { list.push(&self.node, wait.sleeper, arm, wait.is_retry) };
-            if side == Side::Send {
-                state.wake_pending_receiver(wait.wakeups);
-            }
-        });
+        // SAFETY: the caller has the same duties.
+        unsafe { channel.enlist(key, self.side, &self.node, owner, wakeups) };
     }
 
     unsafe fn leave(&mut self, verdict: Option<Verdict>) -> bool {
-        let (channel, side) = self.target();
         let is_done = match verdict {
             // SAFETY: `enlist` pushed the node on this side, and the verdict is for it.
-            Some(verdict) => unsafe { channel.settle(side, &self.node, verdict) },
-            None => channel.state.with(|state| {
+            Some(verdict) => unsafe { self.channel().settle(self.side, &self.node, verdict) },
+            None => self.channel().state.with(|state| {
                 // SAFETY: `enlist` pushed the node on this side, and the verdict was for another.
-                unsafe { state.waiters(side).remove(&self.node) };
+                unsafe { state.waiters(self.side).remove(&self.node) };
                 state.waiter_left();
                 false
             }),
@@ -262,45 +221,23 @@ impl<T> Case for Operation<'_, T> {
         is_done
     }
 
-    fn report(&mut self) {
-        self.write_outcome();
+    fn write_outcome(&mut self) {
+        self.channel = None;
+        *self.outcome = Some(self.slot.take());
     }
 }
 
 /// An operation that takes part in a [`select`].
+#[expect(missing_debug_implementations, reason = "only `select!` has one")]
 pub struct Arm<'a> {
     lock: &'a Lock,
     case: &'a mut dyn Case,
-}
-
-impl fmt::Debug for Arm<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Arm").finish_non_exhaustive()
-    }
-}
-
-impl<T> Operation<'_, T> {
-    /// `None` if the operation is disabled.
-    #[inline]
-    pub fn arm(&mut self) -> Option<Arm<'_>> {
-        Some(Arm {
-            lock: self.channel?.state.lock(),
-            case: self,
-        })
-    }
 }
 
 /// Carries out one of `arms`, which writes its outcome. Unless `may_park`, that may be none.
 pub fn select<const N: usize>(mut arms: [Option<Arm<'_>>; N], may_park: bool) {
     let mut keys = [const { None }; N];
     let mut order: [usize; N] = array::from_fn(|at| at);
-    run(&mut arms, Keys(&mut keys), &mut order, may_park);
-}
-
-/// Like [`select`], for a number of arms that is not known at compile time.
-pub(super) fn select_among(mut arms: Vec<Option<Arm<'_>>>, may_park: bool) {
-    let mut keys = Vec::from_iter(arms.iter().map(|_| None));
-    let mut order = Vec::from_iter(0..arms.len());
     run(&mut arms, Keys(&mut keys), &mut order, may_park);
 }
 
@@ -312,7 +249,9 @@ fn run<'a>(
     order: &mut [usize],
     may_park: bool,
 ) {
-    (arms.iter().flatten()).for_each(|arm| arm.lock.check_origin());
+    for arm in arms.iter().flatten() {
+        arm.lock.check_origin();
+    }
     sim::switch_point(if may_park {
         SwitchPoint::Channel
     } else {
@@ -336,14 +275,16 @@ fn run<'a>(
                 } else {
                     poll_succeeded()
                 }
-                return arm.case.report();
+                return arm.case.write_outcome();
             }
         }
         if !may_park {
             keys.release();
             wakeups.wake();
-            let sends = enabled(arms).any(|(_, arm)| arm.case.side() == Side::Send);
-            return if sends { Side::Send } else { Side::Recv }.poll_failed();
+            if enabled(arms).any(|(_, arm)| arm.case.side() == Side::Send) {
+                return send_failed();
+            }
+            return poll_failed();
         }
         if wait_for_any(arms, &mut keys, &mut wakeups, is_retry) {
             return;
@@ -363,28 +304,23 @@ fn wait_for_any<'a>(
     for (at, arm) in enabled(arms) {
         arm.case.expect_waiter(keys.of(at), wakeups);
     }
-    let sleeper = &Sleeper::new(arms.len());
-    let mut wait = Wait {
-        sleeper,
-        is_retry,
-        wakeups,
-    };
+    let sleeper = Sleeper::new(arms.len(), is_retry);
     without_unwinding(
         #[inline(always)]
         || {
             for (at, arm) in enabled(arms) {
                 // SAFETY: each arm borrows an operation of its own, whose node is in no list between
                 // waits. The loop below takes them all back.
-                unsafe { arm.case.enlist(keys.of(at), &mut wait, at) };
+                unsafe { arm.case.enlist(keys.of(at), (&sleeper, at), wakeups) };
             }
             keys.release();
-            wait.wakeups.wake();
+            wakeups.wake();
             let (verdict, chosen) = sleeper.wait(WaitReason::Select);
             let mut is_done = false;
             for (at, arm) in enabled(arms) {
                 // SAFETY: the arm was enlisted above, and only the chosen one gets the verdict.
                 if unsafe { arm.case.leave((at == chosen).then_some(verdict)) } {
-                    arm.case.report();
+                    arm.case.write_outcome();
                     is_done = true;
                 }
             }
@@ -409,8 +345,9 @@ impl<'a> Keys<'_, 'a> {
         let mut held = ptr::null();
         for (key, arm) in self.0.iter_mut().zip(arms) {
             if let Some(Arm { lock, .. }) = *arm
-                && !ptr::eq(mem::replace(&mut held, lock), lock)
+                && !ptr::eq(held, lock)
             {
+                held = lock;
                 *key = Some(lock.acquire());
             }
         }
@@ -425,5 +362,143 @@ impl<'a> Keys<'_, 'a> {
     fn of(&mut self, arm: usize) -> &mut Key<'a> {
         let nearest = self.0[..=arm].iter_mut().rev().flatten().next();
         nearest.expect("an enabled arm's channel is locked")
+    }
+}
+
+/// A [`select!`](crate::select) over a list of channels that is known only at run time.
+///
+/// Each arm has a function that turns its result into the select's, and only the chosen arm's is
+/// called. An arm takes whatever an arm of `select!` does, so the channels may differ in type. Of
+/// the arms that are ready, one is chosen at random. Unlike `select!`, it allocates for each arm.
+///
+/// ```
+/// use gonet::sync::{Chan, Select};
+/// use gonet::time;
+/// use std::time::Duration;
+///
+/// let replicas = Vec::from_iter((0..5).map(|_| Chan::new(1)));
+/// replicas[3].send("pong").unwrap();
+///
+/// let timeout = time::after(Duration::from_secs(30));
+/// let mut select = Select::new();
+/// for (index, replica) in replicas.iter().enumerate() {
+///     select.recv(replica, move |reply| Ok((index, reply)));
+/// }
+/// select.recv(&timeout, |_| Err("timed out"));
+/// assert_eq!(select.wait(), Ok((3, Some("pong"))));
+/// ```
+#[doc(alias = "SelectCase", alias = "reflect")]
+#[must_use = "nothing is sent or received until `wait` or `try_wait`"]
+pub struct Select<'a, R>(Vec<Box<dyn ListedArm<R> + 'a>>);
+
+impl<'a, R> Select<'a, R> {
+    /// A select with no arms.
+    pub fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Adds an arm that receives from `chan`. `then` gets `None` if it is closed and drained.
+    ///
+    /// `chan` is a `Chan`, a `Receiver`, or anything else that a `recv` arm of `select!` takes.
+    pub fn recv<C: RecvEnd>(
+        &mut self,
+        chan: &'a C,
+        then: impl FnOnce(Option<C::Item>) -> R + 'a,
+    ) -> &mut Self {
+        self.add(chan.channel(), Side::Recv, None, then)
+    }
+
+    /// Adds an arm that sends `value` on `chan`. The value is dropped unless the arm is chosen.
+    ///
+    /// `chan` is a `Chan`, a `Sender`, or anything else that a `send` arm of `select!` takes.
+    pub fn send<C: SendEnd>(
+        &mut self,
+        chan: &'a C,
+        value: C::Item,
+        then: impl FnOnce(Result<(), SendError<C::Item>>) -> R + 'a,
+    ) -> &mut Self {
+        let then = |left| then(send_result(left));
+        self.add(chan.channel(), Side::Send, Some(value), then)
+    }
+
+    fn add<T>(
+        &mut self,
+        channel: Option<&'a Channel<T>>,
+        side: Side,
+        slot: Option<T>,
+        then: impl FnOnce(Option<T>) -> R + 'a,
+    ) -> &mut Self {
+        self.0.push(Box::new(ArmParts {
+            channel,
+            side,
+            slot,
+            outcome: None,
+            then,
+        }));
+        self
+    }
+
+    /// Waits until an arm is ready and carries it out. With no arms, it waits for ever.
+    #[expect(clippy::missing_panics_doc, reason = "it cannot panic")]
+    pub fn wait(self) -> R {
+        self.run(true).expect("a select that waits chooses an arm")
+    }
+
+    /// Carries out an arm if one is ready, as a `select!` with `default` does.
+    pub fn try_wait(self) -> Option<R> {
+        self.run(false)
+    }
+
+    fn run(mut self, may_park: bool) -> Option<R> {
+        let mut operations = Vec::from_iter(self.0.iter_mut().map(|listed| listed.operation()));
+        let mut arms = Vec::from_iter(operations.iter_mut().map(|operation| operation.to_arm()));
+        let mut keys = Vec::from_iter(arms.iter().map(|_| None));
+        let mut order = Vec::from_iter(0..arms.len());
+        run(&mut arms, Keys(&mut keys), &mut order, may_park);
+        drop(keys);
+        drop(operations);
+        self.0.into_iter().find_map(ListedArm::finish)
+    }
+}
+
+impl<R> Default for Select<'_, R> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<R> fmt::Debug for Select<'_, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Select")
+            .field("arms", &self.0.len())
+            .finish()
+    }
+}
+
+/// An [`ArmParts`] without the type of its channel.
+trait ListedArm<R> {
+    fn operation(&mut self) -> Box<dyn Case + '_>;
+
+    /// Calls the arm's function if the arm was chosen.
+    fn finish(self: Box<Self>) -> Option<R>;
+}
+
+/// One arm of a [`Select`], with the places that its operation borrows.
+struct ArmParts<'a, T, F> {
+    channel: Option<&'a Channel<T>>,
+    side: Side,
+    slot: Option<T>,
+    outcome: Option<Option<T>>,
+    then: F,
+}
+
+impl<T, R, F: FnOnce(Option<T>) -> R> ListedArm<R> for ArmParts<'_, T, F> {
+    fn operation(&mut self) -> Box<dyn Case + '_> {
+        let operation = Operation::new(self.channel, self.side, &mut self.slot, &mut self.outcome);
+        Box::new(operation)
+    }
+
+    fn finish(self: Box<Self>) -> Option<R> {
+        self.outcome.map(self.then)
     }
 }

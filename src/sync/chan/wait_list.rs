@@ -69,24 +69,17 @@ impl<T> WaitList<T> {
     /// [`Sleeper::wait`] returns `arm` with a verdict other than `Revocable`, or else after
     /// [`confirm`](Self::confirm) or [`remove`](Self::remove).
     #[inline(always)]
-    pub(super) unsafe fn push(
-        &mut self,
-        node: &Node<T>,
-        sleeper: &Sleeper,
-        arm: usize,
-        is_retry: bool,
-    ) {
-        // SAFETY: the caller has the same duties.
-        let node = unsafe { Lent::new(node, sleeper, arm) };
-        let differs = |last: Lent<T>| last.waiter().worker() != node.waiter().worker();
-        self.is_mixed = self
-            .waiting
-            .last
-            .is_some_and(|last| self.is_mixed || differs(last));
+    pub(super) unsafe fn push(&mut self, node: &Node<T>, (sleeper, arm): Owner<'_>) {
+        let node = Lent(NonNull::from(node));
+        node.edit(|entry| entry.owner = (NonNull::from(sleeper), arm));
+        self.is_mixed = match self.waiting.last {
+            Some(last) => self.is_mixed || last.waiter().worker() != sleeper.waiter.worker(),
+            None => false,
+        };
         self.all_stuck = false;
         self.arrivals += 1;
         node.set_arrivals(self.arrivals);
-        if is_retry {
+        if sleeper.is_retry {
             self.waiting.push_front(node);
         } else {
             self.waiting.push_back(node);
@@ -100,8 +93,8 @@ impl<T> WaitList<T> {
     /// It must have been pushed on this list, and its sleeper decided for another node.
     #[inline]
     pub(super) unsafe fn remove(&mut self, node: &Node<T>) {
-        // SAFETY: only the node that a sleeper is decided for can be in `completed`.
-        unsafe { self.waiting.remove(node) };
+        // Only the node that a sleeper is decided for can be in `completed`.
+        self.waiting.unlink(Lent(NonNull::from(node)));
     }
 
     /// Takes back a node that completed revocably, and returns whether its result stands.
@@ -110,8 +103,8 @@ impl<T> WaitList<T> {
     ///
     /// It must have been pushed on this list, and its verdict be `Revocable`.
     pub(super) unsafe fn confirm(&mut self, node: &Node<T>) -> bool {
-        // SAFETY: it left `waiting` before it was decided.
-        unsafe { self.completed.remove(node) }
+        // It left `waiting` before it was decided.
+        self.completed.unlink(Lent(NonNull::from(node)))
     }
 
     /// Completes the next waiter's operation by calling `exchange` with its value. Returns whether
@@ -189,7 +182,8 @@ impl<T> WaitList<T> {
     #[inline(always)]
     fn claim_first(&mut self) -> Option<Lent<T>> {
         loop {
-            let node = self.waiting.pop_front()?;
+            let node = self.waiting.first?;
+            self.waiting.unlink(node);
             if node.claim() && !node.waiter().has_crashed() {
                 return Some(node);
             }
@@ -216,10 +210,8 @@ impl<T> WaitList<T> {
     fn pass_over_stuck(&mut self, wakeups: &mut Wakeups) {
         let nodes = |first| iter::successors(first, |node: &Lent<T>| node.next());
         if self.all_stuck
-            && self
-                .waiting
-                .first
-                .is_some_and(|node| is_stuck(node.waiter()))
+            && let Some(first) = self.waiting.first
+            && is_stuck(first.waiter())
         {
             return;
         }
@@ -262,15 +254,20 @@ pub(super) struct Sleeper {
     /// It is never a future's, so it may be cloned under a spin lock.
     waiter: Waiter,
     decision: AtomicUsize,
+    is_retry: bool,
 }
+
+/// The sleeper that a node belongs to, and its number for the node's operation.
+pub(super) type Owner<'a> = (&'a Sleeper, usize);
 
 impl Sleeper {
     #[inline]
-    pub(super) fn new(nodes: usize) -> Self {
+    pub(super) fn new(nodes: usize, is_retry: bool) -> Self {
         Self {
             claimed: (nodes > 1).then(|| AtomicBool::new(false)),
             waiter: Waiter::current(),
             decision: AtomicUsize::new(UNDECIDED),
+            is_retry,
         }
     }
 
@@ -299,7 +296,7 @@ pub(super) struct Node<T>(UnsafeCell<NodeFields<T>>);
 
 struct NodeFields<T> {
     value: Option<T>,
-    /// The sleeper and its number for this operation, from when the node is first lent.
+    /// Its [`Owner`], from when the node is first lent.
     owner: (NonNull<Sleeper>, usize),
     /// The list's count of arrivals when the node came, or when its operation was completed.
     arrivals: u64,
@@ -342,16 +339,6 @@ impl<T> Clone for Lent<T> {
 impl<T> Copy for Lent<T> {}
 
 impl<T> Lent<T> {
-    /// # Safety
-    ///
-    /// As for [`WaitList::push`].
-    #[inline]
-    unsafe fn new(node: &Node<T>, sleeper: &Sleeper, arm: usize) -> Self {
-        let lent = Self(NonNull::from(node));
-        lent.edit(|entry| entry.owner = (NonNull::from(sleeper), arm));
-        lent
-    }
-
     #[inline]
     fn edit<R>(self, f: impl FnOnce(&mut NodeFields<T>) -> R) -> R {
         // SAFETY: the node is alive for as long as it is lent.
@@ -362,7 +349,7 @@ impl<T> Lent<T> {
 
     #[inline]
     fn sleeper(&self) -> &Sleeper {
-        // SAFETY: `new` set the pointer, and a sleeper is lent for as long as its nodes are.
+        // SAFETY: `push` set the pointer, and a sleeper is lent for as long as its nodes are.
         unsafe { self.edit(|entry| entry.owner.0).as_ref() }
     }
 
@@ -436,24 +423,7 @@ impl<T> Nodes<T> {
         self.link(None, node, self.first);
     }
 
-    #[inline]
-    fn pop_front(&mut self) -> Option<Lent<T>> {
-        let first = self.first?;
-        self.unlink(first);
-        Some(first)
-    }
-
-    /// Takes `node` out, and returns whether it was in.
-    ///
-    /// # Safety
-    ///
-    /// It must be in no other list.
-    #[inline]
-    unsafe fn remove(&mut self, node: &Node<T>) -> bool {
-        self.unlink(Lent(NonNull::from(node)))
-    }
-
-    /// Like [`remove`](Self::remove), for a node that was reached through this list.
+    /// Takes out a node that is in this list or in none, and returns whether it was in.
     #[inline]
     fn unlink(&mut self, node: Lent<T>) -> bool {
         let (was_linked, previous, next) =
