@@ -1,7 +1,6 @@
 //! [`Cond`]: waiting for the value in a mutex to change.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::time::Duration;
 
 use super::wait::Forever;
@@ -33,12 +32,12 @@ use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter};
 #[doc(alias = "Condvar")]
 #[derive(Default)]
 pub struct Cond {
-    waiters: Mutex<Waiters>,
+    waiters: Mutex<CondWaiters>,
 }
 
 /// A waiter that is neither `waiting` nor `stuck` has been woken.
 #[derive(Default)]
-struct Waiters {
+struct CondWaiters {
     waiting: WaitQueue,
     /// Goroutines on a stuck worker, who get a signal only if nobody else is waiting. The monitor
     /// has unparked them, and they return to `waiting` when they run.
@@ -48,13 +47,13 @@ struct Waiters {
     signalled: BTreeMap<Ticket, Ticket>,
 }
 
-impl Waiters {
+impl CondWaiters {
     /// Signals the first waiter if it came no later than `latest`, and returns whom to wake.
     fn signal(&mut self, latest: Ticket) -> Option<Waiter> {
-        let (ticket, _) = self
-            .waiting
-            .first()
-            .filter(|&(ticket, _)| ticket <= latest)?;
+        let (ticket, _) = self.waiting.first()?;
+        if ticket > latest {
+            return None;
+        }
         if self.waiting.len() > 1 {
             self.signalled.insert(ticket, latest);
         }
@@ -68,7 +67,7 @@ impl Cond {
         #[doc(alias = "NewCond")]
         pub fn new() -> Self {
             Self {
-                waiters: Mutex::new(Waiters {
+                waiters: Mutex::new(CondWaiters {
                     waiting: WaitQueue::new(),
                     stuck: BTreeSet::new(),
                     signalled: BTreeMap::new(),
@@ -121,22 +120,25 @@ impl Cond {
                 waiters.signalled.remove(&ticket);
                 return Ok(());
             }
-            within_limit.inspect_err(|_| _ = waiters.waiting.remove(ticket))?;
+            if within_limit.is_err() {
+                waiters.waiting.remove(ticket);
+                return within_limit;
+            }
         }
     }
 
     /// Marks a waiter as stuck, and passes on its signal if it has had one that another can take.
     fn pass_over(&self, ticket: Ticket) {
         let mut waiters = self.waiters.lock();
-        let next = waiters
-            .signalled
-            .remove(&ticket)
-            .and_then(|latest| waiters.signal(latest));
+        let signal = waiters.signalled.remove(&ticket);
+        let next = signal.and_then(|latest| waiters.signal(latest));
         if next.is_some() || waiters.waiting.remove(ticket).is_some() {
             waiters.stuck.insert(ticket);
         }
         drop(waiters);
-        next.iter().for_each(Waiter::unpark);
+        if let Some(next) = next {
+            next.unpark();
+        }
     }
 
     /// Waits for as long as `condition` holds of the value.
@@ -158,12 +160,12 @@ impl Cond {
         sim::switch_point(SwitchPoint::Try);
         let mut waiters = self.waiters.lock();
         let latest = waiters.waiting.latest();
-        let first = waiters.signal(latest);
-        if first.is_none() {
+        let Some(first) = waiters.signal(latest) else {
             waiters.stuck.pop_first();
-        }
+            return;
+        };
         drop(waiters);
-        first.iter().for_each(Waiter::unpark);
+        first.unpark();
     }
 
     /// Wakes every waiter.
@@ -179,8 +181,4 @@ impl Cond {
     }
 }
 
-impl fmt::Debug for Cond {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cond").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Cond);

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 use std::{fmt, hint};
 
-use super::wait::{Forever, TimedOut, Wait, WaitLimit, Wake, polled};
+use super::wait::{Forever, LockWait, TimedOut, WaitLimit, polled};
 use crate::runtime::primitives::{self, AtomicU8, UnsafeCell, const_fn};
 use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield};
@@ -69,10 +69,8 @@ impl<T: ?Sized> Mutex<T> {
     /// Waits for the lock, which is held until the guard is dropped.
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        // This comes first, so that a time slice does not end with the lock just taken.
-        maybe_yield();
-        self.raw.lock(WaitReason::Mutex);
-        MutexGuard::of_locked(self)
+        let Ok(guard) = self.lock_within(&Forever);
+        guard
     }
 
     /// Like [`lock`](Self::lock), but waits no longer than `timeout`.
@@ -90,16 +88,18 @@ impl<T: ?Sized> Mutex<T> {
         &self,
         give_up: impl Fn() -> Option<E>,
     ) -> Result<MutexGuard<'_, T>, E> {
-        self.raw.lock_within(&give_up, WaitReason::Mutex)?;
+        self.raw.lock(&give_up, WaitReason::Mutex)?;
         Ok(MutexGuard::of_locked(self))
     }
 
+    #[inline]
     pub(crate) fn lock_within<L: WaitLimit>(
         &self,
         limit: &L,
     ) -> Result<MutexGuard<'_, T>, L::Error> {
+        // This comes first, so that a time slice does not end with the lock just taken.
         maybe_yield();
-        self.raw.lock_within(limit, WaitReason::Mutex)?;
+        self.raw.lock(limit, WaitReason::Mutex)?;
         Ok(MutexGuard::of_locked(self))
     }
 
@@ -256,18 +256,7 @@ impl RawMutex {
     }
 
     #[inline]
-    pub(super) fn lock(&self, reason: WaitReason) {
-        if !self.try_lock() {
-            let Ok(()) = self.lock_contended(&Forever, reason);
-        }
-    }
-
-    #[inline]
-    pub(super) fn lock_within<L: WaitLimit>(
-        &self,
-        limit: &L,
-        reason: WaitReason,
-    ) -> Result<(), L::Error> {
+    pub(super) fn lock<L: WaitLimit>(&self, limit: &L, reason: WaitReason) -> Result<(), L::Error> {
         if self.try_lock() {
             return Ok(());
         }
@@ -289,7 +278,7 @@ impl RawMutex {
             return Ok(());
         }
         let patient_until = Nanos::after(PATIENCE);
-        let (mut wait, mut request) = (Wait::new(limit, reason), WAKE);
+        let (mut wait, mut request) = (LockWait::new(limit, reason), WAKE);
         let mut queue = self.queue.lock();
         let ticket = queue.push(Waiter::current());
         loop {
@@ -299,13 +288,13 @@ impl RawMutex {
                 return Ok(());
             }
             drop(queue);
-            let wake = wait.park(|| self.withdraw(ticket))?;
+            let was_withdrawn = wait.park(|| self.withdraw(ticket))?;
             // Virtual time stands still for as long as the others keep overtaking.
             if sim::is_active() || Nanos::now() >= patient_until {
                 request = HAND_OVER;
             }
             queue = self.queue.lock();
-            if wake == Wake::Withdrawn {
+            if was_withdrawn {
                 queue.enter(Some(ticket), Waiter::current());
             } else if !queue.contains(ticket) {
                 // The lock was handed over.
@@ -356,7 +345,9 @@ impl RawMutex {
             let next = queue.pop();
             self.state.store(held_before(&queue), Relaxed);
             drop(queue);
-            next.iter().for_each(Waiter::unpark);
+            if let Some(next) = next {
+                next.unpark();
+            }
         } else {
             self.state.store(FREE, Release);
             wake_first(queue);
@@ -367,7 +358,9 @@ impl RawMutex {
 fn wake_first(queue: primitives::MutexGuard<'_, WaitQueue>) {
     let first = queue.first().map(|(_, waiter)| waiter.clone());
     drop(queue);
-    first.iter().for_each(Waiter::unpark);
+    if let Some(first) = first {
+        first.unpark();
+    }
 }
 
 /// The state of a lock whose holder has just left `queue`.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::mutex::RawMutex;
+use super::wait::Forever;
 use crate::runtime::primitives::{AtomicBool, const_fn};
 use crate::runtime::{WaitReason, poll_succeeded};
 
@@ -62,7 +63,7 @@ impl Once {
 
     #[cold]
     fn run_or_wait(&self, f: impl FnOnce()) {
-        self.running.lock(WaitReason::Once);
+        let Ok(()) = self.running.lock(&Forever, WaitReason::Once);
         scopeguard::defer! {
             self.completed.store(true, Release);
             self.running.unlock();

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use super::mutex::RawMutex;
-use super::wait::{Forever, TimedOut, Wait, WaitLimit, polled};
+use super::wait::{Forever, LockWait, TimedOut, WaitLimit, polled};
 use crate::runtime::primitives::{AtomicU64, Mutex, UnsafeCell, const_fn};
 use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield};
@@ -86,7 +86,9 @@ impl<T: ?Sized> RwLock<T> {
         limit: &L,
     ) -> Result<RwLockReadGuard<'_, T>, L::Error> {
         maybe_yield();
-        self.raw.read(limit)?;
+        if !self.raw.try_read() {
+            self.raw.read_contended(limit)?;
+        }
         Ok(RwLockReadGuard(self))
     }
 
@@ -119,7 +121,9 @@ impl<T: ?Sized> RwLock<T> {
         limit: &L,
     ) -> Result<RwLockWriteGuard<'_, T>, L::Error> {
         maybe_yield();
-        self.raw.write(limit)?;
+        if !self.raw.stop_readers(limit)? {
+            self.raw.wait_for_readers(limit)?;
+        }
         Ok(RwLockWriteGuard(self))
     }
 
@@ -267,17 +271,9 @@ impl RawRwLock {
         self.state.fetch_update(Acquire, Relaxed, enter).is_ok()
     }
 
-    #[inline]
-    fn read<L: WaitLimit>(&self, limit: &L) -> Result<(), L::Error> {
-        if self.try_read() {
-            return Ok(());
-        }
-        self.read_contended(limit)
-    }
-
     #[cold]
     fn read_contended<L: WaitLimit>(&self, limit: &L) -> Result<(), L::Error> {
-        let mut wait = Wait::new(limit, WaitReason::RwLock);
+        let mut wait = LockWait::new(limit, WaitReason::RwLock);
         while let Some(ticket) = self.enter_or_stop() {
             let is_admitted = || !self.stopped_readers.lock().contains(ticket);
             if wait.until(is_admitted, || self.withdraw_reader(ticket))? {
@@ -318,7 +314,9 @@ impl RawRwLock {
     #[cold]
     fn wake_writer(&self) {
         let writer = self.next_writer.lock().clone();
-        writer.iter().for_each(Waiter::unpark);
+        if let Some(writer) = writer {
+            writer.unpark();
+        }
     }
 
     fn try_write(&self) -> bool {
@@ -332,24 +330,16 @@ impl RawRwLock {
         entered.is_ok()
     }
 
-    #[inline]
-    fn write<L: WaitLimit>(&self, limit: &L) -> Result<(), L::Error> {
-        if self.stop_readers(limit)? {
-            return Ok(());
-        }
-        self.wait_for_readers(limit)
-    }
-
     /// Makes the caller the next writer, and returns whether no reader is inside.
     #[inline]
     fn stop_readers<L: WaitLimit>(&self, limit: &L) -> Result<bool, L::Error> {
-        self.writers.lock_within(limit, WaitReason::RwLock)?;
+        self.writers.lock(limit, WaitReason::RwLock)?;
         Ok(self.state.fetch_or(WRITER, Acquire) < READER)
     }
 
     #[cold]
     fn wait_for_readers<L: WaitLimit>(&self, limit: &L) -> Result<(), L::Error> {
-        let mut wait = Wait::new(limit, WaitReason::RwLock);
+        let mut wait = LockWait::new(limit, WaitReason::RwLock);
         let withdraw = || {
             *self.next_writer.lock() = None;
             self.unlock_write();

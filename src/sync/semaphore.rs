@@ -1,10 +1,10 @@
 //! [`Semaphore`]: a budget that callers take weighted shares of.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, iter};
 
-use super::wait::{Forever, TimedOut, Wait, WaitLimit, polled};
+use super::wait::{Forever, LockWait, TimedOut, WaitLimit, polled};
 use crate::runtime::primitives::{Mutex, MutexGuard};
 use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield};
@@ -33,11 +33,9 @@ use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield};
 /// ```
 #[doc(alias = "Weighted")]
 #[derive(Clone)]
-pub struct Semaphore(Arc<Shared>);
-
-struct Shared {
+pub struct Semaphore {
     size: usize,
-    state: Mutex<Budget>,
+    budget: Arc<Mutex<Budget>>,
 }
 
 /// The first waiter always asks for more than is available. One that has left the queue without
@@ -52,11 +50,11 @@ impl Semaphore {
     #[doc(alias = "NewWeighted")]
     #[must_use]
     pub fn new(size: usize) -> Self {
-        let state = Mutex::new(Budget {
+        let budget = Arc::new(Mutex::new(Budget {
             available: size,
             waiters: WaitQueue::new(),
-        });
-        Self(Arc::new(Shared { size, state }))
+        }));
+        Self { size, budget }
     }
 
     /// Waits until `weight` is available, and takes it.
@@ -66,7 +64,7 @@ impl Semaphore {
     /// If `weight` is more than the semaphore's size, since the wait could never end.
     #[track_caller]
     pub fn acquire(&self, weight: usize) -> Permit {
-        let size = self.0.size;
+        let size = self.size;
         assert!(
             weight <= size,
             "cannot acquire {weight} from a semaphore of size {size}"
@@ -101,17 +99,17 @@ impl Semaphore {
         if let Some(permit) = self.acquire_if_free(weight) {
             return Ok(permit);
         }
-        let (mut wait, mut place) = (Wait::new(limit, WaitReason::Semaphore), None);
+        let (mut wait, mut place) = (LockWait::new(limit, WaitReason::Semaphore), None);
         loop {
-            if weight > self.0.size {
+            if weight > self.size {
                 wait.park(|| ())?;
                 continue;
             }
-            let mut state = self.0.state.lock();
-            let ticket = state.waiters.enter(place, (Waiter::current(), weight));
+            let mut budget = self.budget.lock();
+            let ticket = budget.waiters.enter(place, (Waiter::current(), weight));
             place = Some(ticket);
-            serve(state);
-            let is_served = || !self.0.state.lock().waiters.contains(ticket);
+            serve(budget);
+            let is_served = || !self.budget.lock().waiters.contains(ticket);
             if wait.until(is_served, || self.withdraw(ticket, weight))? {
                 return Ok(self.permit(weight));
             }
@@ -119,19 +117,21 @@ impl Semaphore {
     }
 
     fn acquire_if_free(&self, weight: usize) -> Option<Permit> {
-        let mut state = self.0.state.lock();
-        let rest = state.available.checked_sub(weight);
-        state.available = rest.filter(|_| state.waiters.is_empty())?;
-        drop(state);
+        let mut budget = self.budget.lock();
+        if weight > budget.available || !budget.waiters.is_empty() {
+            return None;
+        }
+        budget.available -= weight;
+        drop(budget);
         Some(self.permit(weight))
     }
 
     fn withdraw(&self, ticket: Ticket, weight: usize) {
-        let mut state = self.0.state.lock();
-        if state.waiters.remove(ticket).is_none() {
-            state.available += weight;
+        let mut budget = self.budget.lock();
+        if budget.waiters.remove(ticket).is_none() {
+            budget.available += weight;
         }
-        serve(state);
+        serve(budget);
     }
 
     fn permit(&self, weight: usize) -> Permit {
@@ -143,21 +143,25 @@ impl Semaphore {
 }
 
 /// Gives the first waiters their weights for as long as those are available, unlocks and wakes them.
-fn serve(mut state: MutexGuard<'_, Budget>) {
-    let served = Vec::from_iter(iter::from_fn(|| {
-        let (_, &(_, weight)) = state.waiters.first()?;
-        state.available = state.available.checked_sub(weight)?;
-        state.waiters.pop()
-    }));
-    drop(state);
-    served.iter().for_each(|(waiter, _)| waiter.unpark());
+fn serve(mut budget: MutexGuard<'_, Budget>) {
+    let mut served = Vec::new();
+    while let Some((_, &(_, weight))) = budget.waiters.first()
+        && weight <= budget.available
+    {
+        budget.available -= weight;
+        served.extend(budget.waiters.pop());
+    }
+    drop(budget);
+    for (waiter, _) in served {
+        waiter.unpark();
+    }
 }
 
 impl fmt::Debug for Semaphore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let available = self.0.state.lock().available;
+        let available = self.budget.lock().available;
         f.debug_struct("Semaphore")
-            .field("size", &self.0.size)
+            .field("size", &self.size)
             .field("available", &available)
             .finish()
     }
@@ -174,9 +178,9 @@ pub struct Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let mut state = self.semaphore.0.state.lock();
-        state.available += self.weight;
-        serve(state);
+        let mut budget = self.semaphore.budget.lock();
+        budget.available += self.weight;
+        serve(budget);
         sim::switch_point(SwitchPoint::Unlock);
     }
 }

@@ -48,7 +48,10 @@ impl WaitLimit for Nanos {
     type Error = TimedOut;
 
     fn check(&self) -> Result<(), TimedOut> {
-        (Self::now() < *self).then_some(()).ok_or(TimedOut)
+        if Self::now() >= *self {
+            return Err(TimedOut);
+        }
+        Ok(())
     }
 
     fn park(&self, reason: WaitReason) {
@@ -61,27 +64,21 @@ impl<E, F: Fn() -> Option<E>> WaitLimit for F {
     type Error = E;
 
     fn check(&self) -> Result<(), E> {
-        self().map_or(Ok(()), Err)
+        match self() {
+            Some(reason) => Err(reason),
+            None => Ok(()),
+        }
     }
 }
 
-/// How a park ended, if the caller has not given up.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Wake {
-    /// The caller may have been served, and must look.
-    Unparked,
-    /// It has left the queue and holds nothing, so it must start over.
-    Withdrawn,
-}
-
 /// One call's wait for a lock.
-pub(super) struct Wait<'a, L> {
+pub(super) struct LockWait<'a, L> {
     limit: &'a L,
     reason: WaitReason,
     withdrawable: Withdrawable,
 }
 
-impl<'a, L: WaitLimit> Wait<'a, L> {
+impl<'a, L: WaitLimit> LockWait<'a, L> {
     pub(super) fn new(limit: &'a L, reason: WaitReason) -> Self {
         Self {
             limit,
@@ -90,15 +87,17 @@ impl<'a, L: WaitLimit> Wait<'a, L> {
         }
     }
 
-    /// Parks once. `withdraw` takes the caller out of its queue, or releases the lock if the caller
-    /// has been given that. It has been called unless the result is [`Wake::Unparked`].
-    pub(super) fn park(&mut self, withdraw: impl Fn() + Sync) -> Result<Wake, L::Error> {
-        self.limit.check().inspect_err(|_| withdraw())?;
+    /// Parks once, and returns whether the caller was withdrawn, and so must start over.
+    ///
+    /// `withdraw` takes the caller out of its queue, or releases the lock if the caller has been
+    /// given that. It has also been called if the result is an error.
+    pub(super) fn park(&mut self, withdraw: impl Fn() + Sync) -> Result<bool, L::Error> {
+        if let Err(error) = self.limit.check() {
+            withdraw();
+            return Err(error);
+        }
         let park = || self.limit.park(self.reason);
-        Ok(match self.withdrawable.park(park, &withdraw) {
-            true => Wake::Withdrawn,
-            false => Wake::Unparked,
-        })
+        Ok(self.withdrawable.park(park, &withdraw))
     }
 
     /// Parks until `is_served`, and returns false if the caller was withdrawn first.
@@ -108,7 +107,7 @@ impl<'a, L: WaitLimit> Wait<'a, L> {
         withdraw: impl Fn() + Sync,
     ) -> Result<bool, L::Error> {
         while !is_served() {
-            if self.park(&withdraw)? == Wake::Withdrawn {
+            if self.park(&withdraw)? {
                 return Ok(false);
             }
         }

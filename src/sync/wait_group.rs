@@ -40,10 +40,10 @@ const LAST_AWAITED_TASK: u64 = TASK | AWAITED;
 /// assert_eq!(*TOTAL.lock(), 10);
 /// ```
 #[derive(Clone, Default)]
-pub struct WaitGroup(Arc<Shared>);
+pub struct WaitGroup(Arc<TaskCount>);
 
 #[derive(Default)]
-struct Shared {
+struct TaskCount {
     state: AtomicU64,
     /// What to close when the count reaches zero. It is `Some` exactly while `AWAITED` is set.
     awaited: Mutex<Option<Chan<()>>>,

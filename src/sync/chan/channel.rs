@@ -14,10 +14,10 @@ use std::{fmt, process};
 use scopeguard::ScopeGuard;
 
 use super::backlog::{Backlog, Patience};
-use super::future::Pending;
+use super::future::PendingFutures;
 use super::lock::{Guarded, Key};
 use super::schedule::Schedule;
-use super::wait_list::{Node, Owner, Sleeper, Verdict, WaitList};
+use super::wait_list::{NodeOwner, Sleeper, Verdict, WaitList, WaitNode};
 use crate::runtime::sim::{self, Origin, SwitchPoint};
 use crate::runtime::stuck::{Reassign, Watch, is_stuck};
 use crate::runtime::{
@@ -148,7 +148,7 @@ impl<T> Channel<T> {
     ) -> bool {
         self.state
             .open(&mut key, |state| state.expect_waiter(wakeups));
-        let (sleeper, mut node) = (Sleeper::new(1, is_retry), Node::new());
+        let (sleeper, mut node) = (Sleeper::new(1, is_retry), WaitNode::new());
         node.swap_value(slot);
         let is_done = without_unwinding(
             #[inline(always)]
@@ -175,8 +175,8 @@ impl<T> Channel<T> {
         &self,
         key: &mut Key<'_>,
         side: Side,
-        node: &Node<T>,
-        owner: Owner<'_>,
+        node: &WaitNode<T>,
+        owner: NodeOwner<'_>,
         wakeups: &mut Wakeups,
     ) {
         self.state.open(
@@ -198,7 +198,7 @@ impl<T> Channel<T> {
     ///
     /// `node` must have been pushed on this `side`, and have had this `verdict`.
     #[inline(always)]
-    pub(super) unsafe fn settle(&self, side: Side, node: &Node<T>, verdict: Verdict) -> bool {
+    pub(super) unsafe fn settle(&self, side: Side, node: &WaitNode<T>, verdict: Verdict) -> bool {
         match verdict {
             Verdict::Done => true,
             Verdict::Revocable => self.state.with(|state| {
@@ -274,7 +274,7 @@ pub(super) struct ChannelState<T> {
     /// For the channel of a timer, which has no senders.
     pub(super) schedule: Option<Box<Schedule<T>>>,
     /// `None` until a future has had to wait.
-    pub(super) pending: Option<Box<Pending<T>>>,
+    pub(super) pending: Option<Box<PendingFutures<T>>>,
 }
 
 impl<T> ChannelState<T> {
@@ -423,7 +423,7 @@ impl<T> ChannelState<T> {
 
     #[inline]
     pub(super) fn has_receivers(&self) -> bool {
-        let has_future = |pending: &Pending<T>| !pending.receivers.is_empty();
+        let has_future = |pending: &PendingFutures<T>| !pending.receivers.is_empty();
         !self.receivers.is_empty() || self.pending.as_deref().is_some_and(has_future)
     }
 

@@ -20,7 +20,7 @@ use super::{Receiver, SendError};
 use crate::runtime::{Ticket, WaitQueue, Waiter, slice_is_over};
 
 /// The futures that wait on a channel. One that no longer finds its ticket here has been served.
-pub(super) struct Pending<T> {
+pub(super) struct PendingFutures<T> {
     pub(super) receivers: WaitQueue,
     pub(super) senders: WaitQueue<PendingSend<T>>,
     /// Whether a future that sends goes before a parked sender, which it does every second time.
@@ -33,7 +33,7 @@ pub(super) struct PendingSend<T> {
     pub(super) offer: Option<T>,
 }
 
-impl<T> Default for Pending<T> {
+impl<T> Default for PendingFutures<T> {
     fn default() -> Self {
         Self {
             receivers: WaitQueue::new(),
@@ -43,7 +43,7 @@ impl<T> Default for Pending<T> {
     }
 }
 
-impl<T> Pending<T> {
+impl<T> PendingFutures<T> {
     #[inline(never)]
     pub(super) fn wake_receiver(&mut self, wakeups: &mut Wakeups) {
         if let Some(waiter) = self.receivers.pop() {

@@ -9,9 +9,9 @@ use crate::runtime::primitives::{Mutex, MutexGuard, UnsafeCell};
 use crate::runtime::sim::Origin;
 
 /// For short sections that neither park nor run user code.
-pub(super) struct Lock(Mutex<()>, Origin);
+pub(super) struct ChannelLock(Mutex<()>, Origin);
 
-impl Lock {
+impl ChannelLock {
     /// Every select takes its locks in this order, so that no two can deadlock. In a simulation it is
     /// the same in every run.
     #[inline]
@@ -34,22 +34,22 @@ impl Lock {
     }
 }
 
-/// Proof that a [`Lock`] is held. Dropping it releases the lock.
+/// Proof that a [`ChannelLock`] is held. Dropping it releases the lock.
 pub(super) struct Key<'a> {
-    lock: &'a Lock,
+    lock: &'a ChannelLock,
     _guard: MutexGuard<'a, ()>,
 }
 
 impl Key<'_> {
     #[inline]
-    fn opens(&self, lock: &Lock) -> bool {
+    fn opens(&self, lock: &ChannelLock) -> bool {
         ptr::eq(self.lock, lock)
     }
 }
 
 /// A value, and the lock that guards it.
 pub(super) struct Guarded<T> {
-    lock: Lock,
+    lock: ChannelLock,
     value: UnsafeCell<T>,
 }
 
@@ -59,13 +59,13 @@ unsafe impl<T: Send> Sync for Guarded<T> {}
 impl<T> Guarded<T> {
     pub(super) fn new(value: T, origin: Origin) -> Self {
         Self {
-            lock: Lock(Mutex::default(), origin),
+            lock: ChannelLock(Mutex::default(), origin),
             value: UnsafeCell::new(value),
         }
     }
 
     #[inline]
-    pub(super) fn lock(&self) -> &Lock {
+    pub(super) fn lock(&self) -> &ChannelLock {
         &self.lock
     }
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::{array, fmt, ptr};
 
 use super::channel::{Channel, Side, Wakeups, without_unwinding};
-use super::lock::{Key, Lock};
-use super::wait_list::{Node, Owner, Sleeper, Verdict};
+use super::lock::{ChannelLock, Key};
+use super::wait_list::{NodeOwner, Sleeper, Verdict, WaitNode};
 use super::{Chan, Receiver, SendError};
 use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{WaitReason, maybe_yield, poll_failed, poll_succeeded, send_failed};
@@ -97,7 +97,7 @@ pub struct Operation<'a, T> {
     side: Side,
     /// Full for a send and empty for a receive, until the operation is carried out.
     slot: &'a mut Option<T>,
-    node: Node<T>,
+    node: WaitNode<T>,
     /// If the operation is chosen, what is then in `slot` moves here.
     outcome: &'a mut Option<Option<T>>,
 }
@@ -115,7 +115,7 @@ impl<'a, T> Operation<'a, T> {
             channel: channel.filter(|_| slot.is_some() == (side == Side::Send)),
             side,
             slot,
-            node: Node::new(),
+            node: WaitNode::new(),
             outcome,
         }
     }
@@ -160,7 +160,7 @@ trait Case {
     ///
     /// As for [`WaitList::push`](super::wait_list::WaitList::push), with `self` as the node. It is
     /// back after `leave`.
-    unsafe fn enlist(&mut self, key: &mut Key<'_>, owner: Owner<'_>, wakeups: &mut Wakeups);
+    unsafe fn enlist(&mut self, key: &mut Key<'_>, owner: NodeOwner<'_>, wakeups: &mut Wakeups);
 
     /// Takes back the node and its value, and returns whether the operation is complete.
     ///
@@ -199,7 +199,7 @@ impl<T> Case for Operation<'_, T> {
         state.open(key, |state| state.expect_waiter(wakeups));
     }
 
-    unsafe fn enlist(&mut self, key: &mut Key<'_>, owner: Owner<'_>, wakeups: &mut Wakeups) {
+    unsafe fn enlist(&mut self, key: &mut Key<'_>, owner: NodeOwner<'_>, wakeups: &mut Wakeups) {
         let channel = self.channel();
         self.node.swap_value(self.slot);
         // SAFETY: the caller has the same duties.
@@ -230,7 +230,7 @@ impl<T> Case for Operation<'_, T> {
 /// An operation that takes part in a [`select`].
 #[expect(missing_debug_implementations, reason = "only `select!` has one")]
 pub struct Arm<'a> {
-    lock: &'a Lock,
+    lock: &'a ChannelLock,
     case: &'a mut dyn Case,
 }
 

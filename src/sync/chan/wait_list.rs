@@ -8,7 +8,7 @@
 //!   runs, the monitor can give its result to a caller that was already waiting at that time. The
 //!   two have then only changed places in the list, so values stay in order.
 //!
-//! A parked caller has one [`Sleeper`], and a [`Node`] for each operation that it offers. They
+//! A parked caller has one [`Sleeper`], and a [`WaitNode`] for each operation that it offers. They
 //! live on its stack.
 //!
 //! - A node in a list belongs to whoever has that list, which is under the channel's lock.
@@ -69,7 +69,7 @@ impl<T> WaitList<T> {
     /// [`Sleeper::wait`] returns `arm` with a verdict other than `Revocable`, or else after
     /// [`confirm`](Self::confirm) or [`remove`](Self::remove).
     #[inline(always)]
-    pub(super) unsafe fn push(&mut self, node: &Node<T>, (sleeper, arm): Owner<'_>) {
+    pub(super) unsafe fn push(&mut self, node: &WaitNode<T>, (sleeper, arm): NodeOwner<'_>) {
         let node = Lent(NonNull::from(node));
         node.edit(|entry| entry.owner = (NonNull::from(sleeper), arm));
         self.is_mixed = match self.waiting.last {
@@ -92,7 +92,7 @@ impl<T> WaitList<T> {
     ///
     /// It must have been pushed on this list, and its sleeper decided for another node.
     #[inline]
-    pub(super) unsafe fn remove(&mut self, node: &Node<T>) {
+    pub(super) unsafe fn remove(&mut self, node: &WaitNode<T>) {
         // Only the node that a sleeper is decided for can be in `completed`.
         self.waiting.unlink(Lent(NonNull::from(node)));
     }
@@ -102,7 +102,7 @@ impl<T> WaitList<T> {
     /// # Safety
     ///
     /// It must have been pushed on this list, and its verdict be `Revocable`.
-    pub(super) unsafe fn confirm(&mut self, node: &Node<T>) -> bool {
+    pub(super) unsafe fn confirm(&mut self, node: &WaitNode<T>) -> bool {
         // It left `waiting` before it was decided.
         self.completed.unlink(Lent(NonNull::from(node)))
     }
@@ -258,7 +258,7 @@ pub(super) struct Sleeper {
 }
 
 /// The sleeper that a node belongs to, and its number for the node's operation.
-pub(super) type Owner<'a> = (&'a Sleeper, usize);
+pub(super) type NodeOwner<'a> = (&'a Sleeper, usize);
 
 impl Sleeper {
     #[inline]
@@ -292,11 +292,11 @@ impl Sleeper {
 }
 
 /// One operation's place in a list, and the value on its way in or out.
-pub(super) struct Node<T>(UnsafeCell<NodeFields<T>>);
+pub(super) struct WaitNode<T>(UnsafeCell<NodeFields<T>>);
 
 struct NodeFields<T> {
     value: Option<T>,
-    /// Its [`Owner`], from when the node is first lent.
+    /// Its [`NodeOwner`], from when the node is first lent.
     owner: (NonNull<Sleeper>, usize),
     /// The list's count of arrivals when the node came, or when its operation was completed.
     arrivals: u64,
@@ -305,7 +305,7 @@ struct NodeFields<T> {
     next: Option<Lent<T>>,
 }
 
-impl<T> Node<T> {
+impl<T> WaitNode<T> {
     #[inline]
     pub(super) fn new() -> Self {
         Self(UnsafeCell::new(NodeFields {
@@ -328,7 +328,7 @@ impl<T> Node<T> {
 ///
 /// [`WaitList`] alone handles these. It uses one only under the channel's lock, and never after
 /// [`decide`](Self::decide) has let the caller go. The safe methods below rely on that.
-struct Lent<T>(NonNull<Node<T>>);
+struct Lent<T>(NonNull<WaitNode<T>>);
 
 impl<T> Clone for Lent<T> {
     fn clone(&self) -> Self {
