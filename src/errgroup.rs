@@ -31,9 +31,9 @@ use crate::sync::{Permit, Semaphore, WaitGroup};
 /// Clones are handles to one group, so a function can add others to it. Dropping a group neither
 /// waits for its goroutines nor cancels them. See the [module](self) for an example.
 #[doc(alias = "errgroup")]
-pub struct Group<E>(Arc<Shared<E>>);
+pub struct Group<E>(Arc<GroupState<E>>);
 
-struct Shared<E> {
+struct GroupState<E> {
     running: WaitGroup,
     cancel: Option<Cancel>,
     limit: StaticMutex<Option<Semaphore>>,
@@ -60,7 +60,7 @@ impl<E: Display + Send + 'static> Group<E> {
     }
 
     fn cancelling(cancel: Option<Cancel>) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(GroupState {
             running: WaitGroup::new(),
             cancel,
             limit: StaticMutex::default(),
@@ -125,12 +125,15 @@ impl<E: Display + Send + 'static> Group<E> {
     #[doc(alias = "Wait")]
     pub fn wait(&self) -> Result<(), E> {
         self.0.running.wait();
-        self.0.cancel.iter().for_each(Cancel::cancel);
+        if let Some(cancel) = &self.0.cancel {
+            cancel.cancel();
+        }
         let error = self.0.error.lock().take();
         let payload = self.0.panic.lock().take();
-        match payload {
-            Some(payload) => panic::resume_unwind(payload),
-            None => error.map_or(Ok(()), Err),
+        match (payload, error) {
+            (Some(payload), _) => panic::resume_unwind(payload),
+            (None, Some(error)) => Err(error),
+            (None, None) => Ok(()),
         }
     }
 
@@ -140,13 +143,13 @@ impl<E: Display + Send + 'static> Group<E> {
 
     #[track_caller]
     fn start(&self, permit: Option<Permit>, f: impl FnOnce() -> Result<(), E> + Send + 'static) {
-        let shared = Arc::clone(&self.0);
+        let group = Arc::clone(&self.0);
         self.0.running.go(move || {
             let run = || f().map_err(|error| (error.to_string(), error));
             match panic::catch_unwind(AssertUnwindSafe(run)) {
                 Ok(Ok(())) => {}
-                Ok(Err((text, error))) => shared.fail(&shared.error, error, &text),
-                Err(payload) => shared.fail(&shared.panic, payload, "a goroutine panicked"),
+                Ok(Err((text, error))) => group.fail(&group.error, error, &text),
+                Err(payload) => group.fail(&group.panic, payload, "a goroutine panicked"),
             }
             // Last, so that the function which starts next finds the context cancelled.
             drop(permit);
@@ -154,7 +157,7 @@ impl<E: Display + Send + 'static> Group<E> {
     }
 }
 
-impl<E> Shared<E> {
+impl<E> GroupState<E> {
     /// Keeps `failure` if it is the first of its kind. It is recorded before the context ends, so
     /// that the errors which that causes come second.
     fn fail<F>(&self, first: &StaticMutex<Option<F>>, failure: F, cause: &str) {

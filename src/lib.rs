@@ -69,6 +69,17 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("gonet needs Linux: its netpoller is built on epoll");
 
+/// Implements `Debug` for a type that has nothing to show but its name.
+macro_rules! opaque_debug {
+    ($name:ident) => {
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
 pub mod context;
 pub mod errgroup;
 #[cfg(feature = "http")]

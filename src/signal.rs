@@ -146,13 +146,11 @@ pub fn notify_context(parent: &Context, signals: &[Signal]) -> io::Result<(Conte
     let subscription = Subscription::new(signals, move |signal| {
         on_signal.cancel_with_cause(format!("{signal} signal received"));
     })?;
-    Ok((
-        ctx,
-        Stop {
-            cancel,
-            subscription,
-        },
-    ))
+    let stop = Stop {
+        cancel,
+        subscription,
+    };
+    Ok((ctx, stop))
 }
 
 /// Ends a [`notify_context`]. Dropping it does not.
@@ -171,20 +169,16 @@ impl Stop {
     }
 }
 
-impl fmt::Debug for Stop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stop").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Stop);
 
-static REGISTRY: StaticMutex<Registry> = StaticMutex::new(Registry {
+static REGISTRY: StaticMutex<SignalRegistry> = StaticMutex::new(SignalRegistry {
     thread: None,
     had_default_action: BTreeMap::new(),
     subscribers: BTreeMap::new(),
     issued: 0,
 });
 
-struct Registry {
+struct SignalRegistry {
     thread: Option<Handle>,
     /// For each signal that has been asked for, as it was before the first time.
     had_default_action: BTreeMap<Signal, bool>,
@@ -258,18 +252,16 @@ fn start_thread() -> io::Result<Handle> {
 /// action carried out here.
 fn dispatch(signal: Signal) {
     let registry = REGISTRY.lock();
-    let subscribers = registry.subscribers.values();
-    let subscribers = Vec::from_iter(
-        subscribers
-            .filter(|one| one.signals.contains(&signal))
-            .cloned(),
-    );
+    let mut subscribers = Vec::from_iter(registry.subscribers.values().cloned());
+    subscribers.retain(|subscriber| subscriber.signals.contains(&signal));
     let is_default = subscribers.is_empty() && registry.had_default_action[&signal];
     drop(registry);
     if is_default {
         take_default_action(signal.as_raw());
     }
-    subscribers.iter().for_each(|one| (one.deliver)(signal));
+    for subscriber in subscribers {
+        (subscriber.deliver)(signal);
+    }
 }
 
 fn take_default_action(number: i32) {

@@ -9,7 +9,7 @@ use std::{fmt, io};
 
 use once_cell::sync::Lazy;
 
-use super::tree::{Cause, Ending, Node};
+use super::tree::{CancelNode, Cause, Ending};
 use super::values::Values;
 use crate::runtime::Interrupt;
 use crate::runtime::sim::{self, SwitchPoint};
@@ -18,20 +18,21 @@ use crate::time;
 
 /// A signal to give up, with the deadline and the values of the work that it governs.
 ///
-/// Clones are handles to one context. See the [module](super) for an example.
+/// Clones are handles to one context. See the [module](super) for an example. A deadline
+/// needs a timer, so deriving a context with one [can panic](crate::time#panics).
 #[derive(Clone)]
-pub struct Context(pub(super) Option<Arc<Inner>>);
+pub struct Context(pub(super) Option<Arc<ContextParts>>);
 
 /// What a context has, unless it is the background, whose handles share no memory to contend for.
-pub(super) struct Inner {
+pub(super) struct ContextParts {
     /// `None` if the context can never end.
-    pub(super) signal: Option<Signal>,
+    pub(super) cancellable: Option<Cancellable>,
     pub(super) values: Values,
 }
 
 #[derive(Clone)]
-pub(super) struct Signal {
-    pub(super) node: Arc<Node>,
+pub(super) struct Cancellable {
+    pub(super) node: Arc<CancelNode>,
     done: Receiver<()>,
 }
 
@@ -51,10 +52,6 @@ impl Context {
     }
 
     /// A child that also ends when it is cancelled, or `timeout` from now.
-    ///
-    /// # Panics
-    ///
-    /// If the system refuses the runtime the thread or the descriptors that its first timer needs.
     #[doc(alias = "WithTimeout")]
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> (Self, Cancel) {
@@ -63,10 +60,6 @@ impl Context {
 
     /// A child that also ends when it is cancelled, or at `deadline`, which may be an `Instant` or
     /// an `Option` of one.
-    ///
-    /// # Panics
-    ///
-    /// As [`with_timeout`](Self::with_timeout) does.
     #[doc(alias = "WithDeadline")]
     #[must_use]
     pub fn with_deadline(&self, deadline: impl Into<Option<Instant>>) -> (Self, Cancel) {
@@ -74,10 +67,6 @@ impl Context {
     }
 
     /// Like [`with_timeout`](Self::with_timeout), with the [`cause`](Self::cause) of its expiry.
-    ///
-    /// # Panics
-    ///
-    /// As [`with_timeout`](Self::with_timeout) does.
     #[doc(alias = "WithTimeoutCause")]
     #[must_use]
     pub fn with_timeout_cause(
@@ -89,10 +78,6 @@ impl Context {
     }
 
     /// Like [`with_deadline`](Self::with_deadline), with the [`cause`](Self::cause) of its expiry.
-    ///
-    /// # Panics
-    ///
-    /// As [`with_timeout`](Self::with_timeout) does.
     #[doc(alias = "WithDeadlineCause")]
     #[must_use]
     pub fn with_deadline_cause(
@@ -114,7 +99,7 @@ impl Context {
     #[doc(alias = "WithValue")]
     #[must_use]
     pub fn with_value<T: Any + Send + Sync>(&self, value: T) -> Self {
-        Self::from_parts(self.signal().cloned(), self.values().with(value))
+        Self::from_parts(self.cancellable().cloned(), self.values().with(value))
     }
 
     /// A context with the same values, which never ends.
@@ -129,7 +114,8 @@ impl Context {
     #[must_use]
     pub fn done(&self) -> &Receiver<()> {
         static NEVER: Lazy<Receiver<()>> = Lazy::new(Receiver::nil);
-        self.signal().map_or_else(|| &*NEVER, |signal| &signal.done)
+        self.cancellable()
+            .map_or_else(|| &*NEVER, |cancellable| &cancellable.done)
     }
 
     /// How the context ended. It is `Some` exactly when [`done`](Self::done) is closed.
@@ -169,38 +155,43 @@ impl Context {
             sim::check_deadline(deadline);
         }
         let expiry = deadline.map(|deadline| (deadline, cause));
-        let node = Node::new(self.node().as_slice(), expiry);
+        let node = CancelNode::new(self.node().as_slice(), expiry);
         (self.ending_with(Arc::clone(&node)), Cancel(node))
     }
 
     /// A context with the values of this one.
-    pub(super) fn ending_with(&self, node: Arc<Node>) -> Self {
+    pub(super) fn ending_with(&self, node: Arc<CancelNode>) -> Self {
         let done = node.done();
-        Self::from_parts(Some(Signal { node, done }), self.values())
+        Self::from_parts(Some(Cancellable { node, done }), self.values())
     }
 
-    fn from_parts(signal: Option<Signal>, values: Values) -> Self {
-        Self(Some(Arc::new(Inner { signal, values })))
+    fn from_parts(cancellable: Option<Cancellable>, values: Values) -> Self {
+        Self(Some(Arc::new(ContextParts {
+            cancellable,
+            values,
+        })))
     }
 
-    pub(super) fn node(&self) -> Option<&Arc<Node>> {
-        self.signal().map(|signal| &signal.node)
+    pub(super) fn node(&self) -> Option<&Arc<CancelNode>> {
+        self.cancellable().map(|cancellable| &cancellable.node)
     }
 
     /// Panics if the context can end, and has crossed into or out of a simulation.
     pub(super) fn check_origin(&self) {
-        if let Some(signal) = self.signal() {
-            signal.done.check_origin();
+        if let Some(cancellable) = self.cancellable() {
+            cancellable.done.check_origin();
         }
     }
 
-    fn signal(&self) -> Option<&Signal> {
-        self.0.as_ref()?.signal.as_ref()
+    fn cancellable(&self) -> Option<&Cancellable> {
+        self.0.as_ref()?.cancellable.as_ref()
     }
 
     fn values(&self) -> Values {
-        let inner = self.0.as_ref();
-        inner.map(|inner| inner.values.clone()).unwrap_or_default()
+        match &self.0 {
+            Some(parts) => parts.values.clone(),
+            None => Values::default(),
+        }
     }
 }
 
@@ -230,7 +221,7 @@ impl RefUnwindSafe for Context {}
 /// this one included, is dropped.
 #[doc(alias = "CancelFunc", alias = "CancelCauseFunc")]
 #[derive(Clone)]
-pub struct Cancel(Arc<Node>);
+pub struct Cancel(Arc<CancelNode>);
 
 impl Cancel {
     /// Ends the context with [`Error::Canceled`], unless it has ended. It neither waits nor yields.
@@ -260,11 +251,7 @@ impl Cancel {
     }
 }
 
-impl fmt::Debug for Cancel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cancel").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Cancel);
 
 impl UnwindSafe for Cancel {}
 impl RefUnwindSafe for Cancel {}

@@ -4,19 +4,19 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::Context;
-use super::handle::Inner;
-use super::tree::{Listener, Node};
+use super::handle::ContextParts;
+use super::tree::{CancelNode, EndListener};
 use crate::runtime::{
     Interrupt, InterruptSource, Waiter, interrupt_source, replace_interrupt_source,
 };
 
-impl InterruptSource for Inner {
+impl InterruptSource for ContextParts {
     fn interrupt(&self) -> Option<Interrupt> {
-        Some(self.signal.as_ref()?.node.ending()?.error.interrupt())
+        Some(self.cancellable.as_ref()?.node.ending()?.error.interrupt())
     }
 
     fn deadline(&self) -> Option<std::time::Instant> {
-        self.signal.as_ref()?.node.deadline
+        self.cancellable.as_ref()?.node.deadline
     }
 }
 
@@ -78,7 +78,7 @@ impl Context {
     /// Like [`run`](Self::run), but a run that the caller is in has no effect on `f`.
     pub(crate) fn run_alone<T>(&self, f: impl FnOnce() -> T) -> T {
         let _unparks = self.unpark_caller_at_end();
-        let outer = replace_interrupt_source(self.0.clone().map(|inner| inner as _));
+        let outer = replace_interrupt_source(self.0.clone().map(|parts| parts as _));
         scopeguard::defer! { replace_interrupt_source(outer); }
         f()
     }
@@ -87,31 +87,14 @@ impl Context {
     pub(super) fn unpark_caller_at_end(&self) -> Option<impl Drop> {
         let node = self.node()?;
         self.check_origin();
-        let key = node.listen(Listener::Waiter(Waiter::current())).ok()?;
+        let key = node.listen(EndListener::Waiter(Waiter::current())).ok()?;
         Some(scopeguard::guard(key, |key| drop(node.forget(key))))
     }
 
     /// The context that the caller is [`run`](Self::run)ning under, or else the background.
     ///
-    /// Under several, it has the values of the innermost and ends with the first to end. This is how
-    /// a connection that is built on channels honours `run`:
-    ///
-    /// ```
-    /// use gonet::context::{Context, Error};
-    /// use gonet::{select, sync::Chan};
-    ///
-    /// fn read(packets: &Chan<Vec<u8>>) -> Result<Option<Vec<u8>>, Error> {
-    ///     let ctx = Context::current();
-    ///     select! {
-    ///         recv(packets) -> packet => Ok(packet),
-    ///         recv(ctx.done()) => Err(ctx.err().unwrap()),
-    ///     }
-    /// }
-    ///
-    /// let (ctx, cancel) = Context::background().with_cancel();
-    /// cancel.cancel();
-    /// assert_eq!(ctx.run(|| read(&Chan::new(0))), Err(Error::Canceled));
-    /// ```
+    /// Under several, it has the values of the innermost and ends with the first to end. A conn that
+    /// is built on channels honours `run` by selecting on its [`done`](Self::done).
     #[must_use]
     pub fn current() -> Self {
         Self(interrupt_source().and_then(|source| {
@@ -127,7 +110,7 @@ impl Context {
             (Some(own), Some(outer)) if Arc::ptr_eq(own, outer) || own.will_end_with(outer) => {
                 self.clone()
             }
-            (Some(own), Some(outer)) => self.ending_with(Node::new(&[own, outer], None)),
+            (Some(own), Some(outer)) => self.ending_with(CancelNode::new(&[own, outer], None)),
             (None, Some(outer)) => self.ending_with(Arc::clone(outer)),
         }
     }

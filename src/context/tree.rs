@@ -35,39 +35,39 @@ pub(super) struct Ending {
 }
 
 /// What is told when a node ends, besides its children.
-pub(super) enum Listener {
+pub(super) enum EndListener {
     /// A caller of `Context::run`, or one that waits for a lock.
     Waiter(Waiter),
     /// It must run even if the context has no handle left, so it keeps the node alive.
     Callback {
         callback: Arc<Callback>,
-        _node: Arc<Node>,
+        _node: Arc<CancelNode>,
     },
 }
 
 /// The part of a context that can end. Contexts that differ only in their values share one.
-pub(super) struct Node {
+pub(super) struct CancelNode {
     pub(super) deadline: Option<Instant>,
     /// The cause to give when its own deadline passes.
     deadline_cause: Option<Cause>,
     /// Set under the lock of `links`, to which nothing is added after that.
     ending: OnceLock<Ending>,
     done: Chan<()>,
-    links: Mutex<Links>,
+    links: Mutex<NodeLinks>,
 }
 
 #[derive(Default)]
-struct Links {
+struct NodeLinks {
     /// Each with this node's key among its children. A nested `Context::run` has two.
-    parents: Vec<(Arc<Node>, usize)>,
-    children: Slab<Weak<Node>>,
+    parents: Vec<(Arc<CancelNode>, usize)>,
+    children: Slab<Weak<CancelNode>>,
     /// The children that it had when it ended, which walks share without holding the lock.
-    children_to_end: Option<Arc<Slab<Weak<Node>>>>,
-    listeners: Slab<Listener>,
+    children_to_end: Option<Arc<Slab<Weak<CancelNode>>>>,
+    listeners: Slab<EndListener>,
     timer: Option<TimerHandle>,
 }
 
-impl Node {
+impl CancelNode {
     /// A node that ends with the first of `parents`, or at `expiry` and with its cause.
     pub(super) fn new(
         parents: &[&Arc<Self>],
@@ -93,16 +93,13 @@ impl Node {
     }
 
     fn follow(self: &Arc<Self>, parent: &Arc<Self>) {
-        match parent.link(|links| links.children.insert(Arc::downgrade(self))) {
-            Ok(key) => {
-                if self
-                    .link(|links| links.parents.push((Arc::clone(parent), key)))
-                    .is_err()
-                {
-                    parent.forget_child(key);
-                }
-            }
-            Err(ending) => Arc::clone(self).end(ending.clone()),
+        let key = match parent.link(|links| links.children.insert(Arc::downgrade(self))) {
+            Ok(key) => key,
+            Err(ending) => return Arc::clone(self).end(ending.clone()),
+        };
+        let linked = self.link(|links| links.parents.push((Arc::clone(parent), key)));
+        if linked.is_err() {
+            parent.forget_child(key);
         }
     }
 
@@ -124,28 +121,26 @@ impl Node {
     }
 
     /// Changes the links or, if it is too late, returns how the node ended.
-    fn link<R>(&self, change: impl FnOnce(&mut Links) -> R) -> Result<R, &Ending> {
+    fn link<R>(&self, change: impl FnOnce(&mut NodeLinks) -> R) -> Result<R, &Ending> {
         let mut links = self.links.lock();
-        self.ending
-            .get()
-            .map_or_else(|| Ok(change(&mut links)), Err)
+        match self.ending.get() {
+            Some(ending) => Err(ending),
+            None => Ok(change(&mut links)),
+        }
     }
 
     fn forget_child(&self, key: usize) {
         self.links.lock().children.try_remove(key);
     }
 
-    /// Returns the key for [`forget`](Self::forget) or, if it is too late, how the node ended.
-    pub(super) fn listen(&self, listener: Listener) -> Result<usize, &Ending> {
-        let mut links = self.links.lock();
-        match self.ending.get() {
-            Some(ending) => Err(ending),
-            None => Ok(links.listeners.insert(listener)),
-        }
+    /// Returns the key for [`forget`](Self::forget) or, if it is too late, how the node ended. The
+    /// listener is then dropped under a spin lock, so it must not hold the last handle of anything.
+    pub(super) fn listen(&self, listener: EndListener) -> Result<usize, &Ending> {
+        self.link(|links| links.listeners.insert(listener))
     }
 
     /// Takes a listener back, unless the node has ended. A key is good for one call.
-    pub(super) fn forget(&self, key: usize) -> Option<Listener> {
+    pub(super) fn forget(&self, key: usize) -> Option<EndListener> {
         self.links.lock().listeners.try_remove(key)
     }
 
@@ -203,21 +198,21 @@ impl Node {
         if !links.children.is_empty() {
             links.children_to_end = Some(Arc::new(mem::take(&mut links.children)));
         }
-        let (children, listeners) = (
-            links.children_to_end.clone(),
-            mem::take(&mut links.listeners),
-        );
+        let children = links.children_to_end.clone();
+        let listeners = mem::take(&mut links.listeners);
         drop(links);
         self.done.close_without_switching();
         for (_, listener) in listeners {
             match listener {
-                Listener::Waiter(waiter) => waiter.unpark(),
-                Listener::Callback { callback, .. } => callback.launch(),
+                EndListener::Waiter(waiter) => waiter.unpark(),
+                EndListener::Callback { callback, .. } => callback.launch(),
             }
         }
-        let children = children.iter().flat_map(|children| children.iter());
-        descendants
-            .extend(children.filter_map(|(_, child)| Some((child.upgrade()?, ending.clone()))));
+        for (_, child) in children.as_deref().into_iter().flatten() {
+            if let Some(child) = child.upgrade() {
+                descendants.push((child, ending.clone()));
+            }
+        }
     }
 
     fn take_causes(&mut self, causes: &mut Vec<Cause>) {
@@ -226,7 +221,7 @@ impl Node {
     }
 }
 
-impl Links {
+impl NodeLinks {
     /// Leaves the timer heap and the parents. Ancestors that nothing else holds are taken apart
     /// too, and their causes added to `causes`.
     fn detach(mut self, causes: &mut Vec<Cause>) {
@@ -249,7 +244,7 @@ impl Links {
     }
 }
 
-impl Drop for Node {
+impl Drop for CancelNode {
     fn drop(&mut self) {
         let mut causes = Vec::new();
         self.take_causes(&mut causes);
@@ -261,7 +256,7 @@ impl Drop for Node {
 }
 
 /// The timer of a deadline. It is weak, or a node would last until its deadline.
-struct Expiry(Weak<Node>);
+struct Expiry(Weak<CancelNode>);
 
 impl Alarm for Expiry {
     fn ring(self: Arc<Self>, _: u64) {

@@ -65,6 +65,8 @@ pub(super) fn drop_nested(value: Box<dyn Send>) {
         scopeguard::defer! { dropping.depth.set(depth) }
         drop(value);
         let next = || dropping.set_aside.borrow_mut().pop();
-        iter::from_fn(next).for_each(drop);
+        while let Some(value) = next() {
+            drop(value);
+        }
     });
 }

@@ -3,12 +3,12 @@
 //! A context that has ended fails an attempt to take a lock even if the lock is free, so that a loop
 //! which never has to wait still stops. A wait for work to finish succeeds if the work has finished.
 
+use std::future;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
 use std::task::{Poll, ready};
-use std::{fmt, future};
 
-use super::tree::{Listener, Node};
+use super::tree::{CancelNode, EndListener};
 use super::{Context, Error};
 use crate::runtime::sim::{self, SwitchPoint};
 use crate::runtime::{self, JoinHandle, WaitReason, park, primitives};
@@ -33,11 +33,13 @@ impl Context {
     pub fn done_async(&self) -> impl Future<Output = Error> + Send + Sync + Unpin + use<> {
         // A context that cannot end shares one channel with all others, which they would contend for.
         let node = self.node().cloned();
-        let mut done = RecvFuture::new(node.as_ref().map(Node::done));
+        let mut done = RecvFuture::new(node.as_ref().map(CancelNode::done));
         future::poll_fn(move |cx| {
             ready!(Pin::new(&mut done).poll(cx));
-            let ending = node.as_deref().and_then(Node::ending);
-            Poll::Ready(ending.expect("only its end closes the channel").error)
+            match node.as_deref().and_then(CancelNode::ending) {
+                Some(ending) => Poll::Ready(ending.error),
+                None => Poll::Pending,
+            }
         })
     }
 
@@ -84,34 +86,34 @@ impl Context {
     #[track_caller]
     pub fn after_func<R>(&self, f: impl FnOnce() -> R + Send + 'static) -> AfterFunc {
         let Some(node) = self.node() else {
-            return AfterFunc::new(Some(Registration::Never));
+            return AfterFunc::new(Some(ListenerKey::Never));
         };
         self.check_origin();
         let callback = Callback::once(f);
-        let listener = Listener::Callback {
+        let listener = EndListener::Callback {
             callback: Arc::clone(&callback),
             _node: Arc::clone(node),
         };
-        let key = node.listen(listener).ok();
-        if key.is_none() {
+        let Ok(key) = node.listen(listener) else {
             callback.launch();
-        }
-        AfterFunc::new(key.map(|key| Registration::With(Arc::downgrade(node), key)))
+            return AfterFunc::new(None);
+        };
+        AfterFunc::new(Some(ListenerKey::With(Arc::downgrade(node), key)))
     }
 }
 
 /// Stops a [`Context::after_func`]. Clones are handles to the same one.
 #[derive(Clone)]
-pub struct AfterFunc(Arc<primitives::Mutex<Option<Registration>>>);
+pub struct AfterFunc(Arc<primitives::Mutex<Option<ListenerKey>>>);
 
-enum Registration {
+enum ListenerKey {
     /// The context cannot end.
     Never,
-    With(Weak<Node>, usize),
+    With(Weak<CancelNode>, usize),
 }
 
 impl AfterFunc {
-    fn new(registration: Option<Registration>) -> Self {
+    fn new(registration: Option<ListenerKey>) -> Self {
         Self(Arc::new(primitives::Mutex::new(registration)))
     }
 
@@ -120,26 +122,26 @@ impl AfterFunc {
     pub fn stop(&self) -> bool {
         sim::switch_point(SwitchPoint::Try);
         let registration = self.0.lock().take();
-        registration.is_some_and(|registration| match registration {
-            Registration::Never => true,
-            Registration::With(node, key) => {
+        match registration {
+            None => false,
+            Some(ListenerKey::Never) => true,
+            Some(ListenerKey::With(node, key)) => {
                 node.upgrade().and_then(|node| node.forget(key)).is_some()
             }
-        })
+        }
     }
 }
 
-impl fmt::Debug for AfterFunc {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AfterFunc").finish_non_exhaustive()
-    }
-}
+opaque_debug!(AfterFunc);
 
 impl WaitLimit for Context {
     type Error = Error;
 
     fn check(&self) -> Result<(), Error> {
-        self.err().map_or(Ok(()), Err)
+        match self.err() {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
     }
 
     fn park(&self, reason: WaitReason) {
@@ -202,7 +204,7 @@ impl Semaphore {
 
 impl Cond {
     /// Like [`wait`](Self::wait), but gives up when `ctx` ends. Either way it locks the mutex
-    /// again, which the context does not limit. A waiter that gives up has used no signal.
+    /// again, which the context does not limit. A waiter that gives up has used no cancellable.
     pub fn wait_context<'a, T: ?Sized>(
         &self,
         ctx: &Context,

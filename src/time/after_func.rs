@@ -1,6 +1,5 @@
 //! Timers that run a function.
 
-use std::fmt;
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,8 +12,7 @@ use crate::runtime::{
 
 /// Runs `f` on a goroutine of its own, `duration` from now, even if the handle is dropped.
 ///
-/// The timer keeps `f` for as long as it has a handle, so that it can be reset. If `f` holds the
-/// struct that holds the handle, read the warning on [`FuncTimer`].
+/// If `f` holds the struct that holds the handle, read the warning on [`FuncTimer`].
 ///
 /// ```
 /// use gonet::{sync::Chan, time};
@@ -27,27 +25,20 @@ use crate::runtime::{
 /// });
 /// assert_eq!(expired.recv(), None);
 /// ```
-///
-/// # Panics
-///
-/// If the system refuses the runtime the thread or the descriptors that its first timer needs.
 #[doc(alias = "AfterFunc")]
 #[track_caller]
 pub fn after_func<R>(duration: Duration, f: impl Fn() -> R + Send + Sync + 'static) -> FuncTimer {
-    FuncTimer::start(
-        duration,
-        Callback::new(Function::Repeated(Box::new(move || drop(f())))),
-    )
+    let function = CallbackFn::Repeated(Box::new(move || drop(f())));
+    FuncTimer::start(duration, Callback::new(function))
 }
 
 /// Stops or resets the timer of an [`after_func`]. Clones are handles to one timer.
 ///
 /// <div class="warning">
 ///
-/// A handle keeps the function alive, even after [`stop`](Self::stop). If the function holds an
-/// `Arc` of the struct that holds the handle, neither is ever freed. Give the function a `Weak`, or
-/// use [`after_func_once`], which drops its function when it
-/// stops or fires.
+/// A handle keeps the function alive for a reset, even after [`stop`](Self::stop). If the function
+/// holds an `Arc` of the struct that holds the handle, neither is ever freed. Give the function a
+/// `Weak`, or use [`after_func_once`].
 ///
 /// </div>
 #[derive(Clone)]
@@ -55,12 +46,12 @@ pub struct FuncTimer(Arc<CallbackTimer>);
 
 struct CallbackTimer {
     callback: Arc<Callback>,
-    setting: Mutex<Setting>,
+    next_run: Mutex<NextRun>,
     origin: Origin,
 }
 
 #[derive(Default)]
-struct Setting {
+struct NextRun {
     /// Whoever takes this decides whether the function runs.
     pending: Option<TimerHandle>,
     /// Counts the resets, so that a timer which had left the heap before one does nothing.
@@ -71,7 +62,7 @@ impl FuncTimer {
     fn start(duration: Duration, callback: Arc<Callback>) -> Self {
         let timer = Self(Arc::new(CallbackTimer {
             callback,
-            setting: Mutex::default(),
+            next_run: Mutex::default(),
             origin: Origin::here(),
         }));
         timer.reset(duration);
@@ -84,26 +75,22 @@ impl FuncTimer {
     #[doc(alias = "Stop")]
     pub fn stop(&self) -> bool {
         sim::switch_point(SwitchPoint::Try);
-        let pending = self.0.setting.lock().pending.take();
+        let pending = self.0.next_run.lock().pending.take();
         pending.map(TimerHandle::cancel).is_some()
     }
 
     /// Sets the function to run `duration` from now. Returns `true` if that moves a run that was
     /// to come, and `false` if it adds one, which may overlap the last.
-    ///
-    /// # Panics
-    ///
-    /// As [`after_func`] does.
     #[doc(alias = "Reset")]
     pub fn reset(&self, duration: Duration) -> bool {
         self.0.origin.check("timer");
         // The first timer may start a thread, which is too slow for a spin lock.
         _ = prepare_timers();
-        let mut setting = self.0.setting.lock();
-        let (timer, rearm) = queue_timer(Nanos::after(duration), self.0.clone(), setting.seq + 1);
-        setting.seq += 1;
-        let earlier = setting.pending.replace(timer);
-        drop(setting);
+        let mut next_run = self.0.next_run.lock();
+        let (timer, rearm) = queue_timer(Nanos::after(duration), self.0.clone(), next_run.seq + 1);
+        next_run.seq += 1;
+        let earlier = next_run.pending.replace(timer);
+        drop(next_run);
         drop(rearm);
         earlier.map(TimerHandle::cancel).is_some()
     }
@@ -111,15 +98,16 @@ impl FuncTimer {
 
 impl Alarm for CallbackTimer {
     fn ring(self: Arc<Self>, seq: u64) {
-        let mut setting = self.setting.lock();
-        let fires = setting.seq == seq && setting.pending.take().is_some();
-        drop(setting);
+        let mut next_run = self.next_run.lock();
+        let fires = next_run.seq == seq && next_run.pending.take().is_some();
+        drop(next_run);
         let callback = Arc::clone(&self.callback);
         drop(self);
         if fires {
             callback.launch();
-        } else {
-            callback.release();
+        } else if let Some(last) = Arc::into_inner(callback) {
+            // What it holds may park or panic as it is dropped, and a poller must do neither.
+            drop_on_goroutine(last);
         }
     }
 }
@@ -127,11 +115,7 @@ impl Alarm for CallbackTimer {
 impl UnwindSafe for FuncTimer {}
 impl RefUnwindSafe for FuncTimer {}
 
-impl fmt::Debug for FuncTimer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FuncTimer").finish_non_exhaustive()
-    }
-}
+opaque_debug!(FuncTimer);
 
 /// Runs `f` once on a goroutine of its own, `duration` from now, even if the handle is dropped.
 ///
@@ -149,10 +133,6 @@ impl fmt::Debug for FuncTimer {
 /// assert!(idle.stop());
 /// assert_eq!(Arc::strong_count(&stream), 1);
 /// ```
-///
-/// # Panics
-///
-/// If the system refuses the runtime the thread or the descriptors that its first timer needs.
 #[doc(alias = "AfterFunc")]
 #[track_caller]
 pub fn after_func_once<R>(duration: Duration, f: impl FnOnce() -> R + Send + 'static) -> OnceTimer {
@@ -182,24 +162,20 @@ impl OnceTimer {
         let shared = &self.0.0;
         shared.origin.check("timer");
         let due = Nanos::after(duration);
-        let mut setting = shared.setting.lock();
-        let Setting { pending, seq } = &mut *setting;
+        let mut next_run = shared.next_run.lock();
+        let NextRun { pending, seq } = &mut *next_run;
         let Some(timer) = pending else {
             return false;
         };
         *seq += 1;
         let rearm = timer.restart(due, shared.clone(), *seq);
-        drop(setting);
+        drop(next_run);
         drop(rearm);
         true
     }
 }
 
-impl fmt::Debug for OnceTimer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("OnceTimer").finish_non_exhaustive()
-    }
-}
+opaque_debug!(OnceTimer);
 
 /// A user's function that a timer or a context starts. Its goroutine's spawn site is where it was
 /// registered.
@@ -207,10 +183,10 @@ pub(crate) struct Callback {
     registered_at: &'static Location<'static>,
     /// In a simulation, it runs on the host where it was registered.
     host: Option<sim::Boot>,
-    function: Function,
+    function: CallbackFn,
 }
 
-enum Function {
+enum CallbackFn {
     Repeated(Box<dyn Fn() + Send + Sync>),
     Once(Mutex<Option<Box<dyn FnOnce() + Send>>>),
 }
@@ -218,13 +194,12 @@ enum Function {
 impl Callback {
     #[track_caller]
     pub(crate) fn once<R>(f: impl FnOnce() -> R + Send + 'static) -> Arc<Self> {
-        Self::new(Function::Once(Mutex::new(Some(Box::new(
-            move || drop(f()),
-        )))))
+        let f = Box::new(move || drop(f()));
+        Self::new(CallbackFn::Once(Mutex::new(Some(f))))
     }
 
     #[track_caller]
-    fn new(function: Function) -> Arc<Self> {
+    fn new(function: CallbackFn) -> Arc<Self> {
         Arc::new(Self {
             registered_at: Location::caller(),
             host: sim::host(),
@@ -239,7 +214,7 @@ impl Callback {
     }
 
     fn run(&self) {
-        if let Function::Repeated(f) = &self.function {
+        if let CallbackFn::Repeated(f) = &self.function {
             f();
         } else if let Some(f) = self.take_once() {
             f();
@@ -248,16 +223,8 @@ impl Callback {
 
     fn take_once(&self) -> Option<Box<dyn FnOnce() + Send>> {
         match &self.function {
-            Function::Repeated(_) => None,
-            Function::Once(f) => f.lock().take(),
-        }
-    }
-
-    /// Lets go of the function. What it holds may park or panic as it is dropped, and a poller must
-    /// do neither.
-    fn release(self: Arc<Self>) {
-        if let Some(last) = Arc::into_inner(self) {
-            drop_on_goroutine(last);
+            CallbackFn::Repeated(_) => None,
+            CallbackFn::Once(f) => f.lock().take(),
         }
     }
 }

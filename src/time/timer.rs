@@ -1,6 +1,5 @@
 //! Waiting for a time: sleeps, and the channels of timers and tickers.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
@@ -31,11 +30,6 @@ pub fn sleep(duration: Duration) {
 ///     gonet::time::sleep_async(Duration::from_millis(1)).await;
 /// });
 /// ```
-///
-/// # Panics
-///
-/// Polling it panics if the system refuses the runtime the thread or the descriptors that its first
-/// timer needs.
 pub fn sleep_async(duration: Duration) -> Sleep {
     // A period of zero keeps the tick due, so the future stays ready.
     let ticks = Ticks {
@@ -57,11 +51,7 @@ impl Future for Sleep {
     }
 }
 
-impl fmt::Debug for Sleep {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sleep").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Sleep);
 
 /// A channel that yields the time once, `duration` from now.
 ///
