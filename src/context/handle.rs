@@ -114,8 +114,10 @@ impl Context {
     #[must_use]
     pub fn done(&self) -> &Receiver<()> {
         static NEVER: Lazy<Receiver<()>> = Lazy::new(Receiver::nil);
-        self.cancellable()
-            .map_or_else(|| &*NEVER, |cancellable| &cancellable.done)
+        match self.cancellable() {
+            Some(cancellable) => &cancellable.done,
+            None => &NEVER,
+        }
     }
 
     /// How the context ended. It is `Some` exactly when [`done`](Self::done) is closed.

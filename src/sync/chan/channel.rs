@@ -252,12 +252,9 @@ pub(super) fn without_unwinding<R>(f: impl FnOnce() -> R) -> R {
 /// The most that a buffer takes before it holds anything. It grows from there as it fills.
 const INITIAL_BUFFER_BYTES: usize = 4096;
 
-/// What an operation does on its channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// It gives a value.
+pub(super) enum Side {
     Send,
-    /// It takes one.
     Recv,
 }
 

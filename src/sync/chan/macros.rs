@@ -164,9 +164,8 @@ macro_rules! __select {
     };
 
     (@operation $outcome:ident recv($chan:expr $(,)?) $bind:tt) => {
-        $crate::sync::__select::Operation::new(
+        $crate::sync::__select::Operation::recv(
             $crate::sync::__select::RecvEnd::channel(&$chan),
-            $crate::sync::__select::Side::Recv,
             &mut ::core::option::Option::None,
             &mut $outcome,
         )
@@ -177,9 +176,8 @@ macro_rules! __select {
         )
     };
     (@operation $outcome:ident send_from($chan:expr, $slot:expr $(,)?) [$bind:pat]) => {
-        $crate::sync::__select::Operation::new(
+        $crate::sync::__select::Operation::send(
             $crate::sync::__select::SendEnd::channel(&$chan),
-            $crate::sync::__select::Side::Send,
             $slot,
             &mut $outcome,
         )

@@ -31,6 +31,5 @@ pub(super) use select::RecvEnd;
 /// What `select!` expands to. It is no part of the API.
 #[doc(hidden)]
 pub mod __select {
-    pub use super::channel::Side;
     pub use super::select::{Operation, RecvEnd, SendEnd, select, send_result};
 }

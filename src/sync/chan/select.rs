@@ -89,27 +89,41 @@ macro_rules! look_through_wrappers {
 look_through_wrappers!(RecvEnd: &C, &mut C, Box<C>, Rc<C>, Arc<C>);
 look_through_wrappers!(SendEnd: &C, &mut C, Box<C>, Rc<C>, Arc<C>);
 
+/// `None` if the operation is disabled, as it is once it has been carried out.
+type Target<'a, T> = Option<&'a Channel<T>>;
+/// Where the operation that is chosen puts what is then in its slot.
+type Outcome<'a, T> = &'a mut Option<Option<T>>;
+
 /// A send or a receive that a select may carry out.
 #[expect(missing_debug_implementations, reason = "only `select!` has one")]
 pub struct Operation<'a, T> {
-    /// `None` if the operation is disabled, as it is once it has been carried out.
-    channel: Option<&'a Channel<T>>,
+    channel: Target<'a, T>,
     side: Side,
     /// Full for a send and empty for a receive, until the operation is carried out.
     slot: &'a mut Option<T>,
     node: WaitNode<T>,
-    /// If the operation is chosen, what is then in `slot` moves here.
-    outcome: &'a mut Option<Option<T>>,
+    outcome: Outcome<'a, T>,
 }
 
 impl<'a, T> Operation<'a, T> {
-    /// It is disabled unless `slot` is full for a send, or empty for a receive.
+    /// A receive, by way of `slot`, which must be empty.
     #[inline]
-    pub fn new(
-        channel: Option<&'a Channel<T>>,
+    pub fn recv(from: Target<'a, T>, slot: &'a mut Option<T>, outcome: Outcome<'a, T>) -> Self {
+        Self::new(from, Side::Recv, slot, outcome)
+    }
+
+    /// A send of the value in `slot`, which stays there unless the send is chosen.
+    #[inline]
+    pub fn send(to: Target<'a, T>, slot: &'a mut Option<T>, outcome: Outcome<'a, T>) -> Self {
+        Self::new(to, Side::Send, slot, outcome)
+    }
+
+    #[inline]
+    fn new(
+        channel: Target<'a, T>,
         side: Side,
         slot: &'a mut Option<T>,
-        outcome: &'a mut Option<Option<T>>,
+        outcome: Outcome<'a, T>,
     ) -> Self {
         Self {
             channel: channel.filter(|_| slot.is_some() == (side == Side::Send)),
@@ -423,7 +437,7 @@ impl<'a, R> Select<'a, R> {
 
     fn add<T>(
         &mut self,
-        channel: Option<&'a Channel<T>>,
+        channel: Target<'a, T>,
         side: Side,
         slot: Option<T>,
         then: impl FnOnce(Option<T>) -> R + 'a,
@@ -485,7 +499,7 @@ trait ListedArm<R> {
 
 /// One arm of a [`Select`], with the places that its operation borrows.
 struct ArmParts<'a, T, F> {
-    channel: Option<&'a Channel<T>>,
+    channel: Target<'a, T>,
     side: Side,
     slot: Option<T>,
     outcome: Option<Option<T>>,
