@@ -30,12 +30,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 
+use bytes::Bytes;
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use memchr::memmem::Finder;
 use percent_encoding::percent_decode;
 
-use super::{Error, Result, fields};
+use super::{Error, Result, fields, http1};
 
 /// The size of a reader's buffer, which the header of a part has to fit in.
 const BUFFER_SIZE: usize = 32 << 10;
@@ -366,15 +367,7 @@ impl<W: Write> Writer<W> {
     #[doc(alias = "CreatePart")]
     pub fn create_part(&mut self, headers: &HeaderMap) -> Result<&mut W> {
         let mut head = self.delimiter("\r\n").into_bytes();
-        for (name, value) in headers {
-            // Names have no case, but some servers know only the usual spelling of these two.
-            let name = match *name {
-                CONTENT_DISPOSITION => "Content-Disposition",
-                CONTENT_TYPE => "Content-Type",
-                _ => name.as_str(),
-            };
-            head.extend([name.as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
-        }
+        http1::encode_fields(&mut head, headers, &[]);
         head.extend(b"\r\n");
         self.has_parts = true;
         self.sink.write_all(&head)?;
@@ -454,12 +447,7 @@ fn parse_header(header: &[u8]) -> Result<HeaderMap> {
     let httparse::Status::Complete((_, parsed)) = status else {
         return Err(malformed("the header of a part has no end"));
     };
-    let mut headers = HeaderMap::new();
-    for field in parsed {
-        let name = HeaderName::try_from(field.name).map_err(malformed)?;
-        headers.append(name, field.value.try_into().map_err(malformed)?);
-    }
-    Ok(headers)
+    http1::field_map(parsed, Bytes::copy_from_slice).ok_or_else(|| malformed("invalid header"))
 }
 
 fn quote(text: &str) -> String {

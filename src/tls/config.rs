@@ -108,7 +108,7 @@ impl ClientConfig {
     /// No root could be loaded. The next call tries again.
     #[doc(alias("SystemCertPool", "default", "native_roots"))]
     pub fn system() -> Result<Self> {
-        Self::trusting(Roots::system()?)
+        Roots::system().map(Self::trusting)
     }
 
     /// Trusts the certificates in `pem`, and no others.
@@ -122,7 +122,7 @@ impl ClientConfig {
     /// `pem` has no usable certificate.
     #[doc(alias("RootCAs", "AppendCertsFromPEM"))]
     pub fn trusting_pem(pem: impl AsRef<[u8]>) -> Result<Self> {
-        Self::trusting(Roots::from_pem(pem.as_ref())?)
+        Roots::from_pem(pem.as_ref()).map(Self::trusting)
     }
 
     /// Like [`trusting_pem`](Self::trusting_pem), with a file that is read on the
@@ -132,17 +132,15 @@ impl ClientConfig {
     ///
     /// The file cannot be read, or has no usable certificate. The error names it.
     pub fn trusting_pem_file(path: impl AsRef<Path>) -> Result<Self> {
-        Self::trusting(pem::load(path.as_ref(), Roots::from_pem)?)
+        pem::load(path.as_ref(), Roots::from_pem).map(Self::trusting)
     }
 
     /// Accepts any certificate for any name, so anyone on the path can read and change the traffic.
     ///
     /// For a self-signed certificate, use [`trusting_pem`](Self::trusting_pem) instead.
     #[doc(alias = "InsecureSkipVerify")]
-    #[expect(clippy::missing_panics_doc, reason = "it cannot fail")]
     pub fn dangerous_skip_verification() -> Self {
-        let built = Self::build(ServerVerifier::AcceptingAny.into(), Version::Tls12);
-        built.expect("the provider has both versions")
+        Self::build(ServerVerifier::AcceptingAny.into(), Version::Tls12)
     }
 
     /// Presents the certificates in `chain` to a server that asks, and signs with `key`.
@@ -182,7 +180,7 @@ impl ClientConfig {
         let Some(verifier) = self.verifier else {
             return Err(invalid_config("set the versions on rustls's own builder"));
         };
-        let mut config = Self::build(verifier, version)?;
+        let mut config = Self::build(verifier, version);
         let built = Arc::make_mut(&mut config.built);
         built.alpn_protocols = self.built.alpn_protocols.clone();
         built.client_auth_cert_resolver = Arc::clone(&self.built.client_auth_cert_resolver);
@@ -203,21 +201,21 @@ impl ClientConfig {
         &self.built.alpn_protocols
     }
 
-    fn trusting(roots: Arc<Roots>) -> Result<Self> {
+    fn trusting(roots: Arc<Roots>) -> Self {
         Self::build(ServerVerifier::Trusting(roots).into(), Version::Tls12)
     }
 
-    fn build(verifier: Arc<ServerVerifier>, min_version: Version) -> Result<Self> {
+    fn build(verifier: Arc<ServerVerifier>, min_version: Version) -> Self {
         let built = rustls::ClientConfig::builder_with_provider(provider().into())
             .with_protocol_versions(min_version.and_later())
-            .map_err(invalid_config)?
+            .expect("the provider has both versions")
             .dangerous()
             .with_custom_certificate_verifier(verifier.clone())
             .with_no_client_auth();
-        Ok(Self {
+        Self {
             built: built.into(),
             verifier: Some(verifier),
-        })
+        }
     }
 
     fn presenting(mut self, identity: CertifiedKey) -> Self {
@@ -427,7 +425,7 @@ impl ServerConfig {
     }
 
     fn build(settings: ServerSettings) -> Result<Self> {
-        let mut built = settings.build(ClientNeeds::default())?;
+        let mut built = settings.build(ClientNeeds::default());
         if !settings.verifier.offer_client_auth() {
             built.ticketer = Ticketer::new().map_err(invalid_config)?;
         }
@@ -458,7 +456,7 @@ impl ServerConfig {
                 built,
                 settings: Some(settings),
             } if hello.needs() != ClientNeeds::default() => {
-                let mut special = settings.build(hello.needs())?;
+                let mut special = settings.build(hello.needs());
                 special.alpn_protocols = built.alpn_protocols.clone();
                 special.ticketer = Arc::clone(&built.ticketer);
                 Ok(special.into())
@@ -503,7 +501,7 @@ struct ServerSettings {
 }
 
 impl ServerSettings {
-    fn build(&self, needs: ClientNeeds) -> Result<rustls::ServerConfig> {
+    fn build(&self, needs: ClientNeeds) -> rustls::ServerConfig {
         let mut provider = provider();
         // Whatever the provider's order, rustls prefers P-384 to X25519. OpenSSL would have to send
         // a second hello for it, and it is several times slower. So it is a last resort.
@@ -511,14 +509,14 @@ impl ServerSettings {
         groups.retain(|group| needs.p384 || group.name() != NamedGroup::secp384r1);
         let mut built = rustls::ServerConfig::builder_with_provider(provider.into())
             .with_protocol_versions(self.min_version.and_later())
-            .map_err(invalid_config)?
+            .expect("the provider has both versions")
             .with_client_cert_verifier(Arc::clone(&self.verifier))
             .with_cert_resolver(self.identity.clone());
         // As in Go, a session is kept in one ticket that its client holds, and not on the server.
         built.session_storage = Arc::new(NoServerSessionStorage {});
         built.send_tls13_tickets = 1;
         built.ignore_client_order = !needs.chacha;
-        Ok(built)
+        built
     }
 }
 

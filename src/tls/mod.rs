@@ -32,9 +32,9 @@
 //! gonet's own configurations use the `aws_lc_rs` provider, and prefer the post-quantum key exchange
 //! X25519MLKEM768, as Go does. One that you build with another provider is used as it is.
 //!
-//! If another crate turns on rustls's `ring` feature too, rustls's builders that take no provider
-//! panic until the process has a default. gonet's first configuration installs one if there is none.
-//! To use such a builder before that, start `main` with this line:
+//! If another crate turns on rustls's `ring` feature too, rustls's deprecated builders that take no
+//! provider panic until the process has a default. gonet's first configuration installs one if there
+//! is none. To use such a builder before that, or to choose the default, start `main` like this:
 //!
 //! ```
 //! let _ = gonet::tls::rustls::crypto::aws_lc_rs::default_provider().install_default();

@@ -88,6 +88,19 @@ fn rustls_has_a_default_provider_once_there_is_a_configuration() {
 }
 
 #[test]
+fn a_default_provider_that_the_program_has_installed_stays() {
+    Child::new().run(|| {
+        let mut own = aws_lc_rs::default_provider();
+        own.kx_groups = vec![aws_lc_rs::kx_group::SECP256R1];
+        own.install_default().unwrap();
+        let client = visit_with(aws_lc_rs::default_provider());
+        let chosen = client.negotiated_key_exchange_group().unwrap();
+        assert_eq!(chosen.name(), NamedGroup::X25519MLKEM768);
+        assert_eq!(CryptoProvider::get_default().unwrap().kx_groups.len(), 1);
+    });
+}
+
+#[test]
 fn skipping_verification_accepts_any_certificate_in_either_version() {
     watchdog(|| {
         let own = self_signed(&[EXPIRED, |params| params.subject_alt_names.clear()]);
