@@ -226,7 +226,7 @@ impl DnsClient {
         file: &ResolvConf,
         name: &str,
         kinds: &[Rtype],
-        on_records: Option<OnRecords<'_>>,
+        report: Option<Report<'_>>,
     ) -> Result<Vec<Record>> {
         let mut kinds = kinds.to_vec();
         kinds.retain(|&kind| !(file.no_aaaa && kind == Rtype::AAAA));
@@ -234,7 +234,7 @@ impl DnsClient {
             config: &self.config,
             file,
             name,
-            on_records,
+            report,
         };
         Ok(search.run(ctx, &self.candidates(file, name)?, &kinds)?)
     }
@@ -253,12 +253,7 @@ impl DnsClient {
         };
         let in_dns = || {
             let file = self.resolv_conf.get(time::now())?;
-            let on_records = report.map(|report| {
-                let file = &file;
-                move |records: &[Record]| report(best_first(file, records))
-            });
-            let on_records = on_records.as_ref().map(|f| f as _);
-            let records = self.search_with(ctx, &file, host, kinds, on_records)?;
+            let records = self.search_with(ctx, &file, host, kinds, report)?;
             Ok(best_first(&file, &records))
         };
         self.in_files_or_dns(host, in_files, in_dns)
@@ -367,8 +362,6 @@ fn best_first(file: &ResolvConf, records: &[Record]) -> Vec<ZonedIp> {
 /// The records of one query, which are at least one.
 type QueryOutcome = std::result::Result<Vec<Record>, QueryFailure>;
 
-type OnRecords<'a> = &'a (dyn Fn(&[Record]) + Sync);
-
 struct QueryFailure {
     error: DnsError,
     /// The server said that the name has no record of any type.
@@ -390,8 +383,8 @@ struct Search<'a> {
     file: &'a ResolvConf,
     /// As the caller spelled it, which is also how errors do.
     name: &'a str,
-    /// For a caller that cannot wait for every query: it is given the records of each as they come.
-    on_records: Option<OnRecords<'a>>,
+    /// For a caller that cannot wait for every query: it is given each one's addresses as they come.
+    report: Option<Report<'a>>,
 }
 
 impl Search<'_> {
@@ -404,7 +397,7 @@ impl Search<'_> {
     ) -> std::result::Result<Vec<Record>, DnsError> {
         let mut reported = None;
         for (index, candidate) in candidates.iter().enumerate() {
-            let may_move_on = self.on_records.is_some() && index + 1 < candidates.len();
+            let may_move_on = self.report.is_some() && index + 1 < candidates.len();
             let (mut records, mut errors) = (Vec::new(), Vec::new());
             for outcome in self.ask_each(ctx, candidate, kinds, may_move_on) {
                 match outcome.map_err(|failure| failure.error) {
@@ -489,8 +482,8 @@ impl Search<'_> {
         loop {
             let outcome = self.ask(ctx, &servers[(offset + tries) % servers.len()], name, kind);
             tries += 1;
-            if let (Ok(records), Some(report)) = (&outcome, self.on_records) {
-                report(records);
+            if let (Ok(records), Some(report)) = (&outcome, self.report) {
+                report(best_first(self.file, records));
             }
             // A server's word that there is no such record is as final as a record.
             let is_settled = match &outcome {
