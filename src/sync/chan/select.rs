@@ -149,7 +149,11 @@ impl<'a, T> Operation<'a, T> {
     }
 }
 
-/// The result of a finished send, which has failed if its value is left.
+/// The result of a finished send.
+///
+/// # Errors
+///
+/// Its value is left, since the channel was closed.
 #[inline]
 pub fn send_result<T>(left: Option<T>) -> Result<(), SendError<T>> {
     match left {
