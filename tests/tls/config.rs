@@ -1,9 +1,11 @@
 //! `ServerConfig::from_fn`: a configuration that is chosen for each client.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use gonet::context::Context;
-use gonet::net::{self, Error};
+use gonet::net::{self, Error, Liveness};
+use gonet::runtime::{Builder, Placement, no_yield};
 use gonet::sync::Chan;
 use gonet::tls::rustls::{self, AlertDescription};
 use gonet::tls::{self, ClientConfig, ServerConfig};
@@ -95,5 +97,31 @@ fn a_malformed_hello_gets_an_alert_before_any_choice() {
         tls_error(server.handshake());
         let mut reply = [0; 16];
         assert_eq!((near.read(&mut reply).unwrap(), reply[0]), (7, 21));
+    });
+}
+
+/// The write must wait for the handshake's holder, who needs the same worker.
+#[test]
+fn a_write_whose_time_slice_is_over_waits_for_a_handshake_in_progress() {
+    watchdog(|| {
+        let writer = gonet::go(|| {
+            let (client, server) = fresh_over(tcp_pair(), client_config(), server_config());
+            let (holder, near) = (client.clone(), Builder::new().placement(Placement::Near));
+            let shaking = near.go(move || holder.handshake()).unwrap();
+            while server.net_conn().liveness() != Liveness::Readable {
+                gonet::time::sleep(Duration::from_millis(1));
+            }
+            let serving = std::thread::spawn(move || server.read(&mut [0]));
+            let (lock, start) = (gonet::sync::Mutex::new(()), Instant::now());
+            no_yield(|| {
+                while start.elapsed() < Duration::from_millis(50) {
+                    drop(lock.lock());
+                }
+            });
+            client.write(b"x").unwrap();
+            shaking.join().unwrap().unwrap();
+            assert_eq!(serving.join().unwrap().unwrap(), 1);
+        });
+        writer.join().unwrap();
     });
 }

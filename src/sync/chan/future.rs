@@ -100,6 +100,13 @@ impl<C: RecvEnd> RecvFuture<C> {
             is_first_poll: true,
         }
     }
+
+    /// Keeps the end of a time slice from waking it, for a caller that acts on the wake itself.
+    #[cfg(feature = "tls")]
+    pub(crate) fn without_yield(mut self) -> Self {
+        self.is_first_poll = false;
+        self
+    }
 }
 
 impl<C: RecvEnd + Unpin> Future for RecvFuture<C> {

@@ -89,7 +89,7 @@ impl Deadline {
     }
 
     fn wake_when_passed(&self, waker: &Waker) -> Wait {
-        let mut wait = self.copy.chan().clone().into_recv_future();
+        let mut wait = self.copy.chan().clone().into_recv_future().without_yield();
         let cx = &mut task::Context::from_waker(waker);
         if Pin::new(&mut wait).poll(cx).is_ready() {
             waker.wake_by_ref();
