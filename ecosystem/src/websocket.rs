@@ -36,6 +36,8 @@ use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 use tungstenite::protocol::{Role, WebSocketConfig};
 use tungstenite::{Bytes, WebSocket};
 
+const DEFAULT_MAX_MESSAGE_SIZE: usize = 16 << 20;
+
 /// How long the peer has to take a close frame and to answer it.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 /// What a control frame holds after a code of two bytes.
@@ -67,7 +69,7 @@ impl Upgrader {
         Self {
             origins: Vec::new(),
             protocols: Vec::new(),
-            max_message_size: 16 << 20,
+            max_message_size: DEFAULT_MAX_MESSAGE_SIZE,
             write_timeout: Duration::from_secs(30),
         }
     }
@@ -89,16 +91,25 @@ impl Upgrader {
         self
     }
 
-    /// The longest message that is read, 16 MiB by default. A longer one closes the socket.
+    /// The longest message that is read. Zero is the default of 16 MiB. A longer one closes the socket.
     #[doc(alias = "SetReadLimit")]
     pub fn max_message_size(mut self, bytes: usize) -> Self {
-        self.max_message_size = bytes;
+        self.max_message_size = if bytes == 0 {
+            DEFAULT_MAX_MESSAGE_SIZE
+        } else {
+            bytes
+        };
         self
     }
 
-    /// How long a send may make no progress before it fails, 30 seconds by default.
+    /// How long a send may make no progress before it fails, 30 seconds by default. Zero is no
+    /// timeout.
     pub fn write_timeout(mut self, timeout: Duration) -> Self {
-        self.write_timeout = timeout;
+        self.write_timeout = if timeout.is_zero() {
+            Duration::MAX
+        } else {
+            timeout
+        };
         self
     }
 

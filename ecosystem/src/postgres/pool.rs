@@ -13,6 +13,8 @@ use super::dial::Connector;
 use super::session::{Activity, Session};
 use super::{Conn, Params, Result, Row, Transaction};
 
+const DEFAULT_MAX_CONNS: usize = 10;
+
 /// Connections to one database, for any number of goroutines. Clones share them.
 ///
 /// It connects when a call finds no idle connection, and replaces those that the server has closed.
@@ -46,7 +48,7 @@ impl Pool {
     pub fn builder(url: &str) -> PoolBuilder {
         PoolBuilder {
             url: url.to_owned(),
-            max_conns: 10,
+            max_conns: DEFAULT_MAX_CONNS,
             max_lifetime: Duration::from_secs(60 * 60),
             tls: None,
         }
@@ -140,22 +142,23 @@ pub struct PoolBuilder {
 }
 
 impl PoolBuilder {
-    /// The most connections that are open at once, 10 by default. Further calls wait their turn.
-    ///
-    /// # Panics
-    ///
-    /// `count` is zero.
+    /// The most connections that are open at once. Zero is the default of 10. Further calls wait
+    /// their turn.
     #[doc(alias = "SetMaxOpenConns")]
     pub fn max_conns(mut self, count: usize) -> Self {
-        assert!(count > 0, "a pool needs at least one connection");
-        self.max_conns = count;
+        self.max_conns = if count == 0 { DEFAULT_MAX_CONNS } else { count };
         self
     }
 
     /// The age at which a connection is replaced before its next use, an hour by default.
+    /// Zero is no limit.
     #[doc(alias = "SetConnMaxLifetime")]
     pub fn max_lifetime(mut self, lifetime: Duration) -> Self {
-        self.max_lifetime = lifetime;
+        self.max_lifetime = if lifetime.is_zero() {
+            Duration::MAX
+        } else {
+            lifetime
+        };
         self
     }
 

@@ -249,8 +249,20 @@ fn a_url_can_name_a_unix_socket_and_several_hosts() {
 #[test]
 fn an_old_connection_is_replaced() {
     beside_the_server(|| {
-        let db = builder("")?.max_lifetime(Duration::ZERO).build()?;
+        let db = builder("")?.max_lifetime(Duration::from_nanos(1)).build()?;
         assert_ne!(backend(&db)?, backend(&db)?);
+        Ok(())
+    });
+}
+
+#[test]
+fn zero_is_no_lifetime_and_the_default_size() {
+    beside_the_server(|| {
+        let db = builder("")?
+            .max_lifetime(Duration::ZERO)
+            .max_conns(0)
+            .build()?;
+        assert_eq!(backend(&db)?, backend(&db)?);
         Ok(())
     });
 }

@@ -111,6 +111,21 @@ fn a_context_ends_a_read_and_loses_nothing() {
 }
 
 #[test]
+fn zero_is_no_timeout_and_the_default_size() {
+    succeeds(|| {
+        let zeros = Upgrader::new()
+            .max_message_size(0)
+            .write_timeout(Duration::ZERO);
+        let (mut client, mut reader, writer) = connect(zeros, &[])?;
+        client.send(Message::text("ping"))?;
+        assert!(reader.recv()?.is_some());
+        writer.send(vec![1, 2, 3])?;
+        assert_eq!(client.read()?, Message::binary(vec![1, 2, 3]));
+        Ok(())
+    });
+}
+
+#[test]
 fn a_long_message_and_a_client_that_does_not_read_close_the_socket() {
     succeeds(|| {
         let (mut client, mut reader, _writer) = connect(Upgrader::new().max_message_size(4), &[])?;
