@@ -226,13 +226,23 @@ fn goroutines_that_wait_under_a_scoped_dispatcher_need_no_thread_each() {
     Child::new().workers(1).run(|| {
         let (gate, log, before) = (Gate::new(), Log::default(), threads_so_far());
         let dispatch = tracing::Dispatch::new(log.subscriber(FmtSpan::NONE));
+        let started = Chan::new(1);
+        // One at a time, since unstarted goroutines go to the pool if their worker loses its core.
         let wait = |_| {
-            go!([gate, dispatch] tracing::dispatcher::with_default(&dispatch, || {
-                gate.wait();
-                info!("inside");
-            }))
+            let waiter = go!([gate, dispatch, started] {
+                tracing::dispatcher::with_default(&dispatch, || {
+                    started.send(()).unwrap();
+                    gate.wait();
+                    info!("inside");
+                })
+            });
+            started.recv();
+            waiter
         };
-        let waiting = Vec::from_iter((0..1000).map(wait));
+        let waiting = gonet::runtime::scope(|scope| {
+            let start_all = scope.go(|| Vec::from_iter((0..1000).map(wait)));
+            start_all.join().unwrap()
+        });
         go(|| info!("neighbour")).join().unwrap();
         gate.open();
         join_all(waiting);
