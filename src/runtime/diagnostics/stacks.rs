@@ -28,7 +28,7 @@ pub(super) fn collect(on_threads: &[u64]) -> Traces {
     }
     let ask = |worker: &'static Worker| {
         let (sink, answers) = mpsc::channel();
-        worker.request_traces(sink);
+        worker.request_traces(sink, 0);
         answers
     };
     let requests = Vec::from_iter(Workers::started().iter().map(ask));

@@ -141,8 +141,8 @@ pub(super) struct Work {
     pub(super) unannounced_polls: usize,
     /// Whether the worker has fallen behind with what can move.
     pub(super) is_backlog: bool,
-    /// Requests for the stack traces of the worker's goroutines.
-    pub(super) trace_sinks: Vec<TraceSink>,
+    /// Requests for the stack traces of the worker's goroutines, each with the next slot to trace.
+    pub(super) trace_requests: VecDeque<(TraceSink, usize)>,
 }
 
 impl Work {
@@ -213,7 +213,7 @@ impl Work {
         self.woken.is_empty()
             && self.goroutine_count() == 0
             && self.unannounced_polls == 0
-            && self.trace_sinks.is_empty()
+            && self.trace_requests.is_empty()
     }
 }
 
@@ -253,19 +253,15 @@ impl RemoteQueue {
         !self.is_notified() && self.state.swap(NOTIFIED, SeqCst) == ASLEEP
     }
 
-    /// Lets the worker take what it wants of its work, if it has any.
+    /// Lets the worker, which has been notified, take what it wants of its work.
     #[inline]
-    pub(super) fn collect<R>(&self, take: impl FnOnce(&mut Work) -> R) -> Option<R> {
-        if !self.is_notified() {
-            return None;
-        }
+    pub(super) fn collect(&self, take: impl FnOnce(&mut Work)) {
         let mut work = self.work.lock();
-        let taken = take(&mut work);
+        take(&mut work);
         if work.is_empty() {
             // Relaxed: the lock orders this before the next `push`.
             self.state.store(EMPTY, Relaxed);
         }
-        Some(taken)
     }
 
     /// Gives access to the work without notifying the worker.

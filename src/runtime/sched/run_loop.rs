@@ -42,8 +42,6 @@ pub(crate) struct RunLoop {
     table: SlotTable<Usage>,
     /// When this worker began its current run of new goroutines that did not park.
     backlog_since: Option<Nanos>,
-    /// Each request for stack traces, with the next slot to trace.
-    trace_requests: Vec<(TraceSink, usize)>,
     events: Events,
     /// How many slices in a row have been too short to be worth timing singly, up to [`STRIDE`].
     quick_slices: u32,
@@ -75,7 +73,6 @@ impl RunLoop {
             stacks,
             table: SlotTable::new(stacks, finish),
             backlog_since: None,
-            trace_requests: Vec::new(),
             events: Events::new(),
             quick_slices: 0,
             slices_since_clock_read: 0,
@@ -89,7 +86,7 @@ impl RunLoop {
     /// Starts one new goroutine and resumes one old one, so that neither kind starves the other.
     #[inline(always)]
     pub(crate) fn step(&mut self) {
-        if self.has_remote_work() && !self.take_remote_work() {
+        if self.worker.queue.is_notified() && !self.take_remote_work() {
             return;
         }
         match self.worker.pop_ready() {
@@ -99,21 +96,17 @@ impl RunLoop {
                 }
             }
             Some(index) => _ = self.run_slice(index),
-            None if self.has_remote_work() => {}
+            None if self.worker.queue.is_notified() => {}
             None => self.idle(),
         }
-    }
-
-    #[inline(always)]
-    fn has_remote_work(&self) -> bool {
-        self.worker.queue.is_notified() || !self.trace_requests.is_empty()
     }
 
     /// Returns whether an old goroutine should run before this is called again.
     #[inline(always)]
     fn take_remote_work(&mut self) -> bool {
         let worker = self.worker;
-        let unstarted = worker.queue.collect(|work| {
+        let (mut trace_request, mut goroutine) = (None, None);
+        worker.queue.collect(|work| {
             for slot in work.woken.drain(..) {
                 if slot.leave_remote_queue() {
                     worker.push_ready(slot.index, Ready::Woken);
@@ -122,17 +115,14 @@ impl RunLoop {
             for _ in 0..mem::take(&mut work.unannounced_polls) {
                 worker.push_ready(NEXT_POLL, Ready::Woken);
             }
-            if let Some(sink) = work.trace_sinks.pop() {
-                self.trace_requests.push((sink, 0));
-            }
-            let unstarted = work.pop_goroutine();
+            trace_request = work.trace_requests.pop_front();
+            goroutine = work.pop_goroutine();
             worker.summarise(work);
-            unstarted
         });
-        if !self.trace_requests.is_empty() {
-            self.send_traces();
+        if let Some((sink, first_slot)) = trace_request {
+            self.send_traces(sink, first_slot);
         }
-        let Some(goroutine) = unstarted.flatten() else {
+        let Some(goroutine) = goroutine else {
             return true;
         };
         // If the new one yields, it must not resume ahead of the next new one.
@@ -308,18 +298,14 @@ impl RunLoop {
         (slices == 1 && own_time >= WAKE_COST).then_some(own_time)
     }
 
+    /// Sends a batch of stack traces, and queues the request again for the rest.
     #[cold]
-    fn send_traces(&mut self) {
-        let table = &mut self.table;
-        self.trace_requests.retain_mut(|(sink, next)| {
-            for trace in (*next..*next + BATCH).filter_map(|index| table.trace(index)) {
-                if sink.send(trace).is_err() {
-                    return false;
-                }
-            }
-            *next += BATCH;
-            *next < table.slot_count()
-        });
+    fn send_traces(&mut self, sink: TraceSink, first_slot: usize) {
+        let end = first_slot + BATCH;
+        let mut traces = (first_slot..end).filter_map(|index| self.table.trace(index));
+        if traces.all(|trace| sink.send(trace).is_ok()) && end < self.table.slot_count() {
+            self.worker.request_traces(sink, end);
+        }
         self.poll();
     }
 

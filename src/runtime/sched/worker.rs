@@ -183,25 +183,18 @@ impl Worker {
     /// Queues the poll of an unpinned future, ahead of the others if it was [`Ready::Woken`].
     #[inline]
     pub(super) fn place_poll(&self, poll: Unstarted, why: Ready) {
-        let add = |work: &mut Work| {
-            match why {
-                Ready::Woken => work.polls.push_front(poll),
-                Ready::CpuBound | Ready::Other => work.polls.push_back(poll),
-            }
-            self.summarise(work);
-        };
+        self.with_work(|work| match why {
+            Ready::Woken => work.polls.push_front(poll),
+            Ready::CpuBound | Ready::Other => work.polls.push_back(poll),
+        });
         if self.is_current() {
-            self.queue.inspect(add);
             self.push_ready(NEXT_POLL, why);
         } else {
-            self.send(|work| {
-                work.unannounced_polls += 1;
-                add(work);
-            });
+            self.send(|work| work.unannounced_polls += 1);
         }
     }
 
-    /// Changes its unstarted work, but adds none.
+    /// Changes its unstarted work, without notifying it.
     #[inline]
     pub(super) fn with_work<R>(&self, change: impl FnOnce(&mut Work) -> R) -> R {
         self.queue.inspect(|work| {
@@ -239,9 +232,9 @@ impl Worker {
         self.summary.is_on_offer.load(Relaxed)
     }
 
-    /// Has it send the stack trace of each of its goroutines, and then drop `sink`.
-    pub(crate) fn request_traces(&self, sink: TraceSink) {
-        self.send(|work| work.trace_sinks.push(sink));
+    /// Has it send the stack trace of each goroutine from `first_slot` on, and then drop `sink`.
+    pub(crate) fn request_traces(&self, sink: TraceSink, first_slot: usize) {
+        self.send(|work| work.trace_requests.push_back((sink, first_slot)));
     }
 }
 
