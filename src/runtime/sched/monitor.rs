@@ -261,8 +261,7 @@ impl WorkerWatch {
 }
 
 fn lacks_stacks(worker: &Worker) -> bool {
-    let awaiting = worker.awaiting_stacks.lock();
-    !awaiting.goroutines.is_empty() || !awaiting.polls.is_empty() || !awaiting.futures.is_empty()
+    !worker.awaiting_stacks.lock().is_empty()
 }
 
 /// A time in which goroutines wait for stacks.
@@ -285,27 +284,17 @@ impl Shortage {
         let (before, after) = workers.split_at(fastrand::usize(..workers.len()));
         for worker in after.iter().chain(before) {
             let mut awaiting = worker.awaiting_stacks.lock();
-            // Polls need no claim: their worker keeps for them the next stack that comes free.
-            let mut ready = mem::take(&mut awaiting.polls);
-            let futures = mem::take(&mut awaiting.futures);
             let mut count = 0;
-            for unstarted in awaiting.goroutines.iter_mut().take(32 * BATCH) {
+            for unstarted in awaiting.iter_mut().take(32 * BATCH) {
                 if let Err(error) = unstarted.stack.claim() {
                     failure = Some(error);
                     break;
                 }
                 count += 1;
             }
-            ready.extend(awaiting.goroutines.drain(..count));
-            drop(awaiting);
-            for future in futures {
-                future.unpark();
-            }
             if count > 0 {
                 self.since = None;
-            }
-            if !ready.is_empty() {
-                worker.place(ready);
+                worker.place(awaiting.drain(..count));
             }
         }
         let lasted = now.since(*self.since.get_or_insert(now));

@@ -10,10 +10,10 @@ use super::{monitor, placement};
 use crate::runtime::clock::{Nanos, recent_time};
 use crate::runtime::netpoll::{Block, Events};
 use crate::runtime::stack::{self, Pool};
-use crate::runtime::task::goroutine::Goroutine;
+use crate::runtime::task::goroutine::{Body, Goroutine};
 use crate::runtime::task::locals;
 use crate::runtime::task::park::Waiter;
-use crate::runtime::task::site::{FirstSlice, Site, WAKE_COST};
+use crate::runtime::task::site::{FirstSlice, Site, TICK, WAKE_COST};
 use crate::runtime::task::slot::{SlotIndex, TaskSlot};
 use crate::runtime::task::table::{Outcome, SlotTable};
 use crate::runtime::task::trace::TraceSink;
@@ -150,11 +150,9 @@ impl RunLoop {
             unstarted.stack.redeem().ok()
         };
         let Some(stack) = stack else {
-            let mut awaiting = worker.awaiting_stacks.lock();
-            if is_poll {
-                awaiting.polls.push(unstarted);
-            } else {
-                awaiting.goroutines.push_back(unstarted);
+            match unstarted.body {
+                Body::Poll(future) => self.poll_later(future.postpone().into()),
+                _ => worker.awaiting_stacks.lock().push_back(unstarted),
             }
             return;
         };
@@ -180,6 +178,15 @@ impl RunLoop {
         let began = recent_time();
         let outcome = self.run_slice(index);
         self.note_backlog(began, outcome);
+    }
+
+    /// Has a future that found no stack try again. It needs no claim, since the table keeps for
+    /// futures the next stack that comes free.
+    #[cold]
+    fn poll_later(&self, future: Waiter) {
+        // The timers of a future that is woken meanwhile are due together, so they do not multiply.
+        let next_tick = (Nanos::now().0 + 1).next_multiple_of(TICK.as_nanos() as u64);
+        self.worker.poller.unpark_at(Nanos(next_tick), future);
     }
 
     /// Offers unstarted work to other workers if it keeps waiting behind more of its kind.
@@ -209,10 +216,7 @@ impl RunLoop {
         match outcome {
             Outcome::Parked => self.account(index, outcome, false),
             Outcome::Yielded => self.requeue(index, waited.is_some()),
-            Outcome::LackedStack => {
-                let future = Waiter::of(self.table.parking(index));
-                worker.awaiting_stacks.lock().futures.push(future);
-            }
+            Outcome::LackedStack => self.poll_later(Waiter::of(self.table.parking(index))),
             Outcome::Ended => {
                 self.account(index, outcome, false);
                 // Going deep into a stack takes page faults, and so takes time.

@@ -16,7 +16,6 @@ use crate::runtime::netpoll::Poller;
 use crate::runtime::primitives::{CacheLine, StaticMutex, thread_local};
 use crate::runtime::task::coroutine;
 use crate::runtime::task::goroutine::{Goroutine, Identity};
-use crate::runtime::task::park::Waiter;
 use crate::runtime::task::site::Site;
 use crate::runtime::task::slot::{Host, SlotIndex, TaskSlot};
 use crate::runtime::task::trace::TraceSink;
@@ -51,23 +50,14 @@ struct QueueSummary {
     is_on_offer: AtomicBool,
 }
 
-/// What waits because the system has no stack to give. The monitor keeps trying.
-#[derive(Default)]
-pub(super) struct AwaitingStacks {
-    pub(super) goroutines: VecDeque<Unstarted>,
-    /// Those of unpinned futures.
-    pub(super) polls: Vec<Unstarted>,
-    /// Users' futures that are due to be polled.
-    pub(super) futures: Vec<Waiter>,
-}
-
 pub(crate) struct Worker {
     pub(crate) index: usize,
     pub(crate) poller: Poller,
     pub(super) queue: CacheLine<RemoteQueue>,
     /// Its goroutines' records, by slot index.
     pub(super) records: StaticMutex<Vec<&'static Goroutine>>,
-    pub(super) awaiting_stacks: StaticMutex<AwaitingStacks>,
+    /// The goroutines for which the system has had no stack. The monitor keeps trying.
+    pub(super) awaiting_stacks: StaticMutex<VecDeque<Unstarted>>,
     summary: CacheLine<QueueSummary>,
     pub(super) progress: CacheLine<Progress>,
     /// The number of the slice in which the monitor last found it stalled, or zero.
@@ -292,7 +282,7 @@ impl Worker {
 impl Worker {
     /// How many live goroutines it has, started or not.
     pub(crate) fn goroutines(&self) -> usize {
-        let unstarted = self.unstarted() + self.awaiting_stacks.lock().goroutines.len();
+        let unstarted = self.unstarted() + self.awaiting_stacks.lock().len();
         let finished = self.finished();
         unstarted + (self.progress.started.load(Relaxed) - finished) as usize
     }
@@ -373,7 +363,7 @@ impl Worker {
 
     pub(crate) fn goroutines_awaiting_stacks(&self) -> Vec<Identity> {
         let awaiting = self.awaiting_stacks.lock();
-        Vec::from_iter(awaiting.goroutines.iter().map(|g| g.identity.clone()))
+        Vec::from_iter(awaiting.iter().map(|g| g.identity.clone()))
     }
 }
 

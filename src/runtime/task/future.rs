@@ -181,6 +181,12 @@ impl Unpinned {
         this
     }
 
+    /// Gives up a poll that was queued. The caller must wake the result, which queues another.
+    pub(crate) fn postpone(self: Arc<Self>) -> Waker {
+        self.state.swap(IDLE, AcqRel);
+        Waker::from(self)
+    }
+
     /// Carries out a poll that was queued.
     pub(crate) fn poll(self: Arc<Self>) {
         self.dispatch.begin_poll();
