@@ -6,7 +6,7 @@ use std::{io, thread};
 use super::task::goroutine::{self, Body, Goroutine, Identity};
 use super::task::locals;
 use super::task::roster::{Enrolment, Place};
-use super::task::site::{PooledSlice, Site};
+use super::task::site::PooledSlice;
 use super::threads::ReservedThread;
 use super::{block_on, stack, sys};
 
@@ -32,18 +32,14 @@ pub(super) fn spawn(identity: Identity, body: Body, stack_size: usize) -> io::Re
 }
 
 /// Starts a goroutine on the pool, where it goes on telling its site whether it needs to be there.
-pub(super) fn spawn_pooled(
-    thread: ReservedThread,
-    identity: Identity,
-    body: Body,
-    site: Option<Site>,
-) {
+pub(super) fn spawn_pooled(thread: ReservedThread, identity: Identity, body: Body) {
     if let Body::Poll(future) = body {
         return thread.run(move || {
             future.poll();
             locals::drop_all();
         });
     }
+    let site = identity.site;
     let enrolment = Enrolment::new(identity, Place::Pool);
     thread.run(move || {
         if let Some(site) = site {

@@ -222,7 +222,7 @@ impl Builder {
     /// share the calling line.
     #[cfg(feature = "http")]
     pub(crate) fn site_within_route(self) -> Self {
-        match super::sched::worker::callers_site() {
+        match super::task::goroutine::Goroutine::current_site() {
             Some(super::Site(route)) => self.site(super::Site::of_route(route.into())),
             None => self,
         }

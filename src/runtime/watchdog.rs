@@ -116,8 +116,6 @@ pub fn set_stall_handler(handler: impl Fn(&Stall) + Send + Sync + 'static) {
 #[derive(Clone, Debug)]
 pub(super) struct Hold {
     pub(super) goroutine: Identity,
-    /// One of gonet's own futures has none.
-    pub(super) site: Option<Site>,
     pub(super) worker: usize,
     pub(super) thread: ThreadId,
     pub(super) duration: Duration,
@@ -165,7 +163,7 @@ impl Watchdog {
         let is_one_of_many = hold.duration <= self.threshold;
         let is_news = if is_one_of_many {
             // Whoever comes after the culprits may meet a lock, and must not get their blame.
-            let is_culprit = hold.site.is_some_and(Site::holds_threads);
+            let is_culprit = hold.goroutine.site.is_some_and(Site::holds_threads);
             if !is_culprit || self.starved_for <= self.threshold + hold.duration {
                 return None;
             }
@@ -220,8 +218,10 @@ mod tests {
         let (guilty, innocent) = (Site(8100), Site(8101));
         guilty.charge(10 * TICK);
         let hold = |site| Hold {
-            goroutine: Identity::next(None, Location::caller()),
-            site,
+            goroutine: Identity {
+                site,
+                ..Identity::next(None, Location::caller())
+            },
             worker: 0,
             thread: ThreadId::current(),
             duration: TICK,

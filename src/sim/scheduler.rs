@@ -471,6 +471,7 @@ impl Scheduler {
                 id,
                 name,
                 spawned_at,
+                site: None,
             },
             body,
             stack,

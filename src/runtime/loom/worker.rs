@@ -79,7 +79,6 @@ impl ModelWorker {
             identity: Identity::next(None, Location::caller()),
             body,
             stack: Pool::of_size(STACK_SIZE).reserve(),
-            site: None,
             is_pinned: false,
         }]);
     }

@@ -182,14 +182,12 @@ impl WorkerWatch {
         let age = now.since(worker.slice_start().max(self.slice_follows));
         let is_long = worker.is_running() && age >= WAKE_COST;
         let holding = is_long.then(|| self.sample(age)).flatten();
-        let (site, goroutine) = (
-            worker.running_site(),
-            holding.and_then(|_| worker.running()),
-        );
+        let goroutine = holding.and_then(|_| worker.running());
         // What was seen says nothing of a goroutine whose slice has begun or ended meanwhile.
         let is_same_slice = worker.slices() == slice && worker.is_running();
         let holding = holding.filter(|_| is_same_slice);
-        if let (Some(site), Some(_)) = (site, holding) {
+        let goroutine = goroutine.filter(|_| is_same_slice);
+        if let Some(site) = goroutine.as_ref().and_then(|goroutine| goroutine.site) {
             site.charge(TICK);
         }
 
@@ -205,12 +203,11 @@ impl WorkerWatch {
         self.is_spawning = self.has_growing_queue() && holding != Some(Holding::Blocked);
 
         if let Some(watchdog) = &mut self.watchdog {
-            if let (Some(goroutine), Some(_)) = (goroutine, holding)
+            if let Some(goroutine) = goroutine
                 && worker.keeps_others_waiting()
             {
                 watchdog.saw_hold(Hold {
                     goroutine,
-                    site,
                     worker: worker.index,
                     thread: self.probe.thread,
                     duration: age,

@@ -18,7 +18,7 @@ use crate::runtime::primitives::thread_local;
 use crate::runtime::stack::{Pool, Reservation};
 use crate::runtime::task::coroutine;
 use crate::runtime::task::future::{Dispatch, Unpinned};
-use crate::runtime::task::goroutine::Body;
+use crate::runtime::task::goroutine::{Body, Goroutine};
 use crate::runtime::task::site::{Profile, Site};
 use crate::runtime::task::slot::Host;
 use crate::runtime::threads::ReservedThread;
@@ -191,12 +191,12 @@ pub(super) fn place(child: Unstarted, placement: Placement, workers: &'static [W
     let home = Worker::current();
     let spawner = match home {
         None => Spawner::Thread,
-        Some(home) if home.is_running() && home.running_site().is_some() => Spawner::Goroutine,
+        Some(_) if Goroutine::current_site().is_some() => Spawner::Goroutine,
         Some(_) => Spawner::Event,
     };
     let has_queue = home.is_some_and(|home| home.unstarted() > 0);
     let home = home.map(|home| home.index);
-    let turn = match child.site {
+    let turn = match child.identity.site {
         _ if workers.len() == 1 => 0,
         None => threads_next_turn(workers),
         Some(site) => match choose(Spawn {
@@ -267,7 +267,7 @@ pub(super) fn reserve_thread(stack: &Reservation) -> Option<ReservedThread> {
 #[cold]
 pub(super) fn start_on(thread: ReservedThread, unstarted: Unstarted) {
     unstarted.stack.cancel();
-    own_thread::spawn_pooled(thread, unstarted.identity, unstarted.body, unstarted.site);
+    own_thread::spawn_pooled(thread, unstarted.identity, unstarted.body);
 }
 
 /// Wakes a sleeping worker, which will look for something to steal.
@@ -333,7 +333,6 @@ impl Dispatch for HomeWorker {
             identity: future.identity.clone(),
             body: Body::Poll(Arc::clone(future)),
             stack: self.stacks.reserve(),
-            site: None,
             is_pinned: false,
         };
         let home = &self.workers[self.index.load(Relaxed)];

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::runtime::primitives::{AtomicU8, Mutex, thread_local, with_inline};
 use crate::runtime::stack::Reservation;
 use crate::runtime::task::goroutine::{Body, Identity};
-use crate::runtime::task::site::{Profile, Site};
+use crate::runtime::task::site::Profile;
 use crate::runtime::task::slot::{SlotIndex, TaskSlot};
 use crate::runtime::task::trace::TraceSink;
 
@@ -117,8 +117,6 @@ pub(crate) struct Unstarted {
     pub(crate) identity: Identity,
     pub(crate) body: Body,
     pub(crate) stack: Reservation,
-    /// A poll has none, since nothing is learnt from it.
-    pub(crate) site: Option<Site>,
     /// Whether it was spawned with `Placement::Near`.
     pub(crate) is_pinned: bool,
 }
@@ -189,7 +187,7 @@ impl Work {
     /// Whether it is worth waking another worker to take some of this.
     #[inline]
     pub(super) fn is_on_offer(&self) -> bool {
-        let next_site = self.movable.front().and_then(|next| next.site);
+        let next_site = self.movable.front().and_then(|next| next.identity.site);
         self.is_backlog || next_site.is_some_and(|site| site.profile() == Profile::HeavyAtOnce)
     }
 

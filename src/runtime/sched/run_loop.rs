@@ -135,7 +135,7 @@ impl RunLoop {
     fn start(&mut self, mut unstarted: Unstarted) {
         let worker = self.worker;
         // Its site may have shown what it does while this one waited.
-        if unstarted.site.is_some_and(Site::holds_threads)
+        if unstarted.identity.site.is_some_and(Site::holds_threads)
             && let Some(thread) = placement::thread_for(&unstarted)
         {
             placement::start_on(thread, unstarted);
@@ -163,7 +163,7 @@ impl RunLoop {
             placement::wake_thief(self.workers);
         }
         let usage = Usage {
-            site: unstarted.site,
+            site: unstarted.identity.site,
             has_run: false,
             had_long_slice: false,
             yielded_at: None,
@@ -209,7 +209,7 @@ impl RunLoop {
         let usage = self.table.data(index);
         let waited = usage.yielded_at.take().map(|then| self.served.since(then));
         slice::begin(worker, waited.unwrap_or_default());
-        worker.begin_slice(index, usage.site);
+        worker.begin_slice(index);
         let outcome = self.table.resume(index);
         worker.end_slice();
         self.slices_since_clock_read += 1;

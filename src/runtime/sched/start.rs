@@ -137,7 +137,6 @@ impl Workers {
             identity: Identity::next(request.name, request.spawned_at),
             body: request.body,
             stack,
-            site: Some(site),
             is_pinned,
         };
         if kind == Kind::Unpinned
@@ -145,7 +144,8 @@ impl Workers {
         {
             let home = Box::new(HomeWorker::new(self.all, self.default_stacks));
             child.body = Body::Poll(Unpinned::new(future, child.identity.clone(), home));
-            child.site = None;
+        } else {
+            child.identity.site = Some(site);
         }
         match thread {
             Some(thread) => placement::start_on(thread, child),

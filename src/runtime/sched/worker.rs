@@ -16,12 +16,10 @@ use crate::runtime::netpoll::Poller;
 use crate::runtime::primitives::{CacheLine, StaticMutex, thread_local};
 use crate::runtime::task::coroutine;
 use crate::runtime::task::goroutine::{Goroutine, Identity};
-use crate::runtime::task::site::Site;
 use crate::runtime::task::slot::{Host, SlotIndex, TaskSlot};
 use crate::runtime::task::trace::TraceSink;
 
 const NOBODY: SlotIndex = SlotIndex::MAX;
-const NO_SITE: u32 = u32::MAX;
 
 /// What the worker writes on every switch.
 #[derive(Default)]
@@ -29,7 +27,6 @@ pub(super) struct Progress {
     /// How many time slices have begun.
     slices: AtomicU64,
     running: AtomicU32,
-    running_site: AtomicU32,
     /// Its latest reading of the clock, from the start of this slice or of a few short ones before.
     clock: AtomicU64,
     /// The length of its run queue.
@@ -77,15 +74,6 @@ thread_local! {
 /// A goroutine that has started on [the pool](crate::runtime#sharing-a-thread) is on no worker.
 pub fn worker_index() -> Option<usize> {
     Worker::current().map(|worker| worker.index)
-}
-
-/// The site of the calling goroutine, if it runs on a worker or on the pool.
-#[cfg(feature = "http")]
-pub(crate) fn callers_site() -> Option<Site> {
-    match Worker::current() {
-        Some(worker) => worker.running_site(),
-        None => crate::runtime::task::site::PooledSlice::site(),
-    }
 }
 
 /// The kernel often gives the caller's core to the thread that it wakes. If that time counted as
@@ -248,10 +236,8 @@ impl Worker {
     }
 
     #[inline]
-    pub(super) fn begin_slice(&self, slot: SlotIndex, site: Option<Site>) {
+    pub(super) fn begin_slice(&self, slot: SlotIndex) {
         increment(&self.progress.slices);
-        let site = site.map_or(NO_SITE, |Site(index)| index.into());
-        self.progress.running_site.store(site, Relaxed);
         self.progress.running.store(slot, Relaxed);
     }
 
@@ -324,13 +310,6 @@ impl Worker {
     pub(crate) fn running(&self) -> Option<Identity> {
         let slot = self.progress.running.load(Relaxed) as usize;
         self.records.lock().get(slot)?.identity()
-    }
-
-    /// The site of the latest goroutine to run, or `None` if that was the poll of an unpinned future.
-    #[inline]
-    pub(super) fn running_site(&self) -> Option<Site> {
-        let site = self.progress.running_site.load(Relaxed);
-        u16::try_from(site).ok().map(Site)
     }
 
     #[inline]

@@ -13,6 +13,7 @@ use std::{fmt, thread};
 
 use super::cell::Task;
 use super::future::{Spawned, Unpinned};
+use super::site::Site;
 use super::slot::TaskSlot;
 use crate::runtime::clock::{Nanos, recent_time};
 use crate::runtime::primitives::{CacheLine, thread_local};
@@ -34,13 +35,16 @@ pub(crate) enum Body {
     Poll(Arc<Unpinned>),
 }
 
-/// How messages name a goroutine.
+/// Which goroutine it is, and where it comes from.
 #[derive(Clone, Debug)]
 pub(crate) struct Identity {
     /// Counts from 1 in the order of spawning.
     pub(crate) id: u64,
     pub(crate) name: Option<Box<str>>,
     pub(crate) spawned_at: &'static Location<'static>,
+    /// The site that learns from it. There is none for one of gonet's own futures, for a goroutine
+    /// that has asked for its own thread, or in a simulation.
+    pub(crate) site: Option<Site>,
 }
 
 impl Identity {
@@ -51,6 +55,7 @@ impl Identity {
             id: SPAWNED.fetch_add(1, SeqCst) + 1,
             name,
             spawned_at,
+            site: None,
         }
     }
 }
@@ -194,6 +199,12 @@ impl Goroutine {
     #[inline]
     pub(crate) fn current() -> Option<&'static Self> {
         CURRENT.get()
+    }
+
+    /// The site of the goroutine that this thread is running.
+    #[inline]
+    pub(crate) fn current_site() -> Option<Site> {
+        Self::current()?.identity.lock().as_ref()?.site
     }
 
     #[inline]

@@ -252,12 +252,6 @@ impl PooledSlice {
         Some(site)
     }
 
-    /// The site of the calling thread's slice.
-    #[cfg(feature = "http")]
-    pub(crate) fn site() -> Option<Site> {
-        POOLED_SLICE.get().map(|slice| slice.site)
-    }
-
     /// Runs `wait`, in which a goroutine on a worker would have been parked, between two slices.
     pub(crate) fn exclude<T>(wait: impl FnOnce() -> T) -> T {
         let site = Self::end();
