@@ -11,6 +11,7 @@ use super::sim::{self, Origin, SwitchPoint};
 use super::task::cell::{self, RawJoinHandle};
 use super::task::future;
 use super::task::goroutine::{Body, Identity};
+use super::task::site::Site;
 use super::{WaitReason, diagnostics, own_thread};
 
 /// Runs `f` on a new goroutine.
@@ -96,6 +97,7 @@ pub struct Builder {
     own_thread: bool,
     placement: Placement,
     kind: Kind,
+    site: Option<Site>,
 }
 
 impl Builder {
@@ -214,8 +216,9 @@ impl Builder {
     /// Places it by what the goroutines of `site` have done, and not those of the calling line. It
     /// implies [`stack_now`](Self::stack_now).
     #[cfg(feature = "http")]
-    pub(crate) fn site(self, site: super::Site) -> Self {
-        self.kind(Kind::OfSite(site))
+    pub(crate) fn site(mut self, site: Site) -> Self {
+        self.site = Some(site);
+        self.stack_now()
     }
 
     /// For middleware that runs a handler on a goroutine of its own: tells apart the routes that
@@ -223,7 +226,7 @@ impl Builder {
     #[cfg(feature = "http")]
     pub(crate) fn site_within_route(self) -> Self {
         match super::task::goroutine::Goroutine::current_site() {
-            Some(super::Site(route)) => self.site(super::Site::of_route(route.into())),
+            Some(Site(route)) => self.site(Site::of_route(route.into())),
             None => self,
         }
     }
@@ -253,6 +256,7 @@ impl Builder {
             placement: self.placement,
             body,
             kind: self.kind,
+            site: self.site,
         };
         if let Some(simulation) = sim::current() {
             return simulation.spawn(request);

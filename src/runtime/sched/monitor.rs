@@ -278,8 +278,7 @@ impl Shortage {
         }
         let mut failure = None;
         // Each worker is first as often as any other.
-        let (before, after) = workers.split_at(fastrand::usize(..workers.len()));
-        for worker in after.iter().chain(before) {
+        for worker in placement::in_order_from(fastrand::usize(..workers.len()), workers) {
             let mut awaiting = worker.awaiting_stacks.lock();
             let mut count = 0;
             for unstarted in awaiting.iter_mut().take(32 * BATCH) {

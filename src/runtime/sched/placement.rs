@@ -15,7 +15,7 @@ use super::worker::Worker;
 use crate::runtime::netpoll::Poller;
 use crate::runtime::own_thread;
 use crate::runtime::primitives::thread_local;
-use crate::runtime::stack::{Pool, Reservation};
+use crate::runtime::stack::Pool;
 use crate::runtime::task::coroutine;
 use crate::runtime::task::future::{Dispatch, Unpinned};
 use crate::runtime::task::goroutine::{Body, Goroutine};
@@ -223,51 +223,51 @@ pub(super) fn place(child: Unstarted, placement: Placement, workers: &'static [W
     }
 }
 
-/// The first worker from number `turn` on, wrapping round, that is not stalled.
+/// All the workers, from number `first` on and wrapping round.
 #[inline]
-fn first_unstalled(turn: usize, workers: &[Worker]) -> Option<&Worker> {
-    let (before, after) = workers.split_at(turn);
-    let mut candidates = after.iter().chain(before);
-    candidates.find(|worker| worker.is_current() || !worker.is_stalled())
+pub(super) fn in_order_from(first: usize, workers: &[Worker]) -> impl Iterator<Item = &Worker> {
+    workers[first..].iter().chain(&workers[..first])
 }
 
 /// Sends work to the first worker from number `turn` on that is not stalled, and returns that worker.
 /// If all are, the work goes to the pool if it can, and otherwise waits.
 #[inline(always)]
 fn send_from(turn: usize, unstarted: Unstarted, workers: &[Worker]) -> Option<&Worker> {
-    let unstalled = first_unstalled(turn, workers);
-    if unstalled.is_none()
-        && let Some(thread) = thread_for(&unstarted)
-    {
-        start_on(thread, unstarted);
-        return None;
-    }
-    let worker = unstalled.unwrap_or(&workers[turn]);
+    let can_take_it = |worker: &&Worker| worker.is_current() || !worker.is_stalled();
+    let (worker, unstarted) = match in_order_from(turn, workers).find(can_take_it) {
+        Some(worker) => (worker, unstarted),
+        None => (&workers[turn], offer_to_pool(unstarted)?),
+    };
     worker.place([unstarted]);
     Some(worker)
 }
 
-/// A thread of the pool for work that has been queued on a worker, if it may leave the workers.
+/// Starts work on a thread of the pool. Gives it back if it must stay with the workers, or if no
+/// thread can be had.
 #[cold]
-pub(super) fn thread_for(unstarted: &Unstarted) -> Option<ReservedThread> {
+fn offer_to_pool(unstarted: Unstarted) -> Option<Unstarted> {
     // A user's future would keep the thread for as long as it is pending.
-    if unstarted.is_pinned || matches!(unstarted.body, Body::Future(_)) {
-        return None;
-    }
-    reserve_thread(&unstarted.stack)
-}
-
-#[cold]
-pub(super) fn reserve_thread(stack: &Reservation) -> Option<ReservedThread> {
+    let must_stay = unstarted.is_pinned || matches!(unstarted.body, Body::Future(_));
     // Timers and sockets must work there as they do on a worker.
-    Poller::shared().ok()?;
-    ReservedThread::new(stack.size())
-}
-
-#[cold]
-pub(super) fn start_on(thread: ReservedThread, unstarted: Unstarted) {
+    if must_stay || Poller::shared().is_err() {
+        return Some(unstarted);
+    }
+    let Some(thread) = ReservedThread::new(unstarted.stack.size()) else {
+        return Some(unstarted);
+    };
     unstarted.stack.cancel();
     own_thread::spawn_pooled(thread, unstarted.identity, unstarted.body);
+    None
+}
+
+/// Offers a goroutine to the pool if its site holds threads. Gives it back if it is not started there.
+#[inline(always)]
+pub(super) fn divert(unstarted: Unstarted) -> Option<Unstarted> {
+    if unstarted.identity.site.is_some_and(Site::holds_threads) {
+        offer_to_pool(unstarted)
+    } else {
+        Some(unstarted)
+    }
 }
 
 /// Wakes a sleeping worker, which will look for something to steal.
@@ -280,8 +280,7 @@ pub(super) fn wake_thief(workers: &[Worker]) {
 
 /// Moves to `thief`, which is idle, half of what another worker has on offer.
 pub(super) fn steal(thief: &Worker, workers: &[Worker]) -> bool {
-    let (before, after) = workers.split_at(thief.index);
-    for victim in after.iter().chain(before) {
+    for victim in in_order_from(thief.index, workers) {
         // A worker that is between two slices is about to start its first.
         if victim.has_offer() && (victim.is_running() || victim.movable() > 1) {
             let stolen = victim.with_work(|work| work.take_share(2));

@@ -132,17 +132,14 @@ impl RunLoop {
     }
 
     #[inline(never)]
-    fn start(&mut self, mut unstarted: Unstarted) {
+    fn start(&mut self, unstarted: Unstarted) {
         let worker = self.worker;
         // Its site may have shown what it does while this one waited.
-        if unstarted.identity.site.is_some_and(Site::holds_threads)
-            && let Some(thread) = placement::thread_for(&unstarted)
-        {
-            placement::start_on(thread, unstarted);
+        let Some(mut unstarted) = placement::divert(unstarted) else {
             // The time that this took belongs to no goroutine's slice.
             worker.read_clock();
             return;
-        }
+        };
         let is_poll = unstarted.is_poll();
         let stack = if is_poll {
             self.table.stack_for_poll(&mut unstarted.stack)

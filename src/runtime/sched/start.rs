@@ -28,20 +28,19 @@ pub(crate) struct Request {
     pub(crate) placement: Placement,
     pub(crate) body: Body,
     pub(crate) kind: Kind,
+    /// The site that it is placed by, if that is not its line of source.
+    pub(crate) site: Option<Site>,
 }
 
 /// What the workers should know of a goroutine, beyond its options.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Kind {
-    /// It is like the others from its line of source. Its spawn fails if there is no stack.
+    /// Its spawn fails if there is no stack.
     #[default]
     Plain,
     /// Others that hold stacks wait for it, so its spawn fails unless it gets one at once.
-    #[cfg(feature = "http")]
+    #[cfg_attr(not(feature = "http"), expect(dead_code))]
     Awaited,
-    /// Like `Awaited`, and it is like the others from this site, wherever they were spawned.
-    #[cfg(feature = "http")]
-    OfSite(Site),
     /// Nobody could be told of a failure, so it waits for a stack if it must.
     Detached,
     /// It is one of gonet's own futures, which belong to no worker.
@@ -107,49 +106,36 @@ impl Workers {
     /// Fails if the system has no stack to give, and none is about to come free.
     #[inline]
     pub(crate) fn spawn(&self, request: Request) -> io::Result<()> {
-        let (kind, placement) = (request.kind, request.placement);
-        let site = match (kind, &request.body) {
-            #[cfg(feature = "http")]
-            (Kind::OfSite(site), _) => site,
-            (_, Body::Closure(task)) => Site::in_source(request.spawned_at, task.code_address()),
-            _ => Site::in_source(request.spawned_at, 0),
-        };
         let mut stack = if request.stack_size == self.default_stack_size {
             self.default_stacks.reserve()
         } else {
             Pool::of_size(request.stack_size).reserve()
         };
-        let is_pinned = placement == Placement::Near && Worker::current().is_some();
-        let may_use_pool = !is_pinned && matches!(request.body, Body::Closure(_));
-        let thread = if may_use_pool && site.holds_threads() {
-            placement::reserve_thread(&stack)
-        } else {
-            None
-        };
-        match kind {
-            _ if thread.is_some() => {}
+        match request.kind {
             Kind::Plain | Kind::Unpinned => self.claim(&mut stack)?,
-            #[cfg(feature = "http")]
-            Kind::Awaited | Kind::OfSite(_) => stack.claim()?,
+            Kind::Awaited => stack.claim()?,
             Kind::Detached => {}
         }
-        let mut child = Unstarted {
-            identity: Identity::next(request.name, request.spawned_at),
-            body: request.body,
-            stack,
-            is_pinned,
+        let mut identity = Identity::next(request.name, request.spawned_at);
+        let body = match request.body {
+            Body::Future(future) if request.kind == Kind::Unpinned => {
+                let home = Box::new(HomeWorker::new(self.all, self.default_stacks));
+                Body::Poll(Unpinned::new(future, identity.clone(), home))
+            }
+            body => {
+                let in_source = || Site::in_source(request.spawned_at, body.code_address());
+                identity.site = Some(request.site.unwrap_or_else(in_source));
+                body
+            }
         };
-        if kind == Kind::Unpinned
-            && let Body::Future(future) = child.body
-        {
-            let home = Box::new(HomeWorker::new(self.all, self.default_stacks));
-            child.body = Body::Poll(Unpinned::new(future, child.identity.clone(), home));
-        } else {
-            child.identity.site = Some(site);
-        }
-        match thread {
-            Some(thread) => placement::start_on(thread, child),
-            None => placement::place(child, placement, self.all),
+        let child = Unstarted {
+            identity,
+            body,
+            stack,
+            is_pinned: request.placement == Placement::Near && Worker::current().is_some(),
+        };
+        if let Some(child) = placement::divert(child) {
+            placement::place(child, request.placement, self.all);
         }
         Ok(())
     }

@@ -35,6 +35,17 @@ pub(crate) enum Body {
     Poll(Arc<Unpinned>),
 }
 
+impl Body {
+    /// Tells apart the closures that one line of source starts.
+    #[inline]
+    pub(crate) fn code_address(&self) -> usize {
+        match self {
+            Self::Closure(task) => task.code_address(),
+            Self::Future(_) | Self::Poll(_) => 0,
+        }
+    }
+}
+
 /// Which goroutine it is, and where it comes from.
 #[derive(Clone, Debug)]
 pub(crate) struct Identity {
