@@ -4,8 +4,8 @@
 //! of the oldest unstarted work leaves a worker that is behind. An idle worker takes it, or, if the
 //! worker is stalled, the monitor gives it to one that is not, or else to the pool.
 
-use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -14,7 +14,6 @@ use super::queues::{Ready, Unstarted};
 use super::worker::Worker;
 use crate::runtime::netpoll::Poller;
 use crate::runtime::own_thread;
-use crate::runtime::primitives::thread_local;
 use crate::runtime::stack::Pool;
 use crate::runtime::task::coroutine;
 use crate::runtime::task::future::{Dispatch, Unpinned};
@@ -22,9 +21,6 @@ use crate::runtime::task::goroutine::{Body, Goroutine};
 use crate::runtime::task::site::{Profile, Site};
 use crate::runtime::task::slot::Host;
 use crate::runtime::threads::ReservedThread;
-
-/// How many sites a spawner remembers.
-const REMEMBERED_SITES: usize = 8;
 
 /// Which worker a goroutine starts on, and so stays on. See [`Builder::placement`].
 ///
@@ -55,16 +51,6 @@ enum Spawner {
     Event,
 }
 
-/// All that the placement of a new goroutine depends on.
-#[derive(Clone, Copy, Debug)]
-struct Spawn {
-    placement: Placement,
-    spawner: Spawner,
-    profile: Profile,
-    /// Whether others wait to start on the spawner's worker.
-    has_queue: bool,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Choice {
     /// The spawner's worker.
@@ -76,113 +62,76 @@ enum Choice {
     TurnsElsewhere,
 }
 
+/// The rule for a new goroutine. `has_queue` is whether others wait to start on the spawner's worker.
 #[inline]
-fn choose(spawn: Spawn) -> Choice {
-    match (spawn.spawner, spawn.placement) {
+fn choose(placement: Placement, spawner: Spawner, profile: Profile, has_queue: bool) -> Choice {
+    match (spawner, placement) {
         (Spawner::Thread, _) | (_, Placement::Spread) => return Choice::TurnsElsewhere,
         (_, Placement::Near) => return Choice::Stay,
         (_, Placement::Auto) => {}
     }
-    let is_heavy = matches!(spawn.profile, Profile::Heavy | Profile::HeavyAtOnce);
-    if spawn.spawner == Spawner::Event && !(is_heavy && spawn.has_queue) {
+    let is_heavy = matches!(profile, Profile::Heavy | Profile::HeavyAtOnce);
+    if spawner == Spawner::Event && !(is_heavy && has_queue) {
         return Choice::Stay;
     }
     // Waking another core would cost more than running a light one. But a burst of those that wait
     // may yet turn out to be conns that stay open.
-    match spawn.profile {
+    match profile {
         Profile::Brief => Choice::Stay,
-        Profile::Light if !spawn.has_queue => Choice::Stay,
+        Profile::Light if !has_queue => Choice::Stay,
         Profile::Light | Profile::Unknown => Choice::TurnsFromHere,
         Profile::Heavy | Profile::HeavyAtOnce => Choice::TurnsElsewhere,
     }
 }
 
-/// Gives each worker one turn, in round after round.
+/// The worker that has turn number `turn`. Each has one turn in every round.
 ///
 /// Plain turns would put every second conn on one of two workers, and a client's heavy conns may be
-/// just those. So each round after the first begins at a random worker.
-#[derive(Clone, Copy, Debug, Default)]
-struct Turns {
-    next: usize,
-    left_in_round: usize,
+/// just those. So each round after the first begins at a pseudorandom worker.
+fn worker_with_turn(turn: usize, workers: usize) -> usize {
+    let first = match turn / workers {
+        0 => 0,
+        round => fastrand::Rng::with_seed(round as u64).usize(..workers),
+    };
+    (first + turn % workers) % workers
 }
 
-impl Turns {
-    fn starting_at(next: usize, workers: usize) -> Self {
-        let left_in_round = workers;
-        Self {
-            next,
-            left_in_round,
-        }
-    }
-
-    fn take(&mut self, workers: usize) -> usize {
-        if self.left_in_round == 0 {
-            *self = Self::starting_at(fastrand::usize(..workers), workers);
-        }
-        let turn = self.next % workers;
-        self.next = turn + 1;
-        self.left_in_round -= 1;
-        turn
-    }
+/// The next turn for what is placed on behalf of no goroutine, and so with no history.
+fn next_shared_turn(workers: &[Worker]) -> usize {
+    // `Relaxed`: the numbers only have to differ.
+    static TURNS: AtomicUsize = AtomicUsize::new(0);
+    worker_with_turn(TURNS.fetch_add(1, Relaxed), workers.len())
 }
 
 /// What a spawner remembers of its children.
 #[derive(Default)]
 struct History {
-    /// Its latest sites.
-    sites: VecDeque<(Site, Turns)>,
-    /// How far from the spawner's worker the turns of its latest site began, if they began elsewhere.
-    distance: Option<usize>,
+    /// For each of its sites, the worker of the first child and the number of the latest turn.
+    sites: BTreeMap<Site, (usize, usize)>,
+    /// The worker of the first child of the latest site whose turns began elsewhere.
+    latest_elsewhere: Option<usize>,
 }
 
 impl History {
-    fn next_turn(
-        &mut self,
-        site: Site,
-        choice: Choice,
-        home: Option<usize>,
-        count: usize,
-    ) -> usize {
-        if let Some((_, turns)) = self.sites.iter_mut().find(|(known, _)| *known == site) {
-            return turns.take(count);
+    /// `home` is the spawner's worker, or any if it has none.
+    fn next_turn(&mut self, site: Site, choice: Choice, home: usize, workers: usize) -> usize {
+        if let Some((first, turn)) = self.sites.get_mut(&site) {
+            *turn = turn.wrapping_add(1);
+            return (*first + worker_with_turn(*turn, workers)) % workers;
         }
-        let mut start = home.unwrap_or_default();
+        let mut first = home;
         if choice == Choice::TurnsElsewhere {
-            start += self.next_distance(home.is_some(), count);
+            // Such sites begin on different workers, and on the spawner's own last of all.
+            first = (self.latest_elsewhere.unwrap_or(home) + 1) % workers;
+            self.latest_elsewhere = Some(first);
         }
-        let mut turns = Turns::starting_at(start, count);
-        let turn = turns.take(count);
-        self.sites.truncate(REMEMBERED_SITES - 1);
-        self.sites.push_front((site, turns));
-        turn
-    }
-
-    /// Sites that are spread begin on different workers, and on the spawner's own last of all.
-    fn next_distance(&mut self, has_home: bool, count: usize) -> usize {
-        let distance = match self.distance {
-            Some(latest) => latest + 1,
-            None if has_home => 1,
-            None => fastrand::usize(..count),
-        };
-        *self.distance.insert(distance)
+        self.sites.insert(site, (first, 0));
+        first
     }
 }
 
 crate::goroutine_local! {
     static HISTORY: RefCell<History> = RefCell::default();
-}
-
-thread_local! {
-    /// For what this thread places on behalf of no goroutine, and so with no history.
-    static TURNS: Cell<Turns> = const { Cell::new(Turns { next: 0, left_in_round: 0 }) };
-}
-
-fn threads_next_turn(workers: &[Worker]) -> usize {
-    let mut turns = TURNS.get();
-    let turn = turns.take(workers.len());
-    TURNS.set(turns);
-    turn
 }
 
 /// Sends a new goroutine, or the first poll of an unpinned future, to a worker.
@@ -195,18 +144,13 @@ pub(super) fn place(child: Unstarted, placement: Placement, workers: &'static [W
         Some(_) => Spawner::Event,
     };
     let has_queue = home.is_some_and(|home| home.unstarted() > 0);
-    let home = home.map(|home| home.index);
+    let home = home.map_or_else(|| fastrand::usize(..workers.len()), |home| home.index);
     let turn = match child.identity.site {
         _ if workers.len() == 1 => 0,
-        None => threads_next_turn(workers),
-        Some(site) => match choose(Spawn {
-            placement,
-            spawner,
-            profile: site.profile(),
-            has_queue,
-        }) {
-            Choice::Stay => home.unwrap_or_default(),
-            _ if spawner == Spawner::Event => threads_next_turn(workers),
+        None => next_shared_turn(workers),
+        Some(site) => match choose(placement, spawner, site.profile(), has_queue) {
+            Choice::Stay => home,
+            _ if spawner == Spawner::Event => next_shared_turn(workers),
             choice => HISTORY.with(|history| {
                 let mut history = history.borrow_mut();
                 history.next_turn(site, choice, home, workers.len())
@@ -300,7 +244,7 @@ pub(super) fn evacuate(stalled: &Worker, keeps_goroutines: bool, workers: &[Work
         false => work.take_share(1),
     });
     for unstarted in leaving {
-        send_from(threads_next_turn(workers), unstarted, workers);
+        send_from(next_shared_turn(workers), unstarted, workers);
     }
 }
 
@@ -365,14 +309,8 @@ mod tests {
 
     /// The choice for each profile, from the lightest to the heaviest.
     fn choices(placement: Placement, spawner: Spawner, has_queue: bool) -> [Choice; 5] {
-        [Brief, Light, Unknown, Heavy, HeavyAtOnce].map(|profile| {
-            choose(Spawn {
-                placement,
-                spawner,
-                profile,
-                has_queue,
-            })
-        })
+        [Brief, Light, Unknown, Heavy, HeavyAtOnce]
+            .map(|profile| choose(placement, spawner, profile, has_queue))
     }
 
     #[test]
@@ -418,7 +356,7 @@ mod tests {
     /// The workers, of four, that a spawner on worker 2 gives children from `sites`.
     fn turns(sites: impl IntoIterator<Item = u16>, choice: Choice) -> Vec<usize> {
         let mut history = History::default();
-        let next = |site| history.next_turn(Site(site), choice, Some(2), 4);
+        let next = |site| history.next_turn(Site(site), choice, 2, 4);
         sites.into_iter().map(next).collect()
     }
 
@@ -453,9 +391,15 @@ mod tests {
 
     #[test]
     fn every_second_conn_does_not_land_on_the_same_worker() {
-        let mut turns = Turns::default();
-        let workers = Vec::from_iter((0..200).map(|_| turns.take(2)));
-        let on_the_second: usize = workers.iter().step_by(2).sum();
-        assert!((1..100).contains(&on_the_second));
+        for period in [2, 4, 8] {
+            let turns = (0..100).map(|conn| worker_with_turn(conn * period, 2));
+            assert!((30..70).contains(&turns.sum::<usize>()));
+        }
+    }
+
+    #[test]
+    fn a_loop_over_many_sites_takes_turns_at_each() {
+        let workers = turns((0..20).chain(0..20), TurnsFromHere);
+        assert_eq!(workers, [[2; 20], [3; 20]].concat());
     }
 }

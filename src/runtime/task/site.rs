@@ -59,7 +59,7 @@ static RECORDS: [SiteRecord; 2 << TABLE_BITS] = [const {
 }; 2 << TABLE_BITS];
 
 /// Where goroutines of one kind come from: a call of `go` in the source, or an HTTP route.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Site(pub(crate) u16);
 
 /// What a goroutine did when it started.
