@@ -86,6 +86,16 @@ pub(crate) fn recent_time() -> Nanos {
     RECENT_TIME.get().unwrap_or_else(Nanos::now)
 }
 
+/// Runs `f`, and moves a worker's reading on by the time that it took. Time slices are measured from
+/// that reading, so this time belongs to none.
+#[cold]
+pub(crate) fn outside_slice(f: impl FnOnce()) {
+    let start = Nanos::now();
+    f();
+    let taken = Nanos::now().since(start);
+    RECENT_TIME.set(RECENT_TIME.get().map(|reading| reading + taken));
+}
+
 impl Add<Duration> for Nanos {
     type Output = Self;
 

@@ -5,7 +5,7 @@ use std::{hint, mem};
 
 use super::queues::{BATCH, NEXT_POLL, Ready, Unstarted};
 use super::slice::{self, MIN_SLICE};
-use super::worker::{Worker, take_wake_time};
+use super::worker::Worker;
 use super::{monitor, placement};
 use crate::runtime::clock::{Nanos, recent_time};
 use crate::runtime::netpoll::{Block, Events};
@@ -279,7 +279,6 @@ impl RunLoop {
         let before = recent_time();
         let now = self.worker.read_clock();
         let elapsed = now.since(before);
-        let own_time = elapsed.saturating_sub(take_wake_time());
         self.worker.note_slice(elapsed);
         let mean = Duration::from_nanos((now.0 - before.0) / u64::from(slices));
         if !is_cpu_bound {
@@ -296,7 +295,7 @@ impl RunLoop {
         } else {
             self.worker.poller.run_timers(now);
         }
-        (slices == 1 && own_time >= WAKE_COST).then_some(own_time)
+        (slices == 1 && elapsed >= WAKE_COST).then_some(elapsed)
     }
 
     /// Sends a batch of stack traces, and queues the request again for the rest.
@@ -322,7 +321,6 @@ impl RunLoop {
         self.worker.poller.dispatch(&self.events, Nanos::now());
         // The time that this took belongs to no goroutine's slice.
         let now = self.worker.read_clock();
-        take_wake_time();
         self.slices_since_clock_read = 0;
         self.next_poll = now + MIN_SLICE;
         now

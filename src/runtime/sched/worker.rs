@@ -11,7 +11,7 @@ use std::time::Duration;
 use std::{fmt, io, ptr};
 
 use super::queues::{NEXT_POLL, Ready, RemoteQueue, RunQueue, Unstarted, Work};
-use crate::runtime::clock::{Nanos, refresh_recent_time};
+use crate::runtime::clock::{Nanos, outside_slice, refresh_recent_time};
 use crate::runtime::netpoll::Poller;
 use crate::runtime::primitives::{CacheLine, StaticMutex, thread_local};
 use crate::runtime::task::coroutine;
@@ -65,8 +65,6 @@ pub(crate) struct Worker {
 
 thread_local! {
     static CURRENT: Cell<Option<&'static Worker>> = const { Cell::new(None) };
-    /// What this thread has spent on waking workers since [`take_wake_time`].
-    static WAKE_TIME: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
 /// The number of the worker that runs the caller, from zero, or `None` on any other thread.
@@ -74,13 +72,6 @@ thread_local! {
 /// A goroutine that has started on [the pool](crate::runtime#sharing-a-thread) is on no worker.
 pub fn worker_index() -> Option<usize> {
     Worker::current().map(|worker| worker.index)
-}
-
-/// The kernel often gives the caller's core to the thread that it wakes. If that time counted as
-/// the caller's, a light site that has been spread once would look heavy, and stay spread.
-#[inline]
-pub(super) fn take_wake_time() -> Duration {
-    WAKE_TIME.take()
 }
 
 #[inline(always)]
@@ -129,7 +120,9 @@ impl Worker {
     #[inline(always)]
     pub(super) fn send(&self, add: impl FnOnce(&mut Work)) {
         if self.queue.push(add) {
-            self.wake_from_sleep();
+            // The kernel often gives the caller's core to the thread that it wakes. If that time counted
+            // as the caller's, a light site that has been spread once would look heavy, and stay spread.
+            outside_slice(|| self.poller.wake());
         }
     }
 
@@ -139,13 +132,6 @@ impl Worker {
         if slot.enter_remote_queue() {
             self.send(|work| work.woken.push(slot));
         }
-    }
-
-    #[cold]
-    fn wake_from_sleep(&self) {
-        let start = Nanos::now();
-        self.poller.wake();
-        WAKE_TIME.set(WAKE_TIME.get() + Nanos::now().since(start));
     }
 
     #[inline(always)]
