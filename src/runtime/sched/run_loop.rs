@@ -227,19 +227,16 @@ impl RunLoop {
     /// Queues a goroutine that has yielded. It is CPU-bound if its previous slice ended so too: one
     /// yield may only mean that the system took the core away for a while.
     fn requeue(&mut self, index: SlotIndex, is_cpu_bound: bool) {
-        // Its slice was measured against the queue as it is. A poll can make that far longer, and
-        // a consumer that waited behind it all would let its channel overflow.
-        let goes_before_poll = slice::take_expiry() && !is_cpu_bound;
-        if goes_before_poll {
-            self.worker.push_ready(index, Ready::Other);
-        }
-        self.account(index, Outcome::Yielded, is_cpu_bound);
-        self.table.data(index).yielded_at = Some(self.served);
         if is_cpu_bound {
+            self.account(index, Outcome::Yielded, true);
             self.worker.push_ready(index, Ready::CpuBound);
-        } else if !goes_before_poll {
+        } else {
+            // Its slice was measured against the queue as it is. `account` may poll, which can make
+            // that far longer, and a consumer that waited behind it all would let its channel overflow.
             self.worker.push_ready(index, Ready::Other);
+            self.account(index, Outcome::Yielded, false);
         }
+        self.table.data(index).yielded_at = Some(self.served);
     }
 
     /// Tells a goroutine's site of the slice that has just ended.

@@ -44,8 +44,6 @@ thread_local! {
     static READS: Cell<usize> = const { Cell::new(0) };
     /// For how long the running goroutine, if it had yielded, waited behind any but CPU-bound ones.
     static WAITED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-    /// Whether the latest yield came from the end of a slice, and not from `gosched`.
-    static HAS_EXPIRED: Cell<bool> = const { Cell::new(false) };
     /// A moving average of this worker's slices, other than those of CPU-bound goroutines.
     static TYPICAL_SLICE: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
@@ -130,14 +128,8 @@ pub(crate) fn maybe_yield_before_syscall() {
 #[cold]
 fn end_slice() {
     if coroutine::inside_coroutine() && !State::read(|state| state.no_yield) {
-        HAS_EXPIRED.set(true);
         coroutine::yield_now();
     }
-}
-
-/// Whether the goroutine that has just yielded did so because its slice was over.
-pub(super) fn take_expiry() -> bool {
-    HAS_EXPIRED.take()
 }
 
 /// Records that a call which cannot wait has succeeded. It never switches.
