@@ -23,8 +23,6 @@ use crate::runtime::task::trace::TraceSink;
 const STRIDE: u32 = 16;
 /// A worker that has had work that could move for this long, and got no nearer to idling, offers it.
 const BACKLOG_TIME: Duration = Duration::from_millis(1);
-/// The most chances to spin that are passed up after a spin that failed.
-const MAX_BACKOFF: u32 = 64;
 
 /// What the worker knows of each goroutine.
 struct Usage {
@@ -51,7 +49,10 @@ pub(crate) struct RunLoop {
     next_poll: Nanos,
     /// Spinning helps only if whoever ends it has a core to run on meanwhile.
     may_spin: bool,
-    spinning: Spinning,
+    /// Whether another thread ended the last idle spell, and soon. If so the worker spins before it
+    /// sleeps, since waking a sleeper costs both sides more.
+    expects_remote_work: bool,
+    spin_backoff: Backoff,
 }
 
 impl RunLoop {
@@ -79,7 +80,8 @@ impl RunLoop {
             served: Nanos(0),
             next_poll: worker.read_clock(),
             may_spin,
-            spinning: Spinning::default(),
+            expects_remote_work: false,
+            spin_backoff: Backoff::default(),
         }
     }
 
@@ -332,12 +334,13 @@ impl RunLoop {
         if placement::steal(self.worker, self.workers) {
             return;
         }
-        if self.may_spin && self.spinning.is_worth_trying() {
-            if self.spin(since + WAKE_COST) {
-                self.worker.read_clock();
-                return self.spinning.found_work(queue.is_notified());
+        if self.may_spin && self.expects_remote_work && since >= self.spin_backoff.until {
+            let has_work = self.spin(since + WAKE_COST);
+            self.spin_backoff.record(has_work, self.worker.read_clock());
+            if has_work {
+                self.expects_remote_work = queue.is_notified();
+                return;
             }
-            self.spinning.gave_up();
         }
         stack::flush_cache();
         if !queue.fall_asleep() {
@@ -347,7 +350,7 @@ impl RunLoop {
         queue.wake_up();
         monitor::wake();
         let now = self.dispatch();
-        self.spinning.woke_up(queue.is_notified(), now.since(since));
+        self.expects_remote_work = queue.is_notified() && now.since(since) < 2 * WAKE_COST;
     }
 
     /// Returns whether work came before `until`.
@@ -373,41 +376,24 @@ impl RunLoop {
     }
 }
 
-/// Whether a worker with nothing to do should spin before it sleeps.
+/// Makes spins that fail rarer and rarer.
 ///
-/// Waking a sleeper costs both sides more than a short spin does. But a spin is worse than useless
-/// if the thread that would end it is waiting for the same core, and then the work comes just after
-/// each spin has been given up. So spins that fail are tried less and less often.
+/// A spin is worse than useless if the thread that would end it is waiting for the same core, and then
+/// the work comes just after each spin has been given up.
 #[derive(Debug, Default)]
-struct Spinning {
-    /// Whether another thread ended the last idle spell, and soon.
-    expects_remote_work: bool,
-    backoff: u32,
-    to_pass_up: u32,
+struct Backoff {
+    pause: Duration,
+    until: Nanos,
 }
 
-impl Spinning {
-    /// Asked once for each idle spell.
-    fn is_worth_trying(&mut self) -> bool {
-        if self.expects_remote_work && self.to_pass_up > 0 {
-            self.to_pass_up -= 1;
-            return false;
+impl Backoff {
+    fn record(&mut self, has_succeeded: bool, now: Nanos) {
+        if has_succeeded {
+            self.pause /= 2;
+        } else {
+            self.until = now + self.pause;
+            self.pause = (2 * self.pause).clamp(WAKE_COST, TICK);
         }
-        self.expects_remote_work
-    }
-
-    fn found_work(&mut self, from_another_thread: bool) {
-        self.expects_remote_work = from_another_thread;
-        self.backoff /= 2;
-    }
-
-    fn gave_up(&mut self) {
-        self.to_pass_up = self.backoff;
-        self.backoff = (2 * self.backoff).clamp(1, MAX_BACKOFF);
-    }
-
-    fn woke_up(&mut self, from_another_thread: bool, idle_for: Duration) {
-        self.expects_remote_work = from_another_thread && idle_for < 2 * WAKE_COST;
     }
 }
 
@@ -415,27 +401,24 @@ impl Spinning {
 mod tests {
     use super::*;
 
-    /// How many of 1,000 brief idle spells begin with a spin.
-    fn spins(spinning: &mut Spinning, succeed: bool) -> usize {
-        let spell = |_: &u32| {
-            let spins = spinning.is_worth_trying();
-            if spins && succeed {
-                spinning.found_work(true);
-                return true;
+    /// How many of 1,000 brief idle spells, one after another, begin with a spin.
+    fn spins(backoff: &mut Backoff, now: &mut Nanos, succeed: bool) -> u128 {
+        let mut count = 0;
+        for _ in 0..1000 {
+            *now = *now + WAKE_COST;
+            if *now >= backoff.until {
+                backoff.record(succeed, *now);
+                count += 1;
             }
-            if spins {
-                spinning.gave_up();
-            }
-            spinning.woke_up(true, WAKE_COST);
-            spins
-        };
-        (0..1000).filter(spell).count()
+        }
+        count
     }
 
     #[test]
     fn spins_that_fail_become_rare_and_resume_once_one_succeeds() {
-        let mut spinning = Spinning::default();
-        assert!((10..30).contains(&spins(&mut spinning, false)));
-        assert!(spins(&mut spinning, true) >= 1000 - MAX_BACKOFF as usize);
+        let (mut backoff, mut now) = (Backoff::default(), Nanos(0));
+        assert!((10..30).contains(&spins(&mut backoff, &mut now, false)));
+        let spells_in_a_tick = TICK.as_micros() / WAKE_COST.as_micros();
+        assert!(spins(&mut backoff, &mut now, true) >= 1000 - spells_in_a_tick);
     }
 }
