@@ -133,7 +133,7 @@ pub(super) struct WorkerWatch {
     probe: ThreadProbe,
     watchdog: Option<Watchdog>,
     checked_at: Nanos,
-    /// The number of the latest slice that was seen, and the last tick before it began.
+    /// The worker's latest count of switches, and the last tick before it reached that.
     slice: u64,
     slice_follows: Nanos,
     /// The thread's processor time when that slice was first seen to have lasted [`STALL`].
@@ -171,7 +171,7 @@ impl WorkerWatch {
     /// Returns whether the worker has run a goroutine since the last tick.
     fn check(&mut self, now: Nanos) -> bool {
         let worker = self.worker;
-        let slice = worker.slices();
+        let slice = worker.switches();
         let has_progressed = slice != self.slice;
         if has_progressed {
             (self.slice, self.slice_follows) = (slice, self.checked_at);
@@ -184,7 +184,7 @@ impl WorkerWatch {
         let holding = is_long.then(|| self.sample(age)).flatten();
         let goroutine = holding.and_then(|_| worker.running());
         // What was seen says nothing of a goroutine whose slice has begun or ended meanwhile.
-        let is_same_slice = worker.slices() == slice && worker.is_running();
+        let is_same_slice = worker.switches() == slice;
         let holding = holding.filter(|_| is_same_slice);
         let goroutine = goroutine.filter(|_| is_same_slice);
         if let Some(site) = goroutine.as_ref().and_then(|goroutine| goroutine.site) {

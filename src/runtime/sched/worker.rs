@@ -19,13 +19,12 @@ use crate::runtime::task::goroutine::{Goroutine, Identity};
 use crate::runtime::task::slot::{Host, SlotIndex, TaskSlot};
 use crate::runtime::task::trace::TraceSink;
 
-const NOBODY: SlotIndex = SlotIndex::MAX;
-
 /// What the worker writes on every switch.
 #[derive(Default)]
 pub(super) struct Progress {
-    /// How many time slices have begun.
-    slices: AtomicU64,
+    /// How often a time slice has begun or ended, so it is odd during one, and is that one's number.
+    switches: AtomicU64,
+    /// The slot of the latest goroutine to run.
     running: AtomicU32,
     /// Its latest reading of the clock, from the start of this slice or of a few short ones before.
     clock: AtomicU64,
@@ -88,10 +87,7 @@ impl Worker {
             records: StaticMutex::default(),
             awaiting_stacks: StaticMutex::default(),
             summary: CacheLine::default(),
-            progress: CacheLine(Progress {
-                running: AtomicU32::new(NOBODY),
-                ..Progress::default()
-            }),
+            progress: CacheLine::default(),
             stalled_slice: AtomicU64::new(0),
             longest_slice: AtomicU64::new(0),
         })
@@ -223,13 +219,13 @@ impl Worker {
 
     #[inline]
     pub(super) fn begin_slice(&self, slot: SlotIndex) {
-        increment(&self.progress.slices);
         self.progress.running.store(slot, Relaxed);
+        increment(&self.progress.switches);
     }
 
     #[inline]
     pub(super) fn end_slice(&self) {
-        self.progress.running.store(NOBODY, Relaxed);
+        increment(&self.progress.switches);
     }
 
     #[inline]
@@ -279,8 +275,9 @@ impl Worker {
         self.ready() + self.unstarted() + unqueued
     }
 
-    pub(super) fn slices(&self) -> u64 {
-        self.progress.slices.load(Relaxed)
+    pub(super) fn switches(&self) -> u64 {
+        // Acquire pairs with `increment`: whoever sees a slice begin also sees whose it is.
+        self.progress.switches.load(Acquire)
     }
 
     /// About when the running goroutine's slice began.
@@ -290,12 +287,14 @@ impl Worker {
 
     #[inline]
     pub(super) fn is_running(&self) -> bool {
-        self.progress.running.load(Relaxed) != NOBODY
+        self.switches() % 2 == 1
     }
 
     pub(crate) fn running(&self) -> Option<Identity> {
-        let slot = self.progress.running.load(Relaxed) as usize;
-        self.records.lock().get(slot)?.identity()
+        let slot = self
+            .is_running()
+            .then(|| self.progress.running.load(Relaxed))?;
+        self.records.lock().get(slot as usize)?.identity()
     }
 
     #[inline]
@@ -354,7 +353,7 @@ impl Host for Worker {
     fn is_stalled(&self) -> bool {
         // The worker's own cache line is read only until the monitor has seen the stall end.
         let stalled = self.stalled_slice.load(Relaxed);
-        stalled != 0 && stalled == self.slices() && self.is_running()
+        stalled != 0 && stalled == self.switches()
     }
 }
 
