@@ -8,7 +8,6 @@
 //! The monitor also finds stacks for the goroutines that lack one, and trims the stack pools. When
 //! all workers sleep, so does it. It must never block, so it runs no user code.
 
-use std::mem;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -64,7 +63,10 @@ pub(super) fn run(workers: &'static [Worker], mut watches: Vec<WorkerWatch>) -> 
             active |= watch.check(now);
         }
         for watch in watches.iter().filter(|watch| watch.worker.is_stalled()) {
-            placement::evacuate(watch.worker, watch.is_spawning, workers);
+            // A goroutine that is busy spawning keeps its share of its children, or all would go to
+            // other workers, or take a thread each. One that has had no core of late may be such a one.
+            let keeps_goroutines = matches!(watch.holding, None | Some(Holding::Spawning));
+            placement::evacuate(watch.worker, keeps_goroutines, workers);
         }
         active |= shortage.relieve(workers, now);
         stack::note_page_faults();
@@ -125,6 +127,8 @@ fn sleep_with(workers: &[Worker], at_most: Option<Duration>) {
 enum Holding {
     Blocked,
     Computing,
+    /// It computes, and the worker's unstarted work is growing fast.
+    Spawning,
 }
 
 /// What the monitor remembers of a worker between ticks.
@@ -136,15 +140,11 @@ pub(super) struct WorkerWatch {
     /// The worker's latest count of switches, and the last tick before it reached that.
     slice: u64,
     slice_follows: Nanos,
-    /// The thread's processor time when that slice was first seen to have lasted [`STALL`].
-    processor_time: Option<Duration>,
-    /// How much unstarted work it had.
-    movable: usize,
-    /// The thread's processor time when that last grew fast.
-    grew_at: Duration,
-    /// A goroutine that is busy spawning keeps its share of its children, or all would go to other
-    /// workers, or take a thread each.
-    is_spawning: bool,
+    /// The thread's processor time and the worker's unstarted work, when that slice was first seen to
+    /// have lasted [`STALL`] or was last found to compute.
+    baseline: Option<(Duration, usize)>,
+    /// What the latest tick found.
+    holding: Option<Holding>,
 }
 
 impl WorkerWatch {
@@ -161,10 +161,8 @@ impl WorkerWatch {
             checked_at: Nanos(0),
             slice: 0,
             slice_follows: Nanos(0),
-            processor_time: None,
-            movable: 0,
-            grew_at: Duration::ZERO,
-            is_spawning: false,
+            baseline: None,
+            holding: None,
         }
     }
 
@@ -175,32 +173,31 @@ impl WorkerWatch {
         let has_progressed = slice != self.slice;
         if has_progressed {
             (self.slice, self.slice_follows) = (slice, self.checked_at);
-            self.processor_time = None;
+            self.baseline = None;
         }
         self.checked_at = now;
         // The worker does not read the clock after every slice, not even after a long one.
         let age = now.since(worker.slice_start().max(self.slice_follows));
         let is_long = worker.is_running() && age >= WAKE_COST;
-        let holding = is_long.then(|| self.sample(age)).flatten();
-        let goroutine = holding.and_then(|_| worker.running());
-        // What was seen says nothing of a goroutine whose slice has begun or ended meanwhile.
-        let is_same_slice = worker.switches() == slice;
-        let holding = holding.filter(|_| is_same_slice);
-        let goroutine = goroutine.filter(|_| is_same_slice);
+        self.holding = is_long.then(|| self.sample(age)).flatten();
+        let mut goroutine = self.holding.and_then(|_| worker.running());
+        if worker.switches() != slice {
+            // What was seen says nothing of a goroutine whose slice has begun or ended meanwhile.
+            (self.holding, goroutine) = (None, None);
+        }
         if let Some(site) = goroutine.as_ref().and_then(|goroutine| goroutine.site) {
             site.charge(TICK);
         }
 
         // A stall lasts to the end of its slice, even if the thread then waits for a core.
         let was_stalled = worker.is_stalled() && !has_progressed;
-        let is_stalled = was_stalled || holding.is_some() && age >= STALL;
+        let is_stalled = was_stalled || self.holding.is_some() && age >= STALL;
         let stalled_slice = if is_stalled { slice } else { 0 };
         worker.stalled_slice.store(stalled_slice, Relaxed);
         if is_stalled {
             worker.note_slice(age);
             stuck::worker_stalled(worker.index, age);
         }
-        self.is_spawning = self.has_growing_queue() && holding != Some(Holding::Blocked);
 
         if let Some(watchdog) = &mut self.watchdog {
             if let Some(goroutine) = goroutine
@@ -213,26 +210,12 @@ impl WorkerWatch {
                     duration: age,
                     is_blocked: self.probe.is_asleep(),
                 });
-            } else if !is_long || holding.is_some() {
+            } else if !is_long || self.holding.is_some() {
                 // A long slice that is not known to hold the thread may only be waiting for a core.
                 watchdog.saw_no_hold();
             }
         }
         has_progressed || worker.is_running()
-    }
-
-    /// Whether its unstarted work is growing fast.
-    fn has_growing_queue(&mut self) -> bool {
-        let movable = self.worker.movable();
-        let earlier = mem::replace(&mut self.movable, movable);
-        if movable == 0 {
-            return false;
-        }
-        let used = self.probe.processor_time();
-        if movable > earlier + BATCH / 16 {
-            self.grew_at = used;
-        }
-        used < self.grew_at + STALL
     }
 
     /// Looks at a worker whose running goroutine has had it for `age`.
@@ -246,14 +229,20 @@ impl WorkerWatch {
         }
         // A goroutine that calls gonet sets this again, and yields when it has had its share.
         let has_called = self.worker.progress.countdown.swap(0, Relaxed) != 0;
-        let used = self.probe.processor_time();
-        let Some(earlier) = self.processor_time else {
-            self.processor_time = Some(used);
-            return None;
-        };
+        let (used, movable) = (self.probe.processor_time(), self.worker.movable());
+        let is_first = self.baseline.is_none();
+        let (used_before, movable_before) = *self.baseline.get_or_insert((used, movable));
         // Without `/proc`, a thread that is blocked looks like one that waits for a core.
-        let is_computing = used >= earlier + STALL || is_asleep.is_none();
-        (is_computing && !has_called).then_some(Holding::Computing)
+        let is_computing = used >= used_before + STALL || is_asleep.is_none() && !is_first;
+        if has_called || !is_computing {
+            return None;
+        }
+        self.baseline = Some((used, movable));
+        if movable > movable_before + BATCH / 16 {
+            Some(Holding::Spawning)
+        } else {
+            Some(Holding::Computing)
+        }
     }
 }
 
