@@ -28,7 +28,7 @@ use crate::runtime::watchdog::{self, Hold, Watchdog};
 
 /// A worker is stalled once one goroutine has blocked it, or computed without a call to gonet, for
 /// this long. Time for which the system runs another thread instead does not count.
-const STALL: Duration = Duration::from_millis(2);
+pub(super) const STALL: Duration = Duration::from_millis(2);
 /// How often stacks are trimmed, and how long a shortage of them may let nothing start unreported.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 

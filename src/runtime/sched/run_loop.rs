@@ -21,8 +21,6 @@ use crate::runtime::task::trace::TraceSink;
 /// A worker reads the clock after every slice. Once so many in a row have together been shorter than
 /// a long one, it does so only after that many, until they are not.
 const STRIDE: u32 = 16;
-/// A worker that has had work that could move for this long, and got no nearer to idling, offers it.
-const BACKLOG_TIME: Duration = Duration::from_millis(1);
 
 /// What the worker knows of each goroutine.
 struct Usage {
@@ -188,7 +186,8 @@ impl RunLoop {
         self.worker.poller.unpark_at(Nanos(next_tick), future);
     }
 
-    /// Offers unstarted work to other workers if it keeps waiting behind more of its kind.
+    /// Offers unstarted work to other workers once it has waited behind more of its kind for as long
+    /// as a stall takes.
     ///
     /// Goroutines that park as they start are left where their turns put them, or they would gather
     /// on whichever worker was idle first. So are those that are too short to time.
@@ -196,7 +195,7 @@ impl RunLoop {
     fn note_backlog(&mut self, began: Nanos, outcome: Outcome) {
         if outcome == Outcome::Parked || self.quick_slices == STRIDE || self.worker.movable() == 0 {
             self.backlog_since = None;
-        } else if recent_time() > *self.backlog_since.get_or_insert(began) + BACKLOG_TIME {
+        } else if recent_time() > *self.backlog_since.get_or_insert(began) + monitor::STALL {
             self.backlog_since = None;
             self.worker.with_work(|work| work.is_backlog = true);
         }
