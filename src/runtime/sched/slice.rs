@@ -31,15 +31,10 @@ const FREE_POLLS: u32 = 8;
 /// does not fit is far more common than retrying it, and is often done under a std lock.
 const FREE_SENDS: u32 = 1 << 21;
 
-/// The running goroutine's calls that could not wait and have failed, since one last succeeded.
-#[derive(Clone, Copy, Default)]
-struct Failures {
-    polls: u32,
-    sends: u32,
-}
-
 thread_local! {
-    static FAILURES: Cell<Failures> = const { Cell::new(Failures { polls: 0, sends: 0 }) };
+    /// The running goroutine's calls that could not wait and have failed, since one last succeeded.
+    static FAILED_POLLS: Cell<u32> = const { Cell::new(0) };
+    static FAILED_SENDS: Cell<u32> = const { Cell::new(0) };
     /// How often the running goroutine has read the clock in this slice.
     static READS: Cell<usize> = const { Cell::new(0) };
     /// For how long the running goroutine, if it had yielded, waited behind any but CPU-bound ones.
@@ -53,7 +48,7 @@ pub(super) fn begin(worker: &Worker, waited: Duration) {
     WAITED.set(waited);
     (worker.progress.countdown).store(CLOCK_READS[0] - 1, Relaxed);
     READS.set(0);
-    FAILURES.set(Failures::default());
+    poll_succeeded();
 }
 
 #[inline]
@@ -135,17 +130,16 @@ fn end_slice() {
 /// Records that a call which cannot wait has succeeded. It never switches.
 #[inline]
 pub(crate) fn poll_succeeded() {
-    FAILURES.set(Failures::default());
+    FAILED_POLLS.set(0);
+    FAILED_SENDS.set(0);
 }
 
 /// Records that a call which cannot wait found nothing to take. It switches only if such calls keep
 /// failing, so that a loop which only polls lets its neighbours run.
 #[inline]
 pub(crate) fn poll_failed() {
-    let mut failures = FAILURES.get();
-    failures.polls = failures.polls.saturating_add(1);
-    FAILURES.set(failures);
-    if failures.polls > FREE_POLLS && slice_is_over() {
+    FAILED_POLLS.set(FAILED_POLLS.get().saturating_add(1));
+    if FAILED_POLLS.get() > FREE_POLLS && slice_is_over() {
         end_slice();
     }
 }
@@ -153,10 +147,8 @@ pub(crate) fn poll_failed() {
 /// Like [`poll_failed`], for a send that found no room.
 #[inline]
 pub(crate) fn send_failed() {
-    let mut failures = FAILURES.get();
-    failures.sends = failures.sends.saturating_add(1);
-    FAILURES.set(failures);
-    if failures.sends > FREE_SENDS {
+    FAILED_SENDS.set(FAILED_SENDS.get().saturating_add(1));
+    if FAILED_SENDS.get() > FREE_SENDS {
         State::update(|state| state.retries_sends = true);
     }
     if State::read(|state| state.retries_sends) {
