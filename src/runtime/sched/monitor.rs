@@ -52,7 +52,6 @@ pub(super) fn run(workers: &'static [Worker], mut watches: Vec<WorkerWatch>) -> 
     let mut events = Events::new();
     let mut shortage = Shortage::default();
     let mut next_sweep = Nanos::after(SWEEP_INTERVAL);
-    let mut trim = Trim::Done;
     let mut until_tick = TICK;
     loop {
         serve_stalled_pollers(workers, &mut events, Nanos::after(until_tick));
@@ -75,14 +74,8 @@ pub(super) fn run(workers: &'static [Worker], mut watches: Vec<WorkerWatch>) -> 
         if sweep {
             next_sweep = now + SWEEP_INTERVAL;
         }
-        if sweep || trim == Trim::Now {
-            // The sweep after one that trimmed unmaps the slabs that it emptied.
-            let floor = if sweep { Trim::Done } else { Trim::Later };
-            trim = stack::trim(sweep).max(floor);
-        }
-        if active {
-            trim = trim.max(Trim::Later);
-        } else if trim != Trim::Now {
+        let trim = stack::trim(sweep);
+        if !active && trim != Trim::Now {
             let until_sweep = (trim == Trim::Later).then(|| next_sweep.since(now));
             sleep_with(workers, until_sweep);
             // What has woken a worker may always be over within a tick, and would never be seen.

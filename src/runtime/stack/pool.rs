@@ -49,6 +49,8 @@ struct Free {
     untouched: usize,
     /// How many of those the sweep in progress has yet to trim.
     stale: usize,
+    /// Whether `cold` has grown since slabs were last unmapped.
+    has_new_cold: bool,
 }
 
 impl Pool {
@@ -112,6 +114,7 @@ impl Pool {
             free = self.free.lock();
             free.unclaimed += stacks.len();
             free.cold.extend(stacks);
+            free.has_new_cold = true;
         }
         let taken = wanted.min(free.unclaimed);
         free.unclaimed -= taken;
@@ -150,15 +153,15 @@ impl Pool {
             .min(TRIM_BATCH);
         if count == 0 {
             free.stale = 0;
-            let excess = free.warm.len() > always_warm;
-            let slabs = if new_sweep {
-                free.take_unused_slabs(always_warm)
-            } else {
-                Vec::new()
-            };
+            let mut slabs = Vec::new();
+            if new_sweep {
+                free.has_new_cold = false;
+                slabs = free.take_unused_slabs(always_warm);
+            }
+            let has_more = free.warm.len() > always_warm || free.has_new_cold;
             drop(free);
             drop(slabs);
-            return if excess { Trim::Later } else { Trim::Done };
+            return if has_more { Trim::Later } else { Trim::Done };
         }
         free.stale -= count;
         free.untouched -= count;
@@ -170,6 +173,7 @@ impl Pool {
         let mut free = self.free.lock();
         free.unclaimed += count;
         free.cold.append(&mut stacks);
+        free.has_new_cold = true;
         Trim::Now
     }
 }
