@@ -7,15 +7,14 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::queues::{Ready, Unstarted};
+use super::queues::Unstarted;
 use super::worker::Worker;
 use crate::runtime::netpoll::Poller;
 use crate::runtime::own_thread;
 use crate::runtime::stack::Pool;
-use crate::runtime::task::coroutine;
 use crate::runtime::task::future::{Dispatch, Unpinned};
 use crate::runtime::task::goroutine::{Body, Goroutine};
 use crate::runtime::task::site::{Profile, Site};
@@ -253,10 +252,8 @@ pub(super) fn evacuate(stalled: &Worker, keeps_goroutines: bool, workers: &[Work
 pub(crate) struct HomeWorker {
     workers: &'static [Worker],
     stacks: &'static Pool,
-    /// The latest worker to poll it. Like `went_first`, it is a hint, and so `Relaxed`.
+    /// The latest worker to poll it. It is a hint, and so `Relaxed`.
     index: AtomicUsize,
-    /// Whether its latest poll went ahead of the others. The next then waits its turn.
-    went_first: AtomicBool,
 }
 
 impl HomeWorker {
@@ -265,13 +262,12 @@ impl HomeWorker {
             workers,
             stacks,
             index: AtomicUsize::new(fastrand::usize(..workers.len())),
-            went_first: AtomicBool::new(false),
         }
     }
 }
 
 impl Dispatch for HomeWorker {
-    fn queue(&self, future: &Arc<Unpinned>, has_yielded: bool) {
+    fn queue(&self, future: &Arc<Unpinned>) {
         let poll = Unstarted {
             identity: future.identity.clone(),
             body: Body::Poll(Arc::clone(future)),
@@ -281,17 +277,9 @@ impl Dispatch for HomeWorker {
         let home = &self.workers[self.index.load(Relaxed)];
         if home.is_stalled() {
             send_from(home.index, poll, self.workers);
-            return;
-        }
-        let is_from_poller = home.is_current() && !coroutine::inside_coroutine();
-        let goes_first = !has_yielded && !is_from_poller && !self.went_first.load(Relaxed);
-        self.went_first.store(goes_first, Relaxed);
-        let why = if goes_first {
-            Ready::Woken
         } else {
-            Ready::Other
-        };
-        home.place_poll(poll, why);
+            home.place_poll(poll);
+        }
     }
 
     fn begin_poll(&self) {

@@ -113,7 +113,7 @@ impl RunLoop {
                 }
             }
             for _ in 0..mem::take(&mut work.unannounced_polls) {
-                worker.push_ready(NEXT_POLL, Ready::Woken);
+                worker.push_ready(NEXT_POLL, Ready::Other);
             }
             trace_request = work.trace_requests.pop_front();
             goroutine = work.pop_goroutine();

@@ -140,17 +140,15 @@ impl Worker {
         });
     }
 
-    /// Queues the poll of an unpinned future, ahead of the others if it was [`Ready::Woken`].
+    /// Like [`place`](Self::place), for a poll. One from the worker's own thread takes its place in the
+    /// run queue at once.
     #[inline]
-    pub(super) fn place_poll(&self, poll: Unstarted, why: Ready) {
-        self.with_work(|work| match why {
-            Ready::Woken => work.polls.push_front(poll),
-            Ready::CpuBound | Ready::Other => work.polls.push_back(poll),
-        });
+    pub(super) fn place_poll(&self, poll: Unstarted) {
         if self.is_current() {
-            self.push_ready(NEXT_POLL, why);
+            self.with_work(|work| work.polls.push_back(poll));
+            self.push_ready(NEXT_POLL, Ready::Other);
         } else {
-            self.send(|work| work.unannounced_polls += 1);
+            self.place([poll]);
         }
     }
 

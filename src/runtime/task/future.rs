@@ -145,8 +145,8 @@ const WOKEN: u8 = 2;
 
 /// Finds a thread for the polls of an [`Unpinned`] future.
 pub(crate) trait Dispatch: Send + Sync {
-    /// Queues a poll. If `has_yielded`, the future was woken during its last one.
-    fn queue(&self, future: &Arc<Unpinned>, has_yielded: bool);
+    /// Queues a poll.
+    fn queue(&self, future: &Arc<Unpinned>);
 
     /// The calling thread is about to poll the future.
     fn begin_poll(&self);
@@ -207,7 +207,7 @@ impl Unpinned {
         *self.future.lock() = Some((future, waker));
         let idled = self.state.compare_exchange(POLLING, IDLE, AcqRel, Acquire);
         if idled.is_err() {
-            self.dispatch.queue(&self, true);
+            self.dispatch.queue(&self);
         }
     }
 }
@@ -219,7 +219,7 @@ impl Wake for Unpinned {
 
     fn wake_by_ref(self: &Arc<Self>) {
         if self.state.swap(WOKEN, AcqRel) == IDLE {
-            self.dispatch.queue(self, false);
+            self.dispatch.queue(self);
         }
     }
 }
