@@ -274,12 +274,7 @@ impl Dispatch for HomeWorker {
             stack: self.stacks.reserve(),
             is_pinned: false,
         };
-        let home = &self.workers[self.index.load(Relaxed)];
-        if home.is_stalled() {
-            send_from(home.index, poll, self.workers);
-        } else {
-            home.place_poll(poll);
-        }
+        send_from(self.index.load(Relaxed), poll, self.workers);
     }
 
     fn begin_poll(&self) {

@@ -112,9 +112,7 @@ impl RunLoop {
                     worker.push_ready(slot.index, Ready::Woken);
                 }
             }
-            for _ in 0..mem::take(&mut work.unannounced_polls) {
-                worker.push_ready(NEXT_POLL, Ready::Other);
-            }
+            worker.announce_polls(work);
             trace_request = work.trace_requests.pop_front();
             goroutine = work.pop_goroutine();
             worker.summarise(work);

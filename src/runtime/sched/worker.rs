@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration;
-use std::{fmt, io, ptr};
+use std::{fmt, io, mem, ptr};
 
 use super::queues::{NEXT_POLL, Ready, RemoteQueue, RunQueue, Unstarted, Work};
 use crate::runtime::clock::{Nanos, outside_slice, refresh_recent_time};
@@ -136,20 +136,11 @@ impl Worker {
             for unstarted in all {
                 work.push(unstarted);
             }
+            if self.is_current() {
+                self.announce_polls(work);
+            }
             self.summarise(work);
         });
-    }
-
-    /// Like [`place`](Self::place), for a poll. One from the worker's own thread takes its place in the
-    /// run queue at once.
-    #[inline]
-    pub(super) fn place_poll(&self, poll: Unstarted) {
-        if self.is_current() {
-            self.with_work(|work| work.polls.push_back(poll));
-            self.push_ready(NEXT_POLL, Ready::Other);
-        } else {
-            self.place([poll]);
-        }
     }
 
     /// Changes its unstarted work, without notifying it.
@@ -204,6 +195,14 @@ impl Worker {
             queue.push(slot, why);
             self.progress.ready.store(queue.len(), Relaxed);
         });
+    }
+
+    /// Gives each new poll its place in the run queue.
+    #[inline]
+    pub(super) fn announce_polls(&self, work: &mut Work) {
+        for _ in 0..mem::take(&mut work.unannounced_polls) {
+            self.push_ready(NEXT_POLL, Ready::Other);
+        }
     }
 
     #[inline]
