@@ -10,7 +10,7 @@ use std::time::Duration;
 use std::{fmt, mem, thread};
 
 use super::primitives::StaticMutex;
-use super::sys::{RawStderr, ThreadId};
+use super::sys::{RawStderr, ThreadId, ThreadProbe};
 use super::task::goroutine::Identity;
 use super::task::site::{Site, TICK};
 
@@ -32,42 +32,46 @@ static REPORTED_SITES: StaticMutex<BTreeSet<&Location<'_>>> = StaticMutex::new(B
 /// change.
 #[derive(Clone, Debug)]
 pub struct Stall {
-    hold: Hold,
-    /// Whether the hold's duration is the sum of many short ones, of which it was the latest.
+    goroutine: Identity,
+    worker: usize,
+    thread: ThreadId,
+    duration: Duration,
+    is_blocked: Option<bool>,
+    /// Whether the duration is the sum of many short holds, of which the goroutine's was the latest.
     is_one_of_many: bool,
 }
 
 impl Stall {
     /// The name that the goroutine was given with [`Builder::name`](crate::runtime::Builder::name).
     pub fn name(&self) -> Option<&str> {
-        self.hold.goroutine.name.as_deref()
+        self.goroutine.name.as_deref()
     }
 
     /// Where the goroutine was spawned.
     pub fn spawned_at(&self) -> &'static Location<'static> {
-        self.hold.goroutine.spawned_at
+        self.goroutine.spawned_at
     }
 
     /// The number of the worker.
     pub fn worker(&self) -> usize {
-        self.hold.worker
+        self.worker
     }
 
     /// How long it had held the worker when it was noticed, or the sum of the short holds.
     pub fn duration(&self) -> Duration {
-        self.hold.duration
+        self.duration
     }
 
     /// Whether it was asleep in the kernel, as in a blocking call or on a std lock, rather than
     /// computing. It is `None` if `/proc` could not tell.
     pub fn is_blocked(&self) -> Option<bool> {
-        self.hold.is_blocked
+        self.is_blocked
     }
 }
 
 impl fmt::Display for Stall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (goroutine, worker) = (&self.hold.goroutine, self.worker());
+        let (goroutine, worker) = (&self.goroutine, self.worker());
         if self.is_one_of_many {
             return write!(
                 f,
@@ -89,7 +93,7 @@ impl fmt::Display for Stall {
             Some(false) => ", and is computing\n",
             None => "\n",
         })?;
-        let ThreadId(thread) = self.hold.thread;
+        let ThreadId(thread) = self.thread;
         writeln!(f, "for its stack: gdb -batch -ex bt -p {thread}")?;
         f.write_str(
             "run calls that block or compute in gonet::blocking, use the locks of gonet::sync, \
@@ -112,18 +116,9 @@ pub fn set_stall_handler(handler: impl Fn(&Stall) + Send + Sync + 'static) {
     let _earlier = HANDLER.lock().replace(Arc::new(handler));
 }
 
-/// A goroutine that the monitor has found keeping others from their worker.
-#[derive(Clone, Debug)]
-pub(super) struct Hold {
-    pub(super) goroutine: Identity,
-    pub(super) worker: usize,
-    pub(super) thread: ThreadId,
-    pub(super) duration: Duration,
-    pub(super) is_blocked: Option<bool>,
-}
-
 /// Decides which of one worker's holds to report. The monitor calls it, so it never blocks.
 pub(super) struct Watchdog {
+    worker: usize,
     threshold: Duration,
     /// The time for which goroutines were held up, less the time for which they were not.
     starved_for: Duration,
@@ -132,8 +127,9 @@ pub(super) struct Watchdog {
 }
 
 impl Watchdog {
-    pub(super) fn new(threshold: Duration) -> Self {
+    pub(super) fn new(worker: usize, threshold: Duration) -> Self {
         Self {
+            worker,
             threshold,
             starved_for: Duration::ZERO,
             last_reported: None,
@@ -145,8 +141,15 @@ impl Watchdog {
         self.starved_for = self.starved_for.saturating_sub(TICK);
     }
 
-    pub(super) fn saw_hold(&mut self, hold: Hold) {
-        let Some(stall) = self.judge(hold) else {
+    /// At this tick, `goroutine` has kept others from the worker for `duration`. `probe` is that of
+    /// the worker's thread.
+    pub(super) fn saw_hold(
+        &mut self,
+        goroutine: Identity,
+        duration: Duration,
+        probe: &ThreadProbe,
+    ) {
+        let Some(stall) = self.judge(goroutine, duration, probe) else {
             return;
         };
         in_background(move || {
@@ -158,23 +161,32 @@ impl Watchdog {
         });
     }
 
-    fn judge(&mut self, mut hold: Hold) -> Option<Stall> {
+    fn judge(
+        &mut self,
+        goroutine: Identity,
+        mut duration: Duration,
+        probe: &ThreadProbe,
+    ) -> Option<Stall> {
         self.starved_for += TICK;
-        let is_one_of_many = hold.duration <= self.threshold;
+        let is_one_of_many = duration <= self.threshold;
         let is_news = if is_one_of_many {
             // Whoever comes after the culprits may meet a lock, and must not get their blame.
-            let is_culprit = hold.goroutine.site.is_some_and(Site::holds_threads);
-            if !is_culprit || self.starved_for <= self.threshold + hold.duration {
+            let is_culprit = goroutine.site.is_some_and(Site::holds_threads);
+            if !is_culprit || self.starved_for <= self.threshold + duration {
                 return None;
             }
-            hold.duration = mem::take(&mut self.starved_for);
-            REPORTED_SITES.lock().insert(hold.goroutine.spawned_at)
+            duration = mem::take(&mut self.starved_for);
+            REPORTED_SITES.lock().insert(goroutine.spawned_at)
         } else {
             self.starved_for = Duration::ZERO;
-            self.last_reported.replace(hold.goroutine.id) != Some(hold.goroutine.id)
+            self.last_reported.replace(goroutine.id) != Some(goroutine.id)
         };
-        is_news.then_some(Stall {
-            hold,
+        is_news.then(|| Stall {
+            goroutine,
+            worker: self.worker,
+            thread: probe.thread,
+            duration,
+            is_blocked: probe.is_asleep(),
             is_one_of_many,
         })
     }
@@ -217,23 +229,18 @@ mod tests {
     fn short_holds_are_blamed_on_a_site_that_makes_them_and_not_on_a_bystander() {
         let (guilty, innocent) = (Site(8100), Site(8101));
         guilty.charge(10 * TICK);
-        let hold = |site| Hold {
-            goroutine: Identity {
-                site,
-                ..Identity::next(None, Location::caller())
-            },
-            worker: 0,
-            thread: ThreadId::current(),
-            duration: TICK,
-            is_blocked: Some(true),
+        let (mut watchdog, probe) = (Watchdog::new(0, 10 * TICK), ThreadProbe::current());
+        let mut judge = |site| {
+            let mut goroutine = Identity::next(None, Location::caller());
+            goroutine.site = site;
+            watchdog.judge(goroutine, TICK, &probe)
         };
-        let mut watchdog = Watchdog::new(10 * TICK);
         for _ in 0..11 {
-            assert!(watchdog.judge(hold(Some(guilty))).is_none());
+            assert!(judge(Some(guilty)).is_none());
         }
-        assert!(watchdog.judge(hold(None)).is_none());
-        assert!(watchdog.judge(hold(Some(innocent))).is_none());
-        let stall = watchdog.judge(hold(Some(guilty))).unwrap();
+        assert!(judge(None).is_none());
+        assert!(judge(Some(innocent)).is_none());
+        let stall = judge(Some(guilty)).unwrap();
         assert!(stall.is_one_of_many && stall.duration() == 14 * TICK);
     }
 }

@@ -24,7 +24,7 @@ use crate::runtime::sys::ThreadProbe;
 use crate::runtime::task::site::{TICK, WAKE_COST};
 use crate::runtime::task::slot::Host;
 use crate::runtime::task::stuck;
-use crate::runtime::watchdog::{self, Hold, Watchdog};
+use crate::runtime::watchdog::{self, Watchdog};
 
 /// A worker is stalled once one goroutine has blocked it, or computed without a call to gonet, for
 /// this long. Time for which the system runs another thread instead does not count.
@@ -150,7 +150,7 @@ impl WorkerWatch {
         Self {
             worker,
             probe,
-            watchdog: threshold.map(Watchdog::new),
+            watchdog: threshold.map(|threshold| Watchdog::new(worker.index, threshold)),
             checked_at: Nanos(0),
             slice: 0,
             slice_follows: Nanos(0),
@@ -196,13 +196,7 @@ impl WorkerWatch {
             if let Some(goroutine) = goroutine
                 && worker.keeps_others_waiting()
             {
-                watchdog.saw_hold(Hold {
-                    goroutine,
-                    worker: worker.index,
-                    thread: self.probe.thread,
-                    duration: age,
-                    is_blocked: self.probe.is_asleep(),
-                });
+                watchdog.saw_hold(goroutine, age, &self.probe);
             } else if !is_long || self.holding.is_some() {
                 // A long slice that is not known to hold the thread may only be waiting for a core.
                 watchdog.saw_no_hold();
