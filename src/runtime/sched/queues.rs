@@ -65,12 +65,6 @@ impl RunQueue {
         }
     }
 
-    /// Makes room, so that an ordinary switch does not allocate.
-    pub(super) fn reserve(&mut self) {
-        self.woken.reserve(BATCH);
-        self.others.reserve(BATCH);
-    }
-
     /// Calls `f` with the queue of the calling worker.
     #[inline(always)]
     pub(super) fn with<R>(f: impl FnOnce(&mut Self) -> R) -> R {
@@ -229,19 +223,13 @@ const ASLEEP: u8 = 2;
 ///
 /// The state enters and leaves `NOTIFIED` only under the lock, so it is `NOTIFIED` whenever there
 /// is work.
+#[derive(Default)]
 pub(super) struct RemoteQueue {
     state: AtomicU8,
     work: Mutex<Work>,
 }
 
 impl RemoteQueue {
-    pub(super) fn new() -> Self {
-        Self {
-            state: AtomicU8::new(EMPTY),
-            work: Mutex::default(),
-        }
-    }
-
     /// Adds work, and returns whether the caller must wake the worker's poller.
     #[inline(always)]
     #[must_use]

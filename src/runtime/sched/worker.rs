@@ -83,7 +83,7 @@ impl Worker {
         Ok(Self {
             index,
             poller: Poller::new()?,
-            queue: CacheLine(RemoteQueue::new()),
+            queue: CacheLine::default(),
             records: StaticMutex::default(),
             awaiting_stacks: StaticMutex::default(),
             summary: CacheLine::default(),
@@ -107,7 +107,6 @@ impl Worker {
     pub(super) fn bind_to_thread(&'static self) {
         CURRENT.set(Some(self));
         self.poller.bind_to_thread();
-        RunQueue::with(RunQueue::reserve);
     }
 }
 
