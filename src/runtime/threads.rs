@@ -18,6 +18,7 @@ use std::{fmt, process};
 
 use super::clock::Nanos;
 use super::primitives::StaticMutex;
+use super::stack::ThreadNeed;
 use super::sys::{self, RawStderr};
 use super::task::goroutine::report_overflow;
 use super::{sim, stack};
@@ -158,7 +159,7 @@ pub(crate) fn spawn_blocking(call: impl FnOnce() + Send + 'static) -> io::Result
     let mut pool = POOL.lock();
     if pool.idle.is_empty() && pool.threads < pool.goroutines + EAGER_THREADS {
         drop(pool);
-        match add_thread(0) {
+        match add_thread(0, ThreadNeed::Urgent) {
             Ok(thread) => {
                 hand_over(&thread, call);
                 return Ok(());
@@ -174,7 +175,7 @@ pub(crate) fn spawn_blocking(call: impl FnOnce() + Send + 'static) -> io::Result
     }
     pool.queue.push_back((Nanos::after(QUEUE_TIME), call));
     if !pool.is_growing {
-        let room = stack::check_room_to_start_thread(STACK_SIZE);
+        let room = stack::check_room_for_thread(STACK_SIZE, ThreadNeed::Urgent);
         match room.and_then(|()| spawn_thread("gonet-pool-grow".into(), grow)) {
             Ok(()) => pool.is_growing = true,
             Err(error) => report_shortage(&error),
@@ -256,19 +257,18 @@ impl ReservedThread {
 
 /// Like [`add_thread`], for work that can do without it or wait, if the process is short of room.
 fn add_spare_thread(stack_size: usize) -> io::Result<Sender<Job>> {
-    let threads = stats().threads;
-    if threads >= MAX_THREADS {
+    let threads = stats().threads + 1;
+    if threads > MAX_THREADS {
         let message = format!("it has its limit of {MAX_THREADS} threads");
         return Err(io::Error::other(message));
     }
-    stack::check_room_for_threads(threads + 1)?;
-    add_thread(stack_size)
+    add_thread(stack_size, ThreadNeed::Spare { threads })
 }
 
 /// Starts a thread for the pool, which waits for its first job.
-fn add_thread(stack_size: usize) -> io::Result<Sender<Job>> {
+fn add_thread(stack_size: usize, need: ThreadNeed) -> io::Result<Sender<Job>> {
     let stack_size = stack_size.max(STACK_SIZE);
-    stack::check_room_to_start_thread(stack_size)?;
+    stack::check_room_for_thread(stack_size, need)?;
     let (sender, jobs) = mpsc::channel();
     let own = sender.clone();
     let builder = thread::Builder::new().name("gonet-pool".into());

@@ -8,6 +8,4 @@ pub(super) use overflow::{Guard, prepare_worker_thread, watch_thread_stack};
 pub(crate) use pool::{
     Pool, PooledStack, Reservation, Trim, enable_cache, flush_cache, mapped_count, trim,
 };
-pub(super) use slab::{
-    check_room_for_threads, check_room_to_start_thread, note_page_faults, retire,
-};
+pub(super) use slab::{ThreadNeed, check_room_for_thread, note_page_faults, retire};

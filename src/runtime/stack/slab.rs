@@ -110,26 +110,39 @@ fn address_space_left() -> Option<usize> {
     Some(limit.saturating_sub(pages * *PAGE))
 }
 
-fn check_address_space(bytes: usize) -> io::Result<()> {
+/// Fails if the process has less address space left than `needed` makes of that amount.
+fn check_address_space(needed: impl FnOnce(usize) -> usize) -> io::Result<()> {
     match address_space_left() {
-        Some(left) if left < bytes => Err(io::Error::from_raw_os_error(libc::ENOMEM)),
+        Some(left) if left < needed(left) => Err(io::Error::from_raw_os_error(libc::ENOMEM)),
         _ => Ok(()),
     }
 }
 
-/// Fails if one more thread could use up the address space, on which std aborts. glibc gives the
-/// thread a heap whenever one fits.
-pub(crate) fn check_room_to_start_thread(stack_size: usize) -> io::Result<()> {
-    let heap = check_address_space(THREAD_HEAP).map_or(0, |()| THREAD_HEAP);
-    check_address_space(stack_size.saturating_add(heap + LAST_ADDRESS_SPACE))
-        .map_err(|error| sys::explain("cannot start a thread (see ulimit -v)", &error))
+/// How much a new thread is needed.
+#[derive(Clone, Copy)]
+pub(crate) enum ThreadNeed {
+    /// It may take all but the last of the address space, without which std aborts.
+    Urgent,
+    /// Its work can wait, so a pool of this many threads must not take what stacks leave to the
+    /// allocator.
+    Spare { threads: usize },
 }
 
-/// Fails if a pool of so many threads would take what stacks leave to the allocator. Each thread has
-/// a signal stack besides its own, and may be given a heap.
-pub(crate) fn check_room_for_threads(threads: usize) -> io::Result<()> {
-    GuardMethod::get()?.check_mappings(2 * threads)?;
-    check_address_space(2 * SPARE_ADDRESS_SPACE)
+/// Fails if the process has too little room for one more thread.
+pub(crate) fn check_room_for_thread(stack_size: usize, need: ThreadNeed) -> io::Result<()> {
+    let mut least = 0;
+    if let ThreadNeed::Spare { threads } = need {
+        // Each thread has a signal stack besides its own.
+        GuardMethod::get()?.check_mappings(2 * threads)?;
+        least = 2 * SPARE_ADDRESS_SPACE;
+    }
+    let needed = |left| {
+        // glibc gives the thread a heap whenever one fits.
+        let heap = if left < THREAD_HEAP { 0 } else { THREAD_HEAP };
+        least.max(stack_size.saturating_add(heap + LAST_ADDRESS_SPACE))
+    };
+    check_address_space(needed)
+        .map_err(|error| sys::explain("cannot start a thread (see ulimit -v)", &error))
 }
 
 /// Anonymous memory, unmapped on drop.
@@ -223,7 +236,7 @@ impl Stack {
         let method = GuardMethod::get()?;
         method.check_mappings(count)?;
         if Self::mapped_count() > 0 {
-            check_address_space((stride * count).saturating_add(SPARE_ADDRESS_SPACE))?;
+            check_address_space(|_| (stride * count).saturating_add(SPARE_ADDRESS_SPACE))?;
         }
         let mapping = Mapping::new(stride * count)?;
         if matches!(method, GuardMethod::Mprotect { .. }) {
