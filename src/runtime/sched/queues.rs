@@ -115,13 +115,6 @@ pub(crate) struct Unstarted {
     pub(crate) is_pinned: bool,
 }
 
-impl Unstarted {
-    #[inline]
-    pub(super) fn is_poll(&self) -> bool {
-        matches!(self.body, Body::Poll(_))
-    }
-}
-
 /// What waits in a remote queue.
 #[derive(Default)]
 pub(super) struct Work {
@@ -140,13 +133,13 @@ pub(super) struct Work {
 impl Work {
     #[inline]
     pub(super) fn push(&mut self, unstarted: Unstarted) {
-        if unstarted.is_poll() {
-            self.unannounced_polls += 1;
-            self.polls.push_back(unstarted);
-        } else if unstarted.is_pinned {
-            self.pinned.push_back(unstarted);
-        } else {
-            self.movable.push_back(unstarted);
+        match unstarted.body {
+            Body::Poll(_) => {
+                self.unannounced_polls += 1;
+                self.polls.push_back(unstarted);
+            }
+            _ if unstarted.is_pinned => self.pinned.push_back(unstarted),
+            _ => self.movable.push_back(unstarted),
         }
     }
 

@@ -23,6 +23,7 @@ use crate::runtime::task::trace::TraceSink;
 const STRIDE: u32 = 16;
 
 /// What the worker knows of each goroutine.
+#[derive(Default)]
 struct Usage {
     site: Option<Site>,
     has_run: bool,
@@ -138,7 +139,7 @@ impl RunLoop {
             worker.read_clock();
             return;
         };
-        let is_poll = unstarted.is_poll();
+        let is_poll = matches!(unstarted.body, Body::Poll(_));
         let stack = if is_poll {
             self.table.stack_for_poll(&mut unstarted.stack)
         } else {
@@ -159,9 +160,7 @@ impl RunLoop {
         }
         let usage = Usage {
             site: unstarted.identity.site,
-            has_run: false,
-            had_long_slice: false,
-            yielded_at: None,
+            ..Usage::default()
         };
         let new_record = |index| {
             let record = Goroutine::vacant(Some(TaskSlot::new(worker, index)));
