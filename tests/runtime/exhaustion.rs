@@ -13,7 +13,8 @@ use crate::common::{
     panic_message, set_limit, skip, tcp_pair,
 };
 use crate::support::{
-    Gate, join_all, mapping_count, max_mappings, proc_field, thread_count, wait_for_stderr,
+    Gate, dump_line, join_all, mapping_count, max_mappings, proc_field, thread_count,
+    wait_for_stderr,
 };
 use crate::sys;
 
@@ -384,6 +385,65 @@ fn futures_go_on_after_one_has_ended_although_goroutines_hold_every_other_stack(
         }
         gate.open();
         join_all(held);
+    });
+}
+
+/// On the only worker, has one future's poll block on the stack that is kept for polls, and goroutines
+/// take all the others for good. Calls `wake`, and lets that poll end once the future that was woken
+/// has found no stack.
+fn wake_while_no_stack_is_free(wake: impl FnOnce()) {
+    let (start, end) = (Chan::<()>::new(0), Gate::new());
+    let (started, ended) = (start.clone(), end.clone());
+    let blocker = Builder::new().name("blocker").spawn_future(async move {
+        started.recv_async().await;
+        ended.wait();
+    });
+    dump_line("blocker", ": future");
+    eventually("no poll is queued", || stats().runnable == 0);
+    start.close();
+    dump_line("blocker", ": wait group");
+
+    limit_address_space(64);
+    let (never, mut stacks_in_use) = (Gate::new(), 1);
+    // A worker gives up the stacks in its cache only now and then.
+    eventually("every stack is in use", || {
+        stacks_in_use += iter::from_fn(|| never.try_hold(Builder::new()).ok()).count();
+        let stats = stats();
+        stacks_in_use >= stats.stacks && stats.runnable == 0
+    });
+    let timers = stats().timers;
+    wake();
+    eventually("the future waits to try again", || stats().timers > timers);
+    end.open();
+    blocker.unwrap().join().unwrap();
+}
+
+#[test]
+fn a_future_that_finds_no_stack_gets_the_one_that_another_poll_frees() {
+    if emulated() {
+        return skip("an emulator keeps the limit on address space to itself");
+    }
+    Child::new().workers(1).run(|| {
+        warm_up();
+        let wake = Chan::<()>::new(0);
+        let woken = wake.clone();
+        let future = runtime::spawn_future(async move { woken.recv_async().await });
+        wake_while_no_stack_is_free(|| _ = wake.close());
+        assert_eq!(future.join().unwrap(), None);
+    });
+}
+
+#[cfg(feature = "http")]
+#[test]
+fn an_http_conn_that_finds_no_stack_gets_the_one_that_another_poll_frees() {
+    if emulated() {
+        return skip("an emulator keeps the limit on address space to itself");
+    }
+    Child::new().workers(1).run(|| {
+        warm_up();
+        let mut conn = crate::support::IdleHttpConn::new();
+        wake_while_no_stack_is_free(|| conn.send_request());
+        assert_eq!(conn.read_status(), 503);
     });
 }
 

@@ -56,6 +56,30 @@ fn a_goroutine_starts_although_every_worker_computes() {
     });
 }
 
+#[cfg(feature = "http")]
+#[test]
+fn an_http_conn_is_served_while_a_goroutine_spawns_in_a_loop_on_its_worker() {
+    const MOST_CHILDREN: usize = 500_000;
+    static IS_SERVED: AtomicBool = AtomicBool::new(false);
+    Child::new().workers(1).run(|| {
+        let mut conn = crate::support::IdleHttpConn::new();
+        let spawner = go(move || {
+            // The conn's poll is queued on this worker, which `go` never gives up.
+            conn.send_request();
+            thread::spawn(move || IS_SERVED.store(conn.read_status() == 200, SeqCst));
+            for _ in 0..MOST_CHILDREN {
+                if IS_SERVED.load(SeqCst) {
+                    return;
+                }
+                go(|| ());
+                compute(ms(1) / 50);
+            }
+            panic!("the conn has waited for the whole loop");
+        });
+        spawner.join().unwrap();
+    });
+}
+
 #[test]
 fn a_site_goes_to_the_pool_while_it_holds_its_thread_and_then_comes_back() {
     Child::new().workers(2).run(|| {

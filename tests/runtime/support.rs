@@ -82,6 +82,38 @@ impl Hog {
     }
 }
 
+/// A client's conn to a new HTTP server, which has answered it once. The client needs no worker.
+#[cfg(feature = "http")]
+pub(crate) struct IdleHttpConn(io::BufReader<std::net::TcpStream>);
+
+#[cfg(feature = "http")]
+impl IdleHttpConn {
+    pub(crate) fn new() -> Self {
+        use gonet::http::{Request, ResponseWriter, Server};
+
+        let listener = crate::common::tcp_listener();
+        let stream = std::net::TcpStream::connect(listener.addr().socket_addr().unwrap()).unwrap();
+        let server = Server::new(|_: &mut ResponseWriter, _: &mut Request| Ok(()));
+        std::thread::spawn(move || server.serve(listener));
+        let mut conn = Self(io::BufReader::new(stream));
+        conn.send_request();
+        assert_eq!(conn.read_status(), 200);
+        conn
+    }
+
+    pub(crate) fn send_request(&mut self) {
+        let request = b"HEAD / HTTP/1.1\r\nHost: test\r\n\r\n";
+        io::Write::write_all(self.0.get_mut(), request).unwrap();
+    }
+
+    /// Reads the head of a response.
+    pub(crate) fn read_status(&mut self) -> u16 {
+        let lines = io::BufRead::lines(&mut self.0).map(Result::unwrap);
+        let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+        head[0].split(' ').nth(1).unwrap().parse().unwrap()
+    }
+}
+
 pub(crate) fn join_all<T>(handles: impl IntoIterator<Item = JoinHandle<T>>) -> Vec<T> {
     handles
         .into_iter()

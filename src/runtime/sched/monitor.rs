@@ -277,3 +277,42 @@ impl Shortage {
         true
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn a_slice_is_no_older_than_the_tick_before_it_although_the_workers_clock_is() {
+        let (probes, probe) = mpsc::channel();
+        thread::spawn(move || {
+            probes.send(ThreadProbe::current()).unwrap();
+            loop {
+                thread::park();
+            }
+        });
+        let probe = probe.recv().unwrap();
+        while probe.is_asleep() == Some(false) {
+            thread::yield_now();
+        }
+        // No real worker has this number, and this one never reads the clock.
+        let worker = &*Box::leak(Box::new(Worker::new(1023).unwrap()));
+        let mut watch = WorkerWatch::new(worker, probe, None);
+        let tick = |number: u32| Nanos(0) + Duration::from_secs(1) + number * TICK;
+
+        watch.check(tick(0));
+        worker.begin_slice(0);
+        watch.check(tick(1));
+        watch.check(tick(2));
+        assert!(worker.is_stalled());
+        assert_eq!(worker.longest_slice(), 2 * TICK);
+
+        // The next slice does not inherit that stall.
+        worker.end_slice();
+        worker.begin_slice(1);
+        watch.check(tick(2) + STALL / 2);
+        assert!(!worker.is_stalled());
+    }
+}
