@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
@@ -162,7 +163,9 @@ pub(crate) type Watchers = WaitQueue<Waker, WatchId>;
 
 impl Watchers {
     pub(crate) fn wake(self) {
-        self.for_each(|waker| Waiter::from(waker).unpark());
+        // The caller may be a poller, which must survive another executor's panic. The panic hook
+        // has reported it.
+        self.for_each(|waker| _ = panic::catch_unwind(AssertUnwindSafe(|| waker.wake())));
     }
 }
 
