@@ -40,7 +40,7 @@ mod watchdog;
 pub use block_on::block_on;
 pub use config::{Config, Scheduler};
 pub use diagnostics::{Dump, Stats, dump, dump_on_sigquit, dump_with_stacks, num_goroutine, stats};
-pub use sched::{Placement, gosched, worker_index};
+pub use sched::{Placement, slice::gosched, worker::worker_index};
 pub use scope::{Scope, ScopedJoinHandle, blocking, scope};
 pub use spawn::{Builder, JoinFuture, JoinHandle, go, spawn_future};
 pub use sys::raise_fd_limit;
@@ -55,7 +55,7 @@ pub(crate) use netpoll::{
     Alarm, Rearm, TimerHandle, park_until, prepare_timers, queue_timer, start_timer,
     try_start_timer,
 };
-pub(crate) use sched::{
+pub(crate) use sched::slice::{
     maybe_yield, maybe_yield_before_syscall, poll_failed, poll_succeeded, send_failed,
     slice_is_over,
 };

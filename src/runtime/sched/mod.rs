@@ -18,17 +18,9 @@ mod monitor;
 pub(super) mod placement;
 pub(super) mod queues;
 pub(super) mod run_loop;
-mod slice;
+pub(super) mod slice;
 mod start;
 pub(super) mod worker;
 
 pub use placement::Placement;
-pub use slice::gosched;
-pub use worker::worker_index;
-
-pub(crate) use slice::{
-    maybe_yield, maybe_yield_before_syscall, poll_failed, poll_succeeded, send_failed,
-    slice_is_over,
-};
-
 pub(crate) use start::{Kind, Request, Workers};
