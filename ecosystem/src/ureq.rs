@@ -8,16 +8,18 @@ use ureq::config::Config;
 use ureq::http::Uri;
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{
-    Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport,
+    Buffers, ConnectProxyConnector, ConnectionDetails, Connector, Either, LazyBuffers, NextTimeout,
+    Transport,
 };
-use ureq::{Agent, Error};
+use ureq::{Agent, Error, Proxy};
 
 /// An agent whose waits park the goroutine, and end with the context that it runs under.
 ///
-/// It connects directly and in clear text. For proxies or `https`, chain ureq's connectors with
-/// [`Dial`].
+/// It uses the HTTP proxy of `config`, and fails a request that needs a SOCKS proxy. For `https`,
+/// chain one of ureq's TLS connectors after [`Dial`].
 pub fn agent(config: Config) -> Agent {
-    Agent::with_parts(config, Dial, NoLookup)
+    let connector = ConnectProxyConnector::default();
+    Agent::with_parts(config, Connector::<()>::chain(connector, Dial), NoLookup)
 }
 
 /// Leaves the name to [`Dial`], since ureq's own resolver blocks the thread.
@@ -25,36 +27,63 @@ pub fn agent(config: Config) -> Agent {
 pub struct NoLookup;
 
 impl Resolver for NoLookup {
-    fn resolve(&self, _: &Uri, _: &Config, _: NextTimeout) -> Result<ResolvedSocketAddrs, Error> {
+    fn resolve(
+        &self,
+        uri: &Uri,
+        config: &Config,
+        _: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, Error> {
+        if proxy_for(uri, config).is_some_and(Proxy::resolve_target) {
+            return Err(unsupported_proxy());
+        }
         Ok(self.empty())
     }
 }
 
-/// Dials the host of a request.
+/// Dials the host of a request, unless an earlier connector has reached it through a proxy.
 #[derive(Debug)]
 pub struct Dial;
 
-impl Connector for Dial {
-    type Out = Conn;
+impl<In: Transport> Connector<In> for Dial {
+    type Out = Either<In, Conn>;
 
-    fn connect(&self, details: &ConnectionDetails, _: Option<()>) -> Result<Option<Conn>, Error> {
+    fn connect(
+        &self,
+        details: &ConnectionDetails,
+        chained: Option<In>,
+    ) -> Result<Option<Self::Out>, Error> {
+        if let Some(tunnel) = chained {
+            return Ok(Some(Either::A(tunnel)));
+        }
         let ConnectionDetails {
             uri,
             config,
             timeout,
             ..
         } = *details;
+        if proxy_for(uri, config).is_some() {
+            return Err(unsupported_proxy());
+        }
         let host = uri.host().ok_or(Error::HostNotFound)?;
         let port = uri
             .port_u16()
             .unwrap_or(if details.needs_tls() { 443 } else { 80 });
         let dialer = net::Dialer::new().deadline(deadline(timeout));
         let conn = dialer.dial_context(&Context::current(), "tcp", &format!("{host}:{port}"));
-        Ok(Some(Conn {
+        Ok(Some(Either::B(Conn {
             conn: conn.map_err(|error| convert(error, timeout))?,
             buffers: LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size()),
-        }))
+        })))
     }
+}
+
+fn proxy_for<'a>(uri: &Uri, config: &'a Config) -> Option<&'a Proxy> {
+    config.proxy().filter(|proxy| !proxy.is_no_proxy(uri))
+}
+
+fn unsupported_proxy() -> Error {
+    let text = "only an HTTP proxy that looks up the target's name itself is supported";
+    Error::ConnectProxyFailed(text.to_owned())
 }
 
 /// A conn with the buffers that ureq reads from and writes to.

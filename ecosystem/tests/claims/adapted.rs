@@ -54,6 +54,33 @@ fn ureq_sends_requests_over_one_conn() {
 }
 
 #[test]
+fn ureq_never_goes_around_its_proxy() {
+    succeeds(|| {
+        let ((_target, url), (proxy, proxy_url)) = (http_listener()?, http_listener()?);
+        go(move || {
+            let conn = proxy.accept()?;
+            for reply in ["\r\n", "Content-Length: 7\r\n\r\nproxied"] {
+                read_request(&conn)?;
+                conn.write(format!("HTTP/1.1 200 OK\r\n{reply}").as_bytes())?;
+            }
+            anyhow::Ok(())
+        });
+        let get_through = |scheme| {
+            let proxy = ureq::Proxy::new(&proxy_url.replace("http", scheme))?;
+            let config = ureq::Agent::config_builder().proxy(Some(proxy)).build();
+            gonet_ecosystem::ureq::agent(config).get(&url).call()
+        };
+        assert_eq!(get_through("http")?.body_mut().read_to_string()?, "proxied");
+        for scheme in ["socks5", "socks5h"] {
+            let result = get_through(scheme);
+            let is_refused = matches!(result, Err(ureq::Error::ConnectProxyFailed(_)));
+            assert!(is_refused, "{result:?}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn ureq_keeps_its_timeouts() {
     succeeds(|| {
         let (_listener, url) = http_listener()?;
