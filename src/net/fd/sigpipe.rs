@@ -12,6 +12,10 @@ pub(crate) fn without_sigpipe(
     len: usize,
     send: impl FnOnce() -> io::Result<usize>,
 ) -> io::Result<usize> {
+    // Rust's `main` has it ignored, and finding that out takes one system call, not three.
+    if is_sigpipe_ignored() {
+        return send();
+    }
     let sigpipe = SignalSet::of_sigpipe();
     let was_blocked = sigpipe.apply(libc::SIG_BLOCK).has_sigpipe();
     // One that is pending already belongs to the host, and another merges with it.
@@ -29,6 +33,14 @@ pub(crate) fn without_sigpipe(
         sigpipe.apply(libc::SIG_UNBLOCK);
     }
     result
+}
+
+fn is_sigpipe_ignored() -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, whose handler is `SIG_DFL`.
+    let mut action: libc::sigaction = unsafe { mem::zeroed() };
+    // SAFETY: with no new action, the call only writes the present one to a live struct.
+    unsafe { libc::sigaction(libc::SIGPIPE, ptr::null(), &raw mut action) };
+    action.sa_sigaction == libc::SIG_IGN
 }
 
 struct SignalSet(libc::sigset_t);
