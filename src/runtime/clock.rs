@@ -86,8 +86,8 @@ pub(crate) fn recent_time() -> Nanos {
     RECENT_TIME.get().unwrap_or_else(Nanos::now)
 }
 
-/// Runs `f`, and moves a worker's reading on by the time that it took. Time slices are measured from
-/// that reading, so this time belongs to none.
+/// Runs `f`, and moves a worker's reading on by the time that it took. What a site is told of a time
+/// slice is measured from that reading, and so leaves this time out.
 #[cold]
 pub(crate) fn outside_slice(f: impl FnOnce()) {
     let start = Nanos::now();

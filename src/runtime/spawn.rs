@@ -225,7 +225,7 @@ impl Builder {
     /// share the calling line.
     #[cfg(feature = "http")]
     pub(crate) fn site_within_route(self) -> Self {
-        match super::task::goroutine::Goroutine::current_site() {
+        match super::Goroutine::current_site() {
             Some(Site(route)) => self.site(Site::of_route(route.into())),
             None => self,
         }

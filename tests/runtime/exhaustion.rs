@@ -388,6 +388,26 @@ fn futures_go_on_after_one_has_ended_although_goroutines_hold_every_other_stack(
     });
 }
 
+#[test]
+fn a_goroutine_that_is_bound_for_the_pool_needs_no_stack() {
+    if emulated() {
+        return skip("an emulator keeps the limit on address space to itself");
+    }
+    Child::new().workers(1).run(|| {
+        warm_up();
+        let is_on_pool = || {
+            let blocker = Builder::new().go(|| {
+                thread::sleep(ms(20));
+                runtime::worker_index().is_none()
+            });
+            blocker.unwrap().join().unwrap()
+        };
+        eventually("it is on the pool", is_on_pool);
+        limit_address_space(64);
+        spawn_to_the_limit(|| assert!(is_on_pool()));
+    });
+}
+
 /// On the only worker, has one future's poll block on the stack that is kept for polls, and goroutines
 /// take all the others for good. Calls `wake`, and lets that poll end once the future that was woken
 /// has found no stack.

@@ -5,10 +5,10 @@
 //! scheduler runs the timers, and its sockets raise their own edges.
 
 use std::cell::Cell;
+use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use std::{fmt, io};
 
 use once_cell::sync::OnceCell;
 
@@ -268,8 +268,4 @@ impl Poller {
     }
 }
 
-impl fmt::Debug for Poller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Poller").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Poller);

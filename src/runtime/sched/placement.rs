@@ -14,7 +14,7 @@ use super::queues::Unstarted;
 use super::worker::Worker;
 use crate::runtime::netpoll::Poller;
 use crate::runtime::own_thread;
-use crate::runtime::stack::Pool;
+use crate::runtime::stack::{Pool, Reservation};
 use crate::runtime::task::future::{Dispatch, Unpinned};
 use crate::runtime::task::goroutine::{Body, Goroutine};
 use crate::runtime::task::site::{Profile, Site};
@@ -185,32 +185,27 @@ fn send_from(turn: usize, unstarted: Unstarted, workers: &[Worker]) -> Option<&W
     Some(worker)
 }
 
-/// Starts work on a thread of the pool. Gives it back if it must stay with the workers, or if no
-/// thread can be had.
+/// A thread of the pool for work that has yet to start, unless it must stay with the workers.
 #[cold]
-fn offer_to_pool(unstarted: Unstarted) -> Option<Unstarted> {
+pub(super) fn thread_for(body: &Body, pinned: bool, stack: &Reservation) -> Option<ReservedThread> {
     // A user's future would keep the thread for as long as it is pending.
-    let must_stay = unstarted.is_pinned || matches!(unstarted.body, Body::Future(_));
+    let must_stay = pinned || matches!(body, Body::Future(_));
     // Timers and sockets must work there as they do on a worker.
     if must_stay || Poller::shared().is_err() {
-        return Some(unstarted);
+        return None;
     }
-    let Some(thread) = ReservedThread::new(unstarted.stack.size()) else {
+    ReservedThread::new(stack.size())
+}
+
+/// Starts work on a thread of the pool. Gives it back if there is no thread for it.
+#[cold]
+pub(super) fn offer_to_pool(unstarted: Unstarted) -> Option<Unstarted> {
+    let Some(thread) = thread_for(&unstarted.body, unstarted.is_pinned, &unstarted.stack) else {
         return Some(unstarted);
     };
     unstarted.stack.cancel();
     own_thread::spawn_pooled(thread, unstarted.identity, unstarted.body);
     None
-}
-
-/// Offers a goroutine to the pool if its site holds threads. Gives it back if it is not started there.
-#[inline(always)]
-pub(super) fn divert(unstarted: Unstarted) -> Option<Unstarted> {
-    if unstarted.identity.site.is_some_and(Site::holds_threads) {
-        offer_to_pool(unstarted)
-    } else {
-        Some(unstarted)
-    }
 }
 
 /// Wakes a sleeping worker, which will look for something to steal.
@@ -274,7 +269,16 @@ impl Dispatch for HomeWorker {
             stack: self.stacks.reserve(),
             is_pinned: false,
         };
-        send_from(self.index.load(Relaxed), poll, self.workers);
+        let home = &self.workers[self.index.load(Relaxed)];
+        if home.is_current() {
+            // A worker that is notified takes it for another thread's work, and spins for more.
+            home.with_work(|work| {
+                work.push(poll);
+                home.announce_polls(work);
+            });
+        } else {
+            send_from(home.index, poll, self.workers);
+        }
     }
 
     fn begin_poll(&self) {

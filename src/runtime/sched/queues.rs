@@ -29,7 +29,7 @@ pub(super) enum Ready {
     Woken,
     /// It has ended two slices in a row by yielding.
     CpuBound,
-    /// The poller woke it, or it yielded once.
+    /// The poller woke it, it yielded once, or it is the poll of a future.
     Other,
 }
 

@@ -131,14 +131,17 @@ impl RunLoop {
     }
 
     #[inline(never)]
-    fn start(&mut self, unstarted: Unstarted) {
+    fn start(&mut self, mut unstarted: Unstarted) {
         let worker = self.worker;
         // Its site may have shown what it does while this one waited.
-        let Some(mut unstarted) = placement::divert(unstarted) else {
-            // The time that this took belongs to no goroutine's slice.
-            worker.read_clock();
-            return;
-        };
+        if unstarted.identity.site.is_some_and(Site::holds_threads) {
+            let Some(refused) = placement::offer_to_pool(unstarted) else {
+                // The time that this took belongs to no goroutine's slice.
+                worker.read_clock();
+                return;
+            };
+            unstarted = refused;
+        }
         let is_poll = matches!(unstarted.body, Body::Poll(_));
         let stack = if is_poll {
             self.table.stack_for_poll(&mut unstarted.stack)

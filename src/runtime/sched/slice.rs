@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::queues::RunQueue;
 use super::worker::Worker;
-use crate::runtime::clock::{Nanos, recent_time};
+use crate::runtime::clock::Nanos;
 use crate::runtime::primitives::thread_local;
 use crate::runtime::sim;
 use crate::runtime::task::coroutine;
@@ -57,11 +57,11 @@ pub(super) fn record_typical(length: Duration) {
 }
 
 /// Whether the running goroutine has had its share of the worker, and at least `floor`.
-fn has_had_its_share(floor: Duration) -> bool {
+fn has_had_its_share(worker: &Worker, floor: Duration) -> bool {
     let (ready, cpu_bound) = RunQueue::with(|queue| (queue.len() as u32, queue.cpu_bound() as u32));
     let share = (TYPICAL_SLICE.get() * (ready - cpu_bound)).max(WAITED.get()) / (cpu_bound + 1);
-    // The worker's reading is from the start of this slice, or from a few short slices before.
-    Nanos::now().since(recent_time()) >= share.clamp(floor, MAX_SLICE)
+    // Time spent on waking other workers counts, since the neighbours have waited for it too.
+    Nanos::now().since(worker.slice_start()) >= share.clamp(floor, MAX_SLICE)
 }
 
 /// Counts an operation, and returns whether the caller has used up its time slice.
@@ -89,7 +89,7 @@ fn check_clock(worker: &Worker) -> bool {
         Some(next) => (next - CLOCK_READS[reads - 1], MIN_SLICE),
         None => (MIN_OPERATIONS, Duration::ZERO),
     };
-    let is_over = has_had_its_share(floor);
+    let is_over = has_had_its_share(worker, floor);
     // A caller that cannot yield now is told again at its next operation.
     let countdown = if is_over { 0 } else { gap - 1 };
     worker.progress.countdown.store(countdown, Relaxed);
@@ -115,7 +115,7 @@ pub(crate) fn maybe_yield_before_syscall() {
     // The first operation is spared, since it is usually the reply that a peer waits for.
     let is_first =
         READS.get() == 0 && worker.progress.countdown.load(Relaxed) >= CLOCK_READS[0] - 2;
-    if !is_first && has_had_its_share(MIN_SLICE) {
+    if !is_first && has_had_its_share(worker, MIN_SLICE) {
         end_slice();
     }
 }

@@ -12,6 +12,7 @@ use super::run_loop::RunLoop;
 use super::slice::MIN_SLICE;
 use super::worker::Worker;
 use crate::runtime::config::Settings;
+use crate::runtime::own_thread;
 use crate::runtime::stack::{self, Pool, Reservation};
 use crate::runtime::sys::{self, ThreadProbe};
 use crate::runtime::task::future::Unpinned;
@@ -111,32 +112,37 @@ impl Workers {
         } else {
             Pool::of_size(request.stack_size).reserve()
         };
+        let is_pinned = request.placement == Placement::Near && Worker::current().is_some();
+        let in_source = || Site::in_source(request.spawned_at, request.body.code_address());
+        let site = (request.kind != Kind::Unpinned).then(|| request.site.unwrap_or_else(in_source));
+        let new_identity = || Identity::next(request.name, request.spawned_at).with_site(site);
+        // This comes before the claim, since a goroutine on the pool needs no stack.
+        if site.is_some_and(Site::holds_threads)
+            && let Some(thread) = placement::thread_for(&request.body, is_pinned, &stack)
+        {
+            own_thread::spawn_pooled(thread, new_identity(), request.body);
+            return Ok(());
+        }
         match request.kind {
             Kind::Plain | Kind::Unpinned => self.claim(&mut stack)?,
             Kind::Awaited => stack.claim()?,
             Kind::Detached => {}
         }
-        let mut identity = Identity::next(request.name, request.spawned_at);
+        let identity = new_identity();
         let body = match request.body {
             Body::Future(future) if request.kind == Kind::Unpinned => {
                 let home = Box::new(HomeWorker::new(self.all, self.default_stacks));
                 Body::Poll(Unpinned::new(future, identity.clone(), home))
             }
-            body => {
-                let in_source = || Site::in_source(request.spawned_at, body.code_address());
-                identity.site = Some(request.site.unwrap_or_else(in_source));
-                body
-            }
+            body => body,
         };
         let child = Unstarted {
             identity,
             body,
             stack,
-            is_pinned: request.placement == Placement::Near && Worker::current().is_some(),
+            is_pinned,
         };
-        if let Some(child) = placement::divert(child) {
-            placement::place(child, request.placement, self.all);
-        }
+        placement::place(child, request.placement, self.all);
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration;
-use std::{fmt, io, mem, ptr};
+use std::{io, mem, ptr};
 
 use super::queues::{NEXT_POLL, Ready, RemoteQueue, RunQueue, Unstarted, Work};
 use crate::runtime::clock::{Nanos, outside_slice, refresh_recent_time};
@@ -134,9 +134,6 @@ impl Worker {
         self.send(|work| {
             for unstarted in all {
                 work.push(unstarted);
-            }
-            if self.is_current() {
-                self.announce_polls(work);
             }
             self.summarise(work);
         });
@@ -350,11 +347,5 @@ impl Host for Worker {
         // The worker's own cache line is read only until the monitor has seen the stall end.
         let stalled = self.stalled_slice.load(Relaxed);
         stalled != 0 && stalled == self.switches()
-    }
-}
-
-impl fmt::Debug for Worker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "worker {}", self.index)
     }
 }

@@ -49,7 +49,7 @@ struct Free {
     untouched: usize,
     /// How many of those the sweep in progress has yet to trim.
     stale: usize,
-    /// Whether `cold` has grown since slabs were last unmapped.
+    /// Whether more of `cold` may be unused than when slabs were last unmapped.
     has_new_cold: bool,
 }
 
@@ -155,7 +155,8 @@ impl Pool {
             free.stale = 0;
             let mut slabs = Vec::new();
             if new_sweep {
-                free.has_new_cold = false;
+                // Stacks that stand behind claims cannot be unmapped until a later sweep.
+                free.has_new_cold = free.unclaimed < free.warm.len() + free.cold.len();
                 slabs = free.take_unused_slabs(always_warm);
             }
             let has_more = free.warm.len() > always_warm || free.has_new_cold;

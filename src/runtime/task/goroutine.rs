@@ -69,6 +69,11 @@ impl Identity {
             site: None,
         }
     }
+
+    #[inline]
+    pub(crate) fn with_site(self, site: Option<Site>) -> Self {
+        Self { site, ..self }
+    }
 }
 
 impl fmt::Display for Identity {

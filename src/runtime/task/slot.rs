@@ -9,7 +9,6 @@
 //! atomic instruction. Any other thread puts the slot in the worker's remote queue, and the worker
 //! then notifies it.
 
-use std::fmt::Debug;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use super::coroutine::{self, Pause};
@@ -24,18 +23,17 @@ const NOTIFIED: u8 = 2;
 pub(crate) type SlotIndex = u32;
 
 /// The worker that a goroutine is pinned to.
-pub(crate) trait Host: Debug + Sync {
+pub(crate) trait Host: Sync {
     /// Notifies `slot` and queues its goroutine if need be. Any thread may call it.
     fn wake(&self, slot: &'static TaskSlot);
 
     /// The number of the worker, or `None` for a simulation.
     fn index(&self) -> Option<usize>;
 
-    /// Whether one goroutine has kept it for a whole tick of the monitor, and still does.
+    /// Whether one goroutine has kept it for long enough to stall it, and still does.
     fn is_stalled(&self) -> bool;
 }
 
-#[derive(Debug)]
 pub(crate) struct TaskSlot {
     pub(super) host: &'static dyn Host,
     pub(crate) index: SlotIndex,
@@ -45,6 +43,8 @@ pub(crate) struct TaskSlot {
     /// `AcqRel`, so what a waker wrote reaches the worker even if that waker queues nothing.
     queued: AtomicBool,
 }
+
+opaque_debug!(TaskSlot);
 
 impl TaskSlot {
     pub(crate) fn new(host: &'static dyn Host, index: SlotIndex) -> Self {
