@@ -4,7 +4,8 @@
 //! Only a miss costs a trip to the blocking pool.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, IoSliceMut, Seek};
+use std::io::{self, ErrorKind, IoSliceMut};
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
@@ -151,14 +152,14 @@ pub(super) fn read_at(file: &File, buf: &mut [u8], offset: u64) -> io::Result<us
     read_cached(file, buf, offset).or_else(|_| off_worker(|| file.read_at(buf, offset)))
 }
 
-/// Runs `send`, which has the kernel read `len` bytes from the position of `file`. `sendfile` cannot be
-/// told not to wait, so the first and the last byte stand for the rest.
-pub(super) fn send_next<T: Send>(mut file: &File, len: u64, send: impl FnOnce() -> T + Send) -> T {
-    let start = file.stream_position();
+/// Runs `send`, which has the kernel read `range` of `file`. `sendfile` cannot be told not to wait, so
+/// the first and the last byte stand for the rest.
+pub(super) fn send<T: Send>(file: &File, range: Range<u64>, send: impl FnOnce() -> T + Send) -> T {
     let is_cached = |offset| read_cached(file, &mut [0], offset).is_ok();
-    match start {
-        Ok(start) if is_cached(start) && is_cached(start + len.saturating_sub(1)) => send(),
-        _ => off_worker(send),
+    if is_cached(range.start) && is_cached(range.end.saturating_sub(1)) {
+        send()
+    } else {
+        off_worker(send)
     }
 }
 

@@ -7,10 +7,12 @@
 //! The lock is never held across a wait or a call of the transport. A side that waits stores its
 //! waker under the lock that it checked under, and the other side wakes it after unlocking.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::future::poll_fn;
 use std::io::ErrorKind;
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -25,12 +27,14 @@ use super::timer::{StallClock, Timer, after, earliest, has_passed};
 use crate::context::{Cancel, Context};
 use crate::net::{self, DynConn};
 use crate::runtime::primitives::StaticMutex;
-use crate::runtime::{maybe_yield, no_yield};
+use crate::runtime::{Goroutine, Site, maybe_yield, no_yield};
 use crate::time;
 
 /// How many sends of a response never give the worker up while the client keeps up, so that a
 /// handler can write under a lock of std's. A longer response takes turns with its neighbours.
 const UNINTERRUPTED_SENDS: u32 = 256;
+/// How many [`SlowWriters`] of one route make a conn congested for that route.
+const CONGESTION: usize = 8;
 
 /// A protocol's side of an exchange. The handler calls it, from any thread.
 pub(super) trait Transport: Send + Sync {
@@ -38,10 +42,20 @@ pub(super) trait Transport: Send + Sync {
     /// After `Pending`, the next call brings the rest of the same output.
     fn poll_send(&self, output: &mut Output<'_>, cx: &mut task::Context<'_>) -> Poll<Result<()>>;
 
-    /// Has the kernel send up to `most` bytes of a body with a declared length, from the position
-    /// of `file`. Zero means that the file has ended, or cannot be sent in this way.
-    fn poll_send_file(&self, _: &File, _most: u64, _: &mut task::Context<'_>) -> Poll<Result<u64>> {
-        Poll::Ready(Ok(0))
+    /// Like [`poll_send`](Self::poll_send), for a range that begins at the position of `file`, in a
+    /// body with a declared length. Some is left if the file has ended, or the kernel cannot send it.
+    fn poll_send_file(
+        &self,
+        _file: &File,
+        _unsent: &mut Range<u64>,
+        _cx: &mut task::Context<'_>,
+    ) -> Poll<Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    /// The handlers that wait to write to the conn, if it can have several.
+    fn slow_writers(&self) -> Option<&SlowWriters> {
+        None
     }
 
     /// How many sent bytes the client has yet to take. While this changes, a send has not stalled.
@@ -56,6 +70,31 @@ pub(super) trait Transport: Send + Sync {
     /// Takes the conn from its task.
     fn hijack(&self) -> Result<DynConn> {
         Err(not_hijackable())
+    }
+}
+
+/// How many handlers of each route are waiting in a write to one conn.
+///
+/// Further responses of such a route get a small buffer, since each would only fill it and wait. Other
+/// routes keep theirs: a handler may write a short response under a lock of std's, and must not wait.
+#[derive(Default)]
+pub(super) struct SlowWriters(StaticMutex<BTreeMap<Option<Site>, usize>>);
+
+impl SlowWriters {
+    /// Counts the caller until the result is dropped.
+    fn enter(&self) -> impl Drop {
+        let route = Goroutine::current_site();
+        *self.0.lock().entry(route).or_default() += 1;
+        scopeguard::guard((), move |()| {
+            let mut counts = self.0.lock();
+            counts.entry(route).and_modify(|count| *count -= 1);
+            counts.retain(|_, count| *count > 0);
+        })
+    }
+
+    fn has_many_like_caller(&self) -> bool {
+        let route = Goroutine::current_site();
+        route.is_some() && self.0.lock().get(&route) >= Some(&CONGESTION)
     }
 }
 
@@ -281,8 +320,16 @@ impl Exchange {
     }
 
     /// Like [`send`](Self::send), for [`Transport::poll_send_file`].
-    pub(super) fn send_file(&self, file: &File, most: u64) -> Result<u64> {
-        self.write(|cx| (self.transport.poll_send_file(file, most, cx), 0))
+    pub(super) fn send_file(&self, file: &File, unsent: &mut Range<u64>) -> Result<()> {
+        self.write(|cx| {
+            let sent = self.transport.poll_send_file(file, unsent, cx);
+            (sent, (unsent.end - unsent.start) as usize)
+        })
+    }
+
+    /// Whether many handlers of the caller's route are waiting for this conn's client to read.
+    pub(super) fn is_congested(&self) -> bool {
+        (self.transport.slow_writers()).is_some_and(SlowWriters::has_many_like_caller)
     }
 
     pub(super) fn hijack(&self) -> Result<DynConn> {
@@ -358,7 +405,11 @@ impl Exchange {
         ctx: &Context,
         mut poll: impl FnMut(&mut task::Context<'_>) -> (Poll<Result<T>>, usize),
     ) -> Result<T> {
-        let mut clock = StallClock::new(self.state.lock().deadlines.stall_timeout);
+        let state = self.state.lock();
+        let mut clock = StallClock::new(state.deadlines.stall_timeout);
+        let writers = (self.transport.slow_writers()).filter(|_| !state.has_returned);
+        drop(state);
+        let _counted = writers.map(SlowWriters::enter);
         let mut timer = Timer::default();
         ctx.block_on(poll_fn(|cx| {
             let mut state = self.state.lock();

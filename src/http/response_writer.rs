@@ -25,6 +25,10 @@ use crate::net::{Cause, DynConn};
 const BUFFER_SIZE: usize = 16 << 10;
 /// The buffer of a response that has begun, which a client that stops reading makes the server keep.
 const STREAMING_BUFFER_SIZE: usize = 8 << 10;
+/// On a [congested](Exchange::is_congested) conn, less than this is buffered. It is the size of Go's.
+const CONGESTED_BUFFER_SIZE: usize = 4 << 10;
+/// The most that one `sendfile` is asked for, which is about what a socket can take.
+const MAX_SEND_FILE: u64 = 4 << 20;
 /// A larger write is sent in pieces of this size, between which other goroutines can have a turn.
 const MAX_SEND: usize = 1 << 20;
 /// How much of a body [`detect_content_type`] looks at.
@@ -36,6 +40,7 @@ const SNIFF_LEN: usize = 512;
 /// and then write the body. Up to 16 KiB are buffered. Beyond that, and at
 /// [`flush`](Write::flush), a call writes to the conn, and waits only if the client is not keeping
 /// up. Once one has failed, as when the client has gone or a deadline has passed, every write fails.
+/// While eight handlers of a route wait to write to one HTTP/2 conn, its next ones buffer only 4 KiB.
 ///
 /// As in Go, the server adds a `Date`, a `Content-Type` that it [detects](detect_content_type), and
 /// a `Content-Length` if the whole body is in the buffer when the handler returns. To send no
@@ -332,7 +337,11 @@ impl ResponseWriter {
             Stage::Sent => STREAMING_BUFFER_SIZE,
             _ => BUFFER_SIZE,
         };
-        self.buf.len() + len <= size || self.is_recorder()
+        let wanted = self.buf.len() + len;
+        // What has been allocated already costs nothing more to fill.
+        let is_cheap = wanted < CONGESTED_BUFFER_SIZE || wanted <= self.buf.capacity();
+        let is_congested = || self.exchange().is_some_and(Exchange::is_congested);
+        self.is_recorder() || wanted <= size && (is_cheap || !is_congested())
     }
 
     fn change_deadlines(&self, change: impl FnOnce(&mut Deadlines)) -> Result<()> {
@@ -611,12 +620,15 @@ impl Destination {
 /// Returns false if the kernel cannot send this file to this conn.
 fn send_all_of(exchange: &Exchange, mut file: &File, offset: u64, len: u64) -> Result<bool> {
     file.seek(SeekFrom::Start(offset))?;
-    let mut left = len;
-    while left > 0 {
-        match exchange.send_file(file, left)? {
-            0 if left == len => return Ok(false),
-            0 => return Err(Cause::UnexpectedEof.into()),
-            count => left -= count,
+    let end = offset + len;
+    for start in (offset..end).step_by(MAX_SEND_FILE as usize) {
+        let mut unsent = start..end.min(start + MAX_SEND_FILE);
+        exchange.send_file(file, &mut unsent)?;
+        if unsent.start == offset {
+            return Ok(false);
+        }
+        if !unsent.is_empty() {
+            return Err(Cause::UnexpectedEof.into());
         }
     }
     Ok(true)

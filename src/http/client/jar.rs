@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
@@ -152,12 +151,8 @@ impl CookieJar {
     }
 }
 
-/// It leaves the cookies out, since they are often credentials.
-impl fmt::Debug for CookieJar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CookieJar").finish_non_exhaustive()
-    }
-}
+// It leaves the cookies out, since they are often credentials.
+opaque_debug!(CookieJar);
 
 impl StoredCookie {
     /// `None` if `host` may not set the cookie.

@@ -10,7 +10,7 @@ use gonet::time;
 
 use super::peer::Protocol::{Http1, Http2};
 use super::support::{echo, hello, reports, serve, start, start_with, wait_for_departure};
-use crate::common::{eventually, ms, spawn, tcp, watchdog};
+use crate::common::{Child, eventually, ms, spawn, tcp, watchdog};
 use crate::frames::*;
 
 #[test]
@@ -283,6 +283,44 @@ fn a_stream_with_no_window_stalls_out_beside_one_that_is_served() {
                 return;
             }
         }
+    });
+}
+
+#[test]
+fn only_a_route_whose_handlers_wait_for_the_client_loses_its_buffer() {
+    Child::new().workers(1).run(|| {
+        let ((report, has_written), (goes_on, must_go_on)) = (reports(), reports());
+        let server = serve(move |w, _| {
+            let is_long = must_go_on.try_recv().is_ok();
+            w.write_all(&[0; 16_000])?;
+            report.send(()).unwrap();
+            if is_long {
+                w.write_all(&[0; 16_000])?;
+            }
+            Ok(())
+        });
+        let frames = Frames::open(server.dial(), 0);
+        let stream = Cell::new(1);
+        // With no window, a write that is not buffered sends the head and then waits.
+        let is_buffered = |request: fn(u32) -> Vec<u8>| {
+            frames.write(&request(stream.replace(stream.get() + 2)));
+            frames.next(HEADERS);
+            has_written.try_recv().is_ok()
+        };
+
+        // These responses wait too, but only once their handlers have returned.
+        assert!((0..20).all(|_| is_buffered(get)));
+        for _ in 0..8 {
+            goes_on.send(()).unwrap();
+            assert!(is_buffered(get));
+        }
+        eventually("the route has a small buffer", || !is_buffered(get));
+        assert!(is_buffered(post));
+
+        for open in (1..stream.get()).step_by(2) {
+            frames.reset(open, CANCEL);
+        }
+        eventually("it has its buffer again", || is_buffered(get));
     });
 }
 

@@ -5,6 +5,7 @@
 //! read: the task reads ahead, except while the handler is reading the body.
 
 use std::fs::File;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
@@ -24,13 +25,11 @@ use crate::http::server::lifecycle::Lifecycle;
 use crate::http::wire::Wire;
 use crate::http::{Result, disk};
 use crate::io::stream_socket;
-use crate::net::DynConn;
+use crate::net::{self, DynConn};
 use crate::runtime::primitives::StaticMutex;
 
 /// The most of a body that is read and discarded after its handler, to keep the conn.
 pub(super) const MAX_DISCARD: u64 = 256 << 10;
-/// The most that one `sendfile` is asked for, which is about what a socket can take.
-const MAX_SEND_FILE: u64 = 4 << 20;
 
 pub(super) struct Http1Transport {
     lifecycle: Arc<Lifecycle>,
@@ -202,18 +201,29 @@ impl Transport for Http1Transport {
         written.map_err(|_| disconnected())
     }
 
-    fn poll_send_file(&self, file: &File, most: u64, cx: &mut Context<'_>) -> Poll<Result<u64>> {
+    fn poll_send_file(
+        &self,
+        file: &File,
+        unsent: &mut Range<u64>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<()>> {
         let wire = self.state.lock().wire()?;
         let (conn, watcher) = (wire.conn(), wire.write_watcher(cx));
         let Some(socket) = stream_socket(&*conn) else {
-            return Poll::Ready(Ok(0));
+            return Poll::Ready(Ok(()));
         };
         // No lock is held, since this may wait for the disk.
-        let len = most.min(MAX_SEND_FILE);
-        let sent = disk::send_next(file, len, || {
-            socket.poll_send_file(watcher, file, len as usize)
+        let sent = disk::send(file, unsent.clone(), || {
+            while !unsent.is_empty() {
+                let len = (unsent.end - unsent.start) as usize;
+                match ready!(socket.poll_send_file(watcher, file, len))? {
+                    0 => break,
+                    count => unsent.start += count as u64,
+                }
+            }
+            Poll::Ready(Ok(()))
         });
-        sent.map_ok(|count| count as u64).map_err(|error| {
+        sent.map_err(|error: net::Error| {
             // Any other error is the disk's, and is worth logging.
             match error.raw_os_error() {
                 Some(libc::EPIPE | libc::ECONNRESET | libc::ETIMEDOUT) | None => disconnected(),

@@ -14,7 +14,7 @@ use http_body::Frame;
 
 use super::STREAM_WINDOW;
 use crate::http::exchange::{
-    Head, Output, Status, Then, Transport, disconnected, read_after_return,
+    Head, Output, SlowWriters, Status, Then, Transport, disconnected, read_after_return,
 };
 use crate::http::fields::{has_token, remove_conn_fields};
 use crate::http::http2::{Inbox, Link, Outbox};
@@ -33,12 +33,17 @@ pub(super) struct SharedConn {
     pub(super) h2: StaticMutex<Option<Connection<Link, Bytes>>>,
     pub(super) link: Link,
     pub(super) task: Waker,
+    slow_writers: SlowWriters,
 }
 
 impl SharedConn {
     pub(super) fn new(h2: Connection<Link, Bytes>, link: Link, task: Waker) -> Arc<Self> {
-        let h2 = StaticMutex::new(Some(h2));
-        Arc::new(Self { h2, link, task })
+        Arc::new(Self {
+            h2: StaticMutex::new(Some(h2)),
+            link,
+            task,
+            slow_writers: SlowWriters::default(),
+        })
     }
 
     /// Writes the frames that h2 has queued. The task sends what the socket has no room for.
@@ -228,6 +233,10 @@ impl Transport for Http2Transport {
             drop(state.end_body());
         }
         Poll::Ready(Ok(()))
+    }
+
+    fn slow_writers(&self) -> Option<&SlowWriters> {
+        Some(&self.conn.slow_writers)
     }
 
     fn backlog(&self) -> usize {
