@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use http::header::{CONNECTION, EXPECT, HOST};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, Version};
 use httpdate::HttpDate;
 
 use super::config::Config;
@@ -63,7 +63,13 @@ impl Dispatcher {
     /// Starts the handler. Whatever happens, `exchange` is finished in the end.
     pub(super) fn start(self: &Arc<Self>, head: Parts, body: Body, exchange: Arc<Exchange>) {
         let route = self.config.routes.site_of(&head.method, head.uri.path());
-        let request = Request::received(head, body, exchange.clone(), self.conn_info.clone());
+        // Each move of a request would take room on the stack, which a handler that waits keeps.
+        let request = Box::new(Request::received(
+            head,
+            body,
+            exchange.clone(),
+            self.conn_info.clone(),
+        ));
         let (this, shared) = (Arc::clone(self), Arc::clone(&exchange));
         let is_head = request.method() == Method::HEAD;
         self.unstarted.fetch_add(1, Relaxed);
@@ -77,15 +83,27 @@ impl Dispatcher {
         }
     }
 
-    fn run(&self, mut r: Request, exchange: &Arc<Exchange>) {
+    fn run(&self, mut r: Box<Request>, exchange: &Arc<Exchange>) {
         self.unstarted.fetch_sub(1, Relaxed);
         let mut w = ResponseWriter::new(Arc::clone(exchange), &r);
-        let (method, uri, version) = (r.method().clone(), r.uri().clone(), r.version());
+        let request_line = (r.method().clone(), r.uri().clone(), r.version());
         let served = recover(|| {
             let served = self.serve(&mut w, &mut r);
             drop(r);
-            served.and_then(|()| w.finish())
+            served
         });
+        self.conclude(served, &mut w, &request_line, exchange);
+    }
+
+    /// Ends the response of a handler that has returned. Inlined, its frame would lie under the handler's.
+    #[inline(never)]
+    fn conclude(
+        &self,
+        served: Result<()>,
+        w: &mut ResponseWriter,
+        (method, uri, version): &(Method, Uri, Version),
+        exchange: &Exchange,
+    ) {
         let log = |error| {
             // The query is left out, since it often holds credentials.
             let (path, client) = (uri.path(), &self.conn_info.remote_addr);
@@ -93,8 +111,9 @@ impl Dispatcher {
                 .log(error, format_args!("{method} {path} from {client}"));
         };
         let mut is_logged = false;
-        let last = served.map(Some).unwrap_or_else(|error| {
-            let answer = answer_failure(&mut w, &error, version);
+        let rest = served.and_then(|()| recover(|| w.finish()));
+        let last = rest.map(Some).unwrap_or_else(|error| {
+            let answer = answer_failure(w, &error, *version);
             // Clients leave all the time, and a handler that passes that on has not failed.
             if !exchange.is_departure(&error) && !error.is_refusal() {
                 log(error);
