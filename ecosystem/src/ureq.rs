@@ -18,8 +18,25 @@ use ureq::{Agent, Error, Proxy};
 /// It uses the HTTP proxy of `config`, and fails a request that needs a SOCKS proxy. For `https`,
 /// chain one of ureq's TLS connectors after [`Dial`].
 pub fn agent(config: Config) -> Agent {
-    let connector = ConnectProxyConnector::default();
-    Agent::with_parts(config, Connector::<()>::chain(connector, Dial), NoLookup)
+    let connector = RefuseTls
+        .chain(ConnectProxyConnector::default())
+        .chain(Dial);
+    Agent::with_parts(config, connector, NoLookup)
+}
+
+/// ureq itself would send an `https` proxy its credentials in clear text.
+#[derive(Debug)]
+struct RefuseTls;
+
+impl Connector for RefuseTls {
+    type Out = ();
+
+    fn connect(&self, details: &ConnectionDetails, _: Option<()>) -> Result<Option<()>, Error> {
+        if details.needs_tls() {
+            return Err(Error::TlsRequired);
+        }
+        Ok(None)
+    }
 }
 
 /// Leaves the name to [`Dial`], since ureq's own resolver blocks the thread.

@@ -71,6 +71,11 @@ fn ureq_never_goes_around_its_proxy() {
             gonet_ecosystem::ureq::agent(config).get(&url).call()
         };
         assert_eq!(get_through("http")?.body_mut().read_to_string()?, "proxied");
+        let result = get_through("https");
+        assert!(
+            matches!(result, Err(ureq::Error::TlsRequired)),
+            "{result:?}"
+        );
         for scheme in ["socks5", "socks5h"] {
             let result = get_through(scheme);
             let is_refused = matches!(result, Err(ureq::Error::ConnectProxyFailed(_)));
