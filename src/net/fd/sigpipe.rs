@@ -7,7 +7,8 @@ use std::io::{self, ErrorKind};
 use std::{mem, ptr};
 
 /// Calls `send`, which writes up to `len` bytes to a socket and must not park, and discards the
-/// `SIGPIPE` that it raises. The thread's mask is put back, since child processes inherit it.
+/// `SIGPIPE` that it raises, unless the process ignores that signal. The thread's mask is put back,
+/// since child processes inherit it.
 pub(crate) fn without_sigpipe(
     len: usize,
     send: impl FnOnce() -> io::Result<usize>,

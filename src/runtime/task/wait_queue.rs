@@ -165,7 +165,7 @@ impl Watchers {
     pub(crate) fn wake(self) {
         // The caller may be a poller, which must survive another executor's panic. The panic hook
         // has reported it.
-        self.for_each(|waker| _ = panic::catch_unwind(AssertUnwindSafe(|| waker.wake())));
+        self.for_each(|waker| mem::forget(panic::catch_unwind(AssertUnwindSafe(|| waker.wake()))));
     }
 }
 
