@@ -14,6 +14,8 @@ use std::io::ErrorKind;
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -78,12 +80,15 @@ pub(super) trait Transport: Send + Sync {
 /// Further responses of such a route get a small buffer, since each would only fill it and wait. Other
 /// routes keep theirs: a handler may write a short response under a lock of std's, and must not wait.
 #[derive(Default)]
-pub(super) struct SlowWriters(StaticMutex<BTreeMap<Option<Site>, usize>>);
+pub(super) struct SlowWriters(StaticMutex<BTreeMap<RouteKey, usize>>);
+
+/// The route that the server has learnt, and the address of the pattern that a mux has matched, if any.
+/// The first is a guess, which may take two rare paths for one route.
+type RouteKey = (Option<Site>, usize);
 
 impl SlowWriters {
     /// Counts the caller until the result is dropped.
-    fn enter(&self) -> impl Drop {
-        let route = Goroutine::current_site();
+    fn enter(&self, route: RouteKey) -> impl Drop {
         *self.0.lock().entry(route).or_default() += 1;
         scopeguard::guard((), move |()| {
             let mut counts = self.0.lock();
@@ -92,9 +97,8 @@ impl SlowWriters {
         })
     }
 
-    fn has_many_like_caller(&self) -> bool {
-        let route = Goroutine::current_site();
-        route.is_some() && self.0.lock().get(&route) >= Some(&CONGESTION)
+    fn has_many(&self, route: RouteKey) -> bool {
+        route != (None, 0) && self.0.lock().get(&route) >= Some(&CONGESTION)
     }
 }
 
@@ -103,6 +107,8 @@ pub(super) struct Exchange<T: ?Sized = dyn Transport> {
     /// Woken whenever the [`Status`] changes.
     task: Waker,
     state: StaticMutex<ExchangeState>,
+    /// See [`RouteKey`]. It orders nothing, so it is `Relaxed`.
+    pattern: AtomicUsize,
     pub(super) transport: T,
 }
 
@@ -215,6 +221,7 @@ impl<T: ?Sized> Exchange<T> {
         Arc::new(Self {
             task,
             state,
+            pattern: AtomicUsize::new(0),
             transport,
         })
     }
@@ -329,7 +336,17 @@ impl Exchange {
 
     /// Whether many handlers of the caller's route are waiting for this conn's client to read.
     pub(super) fn is_congested(&self) -> bool {
-        (self.transport.slow_writers()).is_some_and(SlowWriters::has_many_like_caller)
+        let writers = self.transport.slow_writers();
+        writers.is_some_and(|writers| writers.has_many(self.route()))
+    }
+
+    /// Records the address of the pattern that a mux has matched.
+    pub(super) fn set_pattern(&self, address: usize) {
+        self.pattern.store(address, Relaxed);
+    }
+
+    fn route(&self) -> RouteKey {
+        (Goroutine::current_site(), self.pattern.load(Relaxed))
     }
 
     pub(super) fn hijack(&self) -> Result<DynConn> {
@@ -409,7 +426,7 @@ impl Exchange {
         let mut clock = StallClock::new(state.deadlines.stall_timeout);
         let writers = (self.transport.slow_writers()).filter(|_| !state.has_returned);
         drop(state);
-        let _counted = writers.map(SlowWriters::enter);
+        let _counted = writers.map(|writers| writers.enter(self.route()));
         let mut timer = Timer::default();
         ctx.block_on(poll_fn(|cx| {
             let mut state = self.state.lock();

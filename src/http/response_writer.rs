@@ -315,7 +315,7 @@ impl ResponseWriter {
     }
 
     /// The exchange that the response reaches, behind any wrappers.
-    fn exchange(&self) -> Option<&Exchange> {
+    pub(super) fn exchange(&self) -> Option<&Exchange> {
         match &self.destination {
             Destination::Conn(exchange) => Some(exchange),
             Destination::Wrapper(wrapping) => wrapping.outer.exchange(),

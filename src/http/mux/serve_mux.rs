@@ -1,10 +1,10 @@
 //! `ServeMux`: registering handlers, and choosing the answer to a request.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::io::ErrorKind;
 use std::panic::Location;
 use std::sync::Arc;
+use std::{fmt, ptr};
 
 use http::header::{ALLOW, CONNECTION};
 use http::{HeaderValue, Method, StatusCode, Version};
@@ -226,6 +226,9 @@ impl Handler for ServeMux {
         }
         match self.answer(r) {
             Answer::Handler(entry) => {
+                if let Some(exchange) = w.exchange() {
+                    exchange.set_pattern(ptr::from_ref(entry).addr());
+                }
                 let (route, uri) = r.route_mut();
                 match route.enter(&entry.pattern, uri) {
                     Ok(()) => recover(|| entry.handler.serve_http(w, r)),

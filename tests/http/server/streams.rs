@@ -325,6 +325,29 @@ fn only_a_route_whose_handlers_wait_for_the_client_loses_its_buffer() {
 }
 
 #[test]
+fn a_pattern_keeps_its_buffer_although_its_path_looks_like_that_of_waiting_handlers() {
+    watchdog(|| {
+        let (report, has_written) = reports();
+        let mut mux = http::ServeMux::new();
+        mux.handle_func("/100", |w, _| Ok(w.write_all(&[0; 20_000])?));
+        mux.handle_func("/200", move |w, _| {
+            w.write_all(&[0; 16_000])?;
+            report.send(()).unwrap();
+            Ok(())
+        });
+        let server = start(Server::new(mux));
+        let frames = Frames::open(server.dial(), 0);
+        for stream in (1..40).step_by(2) {
+            let path = if stream < 39 { b"/100" } else { b"/200" };
+            let fields = [b"\x82\x86\x04\x04", &path[..]].concat();
+            frames.send(HEADERS, END_HEADERS | END_STREAM, stream, &fields);
+            frames.next(HEADERS);
+        }
+        assert_eq!(has_written.try_recv(), Ok(()));
+    });
+}
+
+#[test]
 fn streams_take_turns_on_a_conn_that_is_full() {
     watchdog(|| {
         let server = serve(|w, _| {
