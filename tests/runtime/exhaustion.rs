@@ -400,11 +400,12 @@ fn a_goroutine_that_is_bound_for_the_pool_needs_no_stack() {
                 thread::sleep(ms(20));
                 runtime::worker_index().is_none()
             });
-            blocker.unwrap().join().unwrap()
+            blocker.is_ok_and(|blocker| blocker.join().unwrap())
         };
         eventually("it is on the pool", is_on_pool);
         limit_address_space(64);
-        spawn_to_the_limit(|| assert!(is_on_pool()));
+        // No new thread can start now, and the last one becomes idle only after its join.
+        spawn_to_the_limit(|| eventually("it starts there with no stack left", is_on_pool));
     });
 }
 

@@ -217,12 +217,10 @@ pub(crate) enum Trim {
 
 /// Gives back some of the memory of stacks that lay unused between the last two sweeps.
 pub(crate) fn trim(new_sweep: bool) -> Trim {
-    let pools = POOLS.lock().clone();
-    pools
-        .iter()
-        .map(|pool| pool.trim(new_sweep))
-        .max()
-        .unwrap_or(Trim::Done)
+    // The list only grows. It is neither locked during a trim, nor copied at every tick.
+    let pools = (0..).map_while(|index| POOLS.lock().get(index).copied());
+    let trims = pools.map(|pool| pool.trim(new_sweep));
+    trims.max().unwrap_or(Trim::Done)
 }
 
 /// How many stacks are mapped, in use or not.
