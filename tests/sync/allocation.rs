@@ -7,7 +7,7 @@ use std::cell::Cell;
 use gonet::context::Context;
 use gonet::sync::Chan;
 use gonet::time::Timer;
-use gonet::{go, select};
+use gonet::{go, gosched, select};
 
 use crate::common::{Child, HOUR, on_goroutine};
 
@@ -65,7 +65,9 @@ fn allocations_in(rounds: u32) -> usize {
 fn selects_and_their_partners_allocate_nothing() {
     Child::new().workers(1).run(|| {
         on_goroutine(|| {
-            // The worker's run queue and timer heap grow to size first.
+            // The worker's timer heap and run queue grow to size first. Goroutines that yield have a
+            // part of the queue to themselves, and when a time slice ends is up to the clock.
+            gosched();
             allocations_in(1000);
             assert_eq!(allocations_in(1000), 0);
         });
