@@ -61,7 +61,7 @@ impl<R: 'static> Coroutine<R> {
         let inner = RawCoroutine::with_stack(stack, |yielder: &Yielder, _| {
             YIELDER.set(Some(NonNull::from(yielder)));
             let _clear = scopeguard::guard((), |()| YIELDER.set(None));
-            body()
+            State::run_with_new(body)
         });
         Self {
             inner: ManuallyDrop::new(inner),
@@ -117,22 +117,20 @@ pub(crate) fn yield_now() {
 /// Returns to the worker, which must be running a coroutine.
 #[inline(always)]
 pub(super) fn pause(why: Pause) {
-    let state = match State::is_untouched() {
-        true => None,
-        false => Some(State::take()),
-    };
     let pointer = YIELDER
         .take()
         .expect("only a goroutine on a worker can pause");
     // SAFETY: `YIELDER` was set, so this code runs inside the coroutine that the yielder belongs
     // to, and a yielder lives as long as its coroutine's body.
     let yielder = unsafe { pointer.as_ref() };
-    while yielder.suspend(why) == Resume::Trace {
-        leave_trace();
-    }
-    if let Some(state) = state {
-        state.restore();
-    }
+    State::set_aside(
+        #[inline(always)]
+        || {
+            while yielder.suspend(why) == Resume::Trace {
+                leave_trace();
+            }
+        },
+    );
     YIELDER.set(Some(pointer));
 }
 

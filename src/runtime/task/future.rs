@@ -6,6 +6,7 @@
 //! A user's future is [`Stackless`]: it keeps a slot on its worker. One of gonet's own is
 //! [`Unpinned`]: each of its polls is queued as a new goroutine is, and can move as one can.
 
+use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -123,13 +124,13 @@ impl Stackless {
     /// should be polled again.
     #[inline]
     pub(crate) fn poll(mut self: Box<Self>, finished: &dyn Fn()) -> Option<Box<Self>> {
-        std::mem::take(&mut self.state).restore();
+        State::update(|state| mem::swap(state, &mut self.state));
         self.signal.take();
         let mut cx = Context::from_waker(&self.waker);
         if self.future.poll(&mut cx, finished).is_ready() {
             return None;
         }
-        self.state = State::take();
+        State::update(|state| mem::swap(state, &mut self.state));
         if self.signal.woken.load(SeqCst) {
             self.signal.waiter.unpark();
         }

@@ -87,23 +87,23 @@ impl<T> fmt::Debug for LocalKey<T> {
     }
 }
 
-/// Drops the values of a goroutine that is ending, newest first, and resets the rest of its state.
+/// Drops the values of a goroutine that is ending, newest first.
 #[inline]
 pub(crate) fn drop_all() {
-    if !State::is_untouched() {
-        drop_state();
+    if State::read(|state| !state.locals.is_empty()) {
+        drop_values();
     }
 }
 
-fn drop_state() {
+fn drop_values() {
     // A destructor may use a key again, even its own, which makes a new value.
     const MAX_ROUNDS: usize = 4;
+    let take = || State::update(|state| mem::take(&mut state.locals));
     for _ in 0..MAX_ROUNDS {
-        let values = State::update(|state| mem::take(&mut state.locals));
-        for value in values.into_iter().rev() {
+        for value in take().into_iter().rev() {
             // The hook reports a panic. Its payload is leaked, since dropping it could panic too.
             mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(value))));
         }
     }
-    State::take().locals.into_iter().for_each(mem::forget);
+    take().into_iter().for_each(mem::forget);
 }

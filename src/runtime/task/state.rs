@@ -1,11 +1,13 @@
 //! The state that belongs to a goroutine and not to its thread.
 //!
-//! A goroutine takes it off the thread when it suspends, and puts it back when it resumes. A plain
-//! thread simply keeps its own.
+//! A goroutine on a worker keeps it on its stack, so a switch moves only a pointer. A plain thread,
+//! or a goroutine that has one to itself, uses the thread's.
+#![allow(unsafe_code)]
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::mem::{self, ManuallyDrop};
+use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -50,10 +52,11 @@ pub(crate) struct State {
 }
 
 thread_local! {
-    static TOUCHED: Cell<bool> = const { Cell::new(false) };
+    /// Set exactly while a coroutine runs on this thread, to the state on that coroutine's stack.
+    static OF_COROUTINE: Cell<Option<NonNull<RefCell<State>>>> = const { Cell::new(None) };
     // Whoever installs an interrupt source removes it again, and a goroutine drops its locals when
     // it ends, so a destructor would have nothing to do.
-    static CURRENT: ManuallyDrop<RefCell<State>> = const {
+    static OF_THREAD: ManuallyDrop<RefCell<State>> = const {
         ManuallyDrop::new(RefCell::new(State {
             interrupt: None,
             locals: Vec::new(),
@@ -68,34 +71,40 @@ impl State {
     /// `f` must neither switch nor run user code.
     #[inline]
     pub(crate) fn read<R>(f: impl FnOnce(&Self) -> R) -> R {
-        with_inline!(CURRENT, |state| f(&state.borrow()))
+        Self::with(|state| f(&state.borrow()))
     }
 
     /// `f` must neither switch nor run user code.
     #[inline]
     pub(crate) fn update<R>(f: impl FnOnce(&mut Self) -> R) -> R {
-        TOUCHED.set(true);
-        with_inline!(CURRENT, |state| f(&mut state.borrow_mut()))
+        Self::with(|state| f(&mut state.borrow_mut()))
     }
 
-    /// Whether the caller's state is still that of a new goroutine, so that there is none to take.
     #[inline(always)]
-    pub(super) fn is_untouched() -> bool {
-        !TOUCHED.get()
+    fn with<R>(f: impl FnOnce(&RefCell<Self>) -> R) -> R {
+        match OF_COROUTINE.get() {
+            // SAFETY: the pointer is set only while the code that runs is inside the call of
+            // `run_with_new` that owns the state, and `f` cannot keep the reference.
+            Some(state) => f(unsafe { state.as_ref() }),
+            None => with_inline!(OF_THREAD, |state| f(state)),
+        }
     }
 
-    /// Leaves the thread with the state of a new goroutine.
+    /// Runs the `body` of a coroutine, with a state of its own.
     #[inline(always)]
-    pub(super) fn take() -> Self {
-        TOUCHED.set(false);
-        with_inline!(CURRENT, |state| state.take())
+    pub(super) fn run_with_new<R>(body: impl FnOnce() -> R) -> R {
+        let state = RefCell::default();
+        OF_COROUTINE.set(Some(NonNull::from(&state)));
+        scopeguard::defer! { OF_COROUTINE.set(None) }
+        body()
     }
 
-    /// Undoes [`take`](Self::take).
+    /// Leaves the thread with its own state, for as long as `suspend` has the caller suspended.
     #[inline(always)]
-    pub(super) fn restore(self) {
-        // What it replaces is what `take` left, which owns nothing.
-        mem::forget(Self::update(|state| mem::replace(state, self)));
+    pub(super) fn set_aside(suspend: impl FnOnce()) {
+        let own = OF_COROUTINE.take();
+        suspend();
+        OF_COROUTINE.set(own);
     }
 }
 
