@@ -10,11 +10,12 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::future::poll_fn;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::ErrorKind;
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -29,7 +30,7 @@ use super::timer::{StallClock, Timer, after, earliest, has_passed};
 use crate::context::{Cancel, Context};
 use crate::net::{self, DynConn};
 use crate::runtime::primitives::StaticMutex;
-use crate::runtime::{Goroutine, Site, maybe_yield, no_yield};
+use crate::runtime::{maybe_yield, no_yield};
 use crate::time;
 
 /// How many sends of a response never give the worker up while the client keeps up, so that a
@@ -82,10 +83,6 @@ pub(super) trait Transport: Send + Sync {
 #[derive(Default)]
 pub(super) struct SlowWriters(StaticMutex<BTreeMap<RouteKey, usize>>);
 
-/// The route that the server has learnt, and the address of the pattern that a mux has matched, if any.
-/// The first is a guess, which may take two rare paths for one route.
-type RouteKey = (Option<Site>, usize);
-
 impl SlowWriters {
     /// Counts the caller until the result is dropped.
     fn enter(&self, route: RouteKey) -> impl Drop {
@@ -98,17 +95,21 @@ impl SlowWriters {
     }
 
     fn has_many(&self, route: RouteKey) -> bool {
-        route != (None, 0) && self.0.lock().get(&route) >= Some(&CONGESTION)
+        self.0.lock().get(&route) >= Some(&CONGESTION)
     }
 }
+
+/// A hash of what makes requests one route: the pattern that a mux has matched, or else their method
+/// and path.
+type RouteKey = u64;
 
 /// One request and its response.
 pub(super) struct Exchange<T: ?Sized = dyn Transport> {
     /// Woken whenever the [`Status`] changes.
     task: Waker,
     state: StaticMutex<ExchangeState>,
-    /// See [`RouteKey`]. It orders nothing, so it is `Relaxed`.
-    pattern: AtomicUsize,
+    /// Its [`RouteKey`], which orders nothing and so is `Relaxed`.
+    route: AtomicU64,
     pub(super) transport: T,
 }
 
@@ -221,7 +222,7 @@ impl<T: ?Sized> Exchange<T> {
         Arc::new(Self {
             task,
             state,
-            pattern: AtomicUsize::new(0),
+            route: AtomicU64::new(0),
             transport,
         })
     }
@@ -337,16 +338,15 @@ impl Exchange {
     /// Whether many handlers of the caller's route are waiting for this conn's client to read.
     pub(super) fn is_congested(&self) -> bool {
         let writers = self.transport.slow_writers();
-        writers.is_some_and(|writers| writers.has_many(self.route()))
+        writers.is_some_and(|writers| writers.has_many(self.route.load(Relaxed)))
     }
 
-    /// Records the address of the pattern that a mux has matched.
-    pub(super) fn set_pattern(&self, address: usize) {
-        self.pattern.store(address, Relaxed);
-    }
-
-    fn route(&self) -> RouteKey {
-        (Goroutine::current_site(), self.pattern.load(Relaxed))
+    /// Says which of the conn's [`SlowWriters`] it counts with: those that have an equal `route`.
+    pub(super) fn set_route(&self, route: impl Hash) {
+        if self.transport.slow_writers().is_some() {
+            let key = BuildHasherDefault::<DefaultHasher>::new().hash_one(route);
+            self.route.store(key, Relaxed);
+        }
     }
 
     pub(super) fn hijack(&self) -> Result<DynConn> {
@@ -426,7 +426,7 @@ impl Exchange {
         let mut clock = StallClock::new(state.deadlines.stall_timeout);
         let writers = (self.transport.slow_writers()).filter(|_| !state.has_returned);
         drop(state);
-        let _counted = writers.map(|writers| writers.enter(self.route()));
+        let _counted = writers.map(|writers| writers.enter(self.route.load(Relaxed)));
         let mut timer = Timer::default();
         ctx.block_on(poll_fn(|cx| {
             let mut state = self.state.lock();

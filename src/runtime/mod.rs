@@ -70,5 +70,5 @@ pub(crate) use task::state::{
 pub(crate) use task::stuck;
 pub(crate) use task::wait_queue::{Ticket, WaitQueue};
 #[cfg(feature = "http")]
-pub(crate) use task::{goroutine::Goroutine, site::Site, spans::carry};
+pub(crate) use task::{site::Site, spans::carry};
 pub(crate) use threads::spawn_blocking;

@@ -225,7 +225,9 @@ impl Builder {
     /// share the calling line.
     #[cfg(feature = "http")]
     pub(crate) fn site_within_route(self) -> Self {
-        match super::Goroutine::current_site() {
+        use super::task::goroutine::Goroutine;
+
+        match Goroutine::current_site() {
             Some(Site(route)) => self.site(Site::of_route(route.into())),
             None => self,
         }

@@ -119,9 +119,14 @@ impl Pattern {
         self.segments.iter().filter_map(Segment::name)
     }
 
+    /// Whether it also matches the paths below its own.
+    pub(super) fn is_subtree(&self) -> bool {
+        matches!(self.segments.last(), Some(Segment::Rest(_)))
+    }
+
     /// Whether the pattern matches `path` only because its last segment takes up what is left.
     pub(super) fn absorbs_part_of(&self, path: &str) -> bool {
-        matches!(self.segments.last(), Some(Segment::Rest(_)))
+        self.is_subtree()
             && !(path.ends_with('/') && path.matches('/').count() == self.segments.len())
     }
 

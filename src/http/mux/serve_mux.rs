@@ -226,8 +226,11 @@ impl Handler for ServeMux {
         }
         match self.answer(r) {
             Answer::Handler(entry) => {
-                if let Some(exchange) = w.exchange() {
-                    exchange.set_pattern(ptr::from_ref(entry).addr());
+                // The handler of a subtree may route further by hand.
+                if let Some(exchange) = w.exchange()
+                    && !entry.pattern.is_subtree()
+                {
+                    exchange.set_route(ptr::from_ref(entry));
                 }
                 let (route, uri) = r.route_mut();
                 match route.enter(&entry.pattern, uri) {

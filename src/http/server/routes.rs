@@ -6,8 +6,7 @@
 //! that many requests have in that place, or a variable, such as an id or a user's name.
 //!
 //! A mistake costs little. Requests that are wrongly taken for one route are placed by their mean, so
-//! cheap ones may run on the pool, and with no mux they count together as an HTTP/2 conn's slow writers.
-//! Those that are wrongly told apart are each learnt anew.
+//! cheap ones may run on the pool. Those that are wrongly told apart are each learnt anew.
 
 use std::cmp::Ordering;
 use std::hash::{DefaultHasher, Hash, Hasher};

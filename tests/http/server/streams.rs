@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::Write;
 
 use gonet::context::Context;
-use gonet::http::{self, Server};
+use gonet::http::{self, Request, ResponseWriter, Server};
 use gonet::net::DynConn;
 use gonet::time;
 
@@ -325,25 +325,33 @@ fn only_a_route_whose_handlers_wait_for_the_client_loses_its_buffer() {
 }
 
 #[test]
-fn a_pattern_keeps_its_buffer_although_its_path_looks_like_that_of_waiting_handlers() {
+fn a_path_keeps_its_buffer_although_it_looks_like_that_of_waiting_handlers() {
     watchdog(|| {
-        let (report, has_written) = reports();
-        let mut mux = http::ServeMux::new();
-        mux.handle_func("/100", |w, _| Ok(w.write_all(&[0; 20_000])?));
-        mux.handle_func("/200", move |w, _| {
-            w.write_all(&[0; 16_000])?;
-            report.send(()).unwrap();
-            Ok(())
-        });
-        let server = start(Server::new(mux));
-        let frames = Frames::open(server.dial(), 0);
-        for stream in (1..40).step_by(2) {
-            let path = if stream < 39 { b"/100" } else { b"/200" };
-            let fields = [b"\x82\x86\x04\x04", &path[..]].concat();
-            frames.send(HEADERS, END_HEADERS | END_STREAM, stream, &fields);
-            frames.next(HEADERS);
+        for patterns in [&[][..], &["/"], &["/100", "/200"]] {
+            let (report, has_written) = reports();
+            let handler = move |w: &mut ResponseWriter, r: &mut Request| {
+                let is_short = r.uri().path() == "/200";
+                w.write_all(&vec![0; if is_short { 16_000 } else { 20_000 }])?;
+                report.send(()).unwrap();
+                Ok(())
+            };
+            let mut mux = http::ServeMux::new();
+            for pattern in patterns {
+                mux.handle_func(pattern, handler.clone());
+            }
+            let server = match patterns {
+                [] => serve(handler),
+                _ => start(Server::new(mux)),
+            };
+            let frames = Frames::open(server.dial(), 0);
+            for stream in (1..40).step_by(2) {
+                let path = if stream < 39 { b"/100" } else { b"/200" };
+                let fields = [b"\x82\x86\x04\x04", &path[..]].concat();
+                frames.send(HEADERS, END_HEADERS | END_STREAM, stream, &fields);
+                frames.next(HEADERS);
+            }
+            assert_eq!(has_written.try_recv(), Ok(()), "{patterns:?}");
         }
-        assert_eq!(has_written.try_recv(), Ok(()));
     });
 }
 
