@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::net::{SocketAddr, TcpStream};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{iter, thread};
 
 use anyhow::{Context, Result, ensure};
 
@@ -104,10 +104,14 @@ impl Connection {
     }
 
     /// Times a request, with a pause after each, until the sender of `stopped` is dropped.
+    ///
+    /// A slow one also stands for those that fell due while it waited, or a stall would be one sample.
     fn round_trips(mut self, stopped: &Receiver<()>) -> Result<Vec<Duration>> {
         let mut times = Vec::new();
         while stopped.recv_timeout(PROBE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            times.push(self.round_trip(times.len() as u64)?);
+            let time = self.round_trip(times.len() as u64)?;
+            let of_next = |time: &Duration| time.checked_sub(PROBE_INTERVAL);
+            times.extend(iter::successors(Some(time), of_next));
         }
         Ok(times)
     }
