@@ -99,8 +99,8 @@ impl SlowWriters {
     }
 }
 
-/// A hash of what makes requests one route: the pattern that a mux has matched, or else their method
-/// and path.
+/// A hash of what makes requests one route: their method, and the pattern that a mux has matched. Their
+/// path counts too if there is no pattern, or that of a subtree.
 type RouteKey = u64;
 
 /// One request and its response.

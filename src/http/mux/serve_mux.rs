@@ -226,11 +226,10 @@ impl Handler for ServeMux {
         }
         match self.answer(r) {
             Answer::Handler(entry) => {
-                // The handler of a subtree may route further by hand.
-                if let Some(exchange) = w.exchange()
-                    && !entry.pattern.is_subtree()
-                {
-                    exchange.set_route(ptr::from_ref(entry));
+                if let Some(exchange) = w.exchange() {
+                    // The handler of a subtree may route further by hand.
+                    let path = entry.pattern.is_subtree().then(|| r.uri().path());
+                    exchange.set_route((ptr::from_ref(entry), r.method(), path));
                 }
                 let (route, uri) = r.route_mut();
                 match route.enter(&entry.pattern, uri) {

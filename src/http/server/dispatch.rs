@@ -63,7 +63,7 @@ impl Dispatcher {
     /// Starts the handler. Whatever happens, `exchange` is finished in the end.
     pub(super) fn start(self: &Arc<Self>, head: Parts, body: Body, exchange: Arc<Exchange>) {
         let route = self.config.routes.site_of(&head.method, head.uri.path());
-        exchange.set_route((&head.method, head.uri.path()));
+        exchange.set_route((&head.method, head.uri.host(), head.uri.path()));
         // Each move of a request would take room on the stack, which a handler that waits keeps.
         let request = Box::new(Request::received(
             head,
