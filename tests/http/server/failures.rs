@@ -287,12 +287,14 @@ fn without_stacks_a_proxy_answers_a_crowd_of_uploads_and_queues_none() {
             conn.write(b"POST / HTTP/1.0\r\nContent-Length: 2\r\n\r\nh")
                 .unwrap();
         }
-        eventually("most requests are refused", || {
-            let answered = conns
-                .iter()
-                .filter(|it| it.liveness() != net::Liveness::Idle);
-            answered.count() > CROWD - 200
-        });
+        // On a busy machine the whole crowd takes long, but requests that queued would make no progress.
+        let mut waiting = Vec::from_iter(&conns);
+        while let before @ 200.. = waiting.len() {
+            eventually("another request is refused", || {
+                waiting.retain(|it| it.liveness() == net::Liveness::Idle);
+                waiting.len() < before
+            });
+        }
         let mut refusals = 0;
         for mut conn in conns {
             let mut line = [0; 12];
