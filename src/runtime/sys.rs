@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
-use std::fs::File;
+use std::ffi::{c_int, c_long, c_void};
+use std::fs::{self, File};
 use std::mem::MaybeUninit;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -94,13 +94,25 @@ pub(crate) fn wait_for_gonet<T>(wait: impl FnOnce() -> T) -> T {
     result
 }
 
+/// The calls with which an allocator, or a pool of stacks, takes memory and gives it back.
+const MEMORY_CALLS: &[c_long] = &[
+    libc::SYS_brk,
+    libc::SYS_madvise,
+    #[cfg(target_pointer_width = "64")]
+    libc::SYS_mmap,
+    libc::SYS_mprotect,
+    libc::SYS_mremap,
+    libc::SYS_munmap,
+];
+
 /// Lets another thread see what this one is doing, without disturbing it.
 pub(crate) struct ThreadProbe {
     pub(crate) thread: ThreadId,
     stat: Option<File>,
     clock: libc::clockid_t,
-    /// The thread's minor page faults when it was last looked at.
-    page_faults: Cell<u64>,
+    /// The thread's page faults when it was last looked at. A major one has read the disk.
+    minor_faults: Cell<u64>,
+    major_faults: Cell<u64>,
     own_waits: Arc<AtomicU32>,
 }
 
@@ -116,16 +128,16 @@ impl ThreadProbe {
             thread: ThreadId::current(),
             stat,
             clock,
-            page_faults: Cell::new(0),
+            minor_faults: Cell::new(0),
+            major_faults: Cell::new(0),
             own_waits: OWN_WAITS.with(Arc::clone),
         }
     }
 
     /// Whether it waits in the kernel for something other than a core, if `/proc` can tell.
     ///
-    /// A page fault sleeps uninterruptibly while another thread maps memory, which more threads would
-    /// only make worse. So such a sleep counts only if there has been no fault since the last look.
-    /// Nor does a sleep inside [`wait_for_gonet`] count.
+    /// A thread that takes memory sleeps uninterruptibly while another maps some, which more threads
+    /// would only make worse. So such a sleep does not count, and nor does one in [`wait_for_gonet`].
     pub(crate) fn is_asleep(&self) -> Option<bool> {
         let own_waits = self.own_waits.load(Relaxed);
         let mut line = [0; 160];
@@ -136,12 +148,29 @@ impl ThreadProbe {
             .ok()?
             .split_whitespace();
         let state = fields.next()?;
-        let page_faults = fields.nth(6)?.parse().ok()?;
-        let has_faulted = self.page_faults.replace(page_faults) != page_faults;
+        let (minor, major) = (fields.nth(6)?.parse().ok()?, fields.nth(1)?.parse().ok()?);
+        let has_faulted = self.minor_faults.replace(minor) != minor;
+        let has_paged_in = self.major_faults.replace(major) != major;
         if own_waits % 2 == 1 || self.own_waits.load(Relaxed) != own_waits {
             return Some(false);
         }
-        Some(state == "S" || state == "D" && !has_faulted)
+        Some(match state {
+            "S" => true,
+            "D" => match self.system_call() {
+                Ok(Some(call)) => !MEMORY_CALLS.contains(&call),
+                Ok(None) => has_paged_in,
+                // A process that has changed its privileges may not read that.
+                Err(_) => !has_faulted,
+            },
+            _ => false,
+        })
+    }
+
+    /// The number of the call that it sleeps in. There is none in a page fault, or while it runs.
+    fn system_call(&self) -> io::Result<Option<c_long>> {
+        let line = fs::read_to_string(format!("/proc/self/task/{}/syscall", self.thread.0))?;
+        let number = line.split(' ').next().and_then(|first| first.parse().ok());
+        Ok(number.filter(|&number| number >= 0))
     }
 
     pub(crate) fn processor_time(&self) -> Duration {
@@ -235,4 +264,38 @@ pub fn raise_fd_limit() -> io::Result<u64> {
     limit.current = limit.maximum;
     setrlimit(Resource::Nofile, limit)?;
     Ok(limit.current.unwrap_or(u64::MAX))
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+    use std::sync::mpsc;
+    use std::{hint, thread};
+
+    use super::*;
+
+    #[test]
+    fn a_thread_is_in_a_system_call_while_it_is_parked_and_not_while_it_computes() {
+        static IS_SPINNING: AtomicBool = AtomicBool::new(true);
+        let (probes, probe) = mpsc::channel();
+        thread::spawn(move || {
+            probes.send(ThreadProbe::current()).unwrap();
+            while IS_SPINNING.load(Relaxed) {
+                hint::spin_loop();
+            }
+            loop {
+                thread::park();
+            }
+        });
+        let probe = probe.recv().unwrap();
+        let is_ever = |wanted| {
+            (0..20_000).any(|_| {
+                thread::sleep(Duration::from_millis(1));
+                probe.system_call().unwrap().is_some() == wanted
+            })
+        };
+        assert!(is_ever(false));
+        IS_SPINNING.store(false, Relaxed);
+        assert!(is_ever(true));
+    }
 }

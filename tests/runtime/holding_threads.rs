@@ -10,10 +10,11 @@ use gonet::sync::Chan;
 use gonet::time::sleep;
 use gonet::{blocking, go};
 
-use crate::common::{Child, eventually, ms, on_goroutine, tcp_pair};
+use crate::common::{Child, emulated, eventually, ms, on_goroutine, skip, tcp_pair};
 use crate::support::{
     Gate, Hog, compute, dump_line, join_all, thread_count, use_stack, wait_for_stderr,
 };
+use crate::sys;
 
 /// Runs `task` on a goroutine, always from the same site, and returns its worker.
 fn from_one_site(task: fn()) -> Option<usize> {
@@ -38,6 +39,22 @@ fn a_fan_out_whose_goroutines_all_block_at_once_gets_a_thread_for_each() {
             on_goroutine(fan_out);
         });
     }
+}
+
+#[test]
+fn a_site_that_takes_fresh_memory_and_then_waits_as_for_a_disk_moves_to_the_pool() {
+    if emulated() {
+        return skip("an emulator does not wait for the child of a vfork");
+    }
+    Child::new().workers(1).run(|| {
+        let task = || {
+            use_stack(64);
+            sys::sleep_uninterruptibly(ms(1));
+        };
+        eventually("it has moved", || {
+            (0..100).any(|_| from_one_site(task).is_none())
+        });
+    });
 }
 
 #[test]

@@ -161,3 +161,18 @@ pub(crate) fn at_the_very_end_of_this_thread(f: impl FnOnce() + 'static) {
     assert_eq!(status, 0);
     defer(Pending(key, 1, Box::new(f)));
 }
+
+/// Sleeps as a wait for a disk does, by waiting for a child process that sleeps for `time`.
+pub(crate) fn sleep_uninterruptibly(time: Duration) {
+    // SAFETY: ignoring the signal only has the kernel reap the child.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+    // SAFETY: without `CLONE_VM` this is a fork, whose child only sleeps and exits.
+    let child =
+        unsafe { libc::syscall(libc::SYS_clone, libc::CLONE_VFORK | libc::SIGCHLD, 0usize) };
+    assert!(child >= 0, "{}", io::Error::last_os_error());
+    if child == 0 {
+        std::thread::sleep(time);
+        // SAFETY: `_exit` has no preconditions.
+        unsafe { libc::_exit(0) }
+    }
+}
