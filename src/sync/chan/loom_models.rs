@@ -17,7 +17,9 @@ use crate::select;
 
 /// Explores `scenario` with two unbuffered channels.
 fn model(scenario: fn(Chan<u8>, Chan<u8>)) {
-    loom::model(move || {
+    // `loom::model` would set a `tracing` subscriber. That changes how every goroutine of the process
+    // parks, so a model that is running beside this one would no longer repeat its steps.
+    loom::model::Builder::new().check(move || {
         // Loom replays a prefix of each run, so the order of trying and of locking must not vary.
         fastrand::seed(0);
         let mut channels = [Chan::new(0), Chan::new(0)];
