@@ -21,7 +21,7 @@ use http_body::Frame;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::fields::remove_conn_fields;
-use super::wire::Wire;
+use super::wire::{PIECE_SIZE, Wire};
 use super::{Error, Result};
 use crate::net;
 use crate::runtime::no_yield;
@@ -35,9 +35,9 @@ pub(super) type H2Result<T> = std::result::Result<T, h2::Error>;
 pub(super) const DATA_FRAME_BUDGET: usize = usize::MAX;
 
 /// How much one poll of a conn's task reads before the streams' readers get their turn.
-const READ_SIZE: usize = 64 << 10;
+const READ_SIZE: usize = PIECE_SIZE;
 /// How much data the senders of a conn may have ahead of its socket.
-const WRITE_SIZE: usize = 64 << 10;
+const WRITE_SIZE: usize = PIECE_SIZE;
 /// h2 itself waits once this much is unsent, and stops reading if it has a frame to answer. That
 /// holds back a peer that floods the conn with pings and never reads.
 const MAX_UNSENT: usize = 1 << 20;

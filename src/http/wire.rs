@@ -12,8 +12,9 @@ use crate::net::{AsyncConn, DynConn, Result};
 use crate::runtime::netpoll::Watcher;
 use crate::runtime::primitives::StaticMutex;
 
-/// The most that one read takes from the conn.
-const MAX_READ: usize = 64 << 10;
+/// How much of a body is read or written at a time. With its framing, a piece fits in the 64 KiB that
+/// the kernel passes down as one packet. The few bytes over would cost a packet of their own.
+pub(super) const PIECE_SIZE: usize = 60 << 10;
 /// The most that one read ahead takes, since the conn keeps those bytes.
 const MAX_PEEK: usize = 16 << 10;
 
@@ -104,9 +105,9 @@ impl Wire {
             return Poll::Ready(Ok(chunk));
         }
         let mut buffer = ReadBuffer::of_thread();
-        let count = ready!(state.poll_conn(cx, &mut buffer.0[..most.min(MAX_READ)]))?;
+        let count = ready!(state.poll_conn(cx, &mut buffer.0[..most.min(PIECE_SIZE)]))?;
         // A small piece that is kept must not keep a whole buffer.
-        if count < MAX_READ / 4 {
+        if count < PIECE_SIZE / 4 {
             return Poll::Ready(Ok(Bytes::copy_from_slice(&buffer.0[..count])));
         }
         Poll::Ready(Ok(Bytes::from_owner(buffer).slice(..count)))
@@ -184,7 +185,7 @@ impl ReadBuffer {
     fn of_thread() -> Self {
         match SPARE_BUFFER.try_with(Cell::take) {
             Ok(spare) if !spare.is_empty() => Self(spare),
-            _ => Self(vec![0; MAX_READ]),
+            _ => Self(vec![0; PIECE_SIZE]),
         }
     }
 }
