@@ -14,7 +14,7 @@ use std::{io, ptr};
 
 use super::Guard;
 use super::slab::Stack;
-use crate::runtime::primitives::StaticMutex;
+use crate::runtime::primitives::{StaticMutex, with_inline};
 
 /// How much of each pool keeps its pages however long it lies unused: 64 stacks of the default size.
 const ALWAYS_WARM_BYTES: usize = 16 << 20;
@@ -127,9 +127,9 @@ impl Pool {
         free.warm.extend(stacks);
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_cache<R>(&self, f: impl FnOnce(&mut Cache) -> R) -> Option<R> {
-        CACHE.with(|cache| {
+        with_inline!(CACHE, |cache| {
             cache
                 .borrow_mut()
                 .as_mut()
@@ -269,7 +269,7 @@ impl Reservation {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn redeem(&mut self) -> io::Result<PooledStack> {
         let pool = self.pool;
         let cached = pool.with_cache(|cache| cache.take_stack(self.claimed));
@@ -306,17 +306,14 @@ impl PooledStack {
         ptr::eq(self.pool, pool)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release(mut self, may_be_deep: bool) {
         self.stack.discard_pages_if_deep(may_be_deep);
-        let mut stack = Some(self.stack);
-        self.pool.with_cache(|cache| {
-            if cache.stacks.len() < CACHED_STACKS {
-                cache.stacks.extend(stack.take());
-            }
-        });
-        if stack.is_some() {
-            self.pool.give_back(0, stack.into_iter());
+        let Self { stack, pool } = self;
+        if pool.with_cache(|cache| cache.stacks.len() < CACHED_STACKS) == Some(true) {
+            pool.with_cache(|cache| cache.stacks.push(stack));
+        } else {
+            pool.give_back(0, std::iter::once(stack));
         }
     }
 }
@@ -330,6 +327,7 @@ struct Cache {
 
 impl Cache {
     /// A cached stack stands behind no claim, so one that the taker has is left over.
+    #[inline]
     fn take_stack(&mut self, has_claim: bool) -> Option<Stack> {
         let stack = self.stacks.pop()?;
         self.claims += usize::from(has_claim);

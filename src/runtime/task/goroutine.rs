@@ -7,7 +7,7 @@ use std::io::Write;
 use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use std::time::Duration;
 use std::{fmt, thread};
 
@@ -141,6 +141,7 @@ const NOT_WAITING: u8 = u8::MAX;
 const NO_POLL_DESC: u32 = u32::MAX;
 
 const VACANT: u64 = 0;
+const NO_SITE: u16 = u16::MAX;
 
 /// The record of a goroutine that has started.
 ///
@@ -151,6 +152,8 @@ pub(crate) struct Goroutine {
     id: AtomicU64,
     /// That of the latest occupant, which is left here when it finishes.
     identity: Mutex<Option<Identity>>,
+    /// That identity's site, which every spawn reads, and so must not cost a lock.
+    site: AtomicU16,
     /// Its slot on a worker, or `None` if it has a thread of its own.
     pub(crate) slot: Option<TaskSlot>,
     wait_reason: AtomicU8,
@@ -167,6 +170,7 @@ impl Goroutine {
         Box::leak(Box::new(Self {
             id: AtomicU64::new(VACANT),
             identity: Mutex::new(None),
+            site: AtomicU16::new(NO_SITE),
             slot,
             wait_reason: AtomicU8::new(NOT_WAITING),
             wait_since: AtomicU64::new(0),
@@ -176,6 +180,8 @@ impl Goroutine {
 
     #[inline]
     pub(crate) fn occupy(&self, identity: Identity) {
+        let site = identity.site.map_or(NO_SITE, |site| site.0);
+        self.site.store(site, Relaxed);
         self.id.store(identity.id, Relaxed);
         *self.identity.lock() = Some(identity);
     }
@@ -220,7 +226,8 @@ impl Goroutine {
     /// The site of the goroutine that this thread is running.
     #[inline]
     pub(crate) fn current_site() -> Option<Site> {
-        Self::current()?.identity.lock().as_ref()?.site
+        let site = Self::current()?.site.load(Relaxed);
+        (site != NO_SITE).then_some(Site(site))
     }
 
     #[inline]
