@@ -50,10 +50,10 @@ fn go_when_readable_waits_for_data_or_the_deadline_with_no_goroutine() {
 #[cfg(feature = "tls")]
 pub(crate) mod tls {
     use gonet::tls::{self, ClientConfig, ServerConfig};
-    use gonet::{go, io, sim};
+    use gonet::{go, io, sim, time};
 
-    use crate::common::ms;
-    use crate::support::{remote, taking};
+    use crate::common::{ms, tcp};
+    use crate::support::{connect, remote, taking};
 
     pub(crate) fn configs() -> (ServerConfig, ClientConfig) {
         let identity = rcgen::generate_simple_self_signed(["server".to_owned()]).unwrap();
@@ -77,6 +77,32 @@ pub(crate) mod tls {
             conn.write(text.as_bytes()).unwrap();
             conn.close_write().unwrap();
             assert!(std::io::read_to_string(conn).unwrap() == text);
+        });
+    }
+
+    #[test]
+    fn a_close_that_is_held_back_still_delivers_to_a_peer_that_keeps_writing() {
+        let (server_config, config) = configs();
+        let busy_machine = sim::Config::new().max_delay(ms(50));
+        busy_machine.explore(0..500, move || {
+            let (near, far) = connect(&remote("server").0);
+            tcp(&near).set_read_buffer(4 << 10).unwrap();
+            let client = tls::client(near, config.clone(), "server").unwrap();
+            let server = tls::server(far, server_config.clone()).unwrap();
+            let reply = "reply ".repeat(10_000);
+            let closing = go!([reply] {
+                server.write(reply.as_bytes())?;
+                time::sleep(ms(1500));
+                server.close()
+            });
+            client.handshake().unwrap();
+            // One arrives before the close begins, and one after.
+            for _ in 0..2 {
+                time::sleep(ms(1000));
+                client.write(b"never read").unwrap();
+            }
+            assert!(std::io::read_to_string(client).unwrap() == reply);
+            closing.join().unwrap().unwrap();
         });
     }
 }

@@ -88,6 +88,8 @@ impl Stream {
     /// Runs [`finish`](Self::finish) for up to [`LINGER`], whatever the write deadline and the
     /// caller's context.
     fn linger(self: &Arc<Self>) -> Result<()> {
+        // This comes first, since `drain` hides the input that shows a peer to be still writing.
+        let expects_input = self.may_have_unread_input();
         let until = time::from_now(LINGER);
         let _ = self.transport.set_write_deadline(until);
         // That may be refused, or replaced by a `set_deadline` that began before the close.
@@ -98,16 +100,16 @@ impl Stream {
             draining.stop();
             cancel.cancel();
         }
-        linger.run_alone(|| self.finish())
+        linger.run_alone(|| self.finish(expects_input))
     }
 
     /// Sends `close_notify`, and makes sure that closing the transport will lose no data.
     ///
     /// TCP answers input that a closed socket has not read with a reset, which discards whatever is
     /// still unacknowledged. So if there may be such input, this waits for the acknowledgement.
-    fn finish(&self) -> Result<()> {
+    fn finish(&self, expects_input: bool) -> Result<()> {
         let mut outgoing = self.lock(OP, &self.outgoing)?;
-        let risks_loss = outgoing.has_written_intact() && self.may_have_unread_input();
+        let risks_loss = expects_input && outgoing.has_written_intact();
         let allowed = match self.send_close_notify(&self.link(), &mut outgoing) {
             Ok(()) => outgoing.close_notify_len(),
             Err(error) if is_resumable(&error) => return Err(error),
