@@ -16,7 +16,8 @@ use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield};
 ///
 /// Neither side starves: a waiting writer stops new readers, and those go in before the next
 /// writer. So, as in Go, a reader that locks a second time deadlocks if a writer came in between.
-/// Like [`Mutex`](super::Mutex), it has no poisoning and may be held across I/O.
+/// Like [`Mutex`](super::Mutex), it has no poisoning, may be held across I/O, and passes over a
+/// goroutine whose worker is stalled.
 ///
 /// ```
 /// use gonet::sync::RwLock;

@@ -12,8 +12,8 @@ use crate::runtime::{Nanos, Ticket, WaitQueue, WaitReason, Waiter, maybe_yield};
 /// Limits how much of something is in use at once: Go's `semaphore.Weighted`.
 ///
 /// Each caller takes a weight, and gives it back by dropping its [`Permit`]. Waiters are served in
-/// order of arrival, so a heavy one holds up lighter ones behind it and does not starve. Clones are
-/// handles to one semaphore.
+/// order of arrival, so a heavy one holds up lighter ones behind it and does not starve. A goroutine
+/// whose worker is stalled is passed over. Clones are handles to one semaphore.
 ///
 /// ```
 /// use gonet::context::Context;

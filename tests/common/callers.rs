@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use gonet::runtime::{self, Builder, JoinHandle, Placement};
 
-use super::{eventually, watchdog};
+use super::{eventually, in_child, watchdog};
 
 /// Spawns goroutines that wait for the caller's worker, however long it is kept.
 pub fn near() -> Builder {
@@ -30,6 +30,13 @@ pub fn from_both(body: impl Fn() + Send + Sync + 'static) {
     watchdog(move || body());
     println!("from a goroutine");
     on_goroutine(move || again());
+}
+
+/// Like [`from_both`], in a process of its own, for a test that needs waiters to keep their places.
+/// Those on a stalled worker are passed over, and another test can stall one, as by a backtrace.
+#[track_caller]
+pub fn from_both_alone(body: impl Fn() + Send + Sync + 'static) {
+    in_child(|| from_both(body));
 }
 
 /// Like [`from_both`], and then in simulations, whose sockets must behave as the kernel's do. The

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use gonet::runtime::JoinHandle;
 use gonet::sync::{Cond, Mutex};
 
-use crate::common::{blocked, from_both, watchdog};
+use crate::common::{blocked, from_both, from_both_alone, watchdog};
 use crate::crowd::{MEMBERS, crowd};
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ fn enter(room: &Arc<Room>, index: usize) -> JoinHandle<()> {
 
 #[test]
 fn signal_wakes_only_the_longest_waiter() {
-    from_both(|| {
+    from_both_alone(|| {
         let room = Arc::default();
         let waiters = [0, 1, 2].map(|index| enter(&room, index));
         for (index, waiter) in waiters.into_iter().enumerate() {

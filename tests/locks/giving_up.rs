@@ -7,7 +7,7 @@ use gonet::runtime::JoinHandle;
 use gonet::select;
 use gonet::sync::{Chan, Cond, Mutex, RwLock, Semaphore, WaitGroup};
 
-use crate::common::{HOUR, blocked, from_both, ms};
+use crate::common::{HOUR, blocked, from_both, from_both_alone, ms};
 use crate::crowd::crowd;
 
 /// Checks that `wait` blocks, and fails when its context is cancelled.
@@ -80,7 +80,7 @@ fn an_ended_context_refuses_a_free_lock_but_not_finished_work() {
 
 #[test]
 fn a_writer_that_gives_up_lets_in_the_readers_that_it_had_stopped() {
-    from_both(|| {
+    from_both_alone(|| {
         let lock = leaked::<RwLock<()>>();
         let (ctx, cancel) = Context::background().with_cancel();
         let inside = lock.read();

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use gonet::sync::Mutex;
 use gonet::{gosched, time};
 
-use crate::common::{blocked, from_both, ms, spawn, watchdog};
+use crate::common::{blocked, from_both, from_both_alone, ms, spawn, watchdog};
 use crate::crowd::{MEMBERS, crowd};
 
 #[test]
@@ -29,7 +29,7 @@ fn goroutines_and_threads_exclude_each_other() {
 
 #[test]
 fn waiters_get_the_lock_in_order_of_arrival() {
-    from_both(|| {
+    from_both_alone(|| {
         let order = Arc::new(Mutex::new(Vec::new()));
         let held = order.lock();
         let waiters = [0, 1, 2, 3, 4].map(|index| {

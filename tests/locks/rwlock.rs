@@ -3,7 +3,7 @@ use std::sync::Arc;
 use gonet::gosched;
 use gonet::sync::{Mutex, RwLock, WaitGroup};
 
-use crate::common::{blocked, from_both, spawn, watchdog};
+use crate::common::{blocked, from_both, from_both_alone, spawn, watchdog};
 use crate::crowd::{MEMBERS, crowd};
 
 #[test]
@@ -49,7 +49,7 @@ fn no_reader_sees_half_a_write() {
 
 #[test]
 fn readers_and_writers_take_turns() {
-    from_both(|| {
+    from_both_alone(|| {
         let lock = Arc::new(RwLock::new(()));
         let order = Arc::new(Mutex::new(Vec::new()));
         let held = lock.read();
@@ -71,7 +71,7 @@ fn readers_and_writers_take_turns() {
 
 #[test]
 fn the_try_methods_fail_where_the_others_would_wait() {
-    from_both(|| {
+    from_both_alone(|| {
         let lock = Arc::new(RwLock::new(0));
         let writing = lock.try_write().unwrap();
         assert!(lock.try_read().is_none() && lock.try_write().is_none());

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use gonet::runtime;
 use gonet::sync::{Chan, RecvTimeoutError, SendError, TryRecvError, TrySendError};
 
-use crate::common::{blocked, from_both, ms, on_goroutine, spawn};
+use crate::common::{blocked, from_both, from_both_alone, ms, on_goroutine, spawn};
 
 #[test]
 fn an_unbuffered_send_waits_for_its_receiver() {
@@ -36,7 +36,7 @@ fn an_unbuffered_try_send_succeeds_only_with_a_receiver_waiting() {
 
 #[test]
 fn waiting_senders_are_served_in_order_behind_the_buffer() {
-    from_both(|| {
+    from_both_alone(|| {
         let ch = Chan::new(2);
         (0..2).for_each(|n| ch.send(n).unwrap());
         for n in 2..6 {
@@ -51,7 +51,7 @@ fn waiting_senders_are_served_in_order_behind_the_buffer() {
 
 #[test]
 fn waiting_receivers_are_served_in_order() {
-    from_both(|| {
+    from_both_alone(|| {
         let ch = Chan::new(4);
         let receivers = [(); 4].map(|()| {
             let ch = ch.clone();

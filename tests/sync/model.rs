@@ -7,7 +7,7 @@ use gonet::runtime::JoinHandle;
 use gonet::select;
 use gonet::sync::{Chan, SendError};
 
-use crate::common::{blocked, on_goroutine};
+use crate::common::{blocked, in_child, on_goroutine};
 
 const CHANNELS: usize = 3;
 
@@ -155,8 +155,11 @@ fn run(seed: u64) {
 
 #[test]
 fn channels_and_selects_agree_with_queues() {
-    for seed in 0..100 {
-        println!("seed {seed}");
-        on_goroutine(move || run(seed));
-    }
+    // The model knows nothing of stalled workers, which other tests cause.
+    in_child(|| {
+        for seed in 0..100 {
+            println!("seed {seed}");
+            on_goroutine(move || run(seed));
+        }
+    });
 }

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use gonet::time::{self, Ticker};
 
-use crate::common::{HOUR, Scenario, blocked, from_both, ms, panic_message, watchdog};
+use crate::common::{
+    HOUR, Scenario, blocked, from_both, from_both_alone, ms, panic_message, watchdog,
+};
 use crate::timer::values;
 
 #[test]
@@ -58,7 +60,7 @@ fn ticks_stay_on_their_grid_and_missed_ones_are_skipped() {
 
 #[test]
 fn receivers_that_share_a_ticker_get_a_tick_each_in_turn() {
-    from_both(|| {
+    from_both_alone(|| {
         let limiter = Ticker::new(HOUR);
         let receivers = [(); 8].map(|()| {
             let limiter = limiter.clone();
