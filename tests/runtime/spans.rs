@@ -12,7 +12,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
-use crate::common::{Child, ms, on_goroutine};
+use crate::common::{Child, ms, near, on_goroutine};
 use crate::support::{Gate, join_all};
 
 #[derive(Clone, Default)]
@@ -227,17 +227,18 @@ fn goroutines_that_wait_under_a_scoped_dispatcher_need_no_thread_each() {
         let (gate, log, before) = (Gate::new(), Log::default(), threads_so_far());
         let dispatch = tracing::Dispatch::new(log.subscriber(FmtSpan::NONE));
         let started = Chan::new(1);
-        // One at a time, since unstarted goroutines go to the pool if their worker loses its core.
         let wait = |_| {
-            let waiter = go!([gate, dispatch, started] {
+            let (gate, dispatch, has_started) = (gate.clone(), dispatch.clone(), started.clone());
+            // On a busy machine, the site could otherwise move to the pool, where each has a thread.
+            let waiter = near().go(move || {
                 tracing::dispatcher::with_default(&dispatch, || {
-                    started.send(()).unwrap();
+                    has_started.send(()).unwrap();
                     gate.wait();
                     info!("inside");
-                })
+                });
             });
             started.recv();
-            waiter
+            waiter.unwrap()
         };
         let waiting = gonet::runtime::scope(|scope| {
             let start_all = scope.go(|| Vec::from_iter((0..1000).map(wait)));
@@ -247,7 +248,7 @@ fn goroutines_that_wait_under_a_scoped_dispatcher_need_no_thread_each() {
         gate.open();
         join_all(waiting);
         assert_eq!(log.lines(), ["inside"; 1000]);
-        assert!(threads_so_far() - before < 100);
+        assert!(threads_so_far() - before < 20);
     });
 }
 
