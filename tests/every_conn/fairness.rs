@@ -7,6 +7,7 @@ use std::time::Instant;
 use gonet::context::Context;
 use gonet::go;
 use gonet::net::{self, Datagram, DynConn, Resolver};
+use gonet::runtime::no_yield;
 use gonet::time::from_now;
 
 use crate::common::{Child, HOUR, ms, near, on_goroutine, past, refusing_port, tcp_pair};
@@ -116,6 +117,30 @@ fn a_call_that_need_not_wait_is_not_failed_by_its_own_yield() {
         assert_tries_before_it_yields(|| conn.write(b"x"));
         let (conn, _peer) = tcp_pair();
         assert_tries_before_it_yields(|| conn.write(b"x"));
+    });
+}
+
+#[test]
+fn a_call_that_begins_as_its_slice_ends_takes_all_its_steps_before_it_yields() {
+    fn as_the_slice_ends(call: impl FnOnce() -> net::Result<usize>) {
+        let (ctx, cancel) = Context::background().with_cancel();
+        let neighbour = near().go(move || cancel.cancel()).unwrap();
+        let free = gonet::sync::Mutex::new(());
+        std::thread::sleep(ms(11));
+        no_yield(|| (0..REPEATS).for_each(|_| drop(free.lock())));
+        ctx.run(call).unwrap();
+        assert!(neighbour.is_finished());
+    }
+
+    on_the_only_worker(|| {
+        for kind in streams().filter(|kind| kind.name != "pipe") {
+            let (conn, peer) = (kind.open)();
+            // TLS needs two reads of its transport for this.
+            let mut message = [0; 3000];
+            as_the_slice_ends(|| peer.write(&message));
+            gonet::time::sleep(ms(1));
+            as_the_slice_ends(|| conn.read(&mut message));
+        }
     });
 }
 

@@ -2,10 +2,13 @@
 
 use std::io::Read;
 
-use gonet::net::{self, DynConn};
+use gonet::context::Context;
+use gonet::net::{self, Conn, DynConn};
 use gonet::{io, time};
 
-use crate::common::{blocked, from_both, ms, past, spawn, tcp_pair, watchdog};
+use crate::common::{
+    Child, blocked, from_both, ms, near, on_goroutine, past, spawn, tcp_pair, watchdog,
+};
 use crate::pairs::{
     FLOOD, Pair, converse, drain, establish, established, expect, fresh, fresh_over, pattern,
 };
@@ -72,6 +75,33 @@ fn a_proxy_delivers_the_last_words_of_a_peer_that_is_too_far_gone_for_close_noti
         server.read_to_end(&mut got).unwrap();
         assert_eq!(proxy.join().unwrap().unwrap(), (1000, 0));
         assert!(got == pattern(1000));
+    });
+}
+
+#[test]
+fn a_read_whose_transport_keeps_giving_it_no_whole_record_lets_its_neighbours_run() {
+    struct OneByteReads(DynConn);
+
+    impl Conn for OneByteReads {
+        gonet::embed!(Conn from self.0, except read);
+
+        fn read(&self, buf: &mut [u8]) -> net::Result<usize> {
+            self.0.read(&mut buf[..1])
+        }
+    }
+
+    Child::new().workers(1).run(|| {
+        on_goroutine(|| {
+            let (ours, theirs) = net::buffered_pipe(FLOOD);
+            let ends = (DynConn::new(OneByteReads(ours)), theirs);
+            let (client, server) = establish(fresh_over(ends, client_config(), server_config()));
+            server.write(&pattern(16_000)).unwrap();
+            // The read has no need to wait, and a yield at its end would come too late to fail it.
+            let (ctx, cancel) = Context::background().with_cancel();
+            near().go(move || cancel.cancel()).unwrap();
+            ctx.run(|| client.read(&mut [0])).unwrap_err();
+            expect(&client, &pattern(16_000));
+        });
     });
 }
 

@@ -20,6 +20,7 @@ mod read;
 mod write;
 
 use std::cell::Cell;
+use std::convert::Infallible;
 use std::io::{self, IoSlice};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -120,9 +121,13 @@ impl Stream {
         self.session.get_or_init(|| Mutex::new(session));
     }
 
+    /// Unlike a plain `lock`, this does not yield. A slow neighbour would otherwise use up the
+    /// deadline of a call that has yet to try the transport.
     fn session(&self) -> MutexGuard<'_, Connection> {
         let session = self.session.get();
-        session.expect("a handshake makes the session first").lock()
+        let session = session.expect("a handshake makes the session first");
+        let Ok(session) = session.lock_unless(|| None::<Infallible>);
+        session
     }
 
     fn link(&self) -> Link<'_> {

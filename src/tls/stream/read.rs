@@ -12,7 +12,7 @@ use rustls::Connection;
 use super::{Link, Stream, is_resumable};
 use crate::context::Context;
 use crate::net::{Cause, Error, Liveness, Result};
-use crate::runtime::maybe_yield;
+use crate::runtime::{maybe_yield, no_yield};
 use crate::tls::error::{HEADER_LEN, invalid_data};
 
 const OP: &str = "read";
@@ -20,6 +20,9 @@ const OP: &str = "read";
 /// The buffer starts small, for the many conns that are idle, and doubles when a read fills it.
 const MIN_BUFFER: usize = 2 << 10;
 const MAX_BUFFER: usize = 64 << 10;
+/// More steps than the longest record takes, so that no slow neighbour comes between the parts of one
+/// that has arrived. A peer that sends only records with no data still cannot keep the worker.
+const STEPS_BETWEEN_YIELDS: u64 = 16;
 /// How many reads `liveness` spends on a peer that sends records with no data in them.
 const MAX_PROBES: usize = 16;
 /// Ends such a read if the transport was wrong to call itself readable.
@@ -164,6 +167,7 @@ impl Stream {
             self.handshake_for(OP, &self.read_deadline)?;
             let mut incoming = self.lock(OP, &self.incoming)?;
             self.check(OP, &self.read_deadline)?;
+            let mut steps = 0u64;
             loop {
                 match self.read_buffered(&mut incoming, buf) {
                     Err(error) if error.kind() == ErrorKind::WouldBlock => {}
@@ -173,7 +177,11 @@ impl Stream {
                     }
                 }
                 incoming.check_intact()?;
-                self.receive_and_reply(&self.link(), &mut incoming)?;
+                no_yield(|| self.receive_and_reply(&self.link(), &mut incoming))?;
+                steps += 1;
+                if steps.is_multiple_of(STEPS_BETWEEN_YIELDS) {
+                    maybe_yield();
+                }
             }
         });
         maybe_yield();
