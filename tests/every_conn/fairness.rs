@@ -11,16 +11,20 @@ use gonet::runtime::no_yield;
 use gonet::time::from_now;
 
 use crate::common::{Child, HOUR, ms, near, on_goroutine, past, refusing_port, tcp_pair};
-use crate::kinds::{conns, handed_on, pass_a_byte, read, servers, streams};
+use crate::kinds::{Pair, conns, handed_on, pass_a_byte, read, servers, streams};
 
 /// Many times the calls of the shortest time slice.
 const REPEATS: usize = 1000;
 
+/// After a yield, a slice is as long as the wait for it was. After a park it is the shortest.
+fn begin_the_shortest_slice() {
+    near().go(|| ()).unwrap().join().unwrap();
+}
+
 /// Fails unless a neighbour on the caller's worker runs while `operation` is repeated.
 #[track_caller]
 fn assert_yields<T>(mut operation: impl FnMut() -> T) {
-    // After a yield, a slice is as long as the wait for it was. After a sleep it is the shortest.
-    gonet::time::sleep(ms(1));
+    begin_the_shortest_slice();
     let neighbour = near().go(|| ()).unwrap();
     let has_yielded = (0..REPEATS).any(|_| {
         operation();
@@ -85,19 +89,22 @@ fn reads_of_what_has_arrived_still_yield() {
     });
 }
 
-/// Repeats `operation` under a context, until it yields to a neighbour that ends the context.
-/// It must succeed even then, since it began in time and had no need to wait.
+/// Repeats `operation` on a conn under a context, until it yields to a neighbour that ends the
+/// context. It must succeed even then, since it began in time and had no need to wait.
 #[track_caller]
-fn assert_tries_before_it_yields<T>(mut operation: impl FnMut() -> net::Result<T>) {
+fn assert_tries_before_it_yields(
+    open: impl Fn() -> Pair,
+    operation: impl Fn(&DynConn) -> net::Result<usize>,
+) {
     // Each start puts the end of the slice at another place in the call.
     for head_start in 0..4 {
-        gonet::time::sleep(ms(1));
-        let free = gonet::sync::Mutex::new(());
+        let ((conn, _peer), free) = (open(), gonet::sync::Mutex::new(()));
+        begin_the_shortest_slice();
         (0..head_start).for_each(|_| drop(free.lock()));
         let (ctx, cancel) = Context::background().with_cancel();
         let neighbour = near().go(move || cancel.cancel()).unwrap();
         while ctx.err().is_none() {
-            ctx.run(&mut operation).unwrap();
+            ctx.run(|| operation(&conn)).unwrap();
         }
         neighbour.join().unwrap();
     }
@@ -106,17 +113,23 @@ fn assert_tries_before_it_yields<T>(mut operation: impl FnMut() -> net::Result<T
 #[test]
 fn a_call_that_need_not_wait_is_not_failed_by_its_own_yield() {
     on_the_only_worker(|| {
+        let (read, write) = (
+            |conn: &DynConn| conn.read(&mut [0]),
+            |conn: &DynConn| conn.write(b"x"),
+        );
         for kind in streams().filter(|kind| kind.name != "pipe") {
-            let (conn, peer) = (kind.open)();
-            peer.write(&[0; REPEATS]).unwrap();
-            assert_tries_before_it_yields(|| conn.read(&mut [0]));
+            let with_data = || {
+                let (conn, peer) = (kind.open)();
+                peer.write(&[0; REPEATS]).unwrap();
+                // The poller hears of it, so the first read does not park.
+                gonet::time::sleep(ms(1));
+                (conn, peer)
+            };
+            assert_tries_before_it_yields(with_data, read);
         }
-        let (conn, _peer) = handed_on(&[0; REPEATS]);
-        assert_tries_before_it_yields(|| conn.read(&mut [0]));
-        let (conn, _peer) = net::buffered_pipe(REPEATS);
-        assert_tries_before_it_yields(|| conn.write(b"x"));
-        let (conn, _peer) = tcp_pair();
-        assert_tries_before_it_yields(|| conn.write(b"x"));
+        assert_tries_before_it_yields(|| handed_on(&[0; REPEATS]), read);
+        assert_tries_before_it_yields(|| net::buffered_pipe(REPEATS), write);
+        assert_tries_before_it_yields(tcp_pair, write);
     });
 }
 
