@@ -12,7 +12,9 @@ use gonet::net;
 use gonet::runtime::{self, Builder};
 use tempfile::TempDir;
 
-use crate::common::{LATE, Limit, eventually, from_both, in_network_namespace, ms, set_limit};
+use crate::common::{
+    LATE, Limit, eventually, from_both, in_network_namespace, ms, near, on_goroutine, set_limit,
+};
 use crate::fixtures::{background, dns_error, flags, ip};
 use crate::server::Server;
 use crate::wire::{CNAME, MX, NS, PTR, SERVFAIL, SRV, address, pointer, text};
@@ -186,11 +188,13 @@ fn hung_lookups_free_their_callers_and_leave_room_in_the_pool() {
     in_network_namespace(|| {
         let _system = private_system();
         let (ctx, cancel) = background().with_cancel();
-        let hang = |n| {
+        let hang = move |n| {
             let ctx = ctx.clone();
-            gonet::go(move || ctx.run(|| net::lookup_host(&format!("silent{n}.test."))))
+            let look_up = move || ctx.run(|| net::lookup_host(&format!("silent{n}.test.")));
+            // A caller that moved to the pool would count among its threads.
+            near().go(look_up).unwrap()
         };
-        let callers: Vec<_> = (0..600).map(hang).collect();
+        let callers = on_goroutine(|| Vec::from_iter((0..600).map(hang)));
         eventually("every caller waits", || {
             runtime::dump().to_string().matches("name lookup").count() == callers.len()
         });

@@ -227,6 +227,9 @@ fn with_mprotect_guards_the_spawn_that_finds_no_mapping_names_the_sysctl() {
 
 #[test]
 fn spawning_recovers_when_the_rest_of_the_process_gives_mappings_back() {
+    if cfg!(target_env = "musl") {
+        return skip("musl's allocator needs new mappings, so a process without any may abort");
+    }
     Child::new().workers(2).run(|| {
         if !use_mprotect_guards() {
             return;
