@@ -79,11 +79,12 @@ impl Progress {
         }
         let path = format!("/proc/self/task/{}/syscall", self.thread.load(Relaxed));
         let call = fs::read_to_string(path).unwrap_or_default();
-        let number = call
-            .split(' ')
-            .next()
-            .and_then(|number| number.parse().ok());
-        if number == Some(libc::SYS_futex) && self.slept_in.swap(step, Relaxed) == step {
+        // The operation tells a futex, since an emulator shows its host's number for the call.
+        let operation = call.split(' ').nth(2).unwrap_or_default();
+        let is_waiting = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET]
+            .iter()
+            .any(|wait| operation == format!("{:#x}", wait | libc::FUTEX_PRIVATE_FLAG));
+        if is_waiting && self.slept_in.swap(step, Relaxed) == step {
             self.stuck_in.store(step, Relaxed);
         }
     }
