@@ -2,6 +2,8 @@
 //! that are the same on every run.
 #![cfg(all(feature = "dns", feature = "http", feature = "sim"))]
 
+#[path = "../common/mod.rs"]
+mod common;
 #[allow(unreachable_pub, reason = "the crate in `fuzz/` exports them")]
 mod properties;
 
@@ -21,13 +23,20 @@ macro_rules! check {
 
 check! {
     address: 5000,
-    control_message: 1000,
     http1_request: 300,
     http1_response: 300,
     mux: 2000,
     resolver: 300,
     socks5: 300,
     url: 5000,
+}
+
+#[test]
+fn control_message() {
+    if common::emulated() {
+        return common::skip("an emulator keeps the descriptors that do not fit");
+    }
+    check("control_message", properties::control_message, 1000);
 }
 
 fn check(name: &str, property: fn(&[u8]), variations: usize) {

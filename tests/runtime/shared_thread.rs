@@ -123,8 +123,9 @@ fn a_panic_beside_a_panic_hook_that_waits_aborts_the_process() {
     let child = Child::new().workers(1).outcome(|| {
         panic::set_hook(Box::new(|_| Gate::new().wait()));
         on_goroutine(|| {
-            blocked(|| panic!("into the hook"));
-            go(|| panic!("meanwhile")).join().unwrap_err();
+            near().go(|| panic!("into the hook")).unwrap();
+            let second = near().go(|| panic!("meanwhile")).unwrap();
+            second.join().unwrap_err();
         });
     });
     child.assert_stderr_has("while processing panic");
