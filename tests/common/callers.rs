@@ -80,6 +80,8 @@ pub fn blocked<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> Joi
 
 fn like_the_caller() -> Builder {
     match runtime::worker_index() {
+        // What waits to start on a slow worker could otherwise move to the pool.
+        Some(_) if runtime::stats().workers == 1 => near(),
         Some(_) => Builder::new(),
         None => Builder::new().own_thread(),
     }

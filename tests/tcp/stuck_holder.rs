@@ -7,14 +7,15 @@ use std::time::Instant;
 use gonet::context::Context;
 use gonet::net::{self, AsyncConn, DynConn, Liveness};
 
-use crate::common::{Child, HOUR, blocked, eventually, ms, on_goroutine, tcp_pair};
+use crate::common::{Child, HOUR, blocked, eventually, ms, near, on_goroutine, tcp_pair};
 use crate::support::{assert_just_passed, blocked_read, read};
 
 /// Blocks the only worker until the result is dropped.
 fn stick_the_worker() -> mpsc::Sender<()> {
     let (hogging, worker_is_stuck) = mpsc::channel();
     let (release, released) = mpsc::channel();
-    gonet::go(move || hogging.send(()).map(|()| released.recv()));
+    let stick = move || hogging.send(()).map(|()| released.recv());
+    gonet::go(|| near().go(stick).unwrap());
     worker_is_stuck.recv().unwrap();
     release
 }
