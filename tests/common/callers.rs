@@ -1,9 +1,9 @@
 //! Making the same calls from a goroutine and from a plain thread.
 
 use std::panic;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, mpsc};
 
 use gonet::runtime::{self, Builder, JoinHandle, Placement};
 
@@ -12,6 +12,20 @@ use super::{eventually, in_child, watchdog};
 /// Spawns goroutines that wait for the caller's worker, however long it is kept.
 pub fn near() -> Builder {
     Builder::new().placement(Placement::Near)
+}
+
+/// Runs `first` on the only worker, and then blocks that worker until the result is dropped.
+pub fn stick_the_worker(first: impl FnOnce() + Send + 'static) -> mpsc::Sender<()> {
+    let ((unstick, unstuck), (start, started)) = (mpsc::channel(), mpsc::channel());
+    let stick = move || {
+        first();
+        start.send(()).unwrap();
+        unstuck.recv().unwrap_err();
+    };
+    // A site that has blocked before would otherwise start it on the pool.
+    gonet::go(|| near().go(stick).unwrap());
+    started.recv().unwrap();
+    unstick
 }
 
 /// Runs `body` on a goroutine, under the watchdog.

@@ -13,6 +13,7 @@ mod watchdog;
 pub use behaviour::{Failure, Scenario};
 pub use callers::{
     also_simulated, blocked, from_both, from_both_alone, is_simulated, near, on_goroutine, spawn,
+    stick_the_worker,
 };
 pub use child::{Child, Outcome, in_child, in_network_namespace};
 pub use host::{command_for, emulated, has_ipv6, open_descriptors, open_sockets, skip};

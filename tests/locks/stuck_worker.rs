@@ -11,7 +11,7 @@ use gonet::runtime::JoinHandle;
 use gonet::select;
 use gonet::sync::{Chan, Cond, Mutex, Once, RwLock, Semaphore};
 
-use crate::common::{Child, blocked, ms, near, on_goroutine};
+use crate::common::{Child, blocked, ms, on_goroutine, stick_the_worker};
 
 /// When the worker gets stuck, relative to the wake of its goroutine.
 #[derive(Clone, Copy, Debug)]
@@ -39,17 +39,9 @@ fn blocked_on_the_worker<T: Send + 'static>(
 
 /// Calls `wake`, and keeps the worker stuck until the result is dropped.
 fn wake_and_stick(when: Stuck, wake: impl FnOnce() + Send + 'static) -> mpsc::Sender<()> {
-    let ((unstick, unstuck), (start, started)) = (mpsc::channel(), mpsc::channel());
     let mut wake = Some(wake);
     let on_the_worker = wake.take_if(|_| matches!(when, Stuck::JustAfter));
-    let stick = move || {
-        on_the_worker.into_iter().for_each(|wake| wake());
-        start.send(()).unwrap();
-        unstuck.recv().unwrap_err();
-    };
-    // A site that has blocked before would otherwise start it on the pool.
-    gonet::go(|| near().go(stick).unwrap());
-    started.recv().unwrap();
+    let unstick = stick_the_worker(|| on_the_worker.into_iter().for_each(|wake| wake()));
     if let Stuck::LongBefore = when {
         thread::sleep(ms(100));
     }

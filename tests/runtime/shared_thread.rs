@@ -13,7 +13,7 @@ use gonet::runtime::{self, Builder};
 use gonet::{go, sync};
 
 use crate::common::{
-    Child, blocked, dial_to, from_both, ms, near, on_goroutine, panic_message, tcp_listener,
+    Child, blocked, dial_to, from_both, ms, near, on_goroutine, panic_message, spawn, tcp_listener,
     tcp_pair,
 };
 use crate::support::{Gate, join_all};
@@ -123,9 +123,8 @@ fn a_panic_beside_a_panic_hook_that_waits_aborts_the_process() {
     let child = Child::new().workers(1).outcome(|| {
         panic::set_hook(Box::new(|_| Gate::new().wait()));
         on_goroutine(|| {
-            near().go(|| panic!("into the hook")).unwrap();
-            let second = near().go(|| panic!("meanwhile")).unwrap();
-            second.join().unwrap_err();
+            blocked(|| panic!("into the hook"));
+            spawn(|| panic!("meanwhile")).join().unwrap_err();
         });
     });
     child.assert_stderr_has("while processing panic");

@@ -7,18 +7,10 @@ use std::time::Instant;
 use gonet::context::Context;
 use gonet::net::{self, AsyncConn, DynConn, Liveness};
 
-use crate::common::{Child, HOUR, blocked, eventually, ms, near, on_goroutine, tcp_pair};
+use crate::common::{
+    Child, HOUR, blocked, eventually, ms, on_goroutine, stick_the_worker, tcp_pair,
+};
 use crate::support::{assert_just_passed, blocked_read, read};
-
-/// Blocks the only worker until the result is dropped.
-fn stick_the_worker() -> mpsc::Sender<()> {
-    let (hogging, worker_is_stuck) = mpsc::channel();
-    let (release, released) = mpsc::channel();
-    let stick = move || hogging.send(()).map(|()| released.recv());
-    gonet::go(|| near().go(stick).unwrap());
-    worker_is_stuck.recv().unwrap();
-    release
-}
 
 /// Runs `steps` on a plain thread, while a goroutine that cannot run is reading the conn.
 #[track_caller]
@@ -27,7 +19,7 @@ fn behind_a_stuck_reader(steps: fn(&DynConn)) {
         let (conn, _peer) = tcp_pair();
         let held = conn.clone();
         let _holder = on_goroutine(move || blocked_read(&held));
-        let _stuck = stick_the_worker();
+        let _stuck = stick_the_worker(|| ());
         steps(&conn);
     });
 }
@@ -75,7 +67,7 @@ fn with_a_stuck_call_in_the_queue(steps: fn(&DynConn, &DynConn)) {
         let holder = blocked_read(&conn);
         let queued = conn.clone();
         let _queued = on_goroutine(move || blocked_read(&queued));
-        let _stuck = stick_the_worker();
+        let _stuck = stick_the_worker(|| ());
         steps(&conn, &peer);
         assert_eq!(holder.join().unwrap().unwrap(), 1);
     });
